@@ -1,0 +1,65 @@
+"""The layouts of the MEDDOPROF archives."""
+
+import hashlib
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from codifica.corpora.layouts import child, folders_named
+from codifica.formats.brat import codes_of, read_brat
+from codifica.formats.task_tables import read_norm_table
+from codifica.model.document import Document
+from codifica.model.errors import CodificaError
+from codifica.tasks import TASKS
+
+NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
+CLASS_FOLDERS = ("task2", "class", "meddoprof-class")
+
+
+def is_dev(document_id: str) -> bool:
+    return int(hashlib.sha256(document_id.encode()).hexdigest(), 16) % 6 == 0
+
+
+def norm_table(folder: Path) -> Path | None:
+    return next((path for path in sorted(folder.glob("*norm*.tsv")) if not path.name.startswith(".")), None)
+
+
+def read_meddoprof(root: Path) -> dict[str, list[Document]]:
+    """Whichever splits are under `root`. A set is the test set when its folder or its code table says so."""
+    splits = defaultdict(list)
+    for ner_folder in folders_named(root, *NER_FOLDERS):
+        folder, table = ner_folder.parent, norm_table(ner_folder.parent)
+        names = [table.name if table else "", "" if folder == root else folder.name]
+        is_test = any("test" in name.lower() for name in names)
+        for document in _merge_layers(ner_folder, table):
+            splits["test" if is_test else "dev" if is_dev(document.id) else "train"].append(document)
+    return {split: splits[split] for split in ("train", "dev", "test") if split in splits}
+
+
+def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
+    def layer(*names: str) -> dict[str, Document]:
+        folder = child(ner_folder.parent, *names)
+        return {document.id: document for document in read_brat(folder)} if folder else {}
+
+    documents = read_brat(ner_folder)
+    classes, complementary = layer(*CLASS_FOLDERS), layer("meddoprof-complementary-entities")
+    coded = read_norm_table(table, {document.id: document.text for document in documents}) if table else {}
+    for document in documents:
+        referents = {m.offsets: m.label for m in classes[document.id].mentions} if document.id in classes else {}
+        codes = defaultdict(list)
+        for row in coded.get(document.id, ()):
+            codes[row.offsets].append(row.code)
+        if strays := sorted((codes.keys() | referents.keys()) - {mention.offsets for mention in document.mentions}):
+            start, end = strays[0][0]
+            raise CodificaError(f"{ner_folder / document.id}.ann: no mention at {start} {end}, where another layer has")
+        document.mentions = [
+            replace(m, code=code, attributes={"class": referents[m.offsets]} if m.offsets in referents else {})
+            for m in document.mentions
+            for code in dict.fromkeys(codes.get(m.offsets) or [None])
+        ]
+        document.codes = codes_of(document.mentions)
+        if document.id in complementary:
+            # That layer also repeats the gold mentions, under joined labels.
+            spans = complementary[document.id].mentions
+            document.entities = [span for span in spans if span.label in TASKS["meddoprof"].entities]
+    return documents

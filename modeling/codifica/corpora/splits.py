@@ -1,0 +1,41 @@
+"""Whatever a user gives as data, as documents by split."""
+
+from pathlib import Path
+
+from codifica.corpora.cantemist import read_cantemist
+from codifica.corpora.layouts import unpacked
+from codifica.corpora.meddoprof import read_meddoprof
+from codifica.formats.brat import read_brat
+from codifica.formats.records import read_records
+from codifica.formats.text import visible_files
+from codifica.model.document import Document
+from codifica.model.errors import CodificaError
+
+CORPUS_READERS = {"cantemist": read_cantemist, "meddoprof": read_meddoprof}
+PREPARED_FOLDER = "data"
+#: The one split of data that has none: a plain BRAT folder, or a file of records.
+UNSPLIT = "all"
+
+
+def read_splits(source: Path) -> dict[str, list[Document]]:
+    """Read a corpus zip or folder, prepared data, a BRAT folder, or JSON Lines."""
+    if source.suffix.lower() in (".jsonl", ".json", ".ndjson"):
+        return {UNSPLIT: read_records(source)}
+    with unpacked(source) as root:
+        if prepared := sorted((root / PREPARED_FOLDER).glob("*.parquet")):
+            return {path.stem: _read_prepared(path) for path in prepared}
+        for reader in CORPUS_READERS.values():
+            if splits := reader(root):
+                return splits
+        if visible_files(root, ".ann"):
+            return {UNSPLIT: read_brat(root)}
+    raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
+
+
+def _read_prepared(path: Path) -> list[Document]:
+    import pyarrow.parquet
+
+    try:
+        return [Document.from_dict(row) for row in pyarrow.parquet.read_table(path).to_pylist()]
+    except (pyarrow.ArrowException, KeyError) as error:
+        raise CodificaError(f"{path}: damaged, or not prepared data; run `codifica prepare` again") from error

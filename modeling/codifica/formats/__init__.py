@@ -1,0 +1,1 @@
+"""The files that codifica reads and writes. Nothing here imports torch."""

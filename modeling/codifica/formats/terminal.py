@@ -1,0 +1,59 @@
+"""Results as tables for a person at a terminal."""
+
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from codifica.model.document import Document
+
+
+def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = "", footer: str = "") -> None:
+    """Print the columns that hold something. Cells are plain text, never markup or control codes."""
+    # A file or a pipe has no width to wrap at.
+    console = Console(file=stream, highlight=False, width=None if stream.isatty() else 10_000)
+    if title:
+        console.print(Text(_printable(title), "bold"))
+    if rows:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+        headings = [key for key in dict.fromkeys(k for row in rows for k in row) if any(_cell(r, key) for r in rows)]
+        for heading in headings:
+            table.add_column(heading, overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(_cell(row, heading)) for heading in headings))
+        console.print(table)
+    if footer:
+        console.print(Text(f" {_printable(footer)}"))
+    console.print()
+
+
+def _cell(row: dict[str, object], heading: str) -> str:
+    value = row.get(heading)
+    return "" if value is None else f"{value:.2f}" if isinstance(value, float) else _printable(str(value))
+
+
+def _printable(text: str) -> str:
+    return "".join(character for character in " ".join(text.split()) if character.isprintable())
+
+
+def print_documents(documents: Iterable[Document], stream: TextIO) -> None:
+    for document in documents:
+        rows: list[dict[str, object]] = [
+            {
+                "span": f"{mention.start}-{mention.end}",
+                "mention": mention.text,
+                # CANTEMIST's only label would fill a column and say nothing.
+                "label": None if mention.label == "MORFOLOGIA_NEOPLASIA" else mention.label,
+                **mention.attributes,
+                "code": mention.code,
+                "ISCO": mention.isco_group,
+                "score": mention.score,
+                "description": mention.description,
+            }
+            for mention in document.mentions
+        ]
+        ranked = ", ".join(f"{code.code} ({code.score or 0:.2f})" for code in document.codes)
+        print_table(rows, stream, document.id, f"codes: {ranked}" if ranked else "" if rows else "no mentions")

@@ -1,0 +1,187 @@
+"""What every model class shares: a task, self-contained checkpoints, an identity, and `link`."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from safetensors import SafetensorError
+from transformers import PreTrainedModel
+from transformers.utils import cached_file
+
+from .configuration import FORMAT_VERSION, CodificaConfig
+from .document import ScoredCode
+from .errors import CodificaError
+from .ranking import Ranking
+from .task import Task
+from .words import wording
+
+#: Gives the local path of one of a model's own files.
+Fetch = Callable[[str], Path]
+
+CARD_FILE = "README.md"
+_HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+
+
+class CodificaModel(PreTrainedModel):
+    """A model may hold others. All weights go in one file; each part's other files are named after its place."""
+
+    config_class: ClassVar[Any] = CodificaConfig
+    _supports_sdpa = True
+    # Otherwise the Trainer takes the loss for a sum, and scales it wrongly under gradient accumulation.
+    accepts_loss_kwargs = False
+    _classes: ClassVar[dict[str, type["CodificaModel"]]] = {}
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if model_type := cls.config_class.model_type:
+            cls._classes.setdefault(model_type, cls)
+
+    def __init__(self, config: CodificaConfig) -> None:
+        super().__init__(config)
+        if config.task is None:
+            raise CodificaError("the config has no task")
+        self.task = Task.from_dict(config.task)
+        #: The model card, which is saved as the checkpoint's README.
+        self.card: str | None = None
+        self._digest: tuple[object, str] = (None, "")
+
+    @classmethod
+    def class_for(cls, config: Mapping[str, Any]) -> type["CodificaModel"]:
+        version = config.get("format_version", FORMAT_VERSION)
+        if version > FORMAT_VERSION:
+            raise CodificaError(f"the checkpoint has format {version}, newer than {FORMAT_VERSION}; upgrade codifica")
+        if config.get("model_type") not in cls._classes:
+            raise CodificaError(f"not a codifica checkpoint (its model type is {config.get('model_type')!r})")
+        return cls._classes[config["model_type"]]
+
+    @classmethod
+    def build_part(cls, config: Mapping[str, Any]) -> Any:
+        part_class = cls.class_for(config)
+        return part_class(part_class.config_class.from_dict(dict(config)))
+
+    def link(self, terms: Sequence[str], top_k: int = 5, labels: Sequence[str | None] | None = None) -> Any:
+        """The best codes of each bare term, as lists of `ScoredCode`. One string gives one list."""
+        if isinstance(terms, str):
+            return self.link([terms], top_k, [labels] if isinstance(labels, str) else labels)[0]
+        if top_k < 1:
+            raise CodificaError("top_k must be at least 1")
+        queries = list(zip(terms, labels or [None] * len(terms), strict=True))
+        distinct = [query for query in dict.fromkeys(queries) if wording(query[0])]
+        with self.answering():
+            rankings = dict(zip(distinct, self.rank_terms(distinct, top_k) if distinct else [], strict=True))
+        return [[self.scored(*item) for item in rankings.get(query, [])[:top_k]] for query in queries]
+
+    def rank_terms(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
+        """The linker interface: the best codes of each term, given with its label where that is known."""
+        raise NotImplementedError
+
+    def annotate(self, texts: Any) -> Any:
+        raise CodificaError(f"{self.config.name} is a linker: it codes bare terms but does not find mentions")
+
+    def scored(self, code: str, score: float) -> ScoredCode:
+        return ScoredCode(code, round(score, 6), isco_group=self.task.scheme.isco_group(code))
+
+    @contextmanager
+    def answering(self) -> Iterator[None]:
+        was_training = self.training
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)
+
+    @property
+    def identity(self) -> str:
+        """The name, and a digest of the weights as they are now."""
+        tensors = sorted(self.state_dict(keep_vars=True).items())
+        state = [(tensor.data_ptr(), tensor._version) for _, tensor in tensors]
+        if self._digest[0] != state:
+            digest = hashlib.sha256()
+            for _, tensor in tensors:
+                digest.update(tensor.detach().float().cpu().contiguous().numpy())
+            for _, part in self._parts():
+                digest.update(part.learned_outside_weights())
+            self._digest = (state, digest.hexdigest()[:8])
+        return f"{self.config.name}@{self._digest[1]}"
+
+    def train(self, mode: bool = True) -> Any:
+        if mode:
+            # Fused optimizers change weights without raising their version.
+            self._digest = (None, "")
+        return super().train(mode)
+
+    def learned_outside_weights(self) -> bytes:
+        return b""
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        """Save what this part holds besides weights and config, each file at `place(name)`."""
+
+    def read_files(self, fetch: Fetch) -> None:
+        """Load what `write_files` saved."""
+
+    def _parts(self) -> Iterator[tuple[str, "CodificaModel"]]:
+        for name, module in self.named_modules(remove_duplicate=False):
+            if isinstance(module, CodificaModel):
+                yield f"{name}." if name else "", module
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = "AutoModel") -> None:
+        """Nothing to do: `save_pretrained` always writes the code and the `auto_map`."""
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Write a folder that loads without codifica: weights, config, tokenizers, code and card."""
+        folder = Path(save_directory)
+        self.config.auto_map = {
+            "AutoConfig": f"modeling.{type(self.config).__name__}",
+            "AutoModel": f"modeling.{type(self).__name__}",
+        }
+        self.config.custom_pipelines = {"clinical-coding": {"impl": "modeling.CodingPipeline", "pt": ["AutoModel"]}}
+        weights = kwargs.pop("state_dict", None) or self.state_dict()
+        super().save_pretrained(folder, *args, state_dict={k: _smallest(v) for k, v in weights.items()}, **kwargs)
+        if not kwargs.get("is_main_process", True):
+            return
+        for source in Path(__file__).parent.glob("[!_]*.py"):
+            shutil.copyfile(source, folder / source.name)
+        for prefix, part in self._parts():
+            part.write_files(lambda name, prefix=prefix: folder / f"{prefix}{name}")  # type: ignore[misc]
+        if self.card:
+            (folder / CARD_FILE).write_text(self.card, encoding="utf-8", newline="\n")
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        source = os.fspath(pretrained_model_name_or_path)
+        hub_arguments = {name: kwargs[name] for name in _HUB_ARGUMENTS if name in kwargs}
+        wants_report = kwargs.pop("output_loading_info", False)
+
+        def fetch(name: str) -> Path:
+            try:
+                return Path(str(cached_file(source, name, **hub_arguments)))
+            except OSError as error:
+                raise CodificaError(f"{source}: the checkpoint lacks {name}") from error
+
+        try:
+            kwargs |= {"output_loading_info": True, "use_safetensors": True}
+            model, report = super().from_pretrained(source, *args, **kwargs)
+        except SafetensorError as error:
+            raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
+        cls.class_for(model.config.to_dict())
+        if report["missing_keys"]:
+            raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
+        for prefix, part in model._parts():
+            part.read_files(lambda name, prefix=prefix: fetch(prefix + name))
+        if card := cached_file(source, CARD_FILE, _raise_exceptions_for_missing_entries=False, **hub_arguments):
+            model.card = Path(card).read_text(encoding="utf-8")
+        return (model, report) if wants_report else model
+
+
+def _smallest(tensor: torch.Tensor) -> torch.Tensor:
+    """Half precision where that loses nothing, and a copy in any case: an ensemble may hold one model twice."""
+    if tensor.dtype == torch.float32 and torch.equal(half := tensor.half(), tensor):
+        return half
+    return tensor.clone()

@@ -1,0 +1,56 @@
+"""A linear-chain CRF over the tags of a window's words."""
+
+import torch
+from torch import Tensor, nn
+
+from .tags import TagSet
+
+# Finite, so that a sequence which only a forbidden step could explain still has a probability.
+_FORBIDDEN = -20.0
+
+
+class Crf(nn.Module):
+    """Any tag may open or close a sequence, because a window's edge can fall inside a mention.
+
+    Sums run over rescaled probabilities rather than logarithms: a step is then one matrix product.
+    """
+
+    def __init__(self, tags: TagSet) -> None:
+        super().__init__()
+        self._forbidden = ~tags.allowed
+        self.transitions = nn.Parameter(torch.zeros(len(tags), len(tags)))
+
+    def _log_transitions(self) -> Tensor:
+        forbidden = torch.as_tensor(self._forbidden, device=self.transitions.device)
+        return self.transitions.float().masked_fill(forbidden, _FORBIDDEN)
+
+    def loss(self, log_emissions: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
+        """The summed negative log-likelihood of the runs of words that `mask` picks, one run a row."""
+        transitions = self._log_transitions()
+        tags = tags.clamp(min=0)
+        joined = mask[:, 1:] & mask[:, :-1]
+        gold = log_emissions.gather(2, tags[..., None])[..., 0][mask].sum()
+        gold = gold + transitions[tags[:, :-1], tags[:, 1:]][joined].sum()
+        _, totals = _sweep(log_emissions.exp(), transitions.exp(), joined)
+        return torch.stack(totals, 1)[..., 0][mask].log().sum() - gold
+
+    def marginals(self, log_emissions: Tensor, mask: Tensor) -> Tensor:
+        """Each word's tag probabilities, given all the words that `mask` picks in its row."""
+        emissions, transitions = log_emissions.exp(), self._log_transitions().exp()
+        joined = mask[:, 1:] & mask[:, :-1]
+        before, _ = _sweep(emissions, transitions, joined)
+        after, _ = _sweep(emissions.flip(1), transitions.T, joined.flip(1))
+        joint = torch.stack(before, 1) * emissions * torch.stack(after[::-1], 1)
+        return joint / joint.sum(-1, keepdim=True)
+
+
+def _sweep(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """For each position, the weight that reaches each tag from the left, and the total that it is rescaled by."""
+    incoming, totals = [torch.ones_like(emissions[:, 0])], []
+    steps = joined[..., None].unbind(1)
+    for position, emission in enumerate(emissions.unbind(1)):
+        weights = incoming[-1] * emission
+        totals.append(weights.sum(-1, keepdim=True))
+        if position < len(steps):
+            incoming.append(torch.where(steps[position], (weights / totals[-1]) @ transitions, 1.0))
+    return incoming, totals

@@ -1,0 +1,81 @@
+"""The MEDDOPROF paper's semantic search: the codes whose synonyms lie nearest to a term."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .base import CodificaModel, Fetch
+from .configuration import SemanticLinkerConfig
+from .errors import CodificaError
+from .ranking import Ranking
+from .schemes import SNOMED_BRANCH
+
+_ENCODER_FOLDER = "sentence-encoder"
+_BATCH_SIZE = 256
+
+
+def load_sentence_encoder(name_or_path: str) -> Any:
+    # Inside `try`, so that checkpoints without this linker load where the library is absent.
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ImportError as error:
+        raise CodificaError("semantic search needs sentence-transformers: pip install sentence-transformers") from error
+    try:
+        return SentenceTransformer(name_or_path, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise CodificaError(f"{name_or_path}: cannot load this sentence encoder from a folder or the Hub") from error
+
+
+def embed(encoder: Any, terms: Sequence[str], show_progress: bool = False) -> Tensor:
+    return encoder.encode(
+        list(terms), batch_size=128, convert_to_tensor=True, normalize_embeddings=True, show_progress_bar=show_progress
+    ).float()
+
+
+class SemanticLinker(CodificaModel):
+    """A code's score is the cosine of its nearest synonym. The index holds vectors and no descriptions."""
+
+    config_class = SemanticLinkerConfig
+    synonym_codes: Tensor
+
+    def __init__(self, config: SemanticLinkerConfig) -> None:
+        super().__init__(config)
+        self.index = torch.nn.Parameter(torch.zeros(config.synonym_count, config.hidden_size), requires_grad=False)
+        self.register_buffer("synonym_codes", torch.zeros(config.synonym_count, dtype=torch.long))
+        self._is_snomed = [code.startswith(SNOMED_BRANCH) for code in self.task.codes]
+        self.encoder: Any
+        self.post_init()
+
+    def set_encoder(self, encoder: Any) -> None:
+        # Kept out of the module tree: sentence-transformers stores it, in a folder of its own.
+        self.__dict__["encoder"] = encoder
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        folder = place(_ENCODER_FOLDER)
+        self.encoder.save(str(folder), create_model_card=False)
+        files = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+        place(f"{_ENCODER_FOLDER}.files").write_text("\n".join(files), encoding="utf-8")
+
+    def read_files(self, fetch: Fetch) -> None:
+        for name in fetch(f"{_ENCODER_FOLDER}.files").read_text(encoding="utf-8").splitlines():
+            fetch(f"{_ENCODER_FOLDER}/{name}")
+        self.set_encoder(load_sentence_encoder(str(fetch(f"{_ENCODER_FOLDER}/modules.json").parent)))
+
+    def rank_terms(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
+        rankings = []
+        is_snomed = torch.tensor(self._is_snomed, device=self.device)
+        for start in range(0, len(queries), _BATCH_SIZE):
+            terms, labels = zip(*queries[start : start + _BATCH_SIZE], strict=True)
+            cosines = embed(self.encoder, terms).to(self.device) @ self.index.T
+            nearest = cosines.new_full((len(terms), len(self.task.codes)), -torch.inf)
+            nearest.scatter_reduce_(1, self.synonym_codes.expand_as(cosines), cosines, "amax")
+            for row, label in zip(nearest, labels, strict=True):
+                if self.config.snomed_labels is not None and label is not None:
+                    row[is_snomed != (label in self.config.snomed_labels)] = -torch.inf
+                best = row.topk(min(top_k, int(row.isfinite().sum())))
+                codes = [self.task.codes[index] for index in best.indices.tolist()]
+                rankings.append(list(zip(codes, best.values.clamp(0, 1).tolist(), strict=True)))
+        return rankings

@@ -1,0 +1,159 @@
+"""An encoder under several heads, read through sliding windows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.utils import ModelOutput
+
+from .annotator import Annotator, WordScores
+from .axis_heads import IGNORED, AxisHeads
+from .base import CodificaModel, Fetch
+from .configuration import TaggerConfig, nested
+from .crf import Crf
+from .encoders import build_encoder
+from .errors import CodificaError
+from .ranking import Ranking
+from .subwords import SubwordSplitter
+from .tags import candidates
+from .tokenizer_file import TOKENIZER_FILE, read_tokenizer
+from .tree_heads import TreeHeads
+from .windows import NO_WORD, Window, cut_windows, stack_windows
+from .words import Words
+
+
+@dataclass
+class TaggerOutput(ModelOutput):
+    loss: Tensor | None = None
+    #: Windows by words by tags. Not computed in training mode.
+    tag_probabilities: Tensor | None = None
+
+
+class Tagger(Annotator):
+    """The multi-head model of the CANTEMIST paper and the joint model of the MEDDOPROF paper.
+
+    A word is read at its first subword. Its codes come from the linker if there is one, else from the code heads.
+    """
+
+    config_class = TaggerConfig
+
+    def __init__(self, config: TaggerConfig) -> None:
+        super().__init__(config)
+        self.encoder = build_encoder(config.encoder or {})
+        size = self.encoder.config.hidden_size
+        self.dropout = nn.Dropout(config.dropout)
+        self.tag_head = nn.Linear(size, len(self.tag_set))
+        self.crf = Crf(self.tag_set) if config.crf else None
+        self.layer_heads = nn.ModuleList(nn.Linear(size, len(tags)) for tags in self.layers.values())
+        self.code_heads: AxisHeads | TreeHeads | None = None
+        if config.code_heads == "axes":
+            self.code_heads = AxisHeads(self.task, size, config.valid_codes_only)
+        elif config.code_heads == "tree":
+            self.code_heads = TreeHeads(self.task, size)
+        self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
+        self.splitter: SubwordSplitter
+        self.post_init()
+
+    def set_tokenizer(self, tokenizer: Tokenizer) -> None:
+        self.splitter = SubwordSplitter(tokenizer, self.config.folded)
+
+    def set_linker(self, linker: CodificaModel | None) -> None:
+        """Code the mentions with another linker or, given None, with the tagger's own code heads."""
+        if linker is None and self.code_heads is None:
+            raise CodificaError(f"{self.config.name} has no code heads, so it needs a linker")
+        if linker is not None and linker.task.scheme.name != self.task.scheme.name:
+            schemes = f"{linker.task.scheme.name} codes, and {self.config.name} needs {self.task.scheme.name}"
+            raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
+        self.linker = linker
+        self.config.linker = None if linker is None else nested(linker.config)
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        self.splitter.tokenizer.save(str(place(TOKENIZER_FILE)), pretty=False)
+
+    def read_files(self, fetch: Fetch) -> None:
+        self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        word_positions: Tensor,
+        labels: Tensor | None = None,
+        layer_labels: Tensor | None = None,
+        code_labels: Tensor | None = None,
+    ) -> TaggerOutput:
+        """Labels are one a word, and -100 for the words of the context, which have no loss."""
+        states = self._word_states(input_ids, attention_mask, word_positions)
+        return TaggerOutput(
+            loss=None if labels is None else self._loss(states, labels, layer_labels, code_labels),
+            tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
+        )
+
+    def _word_states(self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor) -> Tensor:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        rows = torch.arange(len(states), device=states.device)[:, None]
+        return self.dropout(states[rows, word_positions])
+
+    def _loss(self, states: Tensor, labels: Tensor, layer_labels: Tensor | None, code_labels: Tensor | None) -> Tensor:
+        """The sum of the heads' cross-entropies, each a mean over the windows' own words."""
+        own = labels != IGNORED
+        own_states = states[own]
+        if self.crf is None:
+            loss = F.cross_entropy(self.tag_head(own_states).float(), labels[own], reduction="sum")
+        else:
+            log_emissions = self.tag_head(states).float().log_softmax(-1)
+            with torch.autocast(states.device.type, enabled=False):
+                loss = self.crf.loss(log_emissions, labels, own)
+        if layer_labels is not None:
+            for head, targets in zip(self.layer_heads, layer_labels[own].unbind(1), strict=True):
+                loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")
+        if self.code_heads is not None and code_labels is not None:
+            loss = loss + self.code_heads.loss(own_states, code_labels[own])
+        return loss / len(own_states)
+
+    def _tag_probabilities(self, states: Tensor, is_word: Tensor) -> Tensor:
+        log_emissions = self.tag_head(states).float().log_softmax(-1)
+        with torch.autocast(states.device.type, enabled=False):
+            tags = log_emissions.exp() if self.crf is None else self.crf.marginals(log_emissions, is_word)
+        return tags if self.code_heads is None else self.code_heads.veto(states, tags)
+
+    def windows(self, words: Words) -> list[Window]:
+        subwords, config = self.splitter.split(words.forms), self.config
+        return cut_windows(subwords, config.window, config.context, self.splitter.opening, self.splitter.closing)
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        results = [
+            WordScores(
+                np.empty((len(words), len(self.tag_set)), np.float32),
+                {name: np.empty((len(words), len(tags)), np.float32) for name, tags in self.layers.items()},
+            )
+            for words in texts
+        ]
+        forced = [[word for span in spans for word in span] for spans in coded]
+        work = [(index, window) for index, words in enumerate(texts) for window in self.windows(words)]
+        work.sort(key=lambda item: -len(item[1].input_ids))
+        for start in range(0, len(work), self.config.batch_size):
+            batch = work[start : start + self.config.batch_size]
+            inputs = {name: value.to(self.device) for name, value in stack_windows([w for _, w in batch]).items()}
+            states = self._word_states(**inputs)
+            tags = self._tag_probabilities(states, inputs["word_positions"] != NO_WORD).cpu().numpy()
+            layers = [head(states).float().softmax(-1).cpu().numpy() for head in self.layer_heads]
+            for row, (index, window) in enumerate(batch):
+                scores, own = results[index], slice(window.own.start, window.own.stop)
+                scores.tags[own] = tags[row, window.own_slice]
+                for target, layer in zip(scores.layers.values(), layers, strict=True):
+                    target[own] = layer[row, window.own_slice]
+                if self.code_heads is not None and self.linker is None:
+                    wanted = np.flatnonzero(candidates(scores.tags[own]) | np.isin(window.own, forced[index]))
+                    if wanted.size:
+                        rankings = self.code_heads.rank(states[row, window.own_slice][wanted], top_k)
+                        scores.codes.update(zip((wanted + own.start).tolist(), rankings, strict=True))
+        return results
+
+    def ask_linkers(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
+        return super().ask_linkers(queries, top_k) if self.linker is None else self.linker.rank_terms(queries, top_k)
