@@ -1,5 +1,6 @@
 """Whatever a user gives as data, as documents by split."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from codifica.corpora.cantemist import read_cantemist
@@ -30,6 +31,15 @@ def read_splits(source: Path) -> dict[str, list[Document]]:
         if visible_files(root, ".ann"):
             return {UNSPLIT: read_brat(root)}
     raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
+
+
+def choose_split(splits: Mapping[str, list[Document]], name: str | None, source: object) -> list[Document]:
+    """The named split. Data with no splits is whichever one is asked for."""
+    if UNSPLIT in splits:
+        return splits[UNSPLIT]
+    if name not in splits:
+        raise CodificaError(f"{source}: has no split {name!r}, only {', '.join(splits)}")
+    return splits[name]
 
 
 def _read_prepared(path: Path) -> list[Document]:

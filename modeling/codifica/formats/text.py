@@ -9,24 +9,34 @@ from codifica.model.errors import CodificaError
 
 BOM = "\ufeff"
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
 _SIGNATURES = {b"%PDF-": "a PDF", b"PK\x03\x04": "a zip archive or an Office document", b"{\\rtf": "an RTF document"}
 
 
 def decode(data: bytes, name: object) -> str:
-    """UTF-8, UTF-16 with a BOM, or else Windows-1252. Line endings and the BOM stay, since offsets count them."""
+    """UTF-8, UTF-16, or else Windows-1252. Line endings and the BOM stay, since offsets count them."""
     for signature, kind in _SIGNATURES.items():
         if data.startswith(signature):
             raise CodificaError(f"{name}: this is {kind}, not plain text")
     marked = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", codecs.BOM_UTF8: "utf-8"}
-    encodings = [encoding for mark, encoding in marked.items() if data.startswith(mark)] or ["utf-8", "cp1252"]
-    for encoding in encodings:
+    for encoding in [encoding for mark, encoding in marked.items() if data.startswith(mark)] or _unmarked(data):
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
+        # Real notes hold a stray control character, even NUL; binary files are full of them.
+        if len(_CONTROL.findall(text)) <= 2 + len(text) // 20:
             return text
     raise CodificaError(f"{name}: this is not text in UTF-8, UTF-16 or Windows-1252")
+
+
+def _unmarked(data: bytes) -> list[str]:
+    """In UTF-16, every other byte of Spanish text is zero."""
+    even, odd = data[0:2000:2], data[1:2000:2]
+    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
+        if high.count(0) > 0.7 * len(high) and low.count(0) < 0.1 * len(low):
+            return [encoding]
+    return ["utf-8", "cp1252"]
 
 
 def read_text(path: Path) -> str:

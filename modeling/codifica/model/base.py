@@ -34,7 +34,7 @@ class CodificaModel(PreTrainedModel):
     _supports_sdpa = True
     # Otherwise the Trainer takes the loss for a sum, and scales it wrongly under gradient accumulation.
     accepts_loss_kwargs = False
-    _classes: ClassVar[dict[str, type["CodificaModel"]]] = {}
+    _classes: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

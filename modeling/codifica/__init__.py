@@ -1,0 +1,60 @@
+"""Find mentions in Spanish clinical text and give them codes.
+
+The names in `__all__` are the public interface. Submodules are private and may change in any release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from codifica.loading import ensemble, load
+    from codifica.model.document import Document, Mention, ScoredCode
+    from codifica.model.errors import CodificaError
+    from codifica.model.modeling import Ensemble, Tagger, TaggerConfig
+    from codifica.training.building import new_tagger
+    from codifica.training.collator import WindowCollator
+    from codifica.training.dataset import WindowDataset
+    from codifica.training.metrics import SpanF1
+    from codifica.training.run import train
+
+__version__ = "1.0.0"
+__all__ = [
+    "CodificaError",
+    "Document",
+    "Ensemble",
+    "Mention",
+    "ScoredCode",
+    "SpanF1",
+    "Tagger",
+    "TaggerConfig",
+    "WindowCollator",
+    "WindowDataset",
+    "ensemble",
+    "load",
+    "new_tagger",
+    "train",
+]
+
+# Imported on first use: torch takes seconds, and `codifica --help` and scoring do not need it.
+_MODULES = {
+    "loading": ("ensemble", "load"),
+    "model.document": ("Document", "Mention", "ScoredCode"),
+    "model.errors": ("CodificaError",),
+    "model.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
+    "training.building": ("new_tagger",),
+    "training.collator": ("WindowCollator",),
+    "training.dataset": ("WindowDataset",),
+    "training.metrics": ("SpanF1",),
+    "training.run": ("train",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(import_module(f"codifica.{module}"), name)
+    raise AttributeError(f"module 'codifica' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

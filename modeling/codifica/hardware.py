@@ -1,0 +1,29 @@
+"""What the machine offers."""
+
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+
+def fast_half_precision(device: torch.device) -> torch.dtype | None:
+    """The half-precision type that the device computes faster than fp32, if there is one."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return torch.bfloat16 if device.type == "cpu" and has_bf16 else None
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def describe_hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    details = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", details.read_text(encoding="utf-8")) if details.exists() else None
+    threads = torch.get_num_threads()
+    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads > 1)}"

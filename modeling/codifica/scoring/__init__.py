@@ -1,0 +1,1 @@
+"""F1, MAP and error analysis. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Recipes, and training every kind of model through the `Trainer`."""

@@ -1,0 +1,77 @@
+"""An untrained tagger, as a recipe describes it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from transformers import set_seed
+
+from codifica.model.compact_encoder import CompactEncoder
+from codifica.model.configuration import CompactEncoderConfig, TaggerConfig, nested
+from codifica.model.encoders import TwoExperts
+from codifica.model.errors import CodificaError
+from codifica.model.tagger import Tagger
+from codifica.training.data import DataSource, TrainingData, gather, read_corpus
+from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
+from codifica.training.recipe import COMPACT, Encoder, Recipe
+from codifica.training.recipe_files import RecipeSource, read_recipe
+from codifica.training.vocabulary import borrowed_vectors, build_vocabulary, count_words
+
+
+def new_tagger(
+    recipe: RecipeSource,
+    data: DataSource,
+    terminology: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Tagger:
+    """An untrained tagger for a plain `Trainer`. The data gives its codes and a compact encoder's vocabulary."""
+    recipe = read_recipe(recipe, overrides)
+    return build_tagger(recipe, gather(recipe, read_corpus(data), terminology))
+
+
+def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
+    set_seed(recipe.seed)
+    encoder, tokenizer = _encoder(recipe.encoder, data)
+    experts = [encoder]
+    if recipe.second_encoder:
+        experts.append(_encoder(recipe.second_encoder, data)[0])
+        encoder = TwoExperts.of(*experts)
+    heads = recipe.heads.model_dump() | ({} if data.task.codes else {"code_heads": None})
+    folded = isinstance(experts[0], CompactEncoder)
+    config = TaggerConfig(
+        name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
+    )
+    tagger = Tagger(config)
+    tagger.encoder = encoder
+    tagger.set_tokenizer(tokenizer)
+
+    positions = config.window + 2 * config.context + len(tagger.splitter.opening) + len(tagger.splitter.closing)
+    limit = min(longest_input(expert) or positions for expert in experts)
+    if positions > limit:
+        raise CodificaError(f"a window with its context takes {positions} positions, but the encoder has {limit}")
+    return tagger
+
+
+def _encoder(recipe: Encoder, data: TrainingData) -> tuple[Any, Tokenizer]:
+    if recipe.name == COMPACT:
+        return _compact_encoder(recipe, data)
+    encoder, tokenizer = load_encoder(recipe.name)
+    if recipe.frozen_layers is not None:
+        freeze_lower_layers(encoder, recipe.frozen_layers)
+    return encoder, tokenizer
+
+
+def _compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactEncoder, Tokenizer]:
+    source, source_tokenizer = load_encoder(recipe.vectors) if recipe.vectors else (None, None)
+    texts = [document.text for document in (*data.train, *data.unlabelled)]
+    counts = count_words([*texts, *(term for term, _ in data.synonyms())])
+    tokenizer, origins = build_vocabulary(counts, recipe.vocabulary_size, source_tokenizer)
+    frozen = torch.zeros(len(origins), 0)
+    if source is not None:
+        frozen = borrowed_vectors(origins, source.get_input_embeddings().weight.detach(), recipe.frozen_size)
+    sizes = recipe.model_dump(include={"trained_size", "hidden_size", "dropout"})
+    encoder = CompactEncoder(CompactEncoderConfig(vocab_size=len(origins), frozen_size=frozen.shape[1], **sizes))
+    encoder.embeddings.frozen.copy_(frozen)
+    return encoder, tokenizer

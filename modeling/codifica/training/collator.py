@@ -1,0 +1,24 @@
+"""Windows into a batch, with the loss masked everywhere but on each window's own words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from codifica.model.axis_heads import IGNORED
+from codifica.model.windows import stack_windows
+
+
+class WindowCollator:
+    """Collates the items of a `WindowDataset`."""
+
+    def __call__(self, items: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
+        windows, targets = zip(*(item["labels"] for item in items), strict=True)
+        batch = stack_windows(windows)
+        for name, example in targets[0].items():
+            masked = np.full((*batch["word_positions"].shape, *example.shape[1:]), IGNORED, example.dtype)
+            for row, window, its_targets in zip(masked, windows, targets, strict=True):
+                row[window.own_slice] = its_targets[name]
+            batch[name] = torch.from_numpy(masked)
+        return batch

@@ -1,0 +1,128 @@
+"""What a run learns from and is scored on."""
+
+import hashlib
+import json
+import os
+import random
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from codifica.corpora.splits import UNSPLIT, read_splits
+from codifica.formats.terminology import Terminology, read_terminology
+from codifica.model.document import Document, as_document
+from codifica.model.errors import CodificaError
+from codifica.model.schemes import infer_scheme
+from codifica.model.task import Task
+from codifica.tasks import TASKS
+from codifica.training.duplicates import without_copies
+from codifica.training.recipe import Recipe, Splits
+
+Rows = Iterable[Document | Mapping[str, Any]]
+#: A path, a `DatasetDict`, or the rows of one split.
+DataSource = str | os.PathLike[str] | Mapping[str, Rows] | Rows
+Corpus = Mapping[str, list[Document]]
+
+
+@dataclass
+class TrainingData:
+    task: Task
+    train: list[Document]
+    dev: list[Document]
+    test: list[Document]
+    #: Texts without gold mentions, less any copy of a text that is in one of the other three.
+    unlabelled: list[Document]
+    terminology: Terminology | None
+    #: The splits behind `train`, `dev` and `test`.
+    splits: Splits
+
+    def synonyms(self) -> list[tuple[str, str]]:
+        return self.terminology.synonyms() if self.terminology else []
+
+    def coded_mentions(self) -> list[tuple[str, str]]:
+        pairs = ((mention.text, mention.code) for document in self.train for mention in document.mentions)
+        return [(text, code) for text, code in pairs if code and self.task.scheme.fits(code)]
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.task.to_dict(), self.synonyms()]).encode())
+        for document in (*self.train, *self.dev, *self.unlabelled):
+            digest.update(json.dumps(document.to_dict()).encode())
+        return digest.hexdigest()
+
+
+def read_corpus(source: DataSource) -> Corpus:
+    if isinstance(source, str | os.PathLike):
+        return read_splits(Path(source))
+    splits = source if isinstance(source, Mapping) else {UNSPLIT: source}
+    return {str(name): [as_document(row) for row in rows] for name, rows in splits.items()}
+
+
+def gather(recipe: Recipe, corpus: Corpus, terminology_file: str | os.PathLike[str] | None) -> TrainingData:
+    splits = _resolved(recipe.splits, corpus)
+    dev, test = _documents(splits.dev, corpus, splits), _documents(splits.test, corpus, splits)
+    held_out = {id(document) for document in (*dev, *test)}
+    train = [document for document in _documents(splits.train or [], corpus, splits) if id(document) not in held_out]
+    if not any(document.mentions for document in train):
+        raise CodificaError("the training data holds no mention")
+    texts = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
+    unlabelled = without_copies(texts, [*train, *dev, *test])
+
+    task = _task(recipe, train)
+    terminology = read_terminology(Path(terminology_file), task.scheme) if terminology_file else None
+    # A few gold codes are slips of the pen that fit no scheme. They are counted as unrepresentable.
+    seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
+    task = replace(task, codes=sorted(seen | set(terminology.terms if terminology else ())))
+    return TrainingData(task, train, dev, test, unlabelled, terminology, splits)
+
+
+def _resolved(splits: Splits, corpus: Corpus) -> Splits:
+    if UNSPLIT in corpus:
+        # The names of a shared task's splits mean nothing here, but samples can still be drawn.
+        dev, test = ([name for name in names if _sample_number(name)] for names in (splits.dev, splits.test))
+        return splits.model_copy(update={"train": [UNSPLIT], "dev": dev, "test": test})
+    labelled = [name for name, documents in corpus.items() if any(document.mentions for document in documents)]
+    named = labelled if splits.train is None else splits.train
+    return splits.model_copy(update={"train": [name for name in named if name not in (*splits.dev, *splits.test)]})
+
+
+def _sample_number(name: str) -> int:
+    return int(match[1]) if (match := re.fullmatch(r"sample(\d+)", name)) else 0
+
+
+def _documents(names: Sequence[str], corpus: Corpus, splits: Splits) -> list[Document]:
+    documents = []
+    for name in names:
+        if name in corpus:
+            documents += corpus[name]
+        elif (number := _sample_number(name)) and (pool := corpus.get("train") or corpus.get(UNSPLIT)):
+            # The run's seed plays no part, so that every run holds out the same cases.
+            shuffled = random.Random(0).sample(sorted(pool, key=lambda document: document.id), len(pool))
+            size = max(1, round(len(pool) * splits.sample_share))
+            if number * size > len(pool):
+                raise CodificaError(f"there are too few training documents for {name}")
+            documents += shuffled[(number - 1) * size : number * size]
+        else:
+            raise CodificaError(f"the data has no split {name!r}, only {', '.join(corpus)}; set `splits` in the recipe")
+    return documents
+
+
+def _task(recipe: Recipe, train: Sequence[Document]) -> Task:
+    mentions = [mention for document in train for mention in document.mentions]
+    labels = sorted({mention.label for mention in mentions})
+    if recipe.task:
+        task = TASKS[recipe.task]
+        if not set(labels) & set(task.labels):
+            raise CodificaError(f"the recipe is for {task.name}, but the data's labels are {', '.join(labels)}")
+        return task if recipe.entities else replace(task, entities=[])
+    values: dict[str, set[str]] = {}
+    for mention in mentions:
+        for name, value in mention.attributes.items():
+            if isinstance(value, str):
+                values.setdefault(name, set()).add(value)
+    # An attribute head always answers, so it suits only an attribute that nearly every mention has.
+    usual = [name for name in values if sum(name in m.attributes for m in mentions) >= 0.9 * len(mentions)]
+    entities = sorted({entity.label for document in train for entity in document.entities}) if recipe.entities else []
+    scheme = infer_scheme([mention.code for mention in mentions if mention.code])
+    return Task(recipe.name, labels, scheme, {name: sorted(values[name]) for name in sorted(usual)}, entities)

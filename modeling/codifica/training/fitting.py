@@ -1,0 +1,131 @@
+"""A recipe's schedule, run by the `Trainer`, resumable after a kill."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_callback import ProgressCallback
+
+from codifica.hardware import best_device, fast_half_precision
+from codifica.loading import quietly
+from codifica.messages import say
+from codifica.training.recipe import Schedule
+
+_REPORTS = 20
+
+
+class _Progress(ProgressCallback):
+    """The bar, and reports on standard error, where the Trainer's go to standard output."""
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
+        shown = {key: value for key, value in logs.items() if key in ("epoch", "loss", "eval_f1")}
+        if state.is_world_process_zero and len(shown) > 1 and self.training_bar is not None:
+            self.training_bar.write(", ".join(f"{key} {value:.4g}" for key, value in shown.items()), sys.stderr)
+
+
+class _RedrawWindows(TrainerCallback):
+    def __init__(self, draw: Callable[[int], None]) -> None:
+        self._draw = draw
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._draw(int(state.epoch or 0))
+
+
+def fit(
+    model: Any,
+    schedule: Schedule,
+    folder: Path,
+    seed: int,
+    callbacks: Sequence[TrainerCallback] = (),
+    **trainer_arguments: Any,
+) -> list[dict[str, float]]:
+    """Train in place, from the last whole checkpoint in `folder` if there is one, and return the log.
+
+    With an `eval_dataset`, the checkpoint with the best `f1` is the one that is kept.
+    """
+    evaluates = trainer_arguments.get("eval_dataset") is not None
+    added = [_Progress(), *callbacks]
+    if evaluates and schedule.patience:
+        added.append(EarlyStoppingCallback(schedule.patience))
+    if draw := getattr(trainer_arguments["train_dataset"], "draw", None):
+        added.append(_RedrawWindows(draw))
+    trainer_class = trainer_arguments.pop("trainer_class", Trainer)
+    arguments = _arguments(schedule, folder, seed, evaluates)
+    optimizers = (_optimizer(model.to(arguments.device), schedule), None)
+    trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
+    trainer.remove_callback(PrinterCallback)
+    if checkpoint := _last_checkpoint(folder):
+        say(f"resuming from step {checkpoint.name.removeprefix('checkpoint-')}")
+    # Gradients that decay towards zero otherwise make a CPU several times slower.
+    torch.set_flush_denormal(True)
+    try:
+        with quietly():
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    finally:
+        torch.set_flush_denormal(False)
+    # Mixed precision is wrapped around `forward`, and would outlive training.
+    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False)
+    model.eval()
+    return list(trainer.state.log_history)
+
+
+def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> TrainingArguments:
+    device = best_device()
+    half = fast_half_precision(device) if schedule.mixed_precision else None
+    strategy = "steps" if schedule.checkpoint_steps else "epoch"
+    return TrainingArguments(
+        output_dir=str(folder),
+        seed=seed,
+        num_train_epochs=schedule.epochs,
+        max_steps=schedule.steps or -1,
+        per_device_train_batch_size=schedule.batch_size,
+        per_device_eval_batch_size=schedule.batch_size,
+        gradient_accumulation_steps=schedule.accumulation,
+        learning_rate=schedule.learning_rate,
+        warmup_steps=schedule.warmup,
+        max_grad_norm=schedule.max_gradient_norm,
+        use_cpu=device.type == "cpu",
+        bf16=half == torch.bfloat16,
+        fp16=half == torch.float16,
+        save_strategy=strategy,
+        save_steps=schedule.checkpoint_steps or 1,
+        # The one before the last stays, in case a kill cuts the last one short.
+        save_total_limit=2,
+        eval_strategy=strategy if evaluates else "no",
+        eval_steps=schedule.checkpoint_steps,
+        load_best_model_at_end=evaluates,
+        metric_for_best_model="f1" if evaluates else None,
+        restore_callback_states_from_checkpoint=True,
+        label_names=["labels"],
+        remove_unused_columns=False,
+        dataloader_pin_memory=device.type == "cuda",
+        logging_steps=1 / _REPORTS,
+        disable_tqdm=True,
+        report_to="none",
+    )
+
+
+def _optimizer(model: torch.nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            is_head = not name.startswith("encoder.")
+            rate = (is_head and schedule.head_learning_rate) or schedule.learning_rate
+            groups.setdefault((rate, schedule.weight_decay if parameter.dim() > 1 else 0), []).append(parameter)
+    settings = [{"params": group, "lr": rate, "weight_decay": decay} for (rate, decay), group in groups.items()]
+    return torch.optim.AdamW(settings, fused=True)
+
+
+def _last_checkpoint(folder: Path) -> Path | None:
+    """The Trainer writes its state last, so a checkpoint with a readable state is whole."""
+    for checkpoint in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
+        try:
+            json.loads((checkpoint / "trainer_state.json").read_bytes())
+        except (OSError, ValueError):
+            continue
+        return checkpoint
+    return None

@@ -1,0 +1,27 @@
+"""Training whichever linker a recipe names."""
+
+from pathlib import Path
+
+from transformers import set_seed
+
+from codifica.model.base import CodificaModel
+from codifica.model.errors import CodificaError
+from codifica.training import recipe as recipes
+from codifica.training.data import TrainingData
+from codifica.training.ngram_training import train_ngram_linker
+from codifica.training.semantic_index import build_semantic_linker
+from codifica.training.seq2seq_training import train_seq2seq_linker
+
+
+def train_linker(recipe: recipes.Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:
+    set_seed(recipe.seed)
+    settings, folder = recipe.linker, checkpoints / "linker"
+    if settings is None:
+        raise CodificaError("the recipe has no `linker` section")
+    if isinstance(settings, recipes.SemanticLinker):
+        return build_semantic_linker(settings, data.task, data.terminology, recipe.name)
+    if not data.coded_mentions() and not data.synonyms():
+        raise CodificaError("a linker needs coded mentions or a terminology with descriptions")
+    if isinstance(settings, recipes.NgramLinker):
+        return train_ngram_linker(settings, data, folder, recipe.name, recipe.seed)
+    return train_seq2seq_linker(settings, data, folder, recipe.name, recipe.seed)

@@ -1,0 +1,23 @@
+"""The score that picks a tagger's best checkpoint."""
+
+from typing import Any
+
+from codifica.model.axis_heads import IGNORED
+from codifica.model.tagger import Tagger
+from codifica.scoring.measures import count_matches
+
+
+class SpanF1:
+    """A `compute_metrics` for the `Trainer`: exact-span precision, recall and F1.
+
+    The windows are joined again first, so a mention across an edge counts once, whole.
+    """
+
+    def __init__(self, model: Tagger) -> None:
+        self._tags, self._constrained = model.tag_set, model.config.constrained
+
+    def __call__(self, evaluation: Any) -> dict[str, float]:
+        labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids
+        own = labels != IGNORED
+        predicted = self._tags.decode(evaluation.predictions[own], self._constrained)
+        return count_matches(self._tags.spans(predicted), self._tags.spans(labels[own])).scores()

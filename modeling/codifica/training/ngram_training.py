@@ -1,0 +1,41 @@
+"""Training the n-gram linker on the gold mentions and the terminology."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from codifica.model.configuration import NgramLinkerConfig
+from codifica.model.ngram_linker import NgramLinker
+from codifica.model.words import wording
+from codifica.training import recipe
+from codifica.training.data import TrainingData
+from codifica.training.fitting import fit
+
+_MENTION_REPEATS = 3
+
+_Example = tuple[np.ndarray, list[int] | None, float]
+
+
+def train_ngram_linker(
+    settings: recipe.NgramLinker, data: TrainingData, folder: Path, name: str, seed: int
+) -> NgramLinker:
+    sizes = settings.model_dump(include={"buckets", "hidden_size", "dropout"})
+    linker = NgramLinker(NgramLinkerConfig(name=name, task=data.task.to_dict(), **sizes))
+
+    def example(term: str, code: str, weight: float) -> _Example:
+        return linker.features(term), linker.axes.encode(code), weight
+
+    counts = Counter((wording(text), code) for text, code in data.coded_mentions())
+    # The root keeps the commonest wordings from drowning the rare ones.
+    examples = [example(*pair, count**0.5) for pair, count in counts.items()] * _MENTION_REPEATS
+    examples += [example(*pair, settings.terminology_weight) for pair in data.synonyms()]
+    fit(linker, settings.training, folder, seed, train_dataset=examples, data_collator=_collate)
+    return linker
+
+
+def _collate(examples: Sequence[_Example]) -> dict[str, torch.Tensor]:
+    features, labels, weights = zip(*examples, strict=True)
+    return {**NgramLinker.stack(features), "labels": torch.tensor(labels), "weights": torch.tensor(weights)}

@@ -1,0 +1,143 @@
+"""What a recipe may say. The defaults are the CANTEMIST paper's model; `docs/recipes.md` explains each field."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+COMPACT = "compact"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Splits(Section):
+    #: None for every split that has mentions and is not named below.
+    train: list[str] | None = None
+    #: Picks the best checkpoint. `sample1`, `sample2` and so on are seeded, disjoint samples of the `train` split.
+    dev: list[str] = []
+    #: Only scored, once training has ended.
+    test: list[str] = []
+    #: The size of a sample, as a share of the `train` split.
+    sample_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+
+
+class Encoder(Section):
+    #: `compact`, or the Hub id or folder of a pretrained encoder.
+    name: str = COMPACT
+    #: Of a pretrained encoder: None trains all; a number freezes the embeddings and that many layers.
+    frozen_layers: NonNegativeInt | None = None
+    #: Of the compact encoder: the model whose input embeddings give the frozen vectors.
+    vectors: str | None = None
+    vocabulary_size: PositiveInt = 26_000
+    frozen_size: PositiveInt = 192
+    trained_size: PositiveInt = 48
+    hidden_size: Annotated[int, Field(gt=0, multiple_of=2)] = 320
+    dropout: Dropout = 0.35
+
+
+class Heads(Section):
+    """These fields go into the tagger's config under the same names."""
+
+    window: PositiveInt = 300
+    context: NonNegativeInt = 100
+    batch_size: PositiveInt = 32
+    dropout: Dropout = 0.1
+    tags: Literal["bio", "bioes"] = "bio"
+    crf: bool = False
+    constrained: bool = False
+    code_heads: Literal["axes", "tree"] | None = "axes"
+    valid_codes_only: bool = False
+    ranking: Literal["best", "any"] = "best"
+
+
+class Schedule(Section):
+    epochs: PositiveFloat = 8
+    #: Wins over `epochs`.
+    steps: PositiveInt | None = None
+    batch_size: PositiveInt = 32
+    accumulation: PositiveInt = 1
+    learning_rate: PositiveFloat = 2e-5
+    #: For all but the encoder. None for the same rate.
+    head_learning_rate: PositiveFloat | None = None
+    #: Steps or, below 1, a share of all the steps.
+    warmup: NonNegativeFloat = 0
+    weight_decay: NonNegativeFloat = 0.01
+    #: 0 for no clipping.
+    max_gradient_norm: NonNegativeFloat = 1.0
+    #: Evaluations without a better score before training stops.
+    patience: PositiveInt | None = None
+    #: Steps between checkpoints and evaluations. None for each epoch.
+    checkpoint_steps: PositiveInt | None = None
+    mixed_precision: bool = True
+
+
+class Sampling(Section):
+    #: The share of the windows without a mention that an epoch takes.
+    empty_share: Share = 1.0
+    #: How strongly that choice favours windows with words that are often in mentions. 0 is uniform.
+    focus: NonNegativeFloat = 0
+    #: Whether the windows' edges move each epoch.
+    shift: bool = False
+
+
+class NgramLinker(Section):
+    kind: Literal["ngram"]
+    buckets: PositiveInt = 16384
+    hidden_size: PositiveInt = 96
+    dropout: Dropout = 0.3
+    #: The weight of a synonym. A wording that was annotated once weighs 3.
+    terminology_weight: NonNegativeFloat = 0.9
+    training: Schedule = Schedule(
+        epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False
+    )
+
+
+class Seq2SeqLinker(Section):
+    kind: Literal["seq2seq"]
+    hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 128
+    layers: PositiveInt = 1
+    dropout: Dropout = 0.1
+    #: The share of the training mentions that is kept back to choose the checkpoint.
+    dev_share: Dropout = 0.1
+    training: Schedule = Schedule(steps=10_000, checkpoint_steps=1000)
+
+
+class SemanticLinker(Section):
+    kind: Literal["semantic"]
+    encoder: str = "sentence-transformers/LaBSE"
+    #: Whether a mention's label decides between SNOMED CT and ESCO.
+    separate: bool = False
+
+
+Linker = NgramLinker | Seq2SeqLinker | SemanticLinker
+
+
+class Recipe(Section):
+    format_version: Literal[1] = 1
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
+    #: One or two sentences for the model card.
+    description: str = ""
+    kind: Literal["tagger", "linker", "dictionary", "rotations"] = "tagger"
+    #: None infers the labels and the code scheme from the data.
+    task: Literal["cantemist", "meddoprof"] | None = None
+    #: Whether to learn the task's entity types too.
+    entities: bool = False
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
+    splits: Splits = Splits()
+    encoder: Encoder = Encoder()
+    #: Makes a two-experts model.
+    second_encoder: Encoder | None = None
+    heads: Heads = Heads()
+    sampling: Sampling = Sampling()
+    training: Schedule = Schedule()
+    linker: Annotated[Linker, Field(discriminator="kind")] | None = None
+    #: Whether to round the weights to half precision, which halves the file.
+    half_precision_file: bool = False
+    #: Of `rotations`: the splits that are held out in turn.
+    rotations: list[str] = []
+    #: Of `rotations`: by name, what each system changes in this recipe.
+    systems: dict[str, dict[str, Any]] = {}

@@ -1,0 +1,12 @@
+extends: compact
+name: meddoprof
+description: The bundled occupation model, with dev held out.
+task: meddoprof
+splits:
+  train: [train]
+  test: [dev]
+sampling:
+  empty_share: 0.15
+linker:
+  training:
+    learning_rate: 0.005

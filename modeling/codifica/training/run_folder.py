@@ -1,0 +1,46 @@
+"""The folder that a run writes: what it was begun with, its checkpoints, and at last its model."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from codifica.model.errors import CodificaError
+from codifica.training.recipe import Recipe
+
+RUN_FILE = "run.json"
+
+
+class RunFolder:
+    def __init__(self, path: Path, recipe: Recipe, data_digest: str) -> None:
+        """Claim a folder that is new or empty, or that holds this very run."""
+        self.path = path
+        self.checkpoints = path / "checkpoints"
+        self._run: dict[str, Any] = {"format_version": 1, "recipe": recipe.model_dump(), "data": data_digest}
+        if (path / RUN_FILE).is_file():
+            stored = json.loads((path / RUN_FILE).read_bytes())
+            # Through the schema, so that a field added since then takes its default.
+            if Recipe.model_validate(stored["recipe"]) != recipe or stored["data"] != data_digest:
+                raise CodificaError(f"{path}: holds a run with another recipe or other data; choose another folder")
+            self._run = stored
+        elif path.is_file() or (path.is_dir() and any(path.iterdir())):
+            raise CodificaError(f"{path}: already exists and is not a training run; choose another folder")
+        else:
+            path.mkdir(parents=True, exist_ok=True)
+            self._write()
+
+    @property
+    def results(self) -> dict[str, Any] | None:
+        """None until the run has ended."""
+        return self._run.get("results")
+
+    def finish(self, results: dict[str, Any]) -> None:
+        self._run["results"] = results
+        self._write()
+        # They hold the optimizer's pickles, which have no place in a folder that is shared.
+        shutil.rmtree(self.checkpoints, ignore_errors=True)
+
+    def _write(self) -> None:
+        partial = self.path / f"{RUN_FILE}.partial"
+        partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
+        partial.replace(self.path / RUN_FILE)
