@@ -25,7 +25,7 @@ def read_coding_table(path: Path) -> dict[str, list[str]]:
 
 
 def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Mention]]:
-    """Each document's coded spans, which have no label. Offsets are checked against the `texts` given."""
+    """Each document's coded spans, which have no label. Offsets must lie within the `texts` given."""
     mentions = defaultdict(list)
     for index, (place, row) in enumerate(numbered_rows(path)):
         if not index and row[-1].lower() == "code":
@@ -35,6 +35,8 @@ def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Ment
         if not span or not row[0]:
             raise CodificaError(f"{place}: expected the columns {', '.join(NORM_HEADER)}, with a span such as '10 18'")
         start, end = int(span[1]), int(span[2])
-        text = checked_text(texts.get(row[0]) or None, [(start, end)], row[1], place)
+        # The table's own copy of the text is not compared: official tables drop punctuation from it.
+        whole = texts.get(row[0]) or None
+        text = checked_text(whole, [(start, end)], whole[start:end] if whole else row[1], place)
         mentions[row[0]].append(Mention(start, end, text, "", row[-1]))
     return dict(mentions)

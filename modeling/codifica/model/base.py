@@ -83,6 +83,9 @@ class CodificaModel(PreTrainedModel):
     def annotate(self, texts: Any) -> Any:
         raise CodificaError(f"{self.config.name} is a linker: it codes bare terms but does not find mentions")
 
+    def set_linker(self, linker: "CodificaModel | None") -> None:
+        raise CodificaError(f"{self.config.name} is no tagger, so it cannot take another linker")
+
     def scored(self, code: str, score: float) -> ScoredCode:
         return ScoredCode(code, round(score, 6), isco_group=self.task.scheme.isco_group(code))
 

@@ -18,7 +18,9 @@ class CodeAxes:
         columns = list(zip(*map(split, codes), strict=True))
         self.values = [sorted(set(column)) for column in columns]
         self._indices = [{value: index for index, value in enumerate(values)} for values in self.values]
-        self._pieces = np.array([[index[v] for v in column] for index, column in zip(self._indices, columns, strict=True)])
+        self._pieces = np.array(
+            [[index[v] for v in column] for index, column in zip(self._indices, columns, strict=True)]
+        )
         # For each value of the first axis, the valid codes that have it; -1 fills the rows.
         counts = np.bincount(self._pieces[0])
         self._families = np.full((len(counts), counts.max()), -1)

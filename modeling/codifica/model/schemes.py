@@ -37,6 +37,12 @@ class Scheme:
     def isco_group(self, code: str) -> str | None:
         return None
 
+    def differences(self, gold: str, other: str) -> list[str]:
+        """The names of the parts in which two different codes differ."""
+        if not self.fits(gold) or not self.fits(other):
+            return ["malformed code"]
+        return [name for name, part in self.parts(gold).items() if self.parts(other)[name] != part]
+
 
 class IcdO(Scheme):
     """ICD-O-3 morphology: histology, behaviour, an optional grade, and CANTEMIST's /H modifier."""
@@ -82,6 +88,13 @@ class Esco(Scheme):
         group, dot, _ = code.partition(".")
         # Dotted codes hang from four-digit groups; the official list drops the zero of 0310.2.
         return group.zfill(4) if dot else group
+
+    def differences(self, gold: str, other: str) -> list[str]:
+        """The highest level at which two different codes part ways."""
+        first, second = self.isco_group(gold), self.isco_group(other)
+        if first is None or second is None:
+            return ["SNOMED CT concept" if first == second else "terminology"]
+        return ["ISCO major group" if first[0] != second[0] else "ISCO group" if first != second else "ESCO occupation"]
 
 
 SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Scheme())}

@@ -48,7 +48,7 @@ class Answers:
 
 def read_answers(source: Path, split: str | None = None) -> Answers:
     """Read a submission, a split's folder, a BRAT folder or JSON Lines; or the named `split` of a corpus."""
-    if split or source.suffix.lower() not in ("", ".zip") and not source.is_dir():
+    if split or (source.suffix.lower() not in ("", ".zip") and not source.is_dir()):
         return Answers.of(choose_split(read_splits(source), split, source))
     with unpacked(source) as root:
         # An archive often wraps everything in one folder.

@@ -95,7 +95,9 @@ def _parse(path: Path) -> dict[str, Any]:
     try:
         values = yaml.load(read_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
-        raise CodificaError(f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}") from None
+        raise CodificaError(
+            f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+        ) from None
     except yaml.YAMLError:
         raise CodificaError(f"{path}: not a YAML file") from None
     if not isinstance(values, dict):

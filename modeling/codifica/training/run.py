@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from codifica.hardware import describe_hardware
+from codifica.hardware import best_device, describe_hardware
 from codifica.loading import load, quietly
 from codifica.messages import say
 from codifica.model.annotator import Annotator
@@ -18,7 +18,8 @@ from codifica.training.dictionary_training import build_dictionary
 from codifica.training.linkers import train_linker
 from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import RecipeSource, read_recipe
-from codifica.training.run_folder import RunFolder
+from codifica.training.rotations import ensembles, member_recipes
+from codifica.training.run_folder import RunFolder, score_table
 from codifica.training.tagger_training import train_tagger
 
 FilePath = str | os.PathLike[str]
@@ -32,7 +33,28 @@ def train(
     overrides: Mapping[str, Any] | None = None,
 ) -> Any:
     """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped."""
-    return _train_model(read_recipe(recipe, overrides), read_corpus(data), Path(out), terminology)
+    recipe = read_recipe(recipe, overrides)
+    run = _train_rotations if recipe.kind == "rotations" else _train_model
+    return run(recipe, read_corpus(data), Path(out), terminology)
+
+
+def _train_rotations(recipe: Recipe, corpus: Corpus, out: Path, terminology: FilePath | None) -> CodificaModel:
+    """Each member and each ensemble gets a folder in `out`. Returns the two-step ensemble."""
+    members = [member for group in member_recipes(recipe).values() for member in group]
+    data = gather(recipe, corpus, terminology)
+    folder = RunFolder(out, recipe, data.digest())
+    rows = []
+    for number, member in enumerate(members, 1):
+        say(f"model {number} of {len(members)}: {member.name}")
+        _train_model(member, corpus, out / member.name, terminology)
+        rows += score_table(out / member.name)
+    for model in ensembles(recipe, out, load):
+        its_folder = RunFolder(out / model.config.name, recipe, data.digest())
+        if its_folder.results is None:
+            _finish(model.to(best_device()), data, its_folder, {})
+        rows += score_table(its_folder.path)
+    folder.finish({"table": rows})
+    return model
 
 
 def _train_model(recipe: Recipe, corpus: Corpus, out: Path, terminology: FilePath | None) -> CodificaModel:
@@ -45,19 +67,23 @@ def _train_model(recipe: Recipe, corpus: Corpus, out: Path, terminology: FilePat
     model = _fit(recipe, data, folder.checkpoints)
     if recipe.half_precision_file:
         model.half().float()
-    results: dict[str, Any] = {
+    _finish(model, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
+    return model
+
+
+def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results: dict[str, Any]) -> None:
+    results |= {
+        "name": model.config.name,
         "splits": data.splits.model_dump(include={"train", "dev", "test"}),
         "documents": len(data.train),
-        "minutes": round((time.monotonic() - began) / 60, 1),
         "hardware": describe_hardware(model.device),
     }
-    with quietly():
-        model.save_pretrained(out)
     if data.test:
         results["scores"] = held_out_scores(model, data.test)
         say(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
+    with quietly():
+        model.save_pretrained(folder.path)
     folder.finish(results)
-    return model
 
 
 def _fit(recipe: Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:

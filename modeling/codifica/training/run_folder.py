@@ -44,3 +44,11 @@ class RunFolder:
         partial = self.path / f"{RUN_FILE}.partial"
         partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
         partial.replace(self.path / RUN_FILE)
+
+
+def score_table(folder: Path) -> list[dict[str, object]]:
+    """The held-out scores of an ended run, one row a model."""
+    results = json.loads((folder / RUN_FILE).read_bytes())["results"]
+    if "scores" not in results:
+        return list(results.get("table", []))
+    return [{"model": results["name"], "scored on": ", ".join(results["splits"]["test"]), **results["scores"]}]

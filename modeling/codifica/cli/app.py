@@ -1,0 +1,55 @@
+"""The `codifica` command, and how it ends."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from codifica import __version__
+from codifica.cli import annotate, evaluate, link, train
+from codifica.messages import say
+from codifica.model.errors import CodificaError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    # A traceback with local variables would show patient text.
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (annotate.annotate, link.link, train.prepare, train.train, train.ensemble, evaluate.evaluate):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Find mentions in Spanish clinical text and give them codes.
+
+    Exit status: 0 all done, 1 finished but some input was refused, 2 wrong call or nothing could be done.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(prog_name="codifica")
+    except CodificaError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        say(f"error: {place}{(error.strerror or str(error)).lower()}")
+        sys.exit(2)

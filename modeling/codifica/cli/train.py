@@ -1,0 +1,76 @@
+"""`codifica prepare`, `train` and `ensemble`."""
+
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codifica.cli import options
+from codifica.messages import say
+from codifica.model.errors import CodificaError
+
+
+class Corpus(str, Enum):
+    cantemist = "cantemist"
+    meddoprof = "meddoprof"
+
+
+def prepare(
+    corpus: Corpus,
+    source: Annotated[
+        list[Path] | None, typer.Option(help="A zip or a folder; may be repeated. Without it, Zenodo is asked.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="In a checkout, dataset_scripts/NAME by default.")] = None,
+) -> None:
+    """Turn a corpus into a folder that `load_dataset` and `codifica train` read."""
+    in_checkout = (folder / "dataset_scripts" / corpus.value for folder in (Path.cwd(), *Path.cwd().parents))
+    out = out or next((folder for folder in in_checkout if folder.is_dir()), None)
+    if out is None:
+        raise CodificaError("this is not a checkout of codifica; name a folder with --out")
+    import datasets
+
+    from codifica.corpora.prepare import prepare
+
+    datasets.disable_progress_bars()
+    sizes = prepare(corpus.value, source or [], out)
+    say(f"{out}: {', '.join(f'{split} {size}' for split, size in sizes.items())}")
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="A built-in recipe's name, or a YAML file.")],
+    data: Annotated[Path, typer.Option(help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines.")],
+    out: Annotated[Path, typer.Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
+    terminology: options.TerminologyFile = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a value: training.epochs=4.")
+    ] = None,
+) -> None:
+    """Train the model that a recipe describes."""
+    from codifica.training.recipe_files import parse_overrides, read_recipe
+
+    validated = read_recipe(recipe, parse_overrides(settings or []))
+    from codifica.formats.terminal import print_table
+    from codifica.training.run import train
+    from codifica.training.run_folder import score_table
+
+    train(validated, data, out, terminology)
+    if rows := score_table(out):
+        print_table(rows, sys.stdout)
+    say(f"saved in {out}")
+
+
+def ensemble(
+    models: Annotated[list[str], typer.Argument(help="Bundled names, checkpoint folders or Hub ids, of one task.")],
+    out: Annotated[Path, typer.Option(help="A new folder.")],
+) -> None:
+    """Join models into one that answers with their vote."""
+    if out.is_file() or (out.is_dir() and any(out.iterdir())):
+        raise CodificaError(f"{out}: already exists; choose another folder")
+    from codifica.loading import ensemble, quietly
+
+    model = ensemble(models, out.resolve().name)
+    with quietly():
+        model.save_pretrained(out)
+    say(f"saved in {out}")

@@ -1,0 +1,105 @@
+import io
+import os
+import sys
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Before the libraries read them: no test may touch the user's caches or report usage.
+_SCRATCH = tempfile.TemporaryDirectory()
+os.environ |= {
+    "CODIFICA_CACHE": f"{_SCRATCH.name}/codifica",
+    "HF_DATASETS_CACHE": f"{_SCRATCH.name}/datasets",
+    "HF_METRICS_CACHE": f"{_SCRATCH.name}/metrics",
+    "HF_MODULES_CACHE": f"{_SCRATCH.name}/modules",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "OMP_NUM_THREADS": "1",
+}
+
+import codifica  # noqa: E402
+from codifica.cli.app import main  # noqa: E402
+from tests import invented, tiny  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    folder = Path(os.environ.get("CODIFICA_CORPORA", ROOT.parent / "shared" / "corpora"))
+    if not (folder / "cantemist.zip").is_file():
+        pytest.skip("the real corpora are not here; set CODIFICA_CORPORA to their folder")
+    return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process."""
+
+    def run(*arguments, stdin=b""):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["codifica", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    return SimpleNamespace(
+        cantemist=invented.write_cantemist(folder / "cantemist"),
+        meddoprof=invented.write_meddoprof(folder / "meddoprof"),
+        tumour_codes=invented.write_tumour_codes(folder / "tumours.tsv"),
+        occupation_codes=invented.write_occupation_codes(folder / "occupations.tsv"),
+        bert=tiny.write_bert(folder / "bert"),
+        narrow_bert=tiny.write_bert(folder / "narrow-bert", size=24, seed=1),
+    )
+
+
+@pytest.fixture(scope="session")
+def checkpoint(data, tmp_path_factory):
+    """Gives the folder of a tiny trained model of any class, training it on first use."""
+    folder = tmp_path_factory.mktemp("models")
+    tumours, occupations = (data.cantemist, data.tumour_codes), (data.meddoprof, data.occupation_codes)
+    seq2seq = {"linker.hidden_size": 32, "linker.training.steps": 120, "linker.training.checkpoint_steps": 60}
+    runs = {
+        "compact": ("cantemist", tumours, tiny.COMPACT | tiny.LINKER),
+        "occupations": ("meddoprof", occupations, tiny.COMPACT | tiny.LINKER),
+        "multihead": ("cantemist-multihead", tumours, tiny.quick_paper(data.bert)),
+        "two-experts": (
+            "cantemist-two-experts",
+            tumours,
+            tiny.quick_paper(data.bert) | {"second_encoder.name": data.narrow_bert},
+        ),
+        "joint": ("meddoprof-joint", occupations, tiny.quick_paper(data.bert, epochs=40)),
+        "seq2seq": ("meddoprof-seq2seq", occupations, seq2seq | {"linker.training.learning_rate": 0.01}),
+        "semantic": ("meddoprof-semantic-separate", occupations, {"linker.encoder": data.bert}),
+        "dictionary": ("cantemist-dictionary", tumours, {}),
+    }
+
+    def trained(name):
+        if not (folder / name / "config.json").exists():
+            if name == "ensemble":
+                inner = codifica.ensemble([trained("multihead"), trained("two-experts")])
+                codifica.ensemble([inner, trained("compact")]).save_pretrained(folder / name)
+            else:
+                recipe, (corpus, codes), overrides = runs[name]
+                codifica.train(recipe, corpus, folder / name, codes, overrides)
+        return folder / name
+
+    return trained

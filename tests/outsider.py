@@ -1,0 +1,32 @@
+"""Answers from checkpoints, as someone without codifica gets them. Run as a script with the checkpoints' names."""
+
+import json
+import subprocess
+import sys
+
+TEXT = "La biopsia muestra linfoma de Hodgkin. Su hermano es médico de familia."
+
+
+def answers(model):
+    is_linker = "linker" in model.config.model_type
+    terms = [[code.to_dict() for code in codes] for codes in model.link(["melanoma", "albañil"])]
+    return {"terms": terms, "record": None if is_linker else model.annotate(TEXT).to_dict()}
+
+
+def answers_without_codifica(sources, folder, environment=None, **arguments):
+    command = [sys.executable, "-P", __file__, json.dumps(arguments), *map(str, sources)]
+    ended = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    assert ended.returncode == 0, ended.stderr.decode()[-3000:]
+    return [json.loads(line) for line in ended.stdout.splitlines()]
+
+
+if __name__ == "__main__":
+    sys.modules["codifica"] = None
+    from transformers import AutoModel, pipeline
+
+    hub_arguments = json.loads(sys.argv[1])
+    for source in sys.argv[2:]:
+        result = answers(AutoModel.from_pretrained(source, trust_remote_code=True, **hub_arguments))
+        if result["record"] and not hub_arguments:
+            assert pipeline(model=source, trust_remote_code=True)(TEXT) == result["record"]
+        print(json.dumps(result))

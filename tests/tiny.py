@@ -1,0 +1,62 @@
+"""Recipes and encoders small enough to train in a test."""
+
+import torch
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+
+from codifica.model.words import Words
+from tests import invented
+
+COMPACT = {
+    "encoder.vectors": None,
+    "encoder.trained_size": 24,
+    "encoder.hidden_size": 48,
+    "encoder.dropout": 0.05,
+    "heads.window": 16,
+    "heads.context": 6,
+    "sampling.empty_share": 1,
+    "training.epochs": 14,
+    "training.batch_size": 16,
+    "training.learning_rate": 0.02,
+    "training.checkpoint_steps": 1000,
+    "training.mixed_precision": False,
+}
+LINKER = {
+    "linker.buckets": 512,
+    "linker.hidden_size": 16,
+    "linker.training.epochs": 60,
+    "linker.training.learning_rate": 0.05,
+    "linker.training.checkpoint_steps": 1000,
+}
+
+
+def write_bert(folder, size=32, seed=0):
+    """A BERT with random weights whose tokenizer splits long words, to stand in for BETO or SciBERT."""
+    notes = [*invented.tumour_notes(30), *invented.occupation_notes(30)]
+    words = sorted({word for note in notes for word in Words.of(note.text).forms})
+    pieces = [piece for word in words for piece in ([word[:6], f"##{word[6:]}"] if len(word) > 6 else [word])]
+    vocabulary = {piece: id for id, piece in enumerate(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *pieces]))}
+    tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    special = {"unk_token": "[UNK]", "pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": size, "intermediate_size": size, "num_hidden_layers": 2, "num_attention_heads": 2}
+    BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
+    return str(folder)
+
+
+def quick_paper(encoder, epochs=25):
+    """Overrides that let a paper's recipe learn the invented notes in seconds."""
+    return {
+        "encoder.name": encoder,
+        "heads.window": 24,
+        "heads.context": 6,
+        "training.epochs": epochs,
+        "training.batch_size": 16,
+        "training.learning_rate": 0.01,
+        "training.warmup": 0.1,
+        "training.checkpoint_steps": 50,
+        "training.mixed_precision": False,
+    }

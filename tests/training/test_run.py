@@ -1,0 +1,164 @@
+import json
+from dataclasses import replace
+
+import pytest
+from transformers import Trainer, TrainingArguments
+
+import codifica
+from codifica.training.data import gather, read_corpus
+from codifica.training.recipe import Sampling
+from codifica.training.recipe_files import read_recipe
+from tests import invented, tiny
+
+SHORT = tiny.COMPACT | {"linker": None, "training.epochs": 3, "training.checkpoint_steps": 4}
+SHORT |= {"sampling.empty_share": 0.5, "half_precision_file": False}
+
+
+def test_a_stopped_run_resumes_to_the_model_that_the_same_seed_gives(data, tmp_path, monkeypatch, capsys):
+    whole = codifica.train("cantemist", data.cantemist, tmp_path / "whole", overrides=SHORT)
+    other = codifica.train("cantemist", data.cantemist, tmp_path / "other", overrides=SHORT | {"seed": 1})
+    step = Trainer.training_step
+
+    def dying_step(trainer, *arguments):
+        if trainer.state.global_step == 13:
+            raise KeyboardInterrupt
+        return step(trainer, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "training_step", dying_step)
+        codifica.train("cantemist", data.cantemist, tmp_path / "stopped", overrides=SHORT)
+    # As a kill in mid-save leaves it.
+    (tmp_path / "stopped/checkpoints/tagger/checkpoint-12/trainer_state.json").write_bytes(b"{")
+    resumed = codifica.train("cantemist", data.cantemist, tmp_path / "stopped", overrides=SHORT)
+    assert "resuming from step 8" in capsys.readouterr().err
+    assert resumed.identity == whole.identity != other.identity
+    assert not (tmp_path / "stopped/checkpoints").exists()
+
+
+def test_training_stops_early_and_keeps_the_checkpoint_with_the_best_span_f1(data, tmp_path, monkeypatch):
+    scores, weights = iter([0.2, 0.9, 0.5, 0.6]), []
+
+    def scripted(model):
+        def compute(evaluation):
+            weights.append(model.tag_head.weight.detach().clone())
+            return {"f1": next(scores)}
+
+        return compute
+
+    monkeypatch.setattr("codifica.training.tagger_training.SpanF1", scripted)
+    overrides = SHORT | {"splits.dev": ["dev1"], "training.patience": 2, "training.epochs": 50}
+    model = codifica.train("cantemist", data.cantemist, tmp_path, overrides=overrides)
+    assert [model.tag_head.weight.equal(seen) for seen in weights] == [False, True, False, False]
+
+
+def test_a_folder_with_something_else_in_it_is_left_alone(checkpoint, data, tmp_path):
+    with pytest.raises(codifica.CodificaError, match="another recipe or other data"):
+        codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=SHORT)
+    (tmp_path / "tesis.docx").touch()
+    with pytest.raises(codifica.CodificaError, match="not a training run"):
+        codifica.train("cantemist", data.cantemist, tmp_path, overrides=SHORT)
+
+
+def test_a_plain_trainer_works_with_the_parts(data, tmp_path):
+    notes = [note.to_dict() for note in invented.tumour_notes(30)]
+    model = codifica.new_tagger("cantemist-multihead", notes, overrides=tiny.quick_paper(data.bert))
+    trainer = Trainer(
+        model,
+        TrainingArguments(tmp_path, num_train_epochs=12, learning_rate=0.01, use_cpu=True, save_strategy="no"),
+        train_dataset=codifica.WindowDataset(model, notes),
+        eval_dataset=codifica.WindowDataset(model, invented.tumour_notes(5, seed=1)),
+        data_collator=codifica.WindowCollator(),
+        compute_metrics=codifica.SpanF1(model),
+    )
+    before = trainer.evaluate()["eval_f1"]
+    trainer.train()
+    assert before < 0.2 < 0.8 < trainer.evaluate()["eval_f1"]
+    trainer.save_model()
+    assert codifica.load(tmp_path).identity == model.identity
+
+
+def test_mentions_that_the_scheme_cannot_represent_are_counted(checkpoint):
+    label = "MORFOLOGIA_NEOPLASIA"
+    spans = [(0, 16, label, "8500/3"), (0, 9, label, "8500/3"), (19, 23, label, "8720/3"), (28, 33, label, "1/2")]
+    note = codifica.Document(
+        "a", "carcinoma ductal y melanoma tumor", [codifica.Mention(a, b, "", *c) for a, b, *c in spans]
+    )
+    assert codifica.WindowDataset(codifica.load(checkpoint("multihead")), [note]).unrepresentable == {
+        "a longer mention over it": 1,
+        "an edge that is not a word's": 1,
+        "a code outside the scheme": 1,
+    }
+
+
+def test_each_epoch_keeps_every_mention_and_draws_other_empty_windows(checkpoint):
+    notes = [replace(note, text=note.text + "Buen estado. " * 99) for note in invented.tumour_notes(5)]
+    windows = codifica.WindowDataset(codifica.load(checkpoint("compact")), notes, Sampling(empty_share=0.2, shift=True))
+    epochs = []
+    for epoch in range(2):
+        windows.draw(epoch)
+        items = [windows[index]["labels"] for index in range(len(windows))]
+        assert sum((targets["labels"] > 0).sum() for _, targets in items) == sum(
+            len(mention.text.split()) for note in notes for mention in note.mentions
+        )
+        epochs.append([window.own for window, _ in items])
+    assert len(epochs[0]) == len(epochs[1]) and epochs[0] != epochs[1]
+
+
+def test_held_out_cases_stay_out_of_training_even_under_another_name(data):
+    corpus = dict(read_corpus(data.cantemist))
+    fresh = codifica.Document("fresh", " ".join(f"con{'a' * length} sin" for length in range(30)))
+    corpus["background"] = [codifica.Document("copy", "Caso 1. " + corpus["dev2"][0].text.upper()), fresh]
+    first, second = (
+        gather(read_recipe("cantemist", {"splits.dev": [s]}), corpus, None) for s in ("sample1", "sample2")
+    )
+    ids = [{document.id for document in documents} for documents in (first.train, first.dev, second.dev)]
+    assert [len(group) for group in ids] == [30, 6, 6]
+    assert not ids[0] & ids[1] and not ids[1] & ids[2]
+    assert first.unlabelled == [fresh]
+
+
+def test_a_window_too_long_for_the_encoder_is_refused(data):
+    with pytest.raises(codifica.CodificaError, match="takes 602 positions, but the encoder has 512"):
+        codifica.new_tagger(
+            "cantemist-multihead", data.cantemist, None, {"encoder.name": data.bert, "heads.window": 400}
+        )
+
+
+def test_frozen_layers_get_no_updates(data):
+    overrides = {"encoder.name": data.bert, "encoder.frozen_layers": 1}
+    encoder = codifica.new_tagger("cantemist-distilbert", data.cantemist, overrides=overrides).encoder
+    trained = {name.split(".")[2] for name, parameter in encoder.named_parameters() if parameter.requires_grad}
+    assert trained == {"1"}
+
+
+def test_the_nine_model_procedure_builds_five_ensembles_and_goes_on_where_it_was(cli, data, tmp_path, monkeypatch):
+    settings = tiny.quick_paper(data.bert, epochs=1) | {
+        "splits.test": ["dev2"],
+        "rotations": ["dev1", "sample1", "sample2"],
+    }
+    settings |= {"systems.scibert.encoder.name": data.narrow_bert}
+    settings |= {"systems.two-experts.second_encoder.name": data.narrow_bert}
+    command = ["train", "cantemist-paper", "--data", data.cantemist, "--out", tmp_path]
+    command += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    begun, train = [], Trainer.train
+
+    def counted(trainer, **arguments):
+        begun.append(trainer.model.config.name)
+        if len(begun) == 5:
+            raise KeyboardInterrupt
+        return train(trainer, **arguments)
+
+    monkeypatch.setattr(Trainer, "train", counted)
+    assert cli(*command).status != 0
+    table = cli(*command).out
+    assert len(begun) == 10 and begun[4] == begun[5]
+    assert [line.split()[0] for line in table.splitlines()[2:-1]] == [
+        *dict.fromkeys(begun),
+        "S1",
+        "S2",
+        "S3",
+        "S4",
+        "S5",
+    ]
+    assert len(codifica.load(tmp_path / "S4").members) == 9
+    assert [len(member.members) for member in codifica.load(tmp_path / "S5").members] == [3, 3, 3]
