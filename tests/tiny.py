@@ -15,9 +15,10 @@ COMPACT = {
     "heads.window": 16,
     "heads.context": 6,
     "sampling.empty_share": 1,
-    "training.epochs": 14,
+    "training.epochs": 20,
     "training.batch_size": 16,
-    "training.learning_rate": 0.02,
+    "training.learning_rate": 0.03,
+    "training.max_gradient_norm": 1,
     "training.checkpoint_steps": 1000,
     "training.mixed_precision": False,
 }
@@ -43,11 +44,12 @@ def write_bert(folder, size=32, seed=0):
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
     torch.manual_seed(seed)
     sizes = {"hidden_size": size, "intermediate_size": size, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"initializer_range": 0.15, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
     BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
     return str(folder)
 
 
-def quick_paper(encoder, epochs=25):
+def quick_paper(encoder, epochs=60):
     """Overrides that let a paper's recipe learn the invented notes in seconds."""
     return {
         "encoder.name": encoder,
@@ -55,8 +57,8 @@ def quick_paper(encoder, epochs=25):
         "heads.context": 6,
         "training.epochs": epochs,
         "training.batch_size": 16,
-        "training.learning_rate": 0.01,
+        "training.learning_rate": 0.006,
         "training.warmup": 0.1,
-        "training.checkpoint_steps": 50,
+        "training.checkpoint_steps": 100,
         "training.mixed_precision": False,
     }

@@ -19,7 +19,7 @@ def heads_that_say(*probabilities, valid_codes_only=False):
     heads = AxisHeads(TUMOURS, 1, valid_codes_only)
     for classifier, values in zip(heads.classifiers, probabilities, strict=True):
         classifier.bias.data = torch.tensor(values).log()
-    return heads
+    return heads.requires_grad_(False)
 
 
 def test_a_codes_probability_is_the_product_of_the_three_heads():
@@ -65,7 +65,7 @@ def test_the_fused_nodes_are_each_a_softmax():
     fused = heads.log_probabilities(states)
     for node in range(heads.tree.classifier_count):
         choices = heads.tree.owner == node
-        torch.testing.assert_close(fused[:, choices], heads.classifiers(states)[:, choices].log_softmax(1))
+        torch.testing.assert_close(fused[:, choices], heads.choices(states)[:, choices].log_softmax(1))
 
 
 @pytest.mark.parametrize("task", [TUMOURS, OCCUPATIONS])

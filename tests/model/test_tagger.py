@@ -73,7 +73,7 @@ def test_the_loss_is_the_sum_of_the_four_cross_entropies(checkpoint):
     batch = codifica.WindowCollator()([codifica.WindowDataset(model, invented.tumour_notes(1))[0]])
     states = model.encoder(batch["input_ids"]).last_hidden_state[0, batch["word_positions"][0]]
     heads = [model.tag_head, *model.code_heads.classifiers]
-    targets = [batch["labels"][0], *batch["code_labels"][0].T]
+    targets = [batch["labels"][0], *batch["code_targets"][0].T]
     losses = [torch.nn.functional.cross_entropy(h(states), t) for h, t in zip(heads, targets, strict=True)]
     assert len(losses) == 4
     torch.testing.assert_close(model(**batch).loss, sum(losses))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def numbered_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     # Descriptions are full of commas, so a tab or a semicolon on many of the lines outranks them.
     common = (sep for sep in _SEPARATORS if 2 * sum(sep in line for line in lines) >= len(lines))
     separator = "\t" if "\t" in text else next(common, "\t")
+    if lines and all(re.match(r"[^\t;,]*\|", line) for line in lines):
+        separator = "|"
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
     line = 1
     try:

@@ -24,6 +24,7 @@ from .words import wording
 Fetch = Callable[[str], Path]
 
 CARD_FILE = "README.md"
+_WEIGHT_FILE = "model.safetensors"
 _HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
@@ -149,6 +150,9 @@ class CodificaModel(PreTrainedModel):
         super().save_pretrained(folder, *args, state_dict={k: _smallest(v) for k, v in weights.items()}, **kwargs)
         if not kwargs.get("is_main_process", True):
             return
+        for path in folder.glob("*.safetensors"):
+            # safetensors writes files that only their owner can read.
+            shutil.copymode(folder / "config.json", path)
         for source in Path(__file__).parent.glob("[!_]*.py"):
             shutil.copyfile(source, folder / source.name)
         for prefix, part in self._parts():
@@ -169,11 +173,15 @@ class CodificaModel(PreTrainedModel):
                 raise CodificaError(f"{source}: the checkpoint lacks {name}") from error
 
         try:
-            kwargs |= {"output_loading_info": True, "use_safetensors": True}
+            kwargs |= {"output_loading_info": True, "use_safetensors": True, "ignore_mismatched_sizes": True}
             model, report = super().from_pretrained(source, *args, **kwargs)
         except SafetensorError as error:
             raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
+        except OSError as error:
+            raise CodificaError(f"{source}: the checkpoint lacks {_WEIGHT_FILE}, or it cannot be read") from error
         cls.class_for(model.config.to_dict())
+        if report["mismatched_keys"]:
+            raise CodificaError(f"{source}: the weights do not fit the config")
         if report["missing_keys"]:
             raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
         for prefix, part in model._parts():

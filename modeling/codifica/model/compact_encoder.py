@@ -6,6 +6,7 @@ from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from .configuration import CompactEncoderConfig
+from .windows import pick
 
 _TRAINED_VECTOR_DROPOUT = 0.15
 _SUBWORD_DROPOUT = 0.05
@@ -27,7 +28,7 @@ class CompactEmbeddings(nn.Module):
         if self.training:
             # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
             trained = trained * (torch.rand_like(trained[..., :1]) > _TRAINED_VECTOR_DROPOUT)
-        return torch.cat([self.frozen[input_ids], trained], -1)
+        return torch.cat([nn.functional.embedding(input_ids, self.frozen), trained], -1)
 
 
 class CompactEncoder(PreTrainedModel):
@@ -55,11 +56,11 @@ class CompactEncoder(PreTrainedModel):
         vectors = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
         if self.training:
             vectors = self._drop_features(vectors) * (torch.rand_like(vectors[..., :1]) > _SUBWORD_DROPOUT)
-        rows = torch.arange(len(vectors), device=vectors.device)[:, None]
         positions = torch.arange(vectors.shape[1], device=vectors.device)
-        lengths = len(positions) if attention_mask is None else attention_mask.sum(1, keepdim=True)
-        mirrored = (lengths - 1 - positions) % len(positions)
-        leftward = self.leftward(vectors[rows, mirrored])[0][rows, mirrored]
+        mask = torch.ones_like(vectors[..., 0], dtype=torch.long) if attention_mask is None else attention_mask
+        lengths = mask.sum(1, keepdim=True)
+        mirrored = (lengths - 1 - positions) % vectors.shape[1]
+        leftward = pick(self.leftward(pick(vectors, mirrored))[0], mirrored)
         states = torch.cat([self.rightward(vectors)[0], leftward], -1)
         return BaseModelOutput(last_hidden_state=self._drop_features(states) if self.training else states)
 

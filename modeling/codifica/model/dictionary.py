@@ -53,7 +53,7 @@ class Dictionary(Annotator):
                 wording = f"{wording} {fold(words.forms[stop - 1])}".lstrip(" ")
                 if wording not in self._beginnings:
                     break
-                if wording in self.entries and (self.entries[wording]["usually_annotated"] or not strict):
+                if wording in self.entries and (not strict or self.entries[wording]["usually_annotated"]):
                     longest = range(start, stop), wording
             if longest:
                 yield longest

@@ -23,7 +23,7 @@ from .subwords import SubwordSplitter
 from .tags import candidates
 from .tokenizer_file import TOKENIZER_FILE, read_tokenizer
 from .tree_heads import TreeHeads
-from .windows import NO_WORD, Window, cut_windows, stack_windows
+from .windows import NO_WORD, Window, cut_windows, pick, stack_windows
 from .words import Words
 
 
@@ -84,22 +84,21 @@ class Tagger(Annotator):
         attention_mask: Tensor,
         word_positions: Tensor,
         labels: Tensor | None = None,
-        layer_labels: Tensor | None = None,
-        code_labels: Tensor | None = None,
+        layer_targets: Tensor | None = None,
+        code_targets: Tensor | None = None,
     ) -> TaggerOutput:
         """Labels are one a word, and -100 for the words of the context, which have no loss."""
         states = self._word_states(input_ids, attention_mask, word_positions)
         return TaggerOutput(
-            loss=None if labels is None else self._loss(states, labels, layer_labels, code_labels),
+            loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets),
             tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
         )
 
     def _word_states(self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor) -> Tensor:
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        rows = torch.arange(len(states), device=states.device)[:, None]
-        return self.dropout(states[rows, word_positions])
+        return self.dropout(pick(states, word_positions.clamp(min=0)))
 
-    def _loss(self, states: Tensor, labels: Tensor, layer_labels: Tensor | None, code_labels: Tensor | None) -> Tensor:
+    def _loss(self, states: Tensor, labels: Tensor, layer_targets: Tensor | None, code_targets: Tensor | None) -> Tensor:
         """The sum of the heads' cross-entropies, each a mean over the windows' own words."""
         own = labels != IGNORED
         own_states = states[own]
@@ -109,11 +108,11 @@ class Tagger(Annotator):
             log_emissions = self.tag_head(states).float().log_softmax(-1)
             with torch.autocast(states.device.type, enabled=False):
                 loss = self.crf.loss(log_emissions, labels, own)
-        if layer_labels is not None:
-            for head, targets in zip(self.layer_heads, layer_labels[own].unbind(1), strict=True):
+        if layer_targets is not None:
+            for head, targets in zip(self.layer_heads, layer_targets[own].unbind(1), strict=True):
                 loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")
-        if self.code_heads is not None and code_labels is not None:
-            loss = loss + self.code_heads.loss(own_states, code_labels[own])
+        if self.code_heads is not None and code_targets is not None:
+            loss = loss + self.code_heads.loss(own_states, code_targets[own])
         return loss / len(own_states)
 
     def _tag_probabilities(self, states: Tensor, is_word: Tensor) -> Tensor:

@@ -66,13 +66,13 @@ class TreeHeads(nn.Module):
         super().__init__()
         self.tree = CodeTree(task)
         self._index = {code: index for index, code in enumerate(task.codes)}
-        self.classifiers = nn.Linear(hidden_size, len(self.tree.owner))
+        self.choices = nn.Linear(hidden_size, len(self.tree.owner))
 
     def encode(self, code: str) -> list[int] | None:
         return [self._index[code]] if code in self._index else None
 
     def log_probabilities(self, states: Tensor) -> Tensor:
-        logits = self.classifiers(states).float()
+        logits = self.choices(states).float()
         owner = torch.as_tensor(self.tree.owner, device=logits.device).expand_as(logits)
         zeros = logits.new_zeros(len(logits), self.tree.classifier_count)
         logits = logits - zeros.scatter_reduce(1, owner, logits.detach(), "amax", include_self=False).gather(1, owner)

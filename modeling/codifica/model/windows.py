@@ -58,3 +58,9 @@ def stack_windows(windows: Sequence[Window]) -> dict[str, torch.Tensor]:
         "attention_mask": (input_ids >= 0).long(),
         "word_positions": pad([window.word_positions for window in windows], NO_WORD),
     }
+
+
+def pick(states: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+    """`states[row, positions[row]]` for each row. Plain indexing does the same several times slower."""
+    offsets = torch.arange(states.shape[0], device=states.device)[:, None] * states.shape[1]
+    return torch.nn.functional.embedding(positions + offsets, states.flatten(0, 1))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 #: A span and what is said of it: a label, a class or a code.
 Claim = tuple[Hashable, str]
-Rows = Iterable[Mapping[str, Any]]
 
 
 class Counts(NamedTuple):
@@ -35,15 +34,6 @@ def count_matches(predicted: Iterable[Claim], gold: Iterable[Claim]) -> Counts:
     right = {span for span, value in claims if value in accepted.get(span, ())}
     wrong = sum(value not in accepted.get(span, ()) for span, value in claims)
     return Counts(len(right), len(right) + wrong, len(accepted))
-
-
-def mention_scores(predicted: Iterable[Rows], gold: Iterable[Rows], field: str) -> dict[str, float]:
-    """Precision, recall and F1 of one field, over documents given as lists of mentions in the record's form."""
-
-    def claims(mentions: Rows) -> list[Claim]:
-        return [((mention["start"], mention["end"]), mention[field]) for mention in mentions if mention[field]]
-
-    return total(count_matches(*map(claims, pair)) for pair in zip(predicted, gold, strict=True)).scores()
 
 
 def average_precision(ranked: Sequence[str], gold: Iterable[str]) -> float:

@@ -1,5 +1,6 @@
 """An untrained tagger, as a recipe describes it."""
 
+import math
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +14,8 @@ from codifica.model.configuration import CompactEncoderConfig, TaggerConfig, nes
 from codifica.model.encoders import TwoExperts
 from codifica.model.errors import CodificaError
 from codifica.model.tagger import Tagger
+from codifica.model.tags import OUTSIDE
+from codifica.model.tree_heads import TreeHeads
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
 from codifica.training.recipe import COMPACT, Encoder, Recipe
@@ -46,12 +49,24 @@ def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
     tagger = Tagger(config)
     tagger.encoder = encoder
     tagger.set_tokenizer(tokenizer)
+    if isinstance(experts[-1], CompactEncoder):
+        _expect_outside(tagger)
 
     positions = config.window + 2 * config.context + len(tagger.splitter.opening) + len(tagger.splitter.closing)
     limit = min(longest_input(expert) or positions for expert in experts)
     if positions > limit:
         raise CodificaError(f"a window with its context takes {positions} positions, but the encoder has {limit}")
     return tagger
+
+
+@torch.no_grad()
+def _expect_outside(tagger: Tagger) -> None:
+    """Start every head at "outside". Else the LSTM saturates its units to say so, and is slow to learn context."""
+    heads = [tagger.tag_head, *tagger.layer_heads, *getattr(tagger.code_heads, "classifiers", ())]
+    for head in heads:
+        head.bias[OUTSIDE] = math.log(30 * len(head.bias))
+    if isinstance(tagger.code_heads, TreeHeads):
+        tagger.code_heads.choices.bias[1 : tagger.code_heads.tree.classifier_count] = 8
 
 
 def _encoder(recipe: Encoder, data: TrainingData) -> tuple[Any, Tokenizer]:

@@ -39,13 +39,13 @@ def encode_targets(model: Tagger, document: Document, words: Words, lost: Counte
             tags.encode(_layer_spans(name, tags.labels, kept, document, words), len(words))
             for name, tags in model.layers.items()
         ]
-        targets["layer_labels"] = np.stack(layers, 1)
+        targets["layer_targets"] = np.stack(layers, 1)
     if model.code_heads is not None:
-        targets["code_labels"] = np.tile(model.code_heads.outside, (len(words), 1))
+        targets["code_targets"] = np.tile(model.code_heads.outside, (len(words), 1))
         for span, mention in kept.items():
             fits = mention.code and model.task.scheme.fits(mention.code)
             encoded = model.code_heads.encode(str(mention.code)) if fits else None
-            targets["code_labels"][span.start : span.stop] = encoded or IGNORED
+            targets["code_targets"][span.start : span.stop] = encoded or IGNORED
             if mention.code and not encoded:
                 lost["a code outside the scheme"] += 1
     return targets

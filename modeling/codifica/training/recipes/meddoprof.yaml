@@ -6,7 +6,9 @@ splits:
   train: [train]
   test: [dev]
 sampling:
-  empty_share: 0.15
+  empty_share: 0.25
+training:
+  learning_rate: 0.005
 linker:
   training:
     learning_rate: 0.005
