@@ -86,7 +86,11 @@ def checkpoint(data, tmp_path_factory):
             tumours,
             tiny.quick_paper(data.bert) | {"second_encoder.name": data.narrow_bert},
         ),
-        "joint": ("meddoprof-joint", occupations, tiny.quick_paper(data.bert) | {"heads.window": 4, "training.epochs": 20}),
+        "joint": (
+            "meddoprof-joint",
+            occupations,
+            tiny.quick_paper(data.bert) | {"heads.window": 2, "heads.context": 3, "training.epochs": 20},
+        ),
         "seq2seq": ("meddoprof-seq2seq", occupations, seq2seq | {"linker.training.learning_rate": 0.01}),
         "semantic": ("meddoprof-semantic-separate", occupations, {"linker.encoder": data.bert}),
         "dictionary": ("cantemist-dictionary", tumours, {}),

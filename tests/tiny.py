@@ -15,9 +15,9 @@ COMPACT = {
     "heads.window": 16,
     "heads.context": 6,
     "sampling.empty_share": 1,
-    "training.epochs": 20,
+    "training.epochs": 40,
     "training.batch_size": 16,
-    "training.learning_rate": 0.03,
+    "training.learning_rate": 0.02,
     "training.max_gradient_norm": 1,
     "training.checkpoint_steps": 1000,
     "training.mixed_precision": False,
@@ -43,22 +43,23 @@ def write_bert(folder, size=32, seed=0):
     special = {"unk_token": "[UNK]", "pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
     torch.manual_seed(seed)
-    sizes = {"hidden_size": size, "intermediate_size": size, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes = {"hidden_size": size, "intermediate_size": size, "num_hidden_layers": 2, "num_attention_heads": 4}
     sizes |= {"initializer_range": 0.15, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
     BertModel(BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
     return str(folder)
 
 
-def quick_paper(encoder, epochs=60):
+def quick_paper(encoder, epochs=25):
     """Overrides that let a paper's recipe learn the invented notes in seconds."""
     return {
         "encoder.name": encoder,
-        "heads.window": 24,
-        "heads.context": 6,
+        "heads.window": 6,
+        "heads.context": 4,
+        "sampling.shift": True,
         "training.epochs": epochs,
-        "training.batch_size": 16,
-        "training.learning_rate": 0.006,
+        "training.batch_size": 32,
+        "training.learning_rate": 0.004,
         "training.warmup": 0.1,
-        "training.checkpoint_steps": 100,
+        "training.checkpoint_steps": 1000,
         "training.mixed_precision": False,
     }

@@ -45,7 +45,7 @@ def test_the_crf_agrees_with_enumerating_every_sequence():
         for path in paths
     ]
     chances = torch.stack(scores).softmax(0).numpy()
-    loss = crf.loss(emissions, torch.tensor([[-100, 1, 3, 0, -100]]), mask)
+    loss = crf.loss(emissions, torch.eye(5)[[0, 1, 3, 0, 0]][None], mask)
     assert loss.item() == pytest.approx(-np.log(chances[paths.index((1, 3, 0))]), abs=1e-4)
     middle = [sum(chance for chance, path in zip(chances, paths, strict=True) if path[1] == tag) for tag in range(5)]
     assert crf.marginals(emissions, mask)[0, 2].tolist() == pytest.approx(middle, abs=1e-5)

@@ -6,6 +6,7 @@ from transformers import Trainer, TrainingArguments
 
 import codifica
 from codifica.training.data import gather, read_corpus
+from codifica.training.dataset import Mixture, SampledWindows
 from codifica.training.recipe import Sampling
 from codifica.training.recipe_files import read_recipe
 from tests import invented, tiny
@@ -92,10 +93,12 @@ def test_mentions_that_the_scheme_cannot_represent_are_counted(checkpoint):
 
 def test_each_epoch_keeps_every_mention_and_draws_other_empty_windows(checkpoint):
     notes = [replace(note, text=note.text + "Buen estado. " * 99) for note in invented.tumour_notes(5)]
-    windows = codifica.WindowDataset(codifica.load(checkpoint("compact")), notes, Sampling(empty_share=0.2, shift=True))
+    windows = SampledWindows(
+        codifica.load(checkpoint("compact")), [(n, None) for n in notes], Sampling(empty_share=0.2, shift=True), 0
+    )
     epochs = []
     for epoch in range(2):
-        windows.draw(epoch)
+        Mixture([windows]).draw(epoch)
         items = [windows[index]["labels"] for index in range(len(windows))]
         assert sum((targets["labels"] > 0).sum() for _, targets in items) == sum(
             len(mention.text.split()) for note in notes for mention in note.mentions

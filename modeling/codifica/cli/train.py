@@ -1,7 +1,7 @@
 """`codifica prepare`, `train` and `ensemble`."""
 
 import sys
-from enum import Enum
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +12,7 @@ from codifica.messages import say
 from codifica.model.errors import CodificaError
 
 
-class Corpus(str, Enum):
+class Corpus(StrEnum):
     cantemist = "cantemist"
     meddoprof = "meddoprof"
 
@@ -43,6 +43,9 @@ def train(
     data: Annotated[Path, typer.Option(help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines.")],
     out: Annotated[Path, typer.Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
     terminology: options.TerminologyFile = None,
+    unlabelled: Annotated[
+        list[Path] | None, typer.Option(help="More notes, or a corpus whose labels are ignored; may be repeated.")
+    ] = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a value: training.epochs=4.")
     ] = None,
@@ -55,7 +58,7 @@ def train(
     from codifica.training.run import train
     from codifica.training.run_folder import score_table
 
-    train(validated, data, out, terminology)
+    train(validated, data, out, terminology, unlabelled=unlabelled or ())
     if rows := score_table(out):
         print_table(rows, sys.stdout)
     say(f"saved in {out}")

@@ -63,7 +63,7 @@ class Annotator(CodificaModel):
         """
         if isinstance(texts, str | Document):
             return self.annotate([texts])[0]
-        documents = (document for chunk in _chunks(texts) for document in self._annotate_chunk(chunk))
+        documents = (document for chunk in _chunks(texts) for document, _ in self.read(chunk))
         return list(documents) if isinstance(texts, Sized) else documents
 
     def rank_terms(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
@@ -88,7 +88,8 @@ class Annotator(CodificaModel):
                     for span, links in zip(its_spans, its_links, strict=True)
                 ]
 
-    def _annotate_chunk(self, chunk: Sequence[Document]) -> list[Document]:
+    def read(self, chunk: Sequence[Document]) -> list[tuple[Document, WordScores]]:
+        """Annotate some documents in one go, and give the scores behind each result too."""
         texts = [Words.of(document.text) for document in chunk]
         with self.answering():
             scores = self.score_words(texts, [[]] * len(texts), SHORTLIST)
@@ -104,7 +105,7 @@ class Annotator(CodificaModel):
             ]
             codes, entities = self._rank_document(mentions), self._entities(words, its_scores)
             documents.append(Document(chunk[index].id, words.text, mentions, codes, identity, entities))
-        return documents
+        return list(zip(documents, scores, strict=True))
 
     def _link_spans(self, texts: Sequence[Words], spans: Sequence[list[Span]], top_k: int) -> list[list[Ranking]]:
         queries = [

@@ -7,6 +7,7 @@ from .tags import TagSet
 
 # Finite, so that a sequence which only a forbidden step could explain still has a probability.
 _FORBIDDEN = -20.0
+_FITTING_ROUNDS = 4
 
 
 class Crf(nn.Module):
@@ -24,15 +25,26 @@ class Crf(nn.Module):
         forbidden = torch.as_tensor(self._forbidden, device=self.transitions.device)
         return self.transitions.float().masked_fill(forbidden, _FORBIDDEN)
 
-    def loss(self, log_emissions: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
-        """The summed negative log-likelihood of the runs of words that `mask` picks, one run a row."""
+    def loss(self, log_emissions: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
+        """The summed cross-entropy of the runs of words that `mask` picks, one run a row.
+
+        `targets` holds each word's tag probabilities. Where they are certain, this is the negative log-likelihood.
+        """
         transitions = self._log_transitions()
-        tags = tags.clamp(min=0)
         joined = mask[:, 1:] & mask[:, :-1]
-        gold = log_emissions.gather(2, tags[..., None])[..., 0][mask].sum()
-        gold = gold + transitions[tags[:, :-1], tags[:, 1:]][joined].sum()
+        steps = self._expected_steps(targets[:, :-1][joined], targets[:, 1:][joined])
+        gold = (log_emissions * targets)[mask].sum() + (transitions * steps).sum()
         _, totals = _sweep(log_emissions.exp(), transitions.exp(), joined)
         return torch.stack(totals, 1)[..., 0][mask].log().sum() - gold
+
+    def _expected_steps(self, before: Tensor, after: Tensor) -> Tensor:
+        """How often each allowed step is taken, fitted to the tag probabilities on its two sides."""
+        allowed = torch.as_tensor(~self._forbidden, device=before.device).float()
+        left = before
+        for _ in range(_FITTING_ROUNDS):
+            right = after / (left @ allowed).clamp(min=1e-6)
+            left = before / (right @ allowed.T).clamp(min=1e-6)
+        return allowed * (left.T @ right)
 
     def marginals(self, log_emissions: Tensor, mask: Tensor) -> Tensor:
         """Each word's tag probabilities, given all the words that `mask` picks in its row."""

@@ -86,11 +86,15 @@ class Tagger(Annotator):
         labels: Tensor | None = None,
         layer_targets: Tensor | None = None,
         code_targets: Tensor | None = None,
+        soft_tags: Tensor | None = None,
     ) -> TaggerOutput:
-        """Labels are one a word, and -100 for the words of the context, which have no loss."""
+        """Labels are one a word, and -100 for the words of the context, which have no loss.
+
+        A teacher's `soft_tags` stand in for the labels wherever they are not -100.
+        """
         states = self._word_states(input_ids, attention_mask, word_positions)
         return TaggerOutput(
-            loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets),
+            loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets, soft_tags),
             tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
         )
 
@@ -98,16 +102,26 @@ class Tagger(Annotator):
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
         return self.dropout(pick(states, word_positions.clamp(min=0)))
 
-    def _loss(self, states: Tensor, labels: Tensor, layer_targets: Tensor | None, code_targets: Tensor | None) -> Tensor:
+    def _loss(
+        self,
+        states: Tensor,
+        labels: Tensor,
+        layer_targets: Tensor | None,
+        code_targets: Tensor | None,
+        soft_tags: Tensor | None,
+    ) -> Tensor:
         """The sum of the heads' cross-entropies, each a mean over the windows' own words."""
         own = labels != IGNORED
         own_states = states[own]
+        tags = F.one_hot(labels.clamp(min=0), len(self.tag_set)).float()
+        if soft_tags is not None:
+            tags = torch.where(soft_tags == IGNORED, tags, soft_tags)
         if self.crf is None:
-            loss = F.cross_entropy(self.tag_head(own_states).float(), labels[own], reduction="sum")
+            loss = F.cross_entropy(self.tag_head(own_states).float(), tags[own], reduction="sum")
         else:
             log_emissions = self.tag_head(states).float().log_softmax(-1)
             with torch.autocast(states.device.type, enabled=False):
-                loss = self.crf.loss(log_emissions, labels, own)
+                loss = self.crf.loss(log_emissions, tags, own)
         if layer_targets is not None:
             for head, targets in zip(self.layer_heads, layer_targets[own].unbind(1), strict=True):
                 loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")

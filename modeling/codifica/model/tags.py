@@ -88,10 +88,18 @@ class TagSet:
         return path[::-1]
 
     def convert(self, probabilities: np.ndarray, target: "TagSet") -> np.ndarray:
-        """Tag probabilities in a tag set that is the same or coarser."""
-        coarser = {"E": "I", "S": "B"} if target.scheme == "bio" else {}
-        columns = [target._index[coarser.get(prefix, prefix), label] for prefix, label in self.tags]
-        return probabilities @ np.eye(len(target), dtype=probabilities.dtype)[columns]
+        """One text's tag probabilities in another scheme for the same labels."""
+        if target.scheme == self.scheme:
+            return probabilities
+        by_label = probabilities[:, 1:].reshape(len(probabilities), len(self.labels), len(self.scheme) - 1)
+        if target.scheme == "bio":
+            # S joins B, and E joins I.
+            converted = by_label[..., :2] + by_label[..., :1:-1]
+        else:
+            following = np.concatenate([by_label[1:, :, 1:], np.zeros_like(by_label[:1, :, 1:])])
+            goes_on = np.minimum(following / np.maximum(by_label.sum(-1, keepdims=True), 1e-9), 1)
+            converted = np.concatenate([by_label * goes_on, by_label[..., ::-1] * (1 - goes_on)], -1)
+        return np.concatenate([probabilities[:, :1], converted.reshape(len(probabilities), len(target) - 1)], 1)
 
     def likeliest_label(self, probabilities: np.ndarray) -> str:
         """The label with the most probability over all the given words."""

@@ -1,8 +1,8 @@
 """Micro-averaged F1 over exact spans, and mean average precision."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 #: A span and what is said of it: a label, a class or a code.
 Claim = tuple[Hashable, str]

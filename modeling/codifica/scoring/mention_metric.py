@@ -34,7 +34,9 @@ class MentionF1(evaluate.Metric):
         self.add_batch(predictions=[prediction], references=[reference])
 
     def _bare(self, mentions: _Mentions) -> list[dict[str, Any]]:
-        return [{key: mention[key] for key in ("start", "end", self.field)} for mention in mentions if mention[self.field]]
+        return [
+            {key: mention[key] for key in ("start", "end", self.field)} for mention in mentions if mention[self.field]
+        ]
 
     def _compute(self, predictions: list[_Mentions], references: list[_Mentions]) -> dict[str, float]:
         sides = (

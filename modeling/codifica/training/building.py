@@ -13,9 +13,11 @@ from codifica.model.compact_encoder import CompactEncoder
 from codifica.model.configuration import CompactEncoderConfig, TaggerConfig, nested
 from codifica.model.encoders import TwoExperts
 from codifica.model.errors import CodificaError
+from codifica.model.subwords import SubwordSplitter
 from codifica.model.tagger import Tagger
 from codifica.model.tags import OUTSIDE
 from codifica.model.tree_heads import TreeHeads
+from codifica.training.corpus_vectors import corpus_vectors
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
 from codifica.training.recipe import COMPACT, Encoder, Recipe
@@ -86,6 +88,9 @@ def _compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactEncode
     frozen = torch.zeros(len(origins), 0)
     if source is not None:
         frozen = borrowed_vectors(origins, source.get_input_embeddings().weight.detach(), recipe.frozen_size)
+    if recipe.corpus_size:
+        counted = corpus_vectors(texts, SubwordSplitter(tokenizer, folded=True), recipe.corpus_size)
+        frozen = torch.cat([frozen, counted], 1)
     sizes = recipe.model_dump(include={"trained_size", "hidden_size", "dropout"})
     encoder = CompactEncoder(CompactEncoderConfig(vocab_size=len(origins), frozen_size=frozen.shape[1], **sizes))
     encoder.embeddings.frozen.copy_(frozen)

@@ -16,9 +16,9 @@ class WindowCollator:
     def __call__(self, items: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         windows, targets = zip(*(item["labels"] for item in items), strict=True)
         batch = stack_windows(windows)
-        for name, example in targets[0].items():
+        for name, example in {name: values for its in targets for name, values in its.items()}.items():
             masked = np.full((*batch["word_positions"].shape, *example.shape[1:]), IGNORED, example.dtype)
             for row, window, its_targets in zip(masked, windows, targets, strict=True):
-                row[window.own_slice] = its_targets[name]
+                row[window.own_slice] = its_targets.get(name, IGNORED)
             batch[name] = torch.from_numpy(masked)
         return batch

@@ -6,11 +6,14 @@ import os
 import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from codifica.corpora.layouts import unpacked
 from codifica.corpora.splits import UNSPLIT, read_splits
+from codifica.formats.notes import find_notes, read_notes
 from codifica.formats.terminology import Terminology, read_terminology
 from codifica.model.document import Document, as_document
 from codifica.model.errors import CodificaError
@@ -59,15 +62,31 @@ def read_corpus(source: DataSource) -> Corpus:
     return {str(name): [as_document(row) for row in rows] for name, rows in splits.items()}
 
 
-def gather(recipe: Recipe, corpus: Corpus, terminology_file: str | os.PathLike[str] | None) -> TrainingData:
+def read_texts(sources: Iterable[str | os.PathLike[str]]) -> list[Document]:
+    """The texts of corpora or of notes, without any annotation."""
+
+    def refuse(error: CodificaError) -> None:
+        raise error
+
+    documents: list[Document] = []
+    for source in map(Path, sources):
+        with unpacked(source) if source.suffix.lower() == ".zip" else nullcontext(source) as notes:
+            documents += read_notes(find_notes([notes], refuse), refuse)
+    # A corpus holds each text once for each of its tracks.
+    return [Document(str(number), text) for number, text in enumerate(sorted({d.text for d in documents}))]
+
+
+def gather(
+    recipe: Recipe, corpus: Corpus, terminology_file: str | os.PathLike[str] | None, texts: Sequence[Document] = ()
+) -> TrainingData:
     splits = _resolved(recipe.splits, corpus)
     dev, test = _documents(splits.dev, corpus, splits), _documents(splits.test, corpus, splits)
     held_out = {id(document) for document in (*dev, *test)}
     train = [document for document in _documents(splits.train or [], corpus, splits) if id(document) not in held_out]
     if not any(document.mentions for document in train):
         raise CodificaError("the training data holds no mention")
-    texts = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
-    unlabelled = without_copies(texts, [*train, *dev, *test])
+    background = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
+    unlabelled = without_copies([*background, *texts], [*train, *dev, *test])
 
     task = _task(recipe, train)
     terminology = read_terminology(Path(terminology_file), task.scheme) if terminology_file else None

@@ -34,6 +34,8 @@ class Encoder(Section):
     vectors: str | None = None
     vocabulary_size: PositiveInt = 26_000
     frozen_size: PositiveInt = 192
+    #: More frozen dimensions, counted from the training and unlabelled texts.
+    corpus_size: NonNegativeInt = 0
     trained_size: PositiveInt = 48
     hidden_size: Annotated[int, Field(gt=0, multiple_of=2)] = 320
     dropout: Dropout = 0.35
@@ -82,6 +84,17 @@ class Sampling(Section):
     focus: NonNegativeFloat = 0
     #: Whether the windows' edges move each epoch.
     shift: bool = False
+    #: Passages with a mention swapped for a terminology term, for each window of the gold.
+    swaps: NonNegativeFloat = 0
+
+
+class Teaching(Section):
+    #: They vote. Each is a model (bundled name, folder or Hub id), or changes to this recipe to train first.
+    teachers: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
+    #: Windows that the teachers labelled, for each window of the gold.
+    windows: PositiveFloat = 1.0
+    #: The share of the windows in which they find nothing that may be drawn.
+    empty_share: Share = 0.05
 
 
 class NgramLinker(Section):
@@ -134,6 +147,7 @@ class Recipe(Section):
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
     training: Schedule = Schedule()
+    teaching: Teaching | None = None
     linker: Annotated[Linker, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.
     half_precision_file: bool = False

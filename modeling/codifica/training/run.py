@@ -3,26 +3,38 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from codifica.hardware import best_device, describe_hardware
-from codifica.loading import load, quietly
+from codifica.loading import ensemble, load, quietly
 from codifica.messages import say
 from codifica.model.annotator import Annotator
 from codifica.model.base import CodificaModel
 from codifica.model.document import Document
+from codifica.model.errors import CodificaError
 from codifica.scoring.tracks import strict_figures
-from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus
+from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
 from codifica.training.linkers import train_linker
 from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import RecipeSource, read_recipe
+from codifica.training.recipe_files import RecipeSource, merged, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
 from codifica.training.run_folder import RunFolder, score_table
 from codifica.training.tagger_training import train_tagger
 
 FilePath = str | os.PathLike[str]
+
+
+@dataclass
+class _Sources:
+    corpus: Corpus
+    terminology: FilePath | None
+    unlabelled: list[Document]
+
+    def gathered(self, recipe: Recipe) -> TrainingData:
+        return gather(recipe, self.corpus, self.terminology, self.unlabelled)
 
 
 def train(
@@ -31,22 +43,24 @@ def train(
     out: FilePath,
     terminology: FilePath | None = None,
     overrides: Mapping[str, Any] | None = None,
+    unlabelled: Sequence[FilePath] = (),
 ) -> Any:
     """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped."""
     recipe = read_recipe(recipe, overrides)
+    texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
     run = _train_rotations if recipe.kind == "rotations" else _train_model
-    return run(recipe, read_corpus(data), Path(out), terminology)
+    return run(recipe, _Sources(read_corpus(data), terminology, texts), Path(out))
 
 
-def _train_rotations(recipe: Recipe, corpus: Corpus, out: Path, terminology: FilePath | None) -> CodificaModel:
+def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
     """Each member and each ensemble gets a folder in `out`. Returns the two-step ensemble."""
     members = [member for group in member_recipes(recipe).values() for member in group]
-    data = gather(recipe, corpus, terminology)
+    data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
     rows = []
     for number, member in enumerate(members, 1):
         say(f"model {number} of {len(members)}: {member.name}")
-        _train_model(member, corpus, out / member.name, terminology)
+        _train_model(member, sources, out / member.name)
         rows += score_table(out / member.name)
     for model in ensembles(recipe, out, load):
         its_folder = RunFolder(out / model.config.name, recipe, data.digest())
@@ -57,18 +71,39 @@ def _train_rotations(recipe: Recipe, corpus: Corpus, out: Path, terminology: Fil
     return model
 
 
-def _train_model(recipe: Recipe, corpus: Corpus, out: Path, terminology: FilePath | None) -> CodificaModel:
+def _train_model(recipe: Recipe, sources: _Sources, out: Path) -> Any:
     began = time.monotonic()
-    data = gather(recipe, corpus, terminology)
+    data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
     if folder.results is not None:
         say(f"{out}: this run has already ended")
         return load(out)
-    model = _fit(recipe, data, folder.checkpoints)
+    model: CodificaModel
+    if recipe.kind == "dictionary":
+        model = build_dictionary(data, recipe.name)
+    elif recipe.kind == "linker":
+        model = train_linker(recipe, data, folder.checkpoints)
+    else:
+        model = train_tagger(recipe, data, folder.checkpoints, _teacher(recipe, sources, data, folder.checkpoints))
     if recipe.half_precision_file:
         model.half().float()
     _finish(model, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
     return model
+
+
+def _teacher(recipe: Recipe, sources: _Sources, data: TrainingData, checkpoints: Path) -> Annotator | None:
+    if recipe.teaching is None:
+        return None
+    if not data.unlabelled:
+        raise CodificaError("teaching needs unlabelled notes; give them with --unlabelled, or set teaching=null")
+    shared = recipe.model_dump() | {"teaching": None, "linker": None}
+    members = [
+        load(teacher)
+        if isinstance(teacher, str)
+        else _train_model(read_recipe(merged(shared, teacher)), sources, checkpoints / f"teacher{number}")
+        for number, teacher in enumerate(recipe.teaching.teachers, 1)
+    ]
+    return ensemble(members).to(best_device())
 
 
 def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results: dict[str, Any]) -> None:
@@ -84,12 +119,6 @@ def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results
     with quietly():
         model.save_pretrained(folder.path)
     folder.finish(results)
-
-
-def _fit(recipe: Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:
-    if recipe.kind == "dictionary":
-        return build_dictionary(data, recipe.name)
-    return (train_linker if recipe.kind == "linker" else train_tagger)(recipe, data, checkpoints)
 
 
 def held_out_scores(model: CodificaModel, documents: Sequence[Document]) -> dict[str, float]:
