@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from codifica.formats.terminology import read_terminology
-from codifica.model.annotator import WordScores
 from codifica.model.axis_heads import AxisHeads
 from codifica.model.task import Task
 from codifica.model.tree_heads import CodeTree, TreeHeads
+from codifica.model.word_scores import WordScores
 from codifica.tasks import TASKS
 
 TUMOURS = replace(TASKS["cantemist"], codes=["8140/3", "8141/6", "9590/3"])

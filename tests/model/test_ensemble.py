@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import codifica
-from codifica.model.annotator import Annotator, WordScores
+from codifica.model.annotator import Annotator
 from codifica.model.configuration import AnnotatorConfig
+from codifica.model.word_scores import WordScores
 from codifica.tasks import TASKS
 from tests import invented
 

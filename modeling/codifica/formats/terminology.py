@@ -44,7 +44,7 @@ class Terminology:
             item.description = self.description(item.code) if item.code else None
 
     def described(self, document: Document) -> Document:
-        self.describe([*document.mentions, *document.codes])
+        self.describe([*document.mentions, *document.codes, *(c for m in document.mentions for c in m.alternatives)])
         return document
 
 

@@ -27,6 +27,12 @@ class AnnotatorConfig(CodificaConfig):
     constrained: bool = False
     #: A document's code scores as its `best` mention, or as the chance that `any` of them is right.
     ranking: str = "best"
+    #: A decoded span whose own probability is below this is no mention.
+    span_floor: float = 0.0
+    #: Whether a document's codes go on to runner-up codes, and to those of spans that fell short.
+    suggest: bool = False
+    #: The slope and intercept of `calibrated`.
+    calibration: list[float] | None = None
 
 
 class TaggerConfig(AnnotatorConfig):

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from .annotator import Annotator, WordScores
+from .annotator import Annotator
 from .base import Fetch
 from .configuration import DictionaryConfig
 from .tags import Span, TagSet
+from .word_scores import WordScores
 from .words import Words, fold
 
 _ENTRIES_FILE = "dictionary.json"

@@ -17,16 +17,26 @@ class ScoredCode:
     score: float | None = None
     description: str | None = None
     isco_group: str | None = None
+    #: Of a document's code: whether a mention that is the patient's, and neither denied nor doubted, carries it.
+    affirmed: bool | None = None
+    #: Of a document's code: that it is likely, though no mention carries it.
+    suggested: bool = False
 
     def to_dict(self) -> dict[str, Any]:
-        optional = _without_none(description=self.description, isco_group=self.isco_group)
+        optional = _without_none(
+            description=self.description,
+            isco_group=self.isco_group,
+            affirmed=self.affirmed,
+            suggested=self.suggested or None,
+        )
         return {"code": self.code, "score": self.score, **optional}
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any] | str) -> "ScoredCode":
         if isinstance(record, str):
             return cls(record)
-        return cls(record["code"], record.get("score"), record.get("description"), record.get("isco_group"))
+        optional = {name: record.get(name) for name in ("score", "description", "isco_group", "affirmed")}
+        return cls(record["code"], suggested=bool(record.get("suggested")), **optional)
 
 
 @dataclass
@@ -44,6 +54,12 @@ class Mention:
     fragments: list[tuple[int, int]] = field(default_factory=list)
     description: str | None = None
     isco_group: str | None = None
+    #: The runner-up codes, best first.
+    alternatives: list[ScoredCode] = field(default_factory=list)
+    #: Whether the score is below the one that was asked for. None where none was.
+    needs_review: bool | None = None
+    #: A reviewer's decision: `accepted`, `recoded` or `rejected`.
+    review: str | None = None
 
     @property
     def offsets(self) -> tuple[tuple[int, int], ...]:
@@ -62,22 +78,24 @@ class Mention:
                 fragments=[list(fragment) for fragment in self.fragments] or None,
                 description=self.description,
                 isco_group=self.isco_group,
+                alternatives=[code.to_dict() for code in self.alternatives] or None,
+                needs_review=self.needs_review,
+                review=self.review,
             ),
         }
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Mention":
+        optional = ("code", "score", "description", "isco_group", "needs_review", "review")
         return cls(
             start=record["start"],
             end=record["end"],
             text=record.get("text", ""),
             label=record["label"],
-            code=record.get("code"),
-            score=record.get("score"),
             attributes=_without_none(**(record.get("attributes") or {})),
             fragments=[(start, end) for start, end in record.get("fragments") or ()],
-            description=record.get("description"),
-            isco_group=record.get("isco_group"),
+            alternatives=[ScoredCode.from_dict(code) for code in record.get("alternatives") or ()],
+            **{name: record.get(name) for name in optional},
         )
 
 
@@ -92,6 +110,10 @@ class Document:
     model: str | None = None
     #: Spans that take no code and may overlap the mentions, such as MEDDOPROF's complementary entities.
     entities: list[Mention] = field(default_factory=list)
+    #: The other cells of the table row that the text came from.
+    columns: dict[str, Any] = field(default_factory=dict)
+    #: The mentions that a reviewer took out.
+    rejected: list[Mention] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -100,19 +122,24 @@ class Document:
             "text": self.text,
             "mentions": [mention.to_dict() for mention in self.mentions],
             "codes": [code.to_dict() for code in self.codes],
-            **_without_none(entities=[entity.to_dict() for entity in self.entities] or None),
+            **_without_none(
+                entities=[entity.to_dict() for entity in self.entities] or None,
+                columns=dict(self.columns) or None,
+                rejected=[mention.to_dict() for mention in self.rejected] or None,
+            ),
         }
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> "Document":
         """Read a record, or a row of one of the project's datasets."""
+        spans = ("mentions", "entities", "rejected")
         return cls(
             id=record["id"],
             text=record.get("text", ""),
-            mentions=[Mention.from_dict(mention) for mention in record.get("mentions") or ()],
             codes=[ScoredCode.from_dict(code) for code in record.get("codes") or ()],
             model=record.get("model"),
-            entities=[Mention.from_dict(entity) for entity in record.get("entities") or ()],
+            columns=dict(record.get("columns") or {}),
+            **{name: [Mention.from_dict(mention) for mention in record.get(name) or ()] for name in spans},
         )
 
 

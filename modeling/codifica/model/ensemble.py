@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from torch import nn
 
-from .annotator import Annotator, WordScores
+from .annotator import Annotator
 from .base import CodificaModel
 from .configuration import EnsembleConfig, nested
 from .errors import CodificaError
 from .ranking import Ranking, add_rankings, led_by
+from .word_scores import WordScores
 from .words import Words
 
 
@@ -60,6 +61,10 @@ class Ensemble(Annotator):
             tags="bioes" if all(model.config.tags == "bioes" for model in models) else "bio",
             constrained=any(model.config.constrained for model in models),
             ranking="best" if all(model.config.ranking == "best" for model in models) else "any",
+            span_floor=min(model.config.span_floor for model in models),
+            suggest=any(model.config.suggest for model in models),
+            # A vote of different models is calibrated by none of their curves.
+            calibration=first.config.calibration if all(m.identity == first.identity for m in models) else None,
         )
         ensemble = cls(config)
         ensemble.members.extend(models)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers.utils import ModelOutput
 
-from .annotator import Annotator, WordScores
+from .annotator import Annotator
 from .axis_heads import IGNORED, AxisHeads
 from .base import CodificaModel, Fetch
 from .configuration import TaggerConfig, nested
@@ -24,6 +24,7 @@ from .tags import candidates
 from .tokenizer_file import TOKENIZER_FILE, read_tokenizer
 from .tree_heads import TreeHeads
 from .windows import NO_WORD, Window, cut_windows, pick, stack_windows
+from .word_scores import WordScores
 from .words import Words
 
 

@@ -43,6 +43,9 @@ class Words:
     def offsets(self, span: range) -> tuple[int, int]:
         return self.starts[span[0]], self.ends[span[-1]]
 
+    def quote(self, span: range) -> str:
+        return self.text[slice(*self.offsets(span))] if span else ""
+
 
 def clean(word: str) -> str:
     """The copy of a word that a model reads."""

@@ -43,7 +43,7 @@ def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
     if recipe.second_encoder:
         experts.append(_encoder(recipe.second_encoder, data)[0])
         encoder = TwoExperts.of(*experts)
-    heads = recipe.heads.model_dump() | ({} if data.task.codes else {"code_heads": None})
+    heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
     folded = isinstance(experts[0], CompactEncoder)
     config = TaggerConfig(
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads

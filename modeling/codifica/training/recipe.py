@@ -54,6 +54,10 @@ class Heads(Section):
     code_heads: Literal["axes", "tree"] | None = "axes"
     valid_codes_only: bool = False
     ranking: Literal["best", "any"] = "best"
+    span_floor: Share = 0.0
+    suggest: bool = False
+    #: None fits it on the held-out splits, if there are any and the ranking is `any`.
+    calibration: tuple[PositiveFloat, float] | None = None
 
 
 class Schedule(Section):

@@ -14,7 +14,9 @@ from codifica.model.annotator import Annotator
 from codifica.model.base import CodificaModel
 from codifica.model.document import Document
 from codifica.model.errors import CodificaError
+from codifica.model.tagger import Tagger
 from codifica.scoring.tracks import strict_figures
+from codifica.training.calibrating import calibrate
 from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
 from codifica.training.linkers import train_linker
@@ -116,6 +118,8 @@ def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results
     if data.test:
         results["scores"] = held_out_scores(model, data.test)
         say(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
+    if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
+        results |= calibrate(model, [*data.dev, *data.test])
     with quietly():
         model.save_pretrained(folder.path)
     folder.finish(results)

@@ -13,6 +13,8 @@ heads:
   constrained: true
   code_heads: null
   ranking: any
+  span_floor: 0.45
+  suggest: true
 sampling:
   empty_share: 0.3
   shift: true

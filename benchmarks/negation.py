@@ -1,0 +1,63 @@
+"""Word-level scope F1 on the NUBes sample. The cues were developed on its even-numbered files.
+
+python benchmarks/negation.py NUBES.zip [--half development] [--model JOINT_MODEL]
+"""
+
+import argparse
+from pathlib import Path
+
+import codifica
+from codifica.corpora.layouts import unpacked
+from codifica.formats.brat import read_brat
+from codifica.model.scopes import Passage
+from codifica.model.words import Words
+from codifica.scoring.measures import Counts, total
+
+FLAGS = {"negated": ("Neg", "NSCO"), "uncertain": ("Uncert", "USCO")}
+
+
+def gold_scopes(annotations: Path, words: Words, cue_prefix: str) -> set[int]:
+    """The words of the spans that a `Scope` or `DiscScope` relation ties to a cue of one kind."""
+    lines = [line.split("\t") for line in annotations.read_text(encoding="utf-8").splitlines() if line]
+    spans = {line[0]: line[1].replace(";", " ").split() for line in lines if line[0][0] == "T"}
+    relations = [line[1].replace("Arg1:", "").replace("Arg2:", "").split() for line in lines if line[0][0] == "R"]
+    chosen = {name for name, span in spans.items() if span[0].startswith(cue_prefix)}
+    cues = set(chosen)
+    for kind in ("Scope", "DiscScope"):
+        chosen |= {name for relation, *pair in relations if relation == kind and chosen & set(pair) for name in pair}
+    offsets = [[int(offset) for offset in spans[name][1:]] for name in chosen - cues]
+    return {word for its in offsets for pair in zip(its[::2], its[1::2], strict=True) for word in words.touching(*pair)}
+
+
+def rule_scopes(words: Words, flag: str) -> set[int]:
+    passage = Passage(words, range(len(words)))
+    tokens = {token for scope in passage.scopes() if scope.flag == flag for token in scope.tokens}
+    return {word for word, place in passage.places.items() if place in tokens}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--half", choices=["development", "report"], default="report")
+    parser.add_argument("--model", help="a model with MEDDOPROF's scope heads, to compare")
+    arguments = parser.parse_args()
+    model = codifica.load(arguments.model) if arguments.model else None
+    counts: dict[tuple[str, str], list[Counts]] = {}
+    with unpacked(arguments.corpus) as root:
+        for document in read_brat(root)[arguments.half == "report" :: 2]:
+            words = Words.of(document.text)
+            entities = model.annotate(document.text).entities if model else []
+            for flag, (cue_prefix, entity) in FLAGS.items():
+                found = {"rules": rule_scopes(words, flag)}
+                if model:
+                    found["heads"] = {w for e in entities if e.label == entity for w in words.touching(e.start, e.end)}
+                    found["both"] = found["rules"] | found["heads"]
+                gold = gold_scopes(root / f"{document.id}.ann", words, cue_prefix)
+                for name, its in found.items():
+                    counts.setdefault((flag, name), []).append(Counts(len(its & gold), len(its), len(gold)))
+    for (flag, name), its_counts in counts.items():
+        print(flag, name, {key: round(100 * value, 1) for key, value in total(its_counts).scores().items()})
+
+
+if __name__ == "__main__":
+    main()
