@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 # Before the libraries read them: no test may touch the user's caches or report usage.
 _SCRATCH = tempfile.TemporaryDirectory()
 os.environ |= {
-    "CODIFICA_CACHE": f"{_SCRATCH.name}/codifica",
+    "CODIFICA_HOME": f"{_SCRATCH.name}/codifica",
     "HF_DATASETS_CACHE": f"{_SCRATCH.name}/datasets",
     "HF_METRICS_CACHE": f"{_SCRATCH.name}/metrics",
     "HF_MODULES_CACHE": f"{_SCRATCH.name}/modules",

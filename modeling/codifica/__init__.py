@@ -7,10 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from codifica.acceleration import accelerate
     from codifica.loading import ensemble, load
     from codifica.model.document import Document, Mention, ScoredCode
     from codifica.model.errors import CodificaError
     from codifica.model.modeling import Ensemble, Tagger, TaggerConfig
+    from codifica.outputs.page import show
     from codifica.training.building import new_tagger
     from codifica.training.collator import WindowCollator
     from codifica.training.dataset import WindowDataset
@@ -29,14 +31,18 @@ __all__ = [
     "TaggerConfig",
     "WindowCollator",
     "WindowDataset",
+    "accelerate",
     "ensemble",
     "load",
     "new_tagger",
+    "show",
     "train",
 ]
 
 # Imported on first use: torch takes seconds, and `codifica --help` and scoring do not need it.
 _MODULES = {
+    "acceleration": ("accelerate",),
+    "outputs.page": ("show",),
     "loading": ("ensemble", "load"),
     "model.document": ("Document", "Mention", "ScoredCode"),
     "model.errors": ("CodificaError",),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import torch
 
+from codifica.model.errors import CodificaError
+
 
 def fast_half_precision(device: torch.device) -> torch.dtype | None:
     """The half-precision type that the device computes faster than fp32, if there is one."""
@@ -16,8 +18,13 @@ def fast_half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if device.type == "cpu" and has_bf16 else None
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise CodificaError(f"this machine has no device {name!r}") from error
 
 
 def describe_hardware(device: torch.device) -> str:

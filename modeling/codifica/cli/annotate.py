@@ -1,7 +1,5 @@
 """`codifica annotate`."""
 
-import sys
-from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +7,7 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
+from codifica.inputs.reading import MAX_CHARACTERS, Reading
 from codifica.messages import say
 from codifica.model.errors import CodificaError
 
@@ -16,41 +15,99 @@ from codifica.model.errors import CodificaError
 class Format(StrEnum):
     table = "table"
     jsonl = "jsonl"
+    csv = "csv"
+    xlsx = "xlsx"
+    parquet = "parquet"
+    html = "html"
     brat = "brat"
     submission = "submission"
 
 
+class Rows(StrEnum):
+    mentions = "mentions"
+    documents = "documents"
+
+
+_NEED_A_PATH = (Format.xlsx, Format.parquet, Format.brat, Format.submission)
+
+
 def annotate(
-    inputs: Annotated[list[Path], typer.Argument(help="Text files, folders of them, or - for standard input.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(help="Notes (.txt, .docx, .pdf), tables of notes, folders, or - for standard input.")
+    ],
     model: options.Model = "cantemist",
-    format: Annotated[Format, typer.Option("--format", "-f")] = Format.table,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file or a folder.")] = None,
+    format: Annotated[Format | None, typer.Option("--format", "-f", help="By default, that of -o's extension.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A file; a folder for brat and submission.")
+    ] = None,
     terminology: options.TerminologyFile = None,
+    text_column: Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of notes.")] = None,
+    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids.")] = None,
+    rows: Annotated[Rows, typer.Option(help="What a row of csv, xlsx or parquet is.")] = Rows.mentions,
+    language: options.Language = options.Languages.es,
+    min_score: options.MinScore = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")] = False,
+    max_characters: Annotated[int, typer.Option(min=1, help="Longer notes are refused.")] = MAX_CHARACTERS,
+    workers: Annotated[int | None, typer.Option(min=1, help="Processes, or actors on Ray.")] = None,
+    ray: Annotated[bool, typer.Option("--ray", help="Run on a Ray cluster that is started here.")] = False,
+    ray_address: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Ray cluster.")] = None,
+    device: options.Device = "auto",
+    int8: options.Int8 = False,
+    scout: options.Scout = None,
     linker: options.Linker = None,
     sentence_encoder: options.SentenceEncoder = options.LABSE,
 ) -> None:
     """Find the mentions in notes and give them codes."""
-    from codifica.coder import Setup
-    from codifica.formats import brat, notes, records, submission, terminal
+    from codifica.batch.coder import Setup
+    from codifica.batch.destination import Destination, check_cluster_output
+    from codifica.inputs.files import find_sources
 
-    refused = []
-
-    def refuse(error: CodificaError) -> None:
-        refused.append(error)
-        say(f"error: {error}")
-
-    if format in (Format.brat, Format.submission) and output is None:
-        raise CodificaError(f"-f {format.value} writes a folder; name it with -o")
-    if not (found := notes.find_notes(inputs, refuse)):
+    on_ray = ray or ray_address is not None
+    if on_ray and (output is None or format not in (None, Format.parquet) or resume):
+        raise CodificaError("Ray writes a folder of Parquet records, named with -o, and does not --resume")
+    format = Format.parquet if on_ray else format or _format_of(output)
+    if output is None and (format in _NEED_A_PATH or resume):
+        raise CodificaError(f"{'--resume' if resume else f'-f {format}'} needs an output; name it with -o")
+    reading = Reading(text_column, id_column, max_characters)
+    if not (sources := find_sources(inputs, reading)):
         raise typer.Exit(2)
-    coder, terms = Setup(model, terminology, linker, sentence_encoder).load()
-    documents = coder.annotate(notes.read_notes(found, refuse))
-    documents = map(terms.described, documents) if terms else documents
-    if output and format == Format.brat:
-        brat.write_brat(documents, output)
-    elif output and format == Format.submission:
-        submission.write_submission(documents, output, "class" in coder.task.attributes)
+    destination = output and Destination(output, format, resume, overwrite)
+    if output and on_ray:
+        check_cluster_output(output, sources, overwrite)
+    elif destination:
+        destination.check(sources)
+        if destination.is_finished:
+            return say(f"{output}: the run has already ended")
+
+    coder = options.load_coder(Setup(model, terminology, linker, sentence_encoder, device, int8, scout, min_score))
+    if output and on_ray:
+        from codifica.batch.cluster import run_on_cluster
+
+        count = run_on_cluster(coder, sources, reading, output, ray_address, workers)
     else:
-        with output.open("w", encoding="utf-8") if output else nullcontext(sys.stdout) as stream:
-            (records.write_records if format == Format.jsonl else terminal.print_documents)(documents, stream)
-    raise typer.Exit(1 if refused else 0)
+        from codifica.batch.run import Run
+        from codifica.outputs.writing import Writer
+
+        run = Run(coder, sources, reading, workers or 1)
+        writer = Writer(format, rows, language, coder.model.task, coder.terminology)
+        try:
+            run.save(writer, destination) if destination else run.print(writer)
+        except KeyboardInterrupt:
+            say("stopped; --resume goes on from here" if destination else "stopped")
+            raise
+        count = run.count
+    if count:
+        options.hint_at_descriptions(coder)
+    if output and count:
+        say(f"{count:,} notes coded into {output}" + (f"; {reading.refused:,} refused" if reading.refused else ""))
+    raise typer.Exit(0 if not reading.refused else 1 if count else 2)
+
+
+def _format_of(output: Path | None) -> Format:
+    suffix = output.suffix.lower().lstrip(".") if output else "txt"
+    if suffix in ("txt", "json", "htm"):
+        return {"txt": Format.table, "json": Format.jsonl, "htm": Format.html}[suffix]
+    if suffix not in Format.__members__:
+        raise CodificaError(f"{output}: the extension names no format; choose one with -f")
+    return Format(suffix)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from codifica import __version__
-from codifica.cli import annotate, evaluate, link, train
+from codifica.cli import annotate, codes, evaluate, serve, train
 from codifica.messages import say
 from codifica.model.errors import CodificaError
 
@@ -20,7 +20,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (annotate.annotate, link.link, train.prepare, train.train, train.ensemble, evaluate.evaluate):
+for command in (
+    annotate.annotate,
+    codes.link,
+    codes.terminology,
+    serve.serve,
+    train.prepare,
+    train.train,
+    train.ensemble,
+    evaluate.evaluate,
+    train.push,
+):
     app.command()(command)
 
 
@@ -43,7 +53,7 @@ def _root(
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     try:
         app(prog_name="codifica")
     except CodificaError as error:

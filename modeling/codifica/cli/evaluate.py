@@ -25,7 +25,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score predictions against gold, by the official rules and strictly."""
-    from codifica.formats.terminology import read_terminology
+    from codifica.code_lists import find_terminology
     from codifica.model.schemes import infer_scheme
     from codifica.scoring import report
     from codifica.scoring.answers import read_answers
@@ -38,7 +38,7 @@ def evaluate(
     expected, predicted = read_answers(gold, split), read_answers(pred)
     codes = [code for name in expected.ids for _, code in expected.claims("norm", name)]
     scheme = TASKS[task].scheme if task in TASKS else infer_scheme(codes)
-    valid = read_terminology(terminology, scheme).terms if terminology else None
+    valid = listed.terms if (listed := find_terminology(terminology, scheme)) else None
     scores = score_tracks(task, expected, predicted, valid)
     if not scores:
         raise CodificaError(f"{gold} and {pred} have no track of {task} in common")

@@ -1,4 +1,4 @@
-"""`codifica prepare`, `train` and `ensemble`."""
+"""`codifica prepare`, `train`, `ensemble` and `push`."""
 
 import sys
 from enum import StrEnum
@@ -54,7 +54,7 @@ def train(
     from codifica.training.recipe_files import parse_overrides, read_recipe
 
     validated = read_recipe(recipe, parse_overrides(settings or []))
-    from codifica.formats.terminal import print_table
+    from codifica.outputs.terminal import print_table
     from codifica.training.run import train
     from codifica.training.run_folder import score_table
 
@@ -77,3 +77,17 @@ def ensemble(
     with quietly():
         model.save_pretrained(out)
     say(f"saved in {out}")
+
+
+def push(
+    model: Annotated[str, typer.Argument(help="A bundled name, a checkpoint folder or a Hub id.")],
+    repo_id: Annotated[str, typer.Argument(help="Such as my-hospital/tumours.")],
+    public: Annotated[bool, typer.Option("--public", help="A model trained on notes can hold their words.")] = False,
+    revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
+) -> None:
+    """Upload a model to the Hugging Face Hub, privately."""
+    from codifica.loading import load, quietly
+
+    with quietly():
+        commit = load(model).push_to_hub(repo_id, private=not public, revision=revision)
+    say(f"pushed: {commit}")

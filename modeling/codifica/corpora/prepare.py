@@ -11,6 +11,7 @@ import yaml
 from codifica.corpora.builders import BUILDERS
 from codifica.corpora.download import download_corpus
 from codifica.corpora.splits import PREPARED_FOLDER
+from codifica.storage import replacing
 
 
 def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
@@ -23,11 +24,9 @@ def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
             builder = BUILDERS[name](cache_dir=str(Path(temporary, f"cache{index}")), data_dir=str(source))
             builder.download_and_prepare()
             built |= builder.as_dataset(in_memory=True)
-    data.mkdir(parents=True, exist_ok=True)
     for split, rows in built.items():
-        partial = data / f"{split}.partial"
-        rows.to_parquet(partial)
-        partial.replace(data / f"{split}.parquet")
+        with replacing(data / f"{split}.parquet") as partial:
+            rows.to_parquet(partial)
 
     files = sorted(data.glob("*.parquet"), key=lambda path: (path.stem != "train", path.stem))
     digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()

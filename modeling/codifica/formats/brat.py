@@ -2,15 +2,21 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+from codifica.formats.offsets import other_readings
 from codifica.formats.text import numbered_lines, one_line, read_text, visible_files
+from codifica.messages import say
 from codifica.model.document import Document, Mention, ScoredCode
 from codifica.model.errors import CodificaError
+from codifica.storage import replacing
 
 _SPAN = re.compile(r"(\S+) (\d+ \d+(?:;\d+ \d+)*)")
+_UNSAFE_IN_NAME = re.compile(r'[<>:"\\|?*\x00-\x1f]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
+_LONGEST_NAME, _DEEPEST_NAME = 100, 8
 _ID = re.compile(r"[TAMNRE#]\w*|\*")
 
 
@@ -19,10 +25,28 @@ def read_annotations(path: Path, text: str | None) -> list[Mention]:
 
     A code is a mention's `N` line or, failing that, its note. A span with two codes gives two mentions.
     """
+    lines = list(numbered_lines(path))
+    try:
+        return _read_annotations(lines, text, int)
+    except CodificaError as error:
+        furthest = error
+    for habit, mend in other_readings(text or ""):
+        try:
+            mentions = _read_annotations(lines, text, mend)
+        except CodificaError as error:
+            # The reading that gets furthest is the file's, and its error is the real one.
+            furthest = max(furthest, error, key=lambda its: int(str(its).removeprefix(f"{path}:").partition(":")[0]))
+        else:
+            say(f"warning: {path}: the offsets {habit}, and were mended")
+            return mentions
+    raise furthest
+
+
+def _read_annotations(lines: Iterable[tuple[str, str]], text: str | None, mend: Callable[[int], int]) -> list[Mention]:
     mentions: dict[str, Mention] = {}
     passed_over = set()
     references = []
-    for place, line in numbered_lines(path):
+    for place, line in lines:
         name, _, rest = line.partition("\t")
         body, _, tail = rest.partition("\t")
         if not body.strip() or not _ID.fullmatch(name):
@@ -30,7 +54,7 @@ def read_annotations(path: Path, text: str | None) -> list[Mention]:
         if name in mentions:
             raise CodificaError(f"{place}: the id {name} is used twice")
         if name[0] == "T":
-            mentions[name] = _text_bound(body.strip(), tail, text, place)
+            mentions[name] = _text_bound(body.strip(), tail, text, place, mend)
         else:
             passed_over.add(name)
             if name[0] in "AMN#":
@@ -84,11 +108,13 @@ def checked_text(text: str | None, offsets: Sequence[tuple[int, int]], quoted: s
     return found
 
 
-def _text_bound(body: str, quoted: str, text: str | None, place: str) -> Mention:
+def _text_bound(body: str, quoted: str, text: str | None, place: str, mend: Callable[[int], int]) -> Mention:
     match = _SPAN.fullmatch(body)
     if not match:
         raise CodificaError(f"{place}: expected a label and offsets, as in 'LABEL 10 18' or 'LABEL 10 18;22 30'")
-    offsets = [(int(start), int(end)) for start, end in (fragment.split() for fragment in match[2].split(";"))]
+    offsets = [
+        (mend(int(start)), mend(int(end))) for start, end in (fragment.split() for fragment in match[2].split(";"))
+    ]
     if text is not None and quoted.split() != " ".join(text[start:end] for start, end in offsets).split():
         # Some tools add columns after the quoted text.
         quoted = quoted.partition("\t")[0]
@@ -126,23 +152,37 @@ def format_annotations(mentions: Sequence[Mention]) -> str:
         lines.append(f"T{number}\t{mention.label} {offsets}\t{one_line(mention.text)}")
         if mention.code is not None:
             lines.append(f"#{number}\tAnnotatorNotes T{number}\t{mention.code}")
-        for name, value in mention.attributes.items():
+        for name, value in (mention.attributes | {"needs_review": bool(mention.needs_review)}).items():
             if value is not False:
                 attribute_count += 1
                 lines.append(f"A{attribute_count}\t{name} T{number}" + ("" if value is True else f" {value}"))
     return "".join(f"{line}\n" for line in lines)
 
 
+def unique(name: str, taken: Container[str]) -> str:
+    return next(choice for n in count(1) if (choice := f"{name}~{n}" if n > 1 else name) not in taken)
+
+
+def with_file_names(documents: Iterable[Document]) -> Iterator[Document]:
+    """The documents under ids that can name files on any system, stay inside a folder, and differ from one another."""
+    taken: set[str] = set()
+    for document in documents:
+        parts = [_UNSAFE_IN_NAME.sub("_", part)[:_LONGEST_NAME] or "_" for part in document.id.split("/")]
+        name = "/".join(parts[-_DEEPEST_NAME:])
+        folded = unique(name.lower(), taken)
+        taken.add(folded)
+        yield replace(document, id=name + folded[len(name.lower()) :])
+
+
 def write_file(folder: Path, document: Document, suffix: str, content: str) -> None:
-    """Write one of a document's files, named after its id."""
-    path = folder / f"{document.id}{suffix}"
-    if not document.id or not path.resolve().is_relative_to(folder.resolve()):
-        raise CodificaError(f"the id {document.id!r} cannot name a file inside {folder}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content.encode())
+    """Write one of the files of a document from `with_file_names`."""
+    # Replaced, not opened: a link there could lead to a gold file.
+    with replacing(folder / f"{document.id}{suffix}") as partial:
+        partial.write_bytes(content.encode())
 
 
 def write_brat(documents: Iterable[Document], folder: Path) -> None:
-    for document in documents:
+    folder.mkdir(parents=True, exist_ok=True)
+    for document in with_file_names(documents):
         write_file(folder, document, ".txt", document.text)
         write_file(folder, document, ".ann", format_annotations([*document.mentions, *document.entities]))

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from codifica.formats.brat import checked_text, codes_of
+from codifica.formats.brat import checked_text, codes_of, unique
 from codifica.formats.text import numbered_lines
 from codifica.model.document import Document
 from codifica.model.errors import CodificaError
@@ -17,12 +17,16 @@ class _Shape(BaseModel):
     model_config = ConfigDict(strict=True)
 
 
-class _Code(_Shape):
+class Code(_Shape):
     code: str
     score: float | None = None
+    description: str | None = None
+    isco_group: str | None = None
+    affirmed: bool | None = None
+    suggested: bool | None = None
 
 
-class _Mention(_Shape):
+class Span(_Shape):
     start: int = Field(ge=0)
     end: int
     label: str
@@ -31,29 +35,37 @@ class _Mention(_Shape):
     score: float | None = None
     attributes: dict[str, str | bool | None] | None = None
     fragments: list[tuple[int, int]] | None = None
+    description: str | None = None
+    isco_group: str | None = None
+    alternatives: list[Code] | None = None
+    needs_review: bool | None = None
+    review: str | None = None
 
 
-class _Record(_Shape):
+class Record(_Shape):
     id: str
+    model: str | None = None
     text: str = ""
-    mentions: list[_Mention]
-    codes: list[_Code | str] = []
-    entities: list[_Mention] = []
+    mentions: list[Span]
+    codes: list[Code | str] = []
+    entities: list[Span] = []
+    rejected: list[Span] = []
+    columns: dict[str, Any] = {}
 
 
 def read_records(path: Path) -> list[Document]:
+    """A table's rows may share an id. The second is read as `id~2`, and so on."""
     documents: dict[str, Document] = {}
     for place, line in numbered_lines(path):
         try:
-            _Record.model_validate_json(line)
+            Record.model_validate_json(line)
         except ValidationError as error:
             first = error.errors()[0]
             cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first["loc"] else "not a JSON object"
             raise CodificaError(f"{place}: {cause}") from None
         record = json.loads(line)
         document = Document.from_dict(record)
-        if document.id in documents:
-            raise CodificaError(f"{place}: the id {document.id!r} is used twice")
+        document.id = unique(document.id, documents)
         for mention in (*document.mentions, *document.entities):
             quoted = mention.text or " ".join(document.text[start:end] for start, end in mention.offsets)
             mention.text = checked_text(document.text or None, mention.offsets, quoted, place)
@@ -63,10 +75,13 @@ def read_records(path: Path) -> list[Document]:
     return list(documents.values())
 
 
+def record_line(document: Document) -> str:
+    line = json.dumps(document.to_dict(), ensure_ascii=False)
+    # JSON allows these raw, but many readers take them for line breaks.
+    for character in "\x85\u2028\u2029":
+        line = line.replace(character, f"\\u{ord(character):04x}")
+    return line + "\n"
+
+
 def write_records(documents: Iterable[Document], stream: TextIO) -> None:
-    for document in documents:
-        line = json.dumps(document.to_dict(), ensure_ascii=False)
-        # JSON allows these raw, but many readers take them for line breaks.
-        for character in "\x85\u2028\u2029":
-            line = line.replace(character, f"\\u{ord(character):04x}")
-        stream.write(line + "\n")
+    stream.writelines(map(record_line, documents))

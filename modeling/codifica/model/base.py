@@ -1,10 +1,12 @@
 """What every model class shares: a task, self-contained checkpoints, an identity, and `link`."""
 
 import hashlib
+import json
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,8 +18,10 @@ from transformers.utils import cached_file
 from .configuration import FORMAT_VERSION, CodificaConfig
 from .document import ScoredCode
 from .errors import CodificaError
+from .plain_card import plain_card
 from .ranking import Ranking
 from .task import Task
+from .upload import upload
 from .words import wording
 
 #: Gives the local path of one of a model's own files.
@@ -25,6 +29,17 @@ Fetch = Callable[[str], Path]
 
 CARD_FILE = "README.md"
 _WEIGHT_FILE = "model.safetensors"
+_ANSWER_SETTINGS = (
+    "window",
+    "context",
+    "constrained",
+    "valid_codes_only",
+    "ranking",
+    "span_floor",
+    "suggest",
+    "calibration",
+    "snomed_labels",
+)
 _HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 
@@ -92,27 +107,30 @@ class CodificaModel(PreTrainedModel):
 
     @contextmanager
     def answering(self) -> Iterator[None]:
-        was_training = self.training
+        """No dropout and no gradients, and half precision on a GPU."""
+        was_training, on_gpu = self.training, self.device.type == "cuda"
+        half = (
+            torch.bfloat16 if not on_gpu or torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        )
         self.eval()
         try:
-            with torch.no_grad():
+            with torch.no_grad(), torch.autocast("cuda", half) if on_gpu else nullcontext():
                 yield
         finally:
             self.train(was_training)
 
     @property
     def identity(self) -> str:
-        """The name, and a digest of the weights as they are now."""
+        """The name, and a digest of the weights as they are now and of the settings that change answers."""
         tensors = sorted(self.state_dict(keep_vars=True).items())
         state = [(tensor.data_ptr(), tensor._version) for _, tensor in tensors]
         if self._digest[0] != state:
-            digest = hashlib.sha256()
+            weights = hashlib.sha256()
             for _, tensor in tensors:
-                digest.update(tensor.detach().float().cpu().contiguous().numpy())
-            for _, part in self._parts():
-                digest.update(part.learned_outside_weights())
-            self._digest = (state, digest.hexdigest()[:8])
-        return f"{self.config.name}@{self._digest[1]}"
+                weights.update(tensor.detach().float().cpu().contiguous().numpy())
+            self._digest = (state, weights.hexdigest())
+        settings = b"".join(part.answer_settings() for _, part in self._parts())
+        return f"{self.config.name}@{hashlib.sha256(self._digest[1].encode() + settings).hexdigest()[:8]}"
 
     def train(self, mode: bool = True) -> Any:
         if mode:
@@ -120,8 +138,9 @@ class CodificaModel(PreTrainedModel):
             self._digest = (None, "")
         return super().train(mode)
 
-    def learned_outside_weights(self) -> bytes:
-        return b""
+    def answer_settings(self) -> bytes:
+        """What decides this part's answers besides its weights."""
+        return json.dumps([getattr(self.config, name, None) for name in _ANSWER_SETTINGS]).encode()
 
     def write_files(self, place: Callable[[str], Path]) -> None:
         """Save what this part holds besides weights and config, each file at `place(name)`."""
@@ -141,6 +160,8 @@ class CodificaModel(PreTrainedModel):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Write a folder that loads without codifica: weights, config, tokenizers, code and card."""
         folder = Path(save_directory)
+        if kwargs.pop("push_to_hub", False):
+            raise CodificaError("save the model, then call its push_to_hub, which uploads every file")
         self.config.auto_map = {
             "AutoConfig": f"modeling.{type(self.config).__name__}",
             "AutoModel": f"modeling.{type(self).__name__}",
@@ -157,8 +178,16 @@ class CodificaModel(PreTrainedModel):
             shutil.copyfile(source, folder / source.name)
         for prefix, part in self._parts():
             part.write_files(lambda name, prefix=prefix: folder / f"{prefix}{name}")  # type: ignore[misc]
-        if self.card:
-            (folder / CARD_FILE).write_text(self.card, encoding="utf-8", newline="\n")
+        card = self.card or plain_card(self.config.name, self.task.name)
+        (folder / CARD_FILE).write_text(card, encoding="utf-8", newline="\n")
+
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = None, token: str | bool | None = None, **kwargs: Any
+    ) -> Any:
+        """Upload a complete repository, which is private unless `private=False`. `kwargs` go to `upload_folder`."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return upload(Path(folder), repo_id, private is not False, token, **kwargs)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:

@@ -36,11 +36,11 @@ class Dictionary(Annotator):
         words = [wording.split(" ") for wording in entries]
         self._beginnings = {" ".join(its[:length]) for its in words for length in range(1, len(its) + 1)}
 
-    def learned_outside_weights(self) -> bytes:
-        return json.dumps(self.entries, sort_keys=True).encode()
+    def answer_settings(self) -> bytes:
+        return super().answer_settings() + json.dumps(self.entries, sort_keys=True).encode()
 
     def write_files(self, place: Callable[[str], Path]) -> None:
-        place(_ENTRIES_FILE).write_bytes(self.learned_outside_weights())
+        place(_ENTRIES_FILE).write_bytes(json.dumps(self.entries).encode())
 
     def read_files(self, fetch: Fetch) -> None:
         self.set_entries(json.loads(fetch(_ENTRIES_FILE).read_bytes()))

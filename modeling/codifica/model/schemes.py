@@ -12,11 +12,11 @@ class Scheme:
     """A flat list of codes with no inner structure."""
 
     name = "flat"
-    _pattern = re.compile(r"\S(.*\S)?")
+    pattern = re.compile(r"\S(.*\S)?")
     _expected = "a code"
 
     def fits(self, code: str) -> bool:
-        return self._pattern.fullmatch(code) is not None
+        return self.pattern.fullmatch(code) is not None
 
     def check(self, code: str, place: str) -> None:
         if not self.fits(code):
@@ -48,7 +48,7 @@ class IcdO(Scheme):
     """ICD-O-3 morphology: histology, behaviour, an optional grade, and CANTEMIST's /H modifier."""
 
     name = "icdo"
-    _pattern = re.compile(r"[89]\d{3}/\d\d?(/H)?")
+    pattern = re.compile(r"[89]\d{3}/\d\d?(/H)?")
     _expected = "an ICD-O-3 morphology code such as 8140/3, 8140/31 or 8140/3/H"
 
     def axes(self, code: str) -> tuple[str, ...]:
@@ -71,7 +71,7 @@ class Esco(Scheme):
     """The ESCO tree (2, 22, 221, 2211, 2211.1, ...), with SNOMED CT as one flat branch beside it."""
 
     name = "esco"
-    _pattern = re.compile(rf"{SNOMED_BRANCH}: \d+|\d{{1,4}}|\d{{3,4}}(\.\d+)+")
+    pattern = re.compile(rf"{SNOMED_BRANCH}: \d+|\d{{1,4}}|\d{{3,4}}(\.\d+)+")
     _expected = "in the ESCO tree (such as 2211 or 2211.1) or SNOMED CT (such as SCTID: 73438004)"
 
     def path(self, code: str) -> tuple[str, ...]:

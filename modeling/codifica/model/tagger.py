@@ -1,6 +1,6 @@
 """An encoder under several heads, read through sliding windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from transformers.utils import ModelOutput
 from .annotator import Annotator
 from .axis_heads import IGNORED, AxisHeads
 from .base import CodificaModel, Fetch
+from .compact_encoder import CompactEncoder
 from .configuration import TaggerConfig, nested
 from .crf import Crf
 from .encoders import build_encoder
@@ -23,9 +24,11 @@ from .subwords import SubwordSplitter
 from .tags import candidates
 from .tokenizer_file import TOKENIZER_FILE, read_tokenizer
 from .tree_heads import TreeHeads
-from .windows import NO_WORD, Window, cut_windows, pick, stack_windows
+from .windows import NO_WORD, Window, cut_passages, cut_windows, pick, stack_windows
 from .word_scores import WordScores
 from .words import Words
+
+_CPU_BATCH_POSITIONS = 1024
 
 
 @dataclass
@@ -58,6 +61,10 @@ class Tagger(Annotator):
             self.code_heads = TreeHeads(self.task, size)
         self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
         self.splitter: SubwordSplitter
+        #: Answers in the encoder's place, such as its int8 form.
+        self.fast_encoder: Callable[[Tensor, Tensor], Tensor] | None = None
+        # In a list, which keeps its weights out of the checkpoint.
+        self._scouts: list[Annotator] = []
         self.post_init()
 
     def set_tokenizer(self, tokenizer: Tokenizer) -> None:
@@ -72,6 +79,16 @@ class Tagger(Annotator):
             raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
         self.linker = linker
         self.config.linker = None if linker is None else nested(linker.config)
+
+    def set_scout(self, scout: CodificaModel) -> None:
+        """From now on, read only the passages in which a faster model suspects a mention."""
+        if not isinstance(scout, Annotator) or not scout.task.matches(self.task):
+            raise CodificaError(f"{scout.config.name} cannot scout for {self.config.name}: it does another task")
+        self._scouts = [scout]
+
+    def answer_settings(self) -> bytes:
+        scouts = [scout.identity for scout in self._scouts]
+        return super().answer_settings() + repr([scouts, self.fast_encoder is not None]).encode()
 
     def write_files(self, place: Callable[[str], Path]) -> None:
         self.splitter.tokenizer.save(str(place(TOKENIZER_FILE)), pretty=False)
@@ -100,7 +117,10 @@ class Tagger(Annotator):
         )
 
     def _word_states(self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor) -> Tensor:
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        if self.fast_encoder is None or torch.is_grad_enabled():
+            states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        else:
+            states = self.fast_encoder(input_ids, attention_mask)
         return self.dropout(pick(states, word_positions.clamp(min=0)))
 
     def _loss(
@@ -136,23 +156,28 @@ class Tagger(Annotator):
             tags = log_emissions.exp() if self.crf is None else self.crf.marginals(log_emissions, is_word)
         return tags if self.code_heads is None else self.code_heads.veto(states, tags)
 
-    def windows(self, words: Words) -> list[Window]:
-        subwords, config = self.splitter.split(words.forms), self.config
-        return cut_windows(subwords, config.window, config.context, self.splitter.opening, self.splitter.closing)
+    def _windows(self, texts: Sequence[Words], forced: Sequence[list[int]]) -> Iterator[tuple[int, Window]]:
+        sizes = self.config.window, self.config.context, self.splitter.opening, self.splitter.closing
+        scouted = [scout.to(self.device).score_words(texts, [[]] * len(texts), 1) for scout in self._scouts]
+        for index, words in enumerate(texts):
+            subwords = self.splitter.split(words.forms)
+            if scouted:
+                suspects = np.flatnonzero(candidates(scouted[0][index].tags)).tolist()
+                windows = cut_passages(subwords, sorted({*suspects, *forced[index]}), *sizes)
+            else:
+                windows = cut_windows(subwords, *sizes)
+            yield from ((index, window) for window in windows)
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         results = [
             WordScores(
-                np.empty((len(words), len(self.tag_set)), np.float32),
-                {name: np.empty((len(words), len(tags)), np.float32) for name, tags in self.layers.items()},
+                self.tag_set.all_outside(len(words)), {n: t.all_outside(len(words)) for n, t in self.layers.items()}
             )
             for words in texts
         ]
         forced = [[word for span in spans for word in span] for spans in coded]
-        work = [(index, window) for index, words in enumerate(texts) for window in self.windows(words)]
-        work.sort(key=lambda item: -len(item[1].input_ids))
-        for start in range(0, len(work), self.config.batch_size):
-            batch = work[start : start + self.config.batch_size]
+        work = sorted(self._windows(texts, forced), key=lambda item: -len(item[1].input_ids))
+        for batch in self._batches(work):
             inputs = {name: value.to(self.device) for name, value in stack_windows([w for _, w in batch]).items()}
             states = self._word_states(**inputs)
             tags = self._tag_probabilities(states, inputs["word_positions"] != NO_WORD).cpu().numpy()
@@ -168,6 +193,20 @@ class Tagger(Annotator):
                         rankings = self.code_heads.rank(states[row, window.own_slice][wanted], top_k)
                         scores.codes.update(zip((wanted + own.start).tolist(), rankings, strict=True))
         return results
+
+    def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
+        """Of windows that come longest first. On a CPU, a transformer gains nothing from large batches or padding."""
+        is_frugal = self.device.type == "cpu" and not isinstance(self.encoder, CompactEncoder)
+        batch: list[tuple[int, Window]] = []
+        for item in work:
+            longest = len((batch[0] if batch else item)[1].input_ids)
+            is_wasteful = len(batch) * longest >= _CPU_BATCH_POSITIONS or len(item[1].input_ids) < 0.9 * longest
+            if len(batch) == self.config.batch_size or (is_frugal and is_wasteful):
+                yield batch
+                batch = []
+            batch.append(item)
+        if batch:
+            yield batch
 
     def ask_linkers(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
         return super().ask_linkers(queries, top_k) if self.linker is None else self.linker.rank_terms(queries, top_k)

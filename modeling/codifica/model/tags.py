@@ -28,6 +28,12 @@ class TagSet:
     def __len__(self) -> int:
         return len(self.tags)
 
+    def all_outside(self, length: int) -> np.ndarray:
+        """The probabilities of a text that surely has no span."""
+        probabilities = np.zeros((length, len(self)), np.float32)
+        probabilities[:, OUTSIDE] = 1
+        return probabilities
+
     def encode(self, spans: Iterable[Span], length: int) -> np.ndarray:
         """Tag a text of `length` words. Of spans that overlap, the longest is kept."""
         tags = np.full(length, OUTSIDE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ import torch
 from .subwords import Subwords
 
 NO_WORD = -1
+_PASSAGE_MARGIN, _PASSAGE_CONTEXT = 3, 16
 
 
 @dataclass
@@ -31,13 +33,38 @@ def cut_windows(
     subwords: Subwords, size: int, context: int, opening: Sequence[int], closing: Sequence[int], shift: int = 0
 ) -> list[Window]:
     """Windows that own every word exactly once. `shift` moves their edges back by so many subwords."""
+    edges = [(start, start + size) for start in range(-shift, len(subwords.ids), size)]
+    return _windows_at(edges, subwords, context, opening, closing)
+
+
+def cut_passages(
+    subwords: Subwords, suspects: Sequence[int], size: int, context: int, opening: Sequence[int], closing: Sequence[int]
+) -> list[Window]:
+    """Short windows that own the suspect words, given in order, and a few subwords on each side."""
+    context = min(context, _PASSAGE_CONTEXT)
+    edges: list[tuple[int, int]] = []
+    for first in subwords.firsts[suspects].tolist():
+        start, stop = first - _PASSAGE_MARGIN, first + 1 + 2 * _PASSAGE_MARGIN
+        # Across a short gap, reading on costs less than two more contexts.
+        if edges and start <= edges[-1][1] + 2 * context:
+            start = edges.pop()[0]
+        edges.append((start, stop))
+    pieces = [(start, stop, -((start - stop) // size)) for start, stop in edges]
+    cuts = [np.linspace(start, stop, count + 1).astype(int).tolist() for start, stop, count in pieces]
+    return _windows_at([pair for its in cuts for pair in pairwise(its)], subwords, context, opening, closing)
+
+
+def _windows_at(
+    edges: Sequence[tuple[int, int]], subwords: Subwords, context: int, opening: Sequence[int], closing: Sequence[int]
+) -> list[Window]:
+    bounds = [(max(start - context, 0), start, stop, stop + context) for start, stop in edges]
+    before, after = np.array(opening, np.int64), np.array(closing, np.int64)
     windows = []
-    for start in range(-shift, len(subwords.ids), size):
-        low, high = max(start - context, 0), start + size + context
-        seen_start, own_start, own_stop, seen_stop = subwords.firsts.searchsorted([low, start, start + size, high])
+    for (low, *_, high), words in zip(bounds, subwords.firsts.searchsorted(bounds).tolist(), strict=True):
+        seen_start, own_start, own_stop, seen_stop = words
         if own_start < own_stop:
-            input_ids = np.concatenate([opening, subwords.ids[low:high], closing]).astype(np.int64)
-            positions = subwords.firsts[seen_start:seen_stop] - low + len(opening)
+            input_ids = np.concatenate([before, subwords.ids[low:high], after])
+            positions = subwords.firsts[seen_start:seen_stop] + (len(opening) - low)
             windows.append(Window(input_ids, positions, range(seen_start, seen_stop), range(own_start, own_stop)))
     return windows
 

@@ -26,7 +26,7 @@ def calibrate(model: Annotator, documents: Sequence[Document]) -> dict[str, Any]
     if len(rows) < _FEWEST_MENTIONS:
         return {}
     scores, right, folds = map(np.array, zip(*rows, strict=True))
-    if right.all() or (curve := fit_curve(scores, right))[0] <= 0:
+    if right.all() or not right.any() or (curve := fit_curve(scores, right))[0] <= 0:
         return {}
     model.config.calibration = curve
     curves = [fit_curve(scores[folds != fold], right[folds != fold]) for fold in range(_FOLDS)]

@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from codifica.code_lists import find_terminology
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.splits import UNSPLIT, read_splits
-from codifica.formats.notes import find_notes, read_notes
-from codifica.formats.terminology import Terminology, read_terminology
+from codifica.formats.terminology import Terminology
+from codifica.inputs.files import find_sources, read_notes
+from codifica.inputs.reading import Reading
 from codifica.model.document import Document, as_document
 from codifica.model.errors import CodificaError
 from codifica.model.schemes import infer_scheme
@@ -64,14 +66,13 @@ def read_corpus(source: DataSource) -> Corpus:
 
 def read_texts(sources: Iterable[str | os.PathLike[str]]) -> list[Document]:
     """The texts of corpora or of notes, without any annotation."""
-
-    def refuse(error: CodificaError) -> None:
-        raise error
-
     documents: list[Document] = []
+    reading = Reading()
     for source in map(Path, sources):
         with unpacked(source) if source.suffix.lower() == ".zip" else nullcontext(source) as notes:
-            documents += read_notes(find_notes([notes], refuse), refuse)
+            documents += read_notes(find_sources([notes], reading), reading)
+    if reading.refused:
+        raise CodificaError("some of the unlabelled notes cannot be read")
     # A corpus holds each text once for each of its tracks.
     return [Document(str(number), text) for number, text in enumerate(sorted({d.text for d in documents}))]
 
@@ -89,7 +90,7 @@ def gather(
     unlabelled = without_copies([*background, *texts], [*train, *dev, *test])
 
     task = _task(recipe, train)
-    terminology = read_terminology(Path(terminology_file), task.scheme) if terminology_file else None
+    terminology = find_terminology(Path(terminology_file) if terminology_file else None, task.scheme)
     # A few gold codes are slips of the pen that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
     task = replace(task, codes=sorted(seen | set(terminology.terms if terminology else ())))

@@ -10,7 +10,7 @@ import torch
 from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import ProgressCallback
 
-from codifica.hardware import best_device, fast_half_precision
+from codifica.hardware import choose_device, fast_half_precision
 from codifica.loading import quietly
 from codifica.messages import say
 from codifica.training.recipe import Schedule
@@ -74,7 +74,7 @@ def fit(
 
 
 def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> TrainingArguments:
-    device = best_device()
+    device = choose_device()
     half = fast_half_precision(device) if schedule.mixed_precision else None
     strategy = "steps" if schedule.checkpoint_steps else "epoch"
     return TrainingArguments(

@@ -88,8 +88,6 @@ class Sampling(Section):
     focus: NonNegativeFloat = 0
     #: Whether the windows' edges move each epoch.
     shift: bool = False
-    #: Passages with a mention swapped for a terminology term, for each window of the gold.
-    swaps: NonNegativeFloat = 0
 
 
 class Teaching(Section):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codifica.hardware import best_device, describe_hardware
+from codifica.hardware import choose_device, describe_hardware
 from codifica.loading import ensemble, load, quietly
 from codifica.messages import say
 from codifica.model.annotator import Annotator
@@ -67,7 +67,7 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
     for model in ensembles(recipe, out, load):
         its_folder = RunFolder(out / model.config.name, recipe, data.digest())
         if its_folder.results is None:
-            _finish(model.to(best_device()), data, its_folder, {})
+            _finish(model.to(choose_device()), data, its_folder, {})
         rows += score_table(its_folder.path)
     folder.finish({"table": rows})
     return model
@@ -105,7 +105,7 @@ def _teacher(recipe: Recipe, sources: _Sources, data: TrainingData, checkpoints:
         else _train_model(read_recipe(merged(shared, teacher)), sources, checkpoints / f"teacher{number}")
         for number, teacher in enumerate(recipe.teaching.teachers, 1)
     ]
-    return ensemble(members).to(best_device())
+    return ensemble(members).to(choose_device())
 
 
 def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results: dict[str, Any]) -> None:

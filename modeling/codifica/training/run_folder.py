@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from codifica.model.errors import CodificaError
+from codifica.storage import replacing
 from codifica.training.recipe import Recipe
 
 RUN_FILE = "run.json"
@@ -41,9 +42,8 @@ class RunFolder:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def _write(self) -> None:
-        partial = self.path / f"{RUN_FILE}.partial"
-        partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
-        partial.replace(self.path / RUN_FILE)
+        with replacing(self.path / RUN_FILE) as partial:
+            partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
 
 
 def score_table(folder: Path) -> list[dict[str, object]]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from codifica.model.configuration import SemanticLinkerConfig
 from codifica.model.errors import CodificaError
 from codifica.model.semantic_linker import SemanticLinker, embed, load_sentence_encoder
 from codifica.model.task import Task
-from codifica.storage import cache_folder
+from codifica.storage import home_folder, replacing
 from codifica.training import recipe
 
 _SNOMED_LABELS = ["ACTIVIDAD", "SITUACION_LABORAL"]
@@ -54,14 +53,12 @@ def _stored_index(encoder: Any, terms: list[str]) -> torch.Tensor:
     digest = hashlib.sha256(json.dumps([terms, str(encoder)]).encode())
     for weight in encoder.state_dict().values():
         digest.update(weight.float().cpu().contiguous().numpy())
-    path = cache_folder() / "indexes" / f"{digest.hexdigest()}.safetensors"
+    path = home_folder() / "indexes" / f"{digest.hexdigest()}.safetensors"
     try:
         return load_file(path)["vectors"]
     except (OSError, SafetensorError):
         say(f"indexing {len(terms)} synonyms, once")
     vectors = embed(encoder, terms, show_progress=True).half().cpu()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}")
-    save_file({"vectors": vectors}, partial)
-    partial.replace(path)
+    with replacing(path) as partial:
+        save_file({"vectors": vectors}, partial)
     return vectors

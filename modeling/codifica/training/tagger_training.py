@@ -5,7 +5,6 @@ from pathlib import Path
 from codifica.messages import say
 from codifica.model.annotator import Annotator
 from codifica.model.tagger import Tagger
-from codifica.training.augmentation import swapped_passages
 from codifica.training.building import build_tagger
 from codifica.training.collator import WindowCollator
 from codifica.training.data import TrainingData
@@ -15,9 +14,6 @@ from codifica.training.fitting import fit
 from codifica.training.linkers import train_linker
 from codifica.training.metrics import SpanF1
 from codifica.training.recipe import Recipe, Sampling
-
-#: The swapped passages last for this many epochs before they repeat.
-_SWAP_EPOCHS = 8
 
 
 def train_tagger(recipe: Recipe, data: TrainingData, checkpoints: Path, teacher: Annotator | None) -> Tagger:
@@ -45,9 +41,6 @@ def _training_windows(model: Tagger, recipe: Recipe, data: TrainingData, teacher
     total = sum(len(document.mentions) for document in data.train)
     say(f"{gold.unrepresentable.total()} of {total} gold mentions cannot be represented exactly{causes}")
     parts = [gold]
-    swaps = round(recipe.sampling.swaps * len(gold))
-    if passages := [(passage, None) for passage in swapped_passages(data, _SWAP_EPOCHS * swaps, recipe.seed)]:
-        parts.append(SampledWindows(model, passages, Sampling(empty_share=0), recipe.seed, swaps))
     if teacher is not None and recipe.teaching is not None:
         sampling = Sampling(empty_share=recipe.teaching.empty_share, focus=1, shift=True)
         limit = round(recipe.teaching.windows * len(gold))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from codifica.formats.brat import format_annotations, write_file
+from codifica.formats.brat import format_annotations, with_file_names, write_file
 from codifica.formats.task_tables import NORM_HEADER
 from codifica.formats.text import one_line
 from codifica.model.document import Document
@@ -18,9 +18,9 @@ def write_submission(documents: Iterable[Document], folder: Path, with_class: bo
         table = csv.writer(stream, delimiter="\t", lineterminator="\n")
         if with_class:
             table.writerow(NORM_HEADER)
-        for document in documents:
+        for document in with_file_names(documents):
             # The official scorers skip a whole file that has anything but plain spans and notes.
-            plain = [replace(mention, attributes={}) for mention in document.mentions]
+            plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
             if not with_class:
                 write_file(folder / "brat", document, ".ann", format_annotations(plain))
                 table.writerows((document.id, code.code) for code in document.codes)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from codifica.model.document import Document
+from codifica.model.document import Document, Mention, ScoredCode
 
 
 def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = "", footer: str = "") -> None:
@@ -47,13 +47,27 @@ def print_documents(documents: Iterable[Document], stream: TextIO) -> None:
                 "mention": mention.text,
                 # CANTEMIST's only label would fill a column and say nothing.
                 "label": None if mention.label == "MORFOLOGIA_NEOPLASIA" else mention.label,
-                **mention.attributes,
+                **{name: value for name, value in mention.attributes.items() if isinstance(value, str)},
                 "code": mention.code,
                 "ISCO": mention.isco_group,
                 "score": mention.score,
+                "flags": " ".join(name for name, value in _flags(mention).items() if value is True),
                 "description": mention.description,
             }
             for mention in document.mentions
         ]
-        ranked = ", ".join(f"{code.code} ({code.score or 0:.2f})" for code in document.codes)
-        print_table(rows, stream, document.id, f"codes: {ranked}" if ranked else "" if rows else "no mentions")
+        carried = [code for code in document.codes if not code.suggested]
+        lists = {
+            "codes": [code for code in carried if code.affirmed is not False],
+            "not affirmed": [code for code in carried if code.affirmed is False],
+        }
+        footer = "; ".join(f"{name}: {_listed(codes)}" for name, codes in lists.items() if codes)
+        print_table(rows, stream, document.id, footer if rows else "no mentions")
+
+
+def _flags(mention: Mention) -> dict[str, object]:
+    return {**mention.attributes, "review": mention.needs_review}
+
+
+def _listed(codes: Iterable[ScoredCode]) -> str:
+    return ", ".join(f"{code.code} ({code.score or 0:.2f})" for code in codes)

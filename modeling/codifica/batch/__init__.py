@@ -1,0 +1,1 @@
+"""Runs over many notes: resumable, on several processes, or on a Ray cluster."""

@@ -1,0 +1,44 @@
+"""`codifica serve`."""
+
+from typing import Annotated
+
+import typer
+
+from codifica.cli import options
+from codifica.extras import require
+from codifica.messages import say
+
+
+def serve(
+    model: options.Model = "cantemist",
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    token: Annotated[
+        str | None, typer.Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")
+    ] = None,
+    max_bytes: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 2_000_000,
+    max_queue: Annotated[int, typer.Option(min=1, help="Requests in progress; more get 503.")] = 64,
+    terminology: options.TerminologyFile = None,
+    language: options.Language = options.Languages.es,
+    min_score: options.MinScore = None,
+    device: options.Device = "auto",
+    int8: options.Int8 = False,
+    scout: options.Scout = None,
+) -> None:
+    """Answer POST /annotate, and serve a page to paste a note into."""
+    require("fastapi", "serve")
+    uvicorn = require("uvicorn", "serve")
+    from codifica.batch.coder import Setup
+    from codifica.server.app import create_app
+    from codifica.server.guard import Limits, listen
+
+    with listen(host, port, token) as listener:
+        setup = Setup(model, terminology, device=device, int8=int8, scout=scout, min_score=min_score)
+        coder = options.load_coder(setup)
+        options.hint_at_descriptions(coder)
+        app = create_app(coder, Limits(token or None, max_bytes, max_queue), language)
+        say(
+            f"serving {coder.model.identity} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        )
+        # No access log: a client may put a note in a URL.
+        uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

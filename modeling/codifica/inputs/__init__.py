@@ -1,0 +1,1 @@
+"""The notes to annotate, however they were saved. Nothing here imports torch."""

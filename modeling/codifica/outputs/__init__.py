@@ -1,0 +1,1 @@
+"""Results, as people and other programs take them. Nothing here imports torch."""
