@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from codifica.training.building import new_tagger
     from codifica.training.collator import WindowCollator
     from codifica.training.dataset import WindowDataset
+    from codifica.training.hub_pushes import PushCheckpoints
     from codifica.training.metrics import SpanF1
     from codifica.training.run import train
 
@@ -25,6 +26,7 @@ __all__ = [
     "Document",
     "Ensemble",
     "Mention",
+    "PushCheckpoints",
     "ScoredCode",
     "SpanF1",
     "Tagger",
@@ -50,6 +52,7 @@ _MODULES = {
     "training.building": ("new_tagger",),
     "training.collator": ("WindowCollator",),
     "training.dataset": ("WindowDataset",),
+    "training.hub_pushes": ("PushCheckpoints",),
     "training.metrics": ("SpanF1",),
     "training.run": ("train",),
 }

@@ -11,6 +11,8 @@ from codifica.cli import options
 from codifica.messages import say
 from codifica.model.errors import CodificaError
 
+Public = Annotated[bool, typer.Option("--public", help="Push in public. A model can hold words of its training notes.")]
+
 
 class Corpus(StrEnum):
     cantemist = "cantemist"
@@ -49,16 +51,23 @@ def train(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a value: training.epochs=4.")
     ] = None,
+    push_to: Annotated[
+        str | None, typer.Option("--push", metavar="REPO_ID", help="Upload checkpoints and the model.")
+    ] = None,
+    public: Public = False,
 ) -> None:
     """Train the model that a recipe describes."""
     from codifica.training.recipe_files import parse_overrides, read_recipe
 
     validated = read_recipe(recipe, parse_overrides(settings or []))
     from codifica.outputs.terminal import print_table
+    from codifica.training.processes import processes
     from codifica.training.run import train
     from codifica.training.run_folder import score_table
 
-    train(validated, data, out, terminology, unlabelled=unlabelled or ())
+    train(validated, data, out, terminology, unlabelled=unlabelled or (), push_to=push_to, private=not public)
+    if not processes().is_main_process:
+        return
     if rows := score_table(out):
         print_table(rows, sys.stdout)
     say(f"saved in {out}")
@@ -82,7 +91,7 @@ def ensemble(
 def push(
     model: Annotated[str, typer.Argument(help="A bundled name, a checkpoint folder or a Hub id.")],
     repo_id: Annotated[str, typer.Argument(help="Such as my-hospital/tumours.")],
-    public: Annotated[bool, typer.Option("--public", help="A model trained on notes can hold their words.")] = False,
+    public: Public = False,
     revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -28,6 +28,7 @@ from .words import wording
 Fetch = Callable[[str], Path]
 
 CARD_FILE = "README.md"
+_PLOT_FILE = "precision.svg"
 _WEIGHT_FILE = "model.safetensors"
 _ANSWER_SETTINGS = (
     "window",
@@ -64,6 +65,8 @@ class CodificaModel(PreTrainedModel):
         self.task = Task.from_dict(config.task)
         #: The model card, which is saved as the checkpoint's README.
         self.card: str | None = None
+        #: The card's plot, as SVG.
+        self.plot: str | None = None
         self._digest: tuple[object, str] = (None, "")
 
     @classmethod
@@ -180,6 +183,8 @@ class CodificaModel(PreTrainedModel):
             part.write_files(lambda name, prefix=prefix: folder / f"{prefix}{name}")  # type: ignore[misc]
         card = self.card or plain_card(self.config.name, self.task.name)
         (folder / CARD_FILE).write_text(card, encoding="utf-8", newline="\n")
+        if self.plot:
+            (folder / _PLOT_FILE).write_text(self.plot, encoding="utf-8", newline="\n")
 
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = None, token: str | bool | None = None, **kwargs: Any
@@ -215,8 +220,9 @@ class CodificaModel(PreTrainedModel):
             raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
         for prefix, part in model._parts():
             part.read_files(lambda name, prefix=prefix: fetch(prefix + name))
-        if card := cached_file(source, CARD_FILE, _raise_exceptions_for_missing_entries=False, **hub_arguments):
-            model.card = Path(card).read_text(encoding="utf-8")
+        for attribute, name in (("card", CARD_FILE), ("plot", _PLOT_FILE)):
+            with suppress(CodificaError):
+                setattr(model, attribute, fetch(name).read_text(encoding="utf-8"))
         return (model, report) if wants_report else model
 
 

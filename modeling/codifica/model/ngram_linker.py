@@ -36,6 +36,7 @@ class NgramLinker(CodificaModel):
             for axis, values in enumerate(self.axes.values)
             for value in values
         ]
+        self.nodes = list(nodes)
         self._lineages = np.concatenate(lineages)
         self._lineage_starts = np.cumsum([0, *map(len, lineages[:-1])])
         self.feature_vectors = nn.Parameter(torch.empty(config.buckets, config.hidden_size))

@@ -101,4 +101,9 @@ SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Scheme())}
 
 
 def infer_scheme(codes: Sequence[str]) -> Scheme:
-    return next((scheme for scheme in SCHEMES.values() if codes and all(map(scheme.fits, codes))), SCHEMES["flat"])
+    """The scheme that the codes fit, but for a rare slip of the pen. Bare numbers alone are no sign of ESCO."""
+    for scheme in SCHEMES.values():
+        fitting = [code for code in codes if scheme.fits(code)]
+        if len(fitting) >= 0.998 * len(codes) and not all(map(str.isdigit, fitting)):
+            return scheme
+    return SCHEMES["flat"]

@@ -23,6 +23,7 @@ from codifica.training.pretrained import freeze_lower_layers, load_encoder, long
 from codifica.training.recipe import COMPACT, Encoder, Recipe
 from codifica.training.recipe_files import RecipeSource, read_recipe
 from codifica.training.vocabulary import borrowed_vectors, build_vocabulary, count_words
+from codifica.training.warm_start import inherit_heads
 
 
 def new_tagger(
@@ -38,13 +39,14 @@ def new_tagger(
 
 def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
     set_seed(recipe.seed)
-    encoder, tokenizer = _encoder(recipe.encoder, data)
+    base = data.base
+    encoder, tokenizer = (base.encoder, base.splitter.tokenizer) if base else _encoder(recipe.encoder, data)
     experts = [encoder]
-    if recipe.second_encoder:
+    if recipe.second_encoder and not base:
         experts.append(_encoder(recipe.second_encoder, data)[0])
         encoder = TwoExperts.of(*experts)
     heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
-    folded = isinstance(experts[0], CompactEncoder)
+    folded = base.config.folded if base else isinstance(experts[0], CompactEncoder)
     config = TaggerConfig(
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
     )
@@ -53,6 +55,8 @@ def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
     tagger.set_tokenizer(tokenizer)
     if isinstance(experts[-1], CompactEncoder):
         _expect_outside(tagger)
+    if base:
+        inherit_heads(tagger, base)
 
     positions = config.window + 2 * config.context + len(tagger.splitter.opening) + len(tagger.splitter.closing)
     limit = min(longest_input(expert) or positions for expert in experts)

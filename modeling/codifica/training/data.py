@@ -17,9 +17,11 @@ from codifica.corpora.splits import UNSPLIT, read_splits
 from codifica.formats.terminology import Terminology
 from codifica.inputs.files import find_sources, read_notes
 from codifica.inputs.reading import Reading
+from codifica.loading import load
 from codifica.model.document import Document, as_document
 from codifica.model.errors import CodificaError
 from codifica.model.schemes import infer_scheme
+from codifica.model.tagger import Tagger
 from codifica.model.task import Task
 from codifica.tasks import TASKS
 from codifica.training.duplicates import without_copies
@@ -42,6 +44,8 @@ class TrainingData:
     terminology: Terminology | None
     #: The splits behind `train`, `dev` and `test`.
     splits: Splits
+    #: The trained tagger that the run starts from.
+    base: Tagger | None = None
 
     def synonyms(self) -> list[tuple[str, str]]:
         return self.terminology.synonyms() if self.terminology else []
@@ -89,12 +93,15 @@ def gather(
     background = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
     unlabelled = without_copies([*background, *texts], [*train, *dev, *test])
 
-    task = _task(recipe, train)
+    base = load(recipe.base) if recipe.base else None
+    if base is not None and not isinstance(base, Tagger):
+        raise CodificaError(f"{recipe.base}: only a single tagger can be a base")
+    task = _task(recipe, train) if base is None else _extended(base.task, _task(recipe, train), train)
     terminology = find_terminology(Path(terminology_file) if terminology_file else None, task.scheme)
     # A few gold codes are slips of the pen that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
-    task = replace(task, codes=sorted(seen | set(terminology.terms if terminology else ())))
-    return TrainingData(task, train, dev, test, unlabelled, terminology, splits)
+    task = replace(task, codes=sorted({*seen, *task.codes, *(terminology.terms if terminology else ())}))
+    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base)
 
 
 def _resolved(splits: Splits, corpus: Corpus) -> Splits:
@@ -146,3 +153,20 @@ def _task(recipe: Recipe, train: Sequence[Document]) -> Task:
     entities = sorted({entity.label for document in train for entity in document.entities}) if recipe.entities else []
     scheme = infer_scheme([mention.code for mention in mentions if mention.code])
     return Task(recipe.name, labels, scheme, {name: sorted(values[name]) for name in sorted(usual)}, entities)
+
+
+def _extended(base: Task, found: Task, train: Sequence[Document]) -> Task:
+    """The base's task with the data's new labels. Data that shares no label with it is another task altogether."""
+    if not set(base.labels) & set(found.labels):
+        return found
+    codes = [mention.code for document in train for mention in document.mentions if mention.code]
+    keeps_scheme = all(map(base.scheme.fits, codes)) or found.scheme is base.scheme
+    names = sorted({*base.attributes, *found.attributes})
+    return Task(
+        base.name,
+        sorted({*base.labels, *found.labels}),
+        base.scheme if keeps_scheme else infer_scheme([]),
+        {name: sorted({*base.attributes.get(name, ()), *found.attributes.get(name, ())}) for name in names},
+        found.entities,
+        base.codes,
+    )

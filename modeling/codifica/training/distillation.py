@@ -1,26 +1,65 @@
 """A teacher's reading of unlabelled texts, for a student to learn from."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import load_file, save_file
 from tqdm.auto import tqdm
 
+from codifica.acceleration import accelerate
+from codifica.hardware import choose_device
 from codifica.model.annotator import Annotator
-from codifica.model.document import Document
+from codifica.model.compact_encoder import CompactEncoder
+from codifica.model.document import Document, Mention
+from codifica.model.ensemble import Ensemble
 from codifica.model.errors import CodificaError
 from codifica.model.tagger import Tagger
+from codifica.storage import replacing
 
-_BATCH_DOCUMENTS = 50
+_BATCH_DOCUMENTS = 100
+
+
+def assemble_teacher(members: Sequence[Annotator], int8: bool) -> Annotator:
+    """The members' vote. The first compact one picks the passages that the pretrained ones read."""
+    taggers = [member for member in members if isinstance(member, Tagger)]
+    compact = [tagger for tagger in taggers if isinstance(tagger.encoder, CompactEncoder)]
+    device = choose_device()
+    for tagger in taggers:
+        if tagger not in compact:
+            accelerate(tagger, int8=int8 and device.type == "cpu", scout=next(iter(compact), None))
+    return Ensemble.of(members, "teacher").to(device)
 
 
 def label_texts(
-    teacher: Annotator, student: Tagger, texts: Sequence[Document]
+    teacher: Annotator, student: Tagger, texts: Sequence[Document], folder: Path
 ) -> Iterator[tuple[Document, np.ndarray]]:
-    """Each text with the teacher's mentions, and the teacher's probabilities of the student's tags for its words."""
+    """Each text with the teacher's mentions, and the teacher's probabilities of the student's tags for its words.
+
+    They are kept in `folder` batch by batch, so that a stopped run does not label them again.
+    """
     if not teacher.task.matches(student.task):
         raise CodificaError(f"the teacher's task ({teacher.task.name}) has other labels or codes than the student's")
-    with tqdm(desc="labelling", total=len(texts), unit="note") as progress:
-        for start in range(0, len(texts), _BATCH_DOCUMENTS):
-            for document, scores in teacher.read(texts[start : start + _BATCH_DOCUMENTS]):
-                progress.update()
-                yield document, teacher.tag_set.convert(scores.tags, student.tag_set)
+    identity = teacher.identity + student.tag_set.scheme
+    for start in tqdm(range(0, len(texts), _BATCH_DOCUMENTS), desc="labelling", unit="batch"):
+        batch = texts[start : start + _BATCH_DOCUMENTS]
+        digest = hashlib.sha256(json.dumps([identity, *(document.text for document in batch)]).encode())
+        path = folder / f"{digest.hexdigest()}.safetensors"
+        if not path.is_file():
+            with replacing(path) as partial:
+                save_file(_labels(teacher, student, batch), partial)
+        stored = load_file(path)
+        for number, (document, mentions) in enumerate(
+            zip(batch, json.loads(stored["mentions"].tobytes()), strict=True)
+        ):
+            yield Document(document.id, document.text, [*map(Mention.from_dict, mentions)]), stored[str(number)]
+
+
+def _labels(teacher: Annotator, student: Tagger, batch: Sequence[Document]) -> dict[str, np.ndarray]:
+    results = teacher.read(batch)
+    mentions = json.dumps([[mention.to_dict() for mention in document.mentions] for document, _ in results])
+    tags = (teacher.tag_set.convert(scores.tags, student.tag_set) for _, scores in results)
+    arrays = {str(number): np.ascontiguousarray(its, np.float32) for number, its in enumerate(tags)}
+    return arrays | {"mentions": np.frombuffer(mentions.encode(), np.uint8)}

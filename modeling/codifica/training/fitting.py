@@ -104,6 +104,7 @@ def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> 
         remove_unused_columns=False,
         dataloader_pin_memory=device.type == "cuda",
         logging_steps=1 / _REPORTS,
+        ddp_find_unused_parameters=True,
         disable_tqdm=True,
         report_to="none",
     )

@@ -20,7 +20,7 @@ def train_linker(recipe: recipes.Recipe, data: TrainingData, checkpoints: Path) 
         raise CodificaError("the recipe has no `linker` section")
     if isinstance(settings, recipes.SemanticLinker):
         return build_semantic_linker(settings, data.task, data.terminology, recipe.name)
-    if not data.coded_mentions() and not data.synonyms():
+    if not data.coded_mentions() and not data.synonyms() and not data.base:
         raise CodificaError("a linker needs coded mentions or a terminology with descriptions")
     if isinstance(settings, recipes.NgramLinker):
         return train_ngram_linker(settings, data, folder, recipe.name, recipe.seed)

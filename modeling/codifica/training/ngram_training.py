@@ -13,6 +13,7 @@ from codifica.model.words import wording
 from codifica.training import recipe
 from codifica.training.data import TrainingData
 from codifica.training.fitting import fit
+from codifica.training.warm_start import inherit_linker
 
 _MENTION_REPEATS = 3
 
@@ -23,7 +24,12 @@ def train_ngram_linker(
     settings: recipe.NgramLinker, data: TrainingData, folder: Path, name: str, seed: int
 ) -> NgramLinker:
     sizes = settings.model_dump(include={"buckets", "hidden_size", "dropout"})
+    base = data.base.linker if data.base and data.base.task.scheme is data.task.scheme else None
+    if isinstance(base, NgramLinker):
+        sizes |= {"buckets": base.config.buckets, "hidden_size": base.config.hidden_size}
     linker = NgramLinker(NgramLinkerConfig(name=name, task=data.task.to_dict(), **sizes))
+    if isinstance(base, NgramLinker):
+        inherit_linker(linker, base)
 
     def example(term: str, code: str, weight: float) -> _Example:
         return linker.features(term), linker.axes.encode(code), weight
@@ -31,7 +37,14 @@ def train_ngram_linker(
     counts = Counter((wording(text), code) for text, code in data.coded_mentions())
     # The root keeps the commonest wordings from drowning the rare ones.
     examples = [example(*pair, count**0.5) for pair, count in counts.items()] * _MENTION_REPEATS
-    examples += [example(*pair, settings.terminology_weight) for pair in data.synonyms()]
+    synonyms = data.synonyms()
+    if isinstance(base, NgramLinker):
+        # The base has learned the terminology. Learning it again would outweigh the mentions that the base knew.
+        known = set(base.task.codes)
+        synonyms = [(term, code) for term, code in synonyms if code not in known]
+    examples += [example(*pair, settings.terminology_weight) for pair in synonyms]
+    if not examples:
+        return linker
     fit(linker, settings.training, folder, seed, train_dataset=examples, data_collator=_collate)
     return linker
 

@@ -91,8 +91,11 @@ class Sampling(Section):
 
 
 class Teaching(Section):
-    #: They vote. Each is a model (bundled name, folder or Hub id), or changes to this recipe to train first.
+    #: They vote. Each is a model (bundled name, folder or Hub id), or a recipe to train first: changes to
+    #: this one, unless it `extends` another.
     teachers: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
+    #: Whether pretrained teachers read in int8 on a CPU, which needs the onnx extra.
+    int8: bool = False
     #: Windows that the teachers labelled, for each window of the gold.
     windows: PositiveFloat = 1.0
     #: The share of the windows in which they find nothing that may be drawn.
@@ -141,6 +144,10 @@ class Recipe(Section):
     task: Literal["cantemist", "meddoprof"] | None = None
     #: Whether to learn the task's entity types too.
     entities: bool = False
+    #: A trained tagger to start from. It takes the place of `encoder`.
+    base: str | None = None
+    #: For the model card.
+    licence: str = "other"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
     splits: Splits = Splits()
     encoder: Encoder = Encoder()

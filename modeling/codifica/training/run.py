@@ -8,18 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from codifica.hardware import choose_device, describe_hardware
-from codifica.loading import ensemble, load, quietly
+from codifica.loading import load, quietly
 from codifica.messages import say
 from codifica.model.annotator import Annotator
 from codifica.model.base import CodificaModel
 from codifica.model.document import Document
 from codifica.model.errors import CodificaError
 from codifica.model.tagger import Tagger
+from codifica.model.upload import claim_repository
 from codifica.scoring.tracks import strict_figures
 from codifica.training.calibrating import calibrate
+from codifica.training.card import draw_precision, write_card
 from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
+from codifica.training.distillation import assemble_teacher
+from codifica.training.hub_pushes import PushCheckpoints
 from codifica.training.linkers import train_linker
+from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import RecipeSource, merged, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
@@ -45,13 +50,29 @@ def train(
     out: FilePath,
     terminology: FilePath | None = None,
     overrides: Mapping[str, Any] | None = None,
+    *,
     unlabelled: Sequence[FilePath] = (),
+    push_to: str | None = None,
+    private: bool = True,
 ) -> Any:
-    """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped."""
+    """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped.
+
+    With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
+    """
     recipe = read_recipe(recipe, overrides)
+    if push_to:
+        # Now, and not after hours of training, is the time to learn that the token is wrong.
+        claim_repository(push_to, private, None)
     texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
-    run = _train_rotations if recipe.kind == "rotations" else _train_model
-    return run(recipe, _Sources(read_corpus(data), terminology, texts), Path(out))
+    sources = _Sources(read_corpus(data), terminology, texts)
+    if recipe.kind == "rotations":
+        model = _train_rotations(recipe, sources, Path(out))
+    else:
+        model = _train_model(recipe, sources, Path(out), [PushCheckpoints(push_to, private)] if push_to else [])
+    if push_to and processes().is_main_process:
+        with quietly():
+            model.push_to_hub(push_to, private=private)
+    return model
 
 
 def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
@@ -67,13 +88,13 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
     for model in ensembles(recipe, out, load):
         its_folder = RunFolder(out / model.config.name, recipe, data.digest())
         if its_folder.results is None:
-            _finish(model.to(choose_device()), data, its_folder, {})
+            _finish(model.to(choose_device()), recipe, data, its_folder, {})
         rows += score_table(its_folder.path)
     folder.finish({"table": rows})
-    return model
+    return load(its_folder.path)
 
 
-def _train_model(recipe: Recipe, sources: _Sources, out: Path) -> Any:
+def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
     began = time.monotonic()
     data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
@@ -86,10 +107,11 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path) -> Any:
     elif recipe.kind == "linker":
         model = train_linker(recipe, data, folder.checkpoints)
     else:
-        model = train_tagger(recipe, data, folder.checkpoints, _teacher(recipe, sources, data, folder.checkpoints))
+        teacher = _teacher(recipe, sources, data, folder.checkpoints)
+        model = train_tagger(recipe, data, folder.checkpoints, teacher, callbacks)
     if recipe.half_precision_file:
         model.half().float()
-    _finish(model, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
+    _finish(model, recipe, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
     return model
 
 
@@ -99,29 +121,36 @@ def _teacher(recipe: Recipe, sources: _Sources, data: TrainingData, checkpoints:
     if not data.unlabelled:
         raise CodificaError("teaching needs unlabelled notes; give them with --unlabelled, or set teaching=null")
     shared = recipe.model_dump() | {"teaching": None, "linker": None}
-    members = [
-        load(teacher)
-        if isinstance(teacher, str)
-        else _train_model(read_recipe(merged(shared, teacher)), sources, checkpoints / f"teacher{number}")
-        for number, teacher in enumerate(recipe.teaching.teachers, 1)
-    ]
-    return ensemble(members).to(choose_device())
+    members = []
+    for number, teacher in enumerate(recipe.teaching.teachers, 1):
+        if isinstance(teacher, str):
+            members.append(load(teacher))
+        else:
+            its_recipe = read_recipe(teacher if "extends" in teacher else merged(shared, teacher))
+            members.append(_train_model(its_recipe, sources, checkpoints / f"teacher{number}"))
+    return assemble_teacher(members, recipe.teaching.int8)
 
 
-def _finish(model: CodificaModel, data: TrainingData, folder: RunFolder, results: dict[str, Any]) -> None:
-    results |= {
-        "name": model.config.name,
-        "splits": data.splits.model_dump(include={"train", "dev", "test"}),
-        "documents": len(data.train),
-        "hardware": describe_hardware(model.device),
-    }
-    if data.test:
-        results["scores"] = held_out_scores(model, data.test)
-        say(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
-    if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
-        results |= calibrate(model, [*data.dev, *data.test])
-    with quietly():
-        model.save_pretrained(folder.path)
+def _finish(
+    model: CodificaModel, recipe: Recipe, data: TrainingData, folder: RunFolder, results: dict[str, Any]
+) -> None:
+    if processes().is_main_process:
+        results |= {
+            "name": model.config.name,
+            "splits": data.splits.model_dump(include={"train", "dev", "test"}),
+            "documents": len(data.train),
+            "taught_on": len(data.unlabelled) if recipe.teaching else 0,
+            "hardware": describe_hardware(model.device),
+            "processes": processes().num_processes,
+        }
+        if data.test:
+            results["scores"] = held_out_scores(model, data.test)
+            say(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
+        if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
+            results |= calibrate(model, [*data.dev, *data.test])
+        model.card, model.plot = write_card(recipe, results), draw_precision(results)
+        with quietly():
+            model.save_pretrained(folder.path)
     folder.finish(results)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from codifica.model.errors import CodificaError
 from codifica.storage import replacing
+from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
 
 RUN_FILE = "run.json"
@@ -18,16 +19,19 @@ class RunFolder:
         self.path = path
         self.checkpoints = path / "checkpoints"
         self._run: dict[str, Any] = {"format_version": 1, "recipe": recipe.model_dump(), "data": data_digest}
-        if (path / RUN_FILE).is_file():
+        is_begun = (path / RUN_FILE).is_file()
+        is_taken = path.is_file() or (path.is_dir() and any(path.iterdir()))
+        # All look before one writes.
+        processes().wait_for_everyone()
+        if is_begun:
             stored = json.loads((path / RUN_FILE).read_bytes())
             # Through the schema, so that a field added since then takes its default.
             if Recipe.model_validate(stored["recipe"]) != recipe or stored["data"] != data_digest:
                 raise CodificaError(f"{path}: holds a run with another recipe or other data; choose another folder")
             self._run = stored
-        elif path.is_file() or (path.is_dir() and any(path.iterdir())):
+        elif is_taken:
             raise CodificaError(f"{path}: already exists and is not a training run; choose another folder")
         else:
-            path.mkdir(parents=True, exist_ok=True)
             self._write()
 
     @property
@@ -42,8 +46,10 @@ class RunFolder:
         shutil.rmtree(self.checkpoints, ignore_errors=True)
 
     def _write(self) -> None:
-        with replacing(self.path / RUN_FILE) as partial:
-            partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
+        if processes().is_main_process:
+            with replacing(self.path / RUN_FILE) as partial:
+                partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
+        processes().wait_for_everyone()
 
 
 def score_table(folder: Path) -> list[dict[str, object]]:

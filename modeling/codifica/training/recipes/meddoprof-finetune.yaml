@@ -1,0 +1,15 @@
+extends: compact
+name: meddoprof-finetuned
+description: The bundled meddoprof model, trained on with your corrections, labels and codes.
+base: meddoprof
+training:
+  epochs: 10
+  batch_size: 8
+  learning_rate: 0.001
+sampling:
+  empty_share: 0.5
+linker:
+  training:
+    epochs: 40
+    batch_size: 32
+    learning_rate: 0.003
