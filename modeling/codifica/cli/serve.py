@@ -37,8 +37,7 @@ def serve(
         coder = options.load_coder(setup)
         options.hint_at_descriptions(coder)
         app = create_app(coder, Limits(token or None, max_bytes, max_queue), language)
-        say(
-            f"serving {coder.model.identity} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        )
+        shown_host = f"[{host}]" if ":" in host else host
+        say(f"serving {coder.model.identity} at http://{shown_host}:{listener.getsockname()[1]}")
         # No access log: a client may put a note in a URL.
         uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

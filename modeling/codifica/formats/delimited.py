@@ -48,7 +48,7 @@ def delimited_rows(
 
 
 def numbered_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
-    """The rows of a table whose first column is short, after their places (`file:line`), trimmed, without blank ones."""
+    """The rows of a table whose first column is short, after their places (`file:line`), trimmed, and none blank."""
     # Later columns are full of commas and bars, so only the first separator of each line counts.
     firsts = Counter(m[0] for line in islice(text_lines(path), 200) if (m := re.search(f"[{SEPARATORS}]", line)))
     for number, row in delimited_rows(path, max(SEPARATORS, key=firsts.__getitem__)):

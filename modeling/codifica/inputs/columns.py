@@ -22,7 +22,8 @@ def _words(name: str) -> list[str]:
 
 
 def is_heading(cell: str) -> bool:
-    return len(_words(cell)) <= _LONGEST_HEADING
+    count = len(_words(cell))
+    return count <= _LONGEST_HEADING and not (count > 3 and cell.rstrip().endswith("."))
 
 
 def names_text(name: str, reading: Reading) -> bool:
@@ -40,7 +41,8 @@ class Columns(NamedTuple):
     def choose(
         cls, names: Sequence[str], sample: Sequence[Mapping[str, Any]], reading: Reading, place: object
     ) -> "Columns":
-        if not all(map(is_heading, names)):
+        is_named = any(names_text(name, reading) for name in names)
+        if not is_named and (not all(map(is_heading, names)) or names[0].isdigit()):
             raise CodificaError(f"{place}: the table has no header; add a first row that names the columns")
 
         def the_one(candidates: Sequence[str], flag: str, given: str | None) -> str:

@@ -29,12 +29,14 @@ def csv_grid(path: Path, reading: Reading) -> Grid:
     """Split at whichever separator gives the widest header."""
     longest = 2 * reading.max_characters + 1000
 
-    def header_quality(separator: str) -> tuple[bool, int]:
+    def header_quality(separator: str) -> tuple[bool, bool, int]:
         top = [
             cells for _, cells in islice(delimited_rows(path, separator, longest), _TOP_ROWS) if cells and any(cells)
         ]
         header = top[_header_place(top, reading)] if top else []
-        return any(names_text(cell, reading) for cell in header), len(header) * all(map(is_heading, header))
+        # Prose has every separator but the tab.
+        has_tabs = separator == "\t" and len(header) > 1
+        return any(names_text(cell, reading) for cell in header), has_tabs, len(header) * all(map(is_heading, header))
 
     return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), longest)
 

@@ -26,6 +26,7 @@ training:
   max_gradient_norm: 0.1
 linker:
   kind: ngram
+  dropout: 0.5
   training:
     epochs: 12
     batch_size: 128

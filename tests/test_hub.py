@@ -1,0 +1,78 @@
+import json
+import os
+from types import SimpleNamespace
+
+import pytest
+from huggingface_hub import ModelCard, constants
+
+import codifica
+from tests import hub, loopback, outsider, tiny
+
+CLASSES = ["multihead", "two-experts", "joint", "ensemble", "seq2seq", "semantic", "compact"]
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    repositories = {}
+    with loopback.serving(hub.hub_handler(repositories)) as address:
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+        monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
+        yield SimpleNamespace(repositories=repositories, environment=environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})
+
+
+@pytest.mark.slow
+def test_every_class_is_pushed_whole_then_loads_by_id_and_again_offline(cli, stand_in, checkpoint, tmp_path):
+    for name in CLASSES:
+        assert cli("push", checkpoint(name), f"clinic/{name}").status == 0
+    assert all(repository.private for repository in stand_in.repositories.values())
+    expected = [outsider.answers(codifica.load(checkpoint(name))) for name in CLASSES]
+    for offline in ("0", "1"):
+        environment = stand_in.environment | {"HF_TOKEN": hub.TOKEN, "HF_HUB_OFFLINE": offline}
+        assert outsider.answers_without_codifica([f"clinic/{n}" for n in CLASSES], tmp_path, environment) == expected
+
+
+def test_revision_token_and_cache_dir_reach_every_file(stand_in, checkpoint, tmp_path):
+    first = codifica.load(checkpoint("ensemble"))
+    revision = first.push_to_hub("clinic/model").oid
+    codifica.ensemble([checkpoint("occupations"), checkpoint("joint")]).push_to_hub("clinic/model")
+    arguments = {"revision": revision, "token": hub.TOKEN, "cache_dir": str(tmp_path / "cache")}
+    found = outsider.answers_without_codifica(["clinic/model"], tmp_path, stand_in.environment, **arguments)
+    assert found == [outsider.answers(first)]
+    assert not list((tmp_path / "home").glob("hub/models--*"))
+    assert codifica.load("clinic/model", **arguments).identity == first.identity
+
+
+def test_each_push_during_training_is_complete_and_holds_no_training_text(cli, stand_in, data, tmp_path):
+    settings = tiny.COMPACT | tiny.LINKER | {"training.steps": 4, "training.checkpoint_steps": 2}
+    options = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    result = cli(
+        "train", "cantemist", "--data", data.cantemist, "--out", tmp_path / "m", "--push", "clinic/m", *options
+    )
+    commits = list(stand_in.repositories["clinic/m"].commits.values())
+    assert (result.status, len(commits)) == (0, 3)
+    for files in commits:
+        assert {"model.safetensors", "tokenizer.json", "modeling.py", "README.md"} <= set(files)
+        assert json.loads(files["config.json"])["linker"]
+        assert not any(b"La biopsia muestra" in content for content in files.values())
+    card = ModelCard(commits[-1]["README.md"].decode())
+    assert (card.data.language, card.data.pipeline_tag) == (["es"], "token-classification")
+    assert [result.dataset_split for result in card.data.eval_results] == ["dev2"] * 3
+    assert "not hospital records" in card.text and "not the tumour's site" in card.text
+
+
+def test_refusals_are_clear_and_a_public_repository_needs_consent(cli, stand_in, checkpoint, monkeypatch):
+    model = checkpoint("compact")
+    stand_in.repositories["clinic/open"] = hub.Repository(private=False)
+    assert "clinic/open is public" in cli("push", model, "clinic/open").err
+    assert not stand_in.repositories["clinic/open"].commits
+    assert cli("push", model, "clinic/open", "--public").status == 0
+    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
+    assert cli("push", model, "clinic/m").err == "error: clinic/m: not pushed: the token was refused\n"
+    monkeypatch.delenv("HF_TOKEN")
+    assert "no Hugging Face token" in cli("push", model, "clinic/m").err
+    assert codifica.load(model).annotate("Diagnóstico: melanoma.").mentions
