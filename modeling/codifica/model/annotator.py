@@ -15,6 +15,7 @@ from .words import Words
 
 # Texts are read together up to about this many characters, so that batches fill while memory stays flat.
 _CHUNK_CHARACTERS = 200_000
+_REMEMBERED_LINKS = 20_000
 
 
 class Annotator(CodificaModel):
@@ -23,6 +24,8 @@ class Annotator(CodificaModel):
         self.tag_set = TagSet(self.task.labels, config.tags)
         self.layers = {name: TagSet(values) for name, values in self.task.attributes.items()}
         self.layers |= {entity: TagSet([entity]) for entity in self.task.entities}
+        self._links_of: object = None
+        self._links: dict[tuple[str, str | None], Ranking] = {}
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         """Score each text. The words of its spans in `coded` get codes even where they seem to be in no mention."""
@@ -90,9 +93,12 @@ class Annotator(CodificaModel):
             {span: (words.quote(span.words), span.label or None) for span in its_spans}
             for words, its_spans in zip(texts, spans, strict=True)
         ]
-        distinct = list(dict.fromkeys(query for its in queries for query in its.values() if query[0]))
-        rankings = dict(zip(distinct, self.ask_linkers(distinct, top_k) if distinct else [], strict=True))
-        return [{span: rankings.get(query, []) for span, query in its.items()} for its in queries]
+        if self._links_of != (self.identity, top_k) or len(self._links) > _REMEMBERED_LINKS:
+            self._links_of, self._links = (self.identity, top_k), {}
+        known = self._links
+        if new := list(dict.fromkeys(q for its in queries for q in its.values() if q[0] and q not in known)):
+            known.update(zip(new, self.ask_linkers(new, top_k), strict=True))
+        return [{span: known.get(query, []) for span, query in its.items()} for its in queries]
 
 
 def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:

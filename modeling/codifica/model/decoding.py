@@ -29,12 +29,15 @@ class Decoder:
         words: Words,
         scores: WordScores,
     ) -> None:
-        self._config, self._task, self._layers, self._words, self._scores = config, task, layers, words, scores
+        # Read once: a config is slow to ask.
+        self._calibration, self._suggests, self._ranking = config.calibration, config.suggest, config.ranking
+        self._constrained, floor = config.constrained, config.span_floor
+        self._task, self._layers, self._words, self._scores = task, layers, words, scores
         chances = span_chances(scores.tags, tags)
         decoded = {
             span: chances.get(span, LEAST_CHANCE) for span in tags.spans(tags.decode(scores.tags, config.constrained))
         }
-        self._mentions = [span for span, chance in decoded.items() if chance >= config.span_floor]
+        self._mentions = [span for span, chance in decoded.items() if chance >= floor]
         #: The spans to link, with their chances: the mentions and, to suggest codes, those that fell short.
         self.spans = chances | decoded if config.suggest else {span: decoded[span] for span in self._mentions}
 
@@ -53,12 +56,10 @@ class Decoder:
         return Mention(start, end, self._words.text[start:end], span.label, score=score)
 
     def _scored(self, code: str, score: float) -> ScoredCode:
-        return ScoredCode(
-            code, calibrated(score, self._config.calibration), isco_group=self._task.scheme.isco_group(code)
-        )
+        return ScoredCode(code, calibrated(score, self._calibration), isco_group=self._task.scheme.isco_group(code))
 
     def _mention(self, span: Span, ranking: Ranking) -> Mention:
-        mention = self._located(span, calibrated(self.spans[span], self._config.calibration))
+        mention = self._located(span, calibrated(self.spans[span], self._calibration))
         for name in self._task.attributes:
             rows = self._scores.layers[name][span.words.start : span.words.stop]
             mention.attributes[name] = self._layers[name].likeliest_label(rows)
@@ -72,7 +73,7 @@ class Decoder:
         for name in self._task.entities:
             tags, probabilities = self._layers[name], self._scores.layers[name]
             chances = span_chances(probabilities, tags)
-            spans = tags.spans(tags.decode(probabilities, self._config.constrained))
+            spans = tags.spans(tags.decode(probabilities, self._constrained))
             entities += [self._located(span, round(chances.get(span, LEAST_CHANCE), 6)) for span in spans]
         return sorted(entities, key=lambda entity: (entity.start, entity.end))
 
@@ -81,9 +82,9 @@ class Decoder:
         # Ranked by the doubt that is left, which keeps its precision where a score would round to 1.
         doubts: dict[str, float] = defaultdict(lambda: 1.0)
         for ranking in rankings.values():
-            for code, score in ranking if self._config.suggest else ranking[:1]:
+            for code, score in ranking if self._suggests else ranking[:1]:
                 doubt = max(1 - score, 1e-4)
-                doubts[code] = doubts[code] * doubt if self._config.ranking == "any" else min(doubts[code], 1 - score)
+                doubts[code] = doubts[code] * doubt if self._ranking == "any" else min(doubts[code], 1 - score)
         carried = {mention.code for mention in mentions}
         affirmed = {mention.code for mention in mentions if is_affirmed(mention)}
         codes, ceiling = [], 1.0

@@ -57,7 +57,7 @@ class NgramLinker(CodificaModel):
         names += [f"b{first} {second}" for first, second in pairwise(["^", *words, "$"])]
         # The whole wording twice, so that one hash collision cannot cost a known wording its code.
         names += [f"={plain}", f"=={plain}"]
-        return np.array([zlib.crc32(name.encode()) % self.config.buckets for name in names], np.int64)
+        return np.fromiter(map(zlib.crc32, map(str.encode, names)), np.int64, len(names)) % self.config.buckets
 
     @staticmethod
     def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:

@@ -198,10 +198,11 @@ class Tagger(Annotator):
         """Of windows that come longest first. On a CPU, a transformer gains nothing from large batches or padding."""
         is_frugal = self.device.type == "cpu" and not isinstance(self.encoder, CompactEncoder)
         batch: list[tuple[int, Window]] = []
+        size = self.config.batch_size
         for item in work:
             longest = len((batch[0] if batch else item)[1].input_ids)
             is_wasteful = len(batch) * longest >= _CPU_BATCH_POSITIONS or len(item[1].input_ids) < 0.9 * longest
-            if len(batch) == self.config.batch_size or (is_frugal and is_wasteful):
+            if len(batch) == size or (is_frugal and is_wasteful):
                 yield batch
                 batch = []
             batch.append(item)

@@ -5,6 +5,7 @@ import unicodedata
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
@@ -15,6 +16,7 @@ _WORD = re.compile(
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
     rf"|[^\s{_INVISIBLE}][{_ACCENTS}]*"
 )
+_SPLITTER = re.compile(f"({_WORD.pattern})")
 _JOINER = re.compile(f"[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
 
@@ -30,8 +32,10 @@ class Words:
 
     @classmethod
     def of(cls, text: str) -> "Words":
-        matches = list(_WORD.finditer(text))
-        return cls(text, [m.start() for m in matches], [m.end() for m in matches], [m[0] for m in matches])
+        # Gaps and words alternate. Summing their lengths keeps the work for each word out of Python.
+        pieces = _SPLITTER.split(text)
+        edges = list(accumulate(map(len, pieces)))
+        return cls(text, edges[:-1:2], edges[1::2], pieces[1::2])
 
     def __len__(self) -> int:
         return len(self.forms)

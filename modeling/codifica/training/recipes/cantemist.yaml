@@ -1,6 +1,6 @@
 extends: compact
 name: cantemist
-description: The bundled tumour model, with dev2 held out.
+description: The compact tumour model without a teacher, with dev2 held out.
 task: cantemist
 splits:
   train: [train, dev1]

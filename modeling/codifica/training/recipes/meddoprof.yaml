@@ -10,5 +10,6 @@ sampling:
 training:
   learning_rate: 0.005
 linker:
+  dropout: 0.3
   training:
     learning_rate: 0.005

@@ -1,0 +1,53 @@
+"""Bundle a release run with the package, and write the cards in model_cards/.
+
+python tools/bundle.py                          # only the cards of the systems without weights
+python tools/bundle.py RELEASE_RUN HELD_OUT_RUN
+
+A release has seen every case, so its card takes its figures from the run that held some out.
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import codifica
+from codifica.locating import BUNDLED_FOLDER
+from codifica.training.card import draw_precision, write_card
+from codifica.training.recipe import Recipe
+from codifica.training.recipe_files import read_recipe
+
+CARDS = Path(__file__).parent.parent / "model_cards"
+PAPER_SYSTEMS = (
+    "cantemist-multihead",
+    "cantemist-two-experts",
+    "cantemist-paper",
+    "meddoprof-joint",
+    "meddoprof-seq2seq",
+    "meddoprof-semantic",
+)
+
+
+def bundle(release: Path, held_out: Path) -> None:
+    run, twin = (json.loads((folder / "run.json").read_bytes()) for folder in (release, held_out))
+    model = codifica.load(release)
+    if model.config.calibration != twin["results"]["calibration"]["curve"]:
+        sys.exit(f"the release recipe's heads.calibration must be {twin['results']['calibration']['curve']}")
+    model.card = write_card(Recipe.model_validate(run["recipe"]), run["results"], twin["results"])
+    model.plot = draw_precision(twin["results"])
+    name = model.config.name
+    with tempfile.TemporaryDirectory() as saved:
+        model.save_pretrained(saved)
+        # The package's own code runs a bundled model, so it needs no copy.
+        shutil.copytree(saved, BUNDLED_FOLDER / name, ignore=shutil.ignore_patterns("*.py"), dirs_exist_ok=True)
+    (BUNDLED_FOLDER / name).chmod(0o755)
+    (CARDS / f"{name}.md").write_text(model.card.replace("precision.svg", f"{name}.svg"), encoding="utf-8")
+    (CARDS / f"{name}.svg").write_text(model.plot, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        bundle(*map(Path, sys.argv[1:]))
+    for system in PAPER_SYSTEMS:
+        (CARDS / f"{system}.md").write_text(write_card(read_recipe(system), None), encoding="utf-8")
