@@ -1,0 +1,13 @@
+extends: cantemist
+name: cantemist-deep
+description: Two compact encoders in a chain. It is twice as slow as the bundled model, and serves as its teacher.
+encoder:
+  corpus_size: 96
+  dropout: 0.3
+second_encoder:
+  vocabulary_size: 1
+  trained_size: 320
+  dropout: 0.2
+training:
+  epochs: 9
+linker: null

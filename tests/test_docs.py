@@ -1,0 +1,79 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from codifica.training.recipe import Recipe
+from codifica.training.recipe_files import built_in_recipes
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *(p for f in ("docs", "model_cards", "evaluate_metrics") for p in ROOT.glob(f"{f}/**/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    for folder in ("examples", "evaluate_metrics"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    monkeypatch.chdir(tmp_path)
+
+
+def run_page(page, cli):
+    for language, code in blocks(page):
+        if language == "python":
+            subprocess.run([sys.executable, "-c", code], check=True, stdin=subprocess.DEVNULL)
+            continue
+        for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines()):
+            if program == "python":
+                subprocess.run([sys.executable, *arguments], check=True)
+            else:
+                result = cli(*arguments)
+                assert (program, result.status) == ("codifica", 0), result.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page) and page.parent.name != "model_cards" and page.stem != "own-corpus"],
+    ids=lambda page: page.relative_to(ROOT).as_posix(),
+)
+def test_a_pages_snippets_run(page, cli, checkout):
+    run_page(page, cli)
+
+
+def test_in_the_how_to_a_correction_reaches_the_next_model(cli, checkout):
+    run_page(ROOT / "docs/own-corpus.md", cli)
+    records = {record["id"]: record for record in map(json.loads, Path("predicted.jsonl").read_bytes().splitlines())}
+    assert records["mama"]["mentions"][0]["code"] == "8721/3"
+
+
+def test_links_lead_to_files():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_every_recipe_and_field_is_documented():
+    schema = Recipe.model_json_schema()
+    fields = {name for section in (schema, *schema["$defs"].values()) for name in section["properties"]}
+    named = set(re.findall(r"`([\w-]+)[`:]", (ROOT / "docs/recipes.md").read_text(encoding="utf-8")))
+    assert {*fields, *built_in_recipes()} - named == set()
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_its_model_learns(monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    notebook = nbformat.read(ROOT / "examples/tour.ipynb", 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("assert scores['f1'] > 0.9 and scores['map'] > 0.9, scores"))
+    nbclient.execute(notebook, cwd=ROOT / "examples", timeout=600)
+    assert "<iframe" in notebook.cells[-2].outputs[-1].data["text/html"]

@@ -1,0 +1,45 @@
+"""What format version 1 stored, and what it answered. These fixtures never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import codifica
+from codifica.formats.records import read_records
+from codifica.training.recipe_files import read_recipe
+from tests.outsider import TEXT
+
+STORED = Path(__file__).parent / "stored" / "1"
+EXPECTED = json.loads((STORED / "answers.json").read_bytes())
+
+
+def holds(found, expected):
+    """Whether all that was expected is there. A later release may add fields."""
+    if isinstance(expected, dict):
+        return all(key in found and holds(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(holds, found, expected))
+    return found == (pytest.approx(expected, abs=1e-3) if isinstance(expected, float) else expected)
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_stored_checkpoint_gives_its_answers(name):
+    model, expected = codifica.load(STORED / name), EXPECTED[name]
+    assert [model.link(term)[0].code for term in expected["links"]] == list(expected["links"].values())
+    if "mentions" in expected:
+        assert holds(model.annotate(TEXT).to_dict()["mentions"], expected["mentions"])
+
+
+def test_a_stored_recipe_and_stored_records_open_whole():
+    run = json.loads((STORED / "compact/run.json").read_bytes())
+    assert holds(read_recipe(STORED / "recipe.yaml").model_dump(mode="json"), run["recipe"])
+    lines = [json.loads(line) for line in (STORED / "records.jsonl").read_bytes().splitlines()]
+    assert holds([document.to_dict() for document in read_records(STORED / "records.jsonl")], lines)
+
+
+def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
+    out = shutil.copy(STORED / "records.jsonl", tmp_path)
+    result = cli("annotate", STORED / "records.jsonl", "-m", STORED / "compact", "-o", out, "--resume")
+    assert (result.status, Path(out).read_bytes()) == (0, (STORED / "records.jsonl").read_bytes())
