@@ -13,7 +13,7 @@ def fast_half_precision(device: torch.device) -> torch.dtype | None:
     """The half-precision type that the device computes faster than fp32, if there is one."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities = torch.cpu.get_capabilities()
     has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
     return torch.bfloat16 if device.type == "cpu" and has_bf16 else None
 

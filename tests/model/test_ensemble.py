@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import codifica
 from codifica.model.annotator import Annotator
@@ -14,6 +15,7 @@ class Voter(Annotator):
 
     def __init__(self, code, probability, inside=1.0, linked=()):
         super().__init__(AnnotatorConfig(task=TASKS["cantemist"].to_dict()))
+        self.weight = torch.nn.Parameter(torch.zeros(1))
         self.ballot, self.inside, self.linked = [(code, probability)] if code else [], inside, list(linked)
 
     def score_words(self, texts, coded, top_k):

@@ -4,6 +4,7 @@ import hashlib
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow.parquet
 import yaml
@@ -18,7 +19,7 @@ def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
     """Write the splits that the sources hold, keep any others already there, and return each split's size."""
     data = out / PREPARED_FOLDER
     with tempfile.TemporaryDirectory() as temporary:
-        built = {}
+        built: dict[str, Any] = {}
         for index, source in enumerate(sources or download_corpus(name, Path(temporary))):
             # A new cache each time: the builder's own would serve old rows after the source changes.
             builder = BUILDERS[name](cache_dir=str(Path(temporary, f"cache{index}")), data_dir=str(source))

@@ -37,7 +37,7 @@ def choose_split(splits: Mapping[str, list[Document]], name: str | None, source:
     """The named split. Data with no splits is whichever one is asked for."""
     if UNSPLIT in splits:
         return splits[UNSPLIT]
-    if name not in splits:
+    if name is None or name not in splits:
         raise CodificaError(f"{source}: has no split {name!r}, only {', '.join(splits)}")
     return splits[name]
 

@@ -78,9 +78,9 @@ def _read_annotations(lines: Iterable[tuple[str, str]], text: str | None, mend: 
             notes.setdefault(target, []).append(tail)
 
     coded = [
-        replace(mention, code=code, attributes=dict(mention.attributes))
+        replace(mention, code=code or None, attributes=dict(mention.attributes))
         for name, mention in mentions.items()
-        for code in dict.fromkeys(normalisations.get(name) or notes.get(name) or [None])
+        for code in dict.fromkeys(normalisations.get(name) or notes.get(name) or [""])
     ]
     return in_text_order(coded)
 

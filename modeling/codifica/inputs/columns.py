@@ -54,7 +54,7 @@ class Columns(NamedTuple):
         texts = [name for name in names if names_text(name, reading)]
         if reading.text_column is None:
             plain = [name for name in texts if fold(name) in _PLAIN_TEXT_NAMES]
-            texts = plain or _prose_columns(texts, names, sample)
+            texts = plain or list(_prose_columns(texts, names, sample))
         text = the_one(texts, "--text-column", reading.text_column)
         others = [name for name in names if name != text]
         if reading.id_column is not None:

@@ -36,7 +36,7 @@ class Annotator(CodificaModel):
         return [[] for _ in queries]
 
     @overload
-    def annotate(self, texts: str | Document) -> Document: ...
+    def annotate(self, texts: str | Document) -> Document: ...  # type: ignore[overload-overlap]
     @overload
     def annotate(self, texts: Sequence[str | Document]) -> list[Document]: ...  # type: ignore[overload-overlap]
     @overload

@@ -38,7 +38,7 @@ class _DecodingTrainer(Trainer):
         right = sum(bool(found) and found[0].code == code for found, code in zip(answers, codes, strict=True))
         metrics = {"eval_f1": right / len(codes)}
         self.log(dict(metrics))
-        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
 
@@ -59,7 +59,7 @@ def train_seq2seq_linker(
         sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < _WORD_DROPOUT)] = UNKNOWN
         return {"input_ids": sources, "labels": pad([linker.target(code) for _, code in batch], IGNORED)}
 
-    datasets = {"train_dataset": pairs, "eval_dataset": mentions[:dev_size] or None}
+    datasets: dict[str, Any] = {"train_dataset": pairs, "eval_dataset": mentions[:dev_size] or None}
     fit(linker, settings.training, folder, seed, trainer_class=_DecodingTrainer, data_collator=collate, **datasets)
     return linker
 
