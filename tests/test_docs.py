@@ -13,7 +13,10 @@ from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import built_in_recipes
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *(p for f in ("docs", "model_cards", "evaluate_metrics") for p in ROOT.glob(f"{f}/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *(p for f in ("docs", "model_cards", "evaluate_metrics") for p in ROOT.glob(f"{f}/**/*.md")),
+]
 
 
 def blocks(page):

@@ -39,7 +39,9 @@ def test_an_install_outside_the_checkout_annotates_and_trains(root, tmp_path, wa
         return subprocess.check_output([Path(paths["scripts"], "codifica"), *arguments], cwd=tmp_path, env=environment)
 
     for model, expected in (("cantemist", "metástasis"), ("meddoprof", "albañil")):
-        (tmp_path / f"{model}.jsonl").write_bytes(run("annotate", root / "examples" / model, "-m", model, "-f", "jsonl"))
+        (tmp_path / f"{model}.jsonl").write_bytes(
+            run("annotate", root / "examples" / model, "-m", model, "-f", "jsonl")
+        )
         records = map(json.loads, (tmp_path / f"{model}.jsonl").read_bytes().splitlines())
         assert expected in [mention["text"] for record in records for mention in record["mentions"]]
     run("train", "meddoprof-finetune", "--data", "meddoprof.jsonl", "--out", "trained")

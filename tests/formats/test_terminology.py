@@ -17,6 +17,7 @@ def read(tmp_path, content, scheme="icdo", encoding="utf-8"):
         "8140/3\tCáncer, SAI\n8140/3/H\n",
         "Código;Descripción\r\nM-8140/3;Cáncer, SAI\r\n8140/3/h;\r\n",
         'Lista de 2020\ncode,term\nM8140/3,"Cáncer, SAI"\n8140/3/H,\n',
+        "id;término;código\n1;Cáncer, SAI;8140/3\n2;;8140/3/H\n",
         "8140/3|Cáncer, SAI\n8140/3/H|\n",
     ],
 )

@@ -77,7 +77,8 @@ def test_a_broken_row_is_named_and_the_rest_are_read(tmp_path, capsys):
 
 def test_a_workbook_with_a_cover_a_title_and_formatted_numbers(tmp_path, capsys):
     book = openpyxl.Workbook()
-    book.active.append(["Exportado por", "el registro"])
+    book.active.append(["Notas"])
+    book.active.append(["Exportado por el registro el día uno"])
     for title in ("2023", "2024"):
         sheet = book.create_sheet(title)
         for row in (["Informes"], [], [None, "ID", "Fecha", "Informe"], [None, 42, datetime.date(2024, 3, 1), SECOND]):

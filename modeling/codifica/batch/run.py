@@ -55,7 +55,12 @@ class Run:
     def _chunks(self) -> Iterator[list[Document]]:
         # A terminal gets a bar. A log gets a line now and then.
         interval = 0.2 if os.isatty(2) else 30
-        settings: dict[str, Any] = {"delay": _QUIET_SECONDS, "mininterval": interval, "maxinterval": 60, "smoothing": 0.05}
+        settings: dict[str, Any] = {
+            "delay": _QUIET_SECONDS,
+            "mininterval": interval,
+            "maxinterval": 60,
+            "smoothing": 0.05,
+        }
         total = count_notes(self._sources, self._reading) - self._done.total()
         with tqdm(total=max(total, 0), unit="note", **settings) as bar:
             for chunk in coded_chunks(self._coder, self._undone(), self._workers):

@@ -17,8 +17,8 @@ def read_coding_table(path: Path) -> dict[str, list[str]]:
     """Each document's codes in the file's order. The gold file has a header, and a prediction has none."""
     codes = defaultdict(list)
     for index, (place, row) in enumerate(numbered_rows(path)):
-        if len(row) != 2 or not all(row):
-            raise CodificaError(f"{place}: expected two columns, a document and a code")
+        if len(row) != 2 or not all(row) or (not index and row[0].lower() == "code"):
+            raise CodificaError(f"{place}: expected two columns, a document and then a code")
         if index or row[1].lower() != "code":
             codes[row[0]].append(row[1])
     return dict(codes)

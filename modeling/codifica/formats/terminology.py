@@ -1,4 +1,4 @@
-"""Code lists: a code in the first column, then its description and any synonyms."""
+"""Code lists: a code in the first column or under its heading, with its description and any synonyms."""
 
 import re
 from collections.abc import Iterable
@@ -50,11 +50,17 @@ class Terminology:
 
 def read_terminology(path: Path, scheme: Scheme) -> Terminology:
     terms: dict[str, list[str]] = {}
-    for place, (cell, *columns) in numbered_rows(path):
-        code = _canonical(cell, scheme)
+    code_column = 0
+    for place, columns in numbered_rows(path):
         # Titles and a header may come before the first code.
-        if not terms and (cell.lower() in _CODE_HEADINGS or not (scheme.fits(code) or re.search(r"\d[./]|^\d", code))):
+        if not terms and (named := [n for n, cell in enumerate(columns) if cell.lower() in _CODE_HEADINGS]):
+            code_column = min(named, key=lambda number: columns[number].lower() == "id")
             continue
+        code = _canonical(columns.pop(code_column) if code_column < len(columns) else "", scheme)
+        if not terms and not (scheme.fits(code) or re.search(r"\d[./]|^\d", code)):
+            continue
+        # A row number is no description.
+        columns = [cell for cell in columns if not cell.isdigit()]
         scheme.check(code, place)
         synonyms = (" ".join(synonym.split()) for column in columns for synonym in column.split("|"))
         terms[code] = list(dict.fromkeys([*terms.get(code, ()), *filter(None, synonyms)]))

@@ -6,6 +6,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -79,8 +80,9 @@ def named_rows(grid: Grid, reading: Reading) -> tuple[list[str], Iterator[tuple[
     return names, ((line, named(cells)) for line, cells in chain(top[place + 1 :], filled) if cells != header)
 
 
-def sheet_grids(path: Path) -> Iterator[tuple[str, Grid]]:
-    """Each visible sheet, after its name."""
+@contextmanager
+def sheet_grids(path: Path) -> Iterator[dict[str, Grid]]:
+    """The visible sheets, by name."""
     import openpyxl
 
     with opened(path) as stream:
@@ -89,9 +91,7 @@ def sheet_grids(path: Path) -> Iterator[tuple[str, Grid]]:
                 book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
             raise CodificaError(f"{path}: not an XLSX workbook, or damaged, or protected by a password") from error
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                yield sheet.title, _sheet_rows(sheet, path)
+        yield {sheet.title: _sheet_rows(sheet, path) for sheet in book.worksheets if sheet.sheet_state == "visible"}
 
 
 def _sheet_rows(sheet: Any, path: Path) -> Grid:

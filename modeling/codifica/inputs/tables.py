@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -35,20 +36,26 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
 
 def _read_workbook(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     """Every sheet that has notes. The others, such as a cover or a legend, are named in a warning."""
-    failures, sheets_read = [], 0
-    for title, grid in sheet_grids(path):
-        names, rows = named_rows(grid, reading)
-        try:
-            notes = _notes(names, rows, f"{path}[{title}]", f"{name}-{title}" if sheets_read else name, reading)
-        except CodificaError as error:
-            failures += [error] if names else []
-            continue
-        sheets_read += 1
-        yield from notes
-    if not sheets_read:
-        raise failures[0] if failures else CodificaError(f"{path}: the table is empty")
-    for failure in failures:
-        say(f"warning: a sheet was passed over: {failure}")
+    failures, readable = [], []
+    with sheet_grids(path) as grids:
+        tables = {title: named_rows(grid, reading) for title, grid in grids.items()}
+        has_wide_sheet = any(len(names) > 1 for names, _ in tables.values())
+        for title, (names, rows) in tables.items():
+            place = f"{path}[{title}]"
+            try:
+                # A cover is often one column under the heading "Notes".
+                if len(names) == 1 and has_wide_sheet and not reading.text_column:
+                    raise CodificaError(f"{place}: one column beside a wider table; to read it, give --text-column")
+                readable.append(_notes(names, rows, place, f"{name}-{title}" if readable else name, reading))
+            except CodificaError as error:
+                failures += [(len(names), error)] if names else []
+        if not readable:
+            raise max(
+                failures, key=lambda failure: failure[0], default=(0, CodificaError(f"{path}: the table is empty"))
+            )[1]
+        for _, failure in failures:
+            say(f"warning: a sheet was passed over: {failure}")
+        yield from chain.from_iterable(readable)
 
 
 def choose_columns(
@@ -142,8 +149,8 @@ def count_rows(path: Path, reading: Reading) -> int:
             return int(pyarrow.parquet.read_metadata(path).num_rows)
         if suffix in JSON_SUFFIXES:
             return sum(1 for line in text_lines(path, 100) if line.strip())
-        grids = (grid for _, grid in sheet_grids(path)) if suffix in _WORKBOOK_SUFFIXES else [csv_grid(path, reading)]
-        return sum(1 for grid in grids for _ in named_rows(grid, reading)[1])
+        with sheet_grids(path) if suffix in _WORKBOOK_SUFFIXES else nullcontext({"": csv_grid(path, reading)}) as grids:
+            return sum(1 for grid in grids.values() for _ in named_rows(grid, reading)[1])
     except (ValueError, OSError):
         # Reading it will say why.
         return 0

@@ -111,7 +111,7 @@ function select(item, record = item.record) {
   drawCodes(items);
   for (const selector of ["mark.current", '[aria-current="true"]']) {
     const node = document.querySelector(selector);
-    const pane = node?.closest("nav, article");
+    const pane = node?.closest("nav, #note");
     if (!node) continue;
     // Not scrollIntoView, which would also scroll the notebook around the page.
     const offset = node.getBoundingClientRect().top - pane.getBoundingClientRect().top;
