@@ -15,7 +15,6 @@ from pathlib import Path
 import codifica
 from codifica.locating import BUNDLED_FOLDER
 from codifica.training.card import draw_precision, write_card
-from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import read_recipe
 
 CARDS = Path(__file__).parent.parent / "model_cards"
@@ -32,9 +31,12 @@ PAPER_SYSTEMS = (
 def bundle(release: Path, held_out: Path) -> None:
     run, twin = (json.loads((folder / "run.json").read_bytes()) for folder in (release, held_out))
     model = codifica.load(release)
-    if model.config.calibration != twin["results"]["calibration"]["curve"]:
-        sys.exit(f"the release recipe's heads.calibration must be {twin['results']['calibration']['curve']}")
-    model.card = write_card(Recipe.model_validate(run["recipe"]), run["results"], twin["results"])
+    recipe, curve = read_recipe(f"{model.config.name}-release"), twin["results"]["calibration"]["curve"]
+    if list(recipe.heads.calibration or ()) != curve:
+        sys.exit(f"the release recipe's heads.calibration must be {curve}")
+    # It plays no part in training, so the two runs can go side by side.
+    model.config.calibration = curve
+    model.card = write_card(recipe, run["results"], twin["results"])
     model.plot = draw_precision(twin["results"])
     name = model.config.name
     with tempfile.TemporaryDirectory() as saved:

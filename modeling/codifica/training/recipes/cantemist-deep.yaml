@@ -2,7 +2,9 @@ extends: cantemist
 name: cantemist-deep
 description: Two compact encoders in a chain. It is twice as slow as the bundled model, and serves as its teacher.
 encoder:
+  frozen_size: 192
   corpus_size: 96
+  trained_size: 48
   dropout: 0.3
 second_encoder:
   vocabulary_size: 1

@@ -1,4 +1,4 @@
-extends: cantemist
+extends: cantemist-distilled
 description: The bundled tumour model, trained on all three splits.
 splits:
   train: [train, dev1, dev2]

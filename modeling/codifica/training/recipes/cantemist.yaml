@@ -5,3 +5,9 @@ task: cantemist
 splits:
   train: [train, dev1]
   test: [dev2]
+encoder:
+  frozen_size: 160
+  corpus_size: 64
+  trained_size: 32
+heads:
+  span_floor: 0.5

@@ -3,3 +3,5 @@ description: The bundled occupation model, trained on all the training cases.
 splits:
   train: [train, dev]
   test: []
+heads:
+  calibration: [0.662, -0.32]  # fitted on dev by the run that held it out
