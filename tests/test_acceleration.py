@@ -38,6 +38,12 @@ def test_with_a_scout_the_encoder_reads_less_and_answers_the_same(checkpoint, tm
     assert codifica.load(tmp_path).identity == identity
 
 
+def test_a_chain_of_compact_encoders_counts_as_compact(data):
+    model = codifica.new_tagger("cantemist-deep", data.cantemist, overrides={"encoder.vectors": None})
+    with pytest.raises(codifica.CodificaError, match="has no pretrained encoder"):
+        codifica.accelerate(model, int8=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["multihead", "two-experts"])
 def test_int8_answers_as_fp32_does(checkpoint, name):

@@ -13,7 +13,6 @@ from torch import Tensor
 from codifica.extras import require
 from codifica.loading import ModelSource, load, quietly
 from codifica.messages import say
-from codifica.model.compact_encoder import CompactEncoder
 from codifica.model.errors import CodificaError
 from codifica.model.modeling import CodificaModel, Tagger
 from codifica.storage import home_folder, replacing
@@ -28,7 +27,7 @@ def accelerate(model: Any, *, int8: bool = False, scout: ModelSource | CodificaM
     """
     if not int8 and scout is None:
         return model
-    taggers = [m for m in model.modules() if isinstance(m, Tagger) and not isinstance(m.encoder, CompactEncoder)]
+    taggers = [m for m in model.modules() if isinstance(m, Tagger) and not m.is_compact]
     if not taggers:
         raise CodificaError(f"{model.config.name} has no pretrained encoder, so int8 and a scout would gain nothing")
     scouting = None if scout is None else scout if isinstance(scout, CodificaModel) else load(scout)

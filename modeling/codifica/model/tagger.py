@@ -9,6 +9,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import PreTrainedModel
 from transformers.utils import ModelOutput
 
 from .annotator import Annotator
@@ -17,7 +18,7 @@ from .base import CodificaModel, Fetch
 from .compact_encoder import CompactEncoder
 from .configuration import TaggerConfig, nested
 from .crf import Crf
-from .encoders import build_encoder
+from .encoders import TwoExperts, build_encoder
 from .errors import CodificaError
 from .ranking import Ranking
 from .subwords import SubwordSplitter
@@ -66,6 +67,12 @@ class Tagger(Annotator):
         # In a list, which keeps its weights out of the checkpoint.
         self._scouts: list[Annotator] = []
         self.post_init()
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether it has no pretrained encoder."""
+        experts = self.encoder.children() if isinstance(self.encoder, TwoExperts) else [self.encoder]
+        return all(isinstance(expert, CompactEncoder) for expert in experts if isinstance(expert, PreTrainedModel))
 
     def set_tokenizer(self, tokenizer: Tokenizer) -> None:
         self.splitter = SubwordSplitter(tokenizer, self.config.folded)
@@ -196,7 +203,7 @@ class Tagger(Annotator):
 
     def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
         """Of windows that come longest first. On a CPU, a transformer gains nothing from large batches or padding."""
-        is_frugal = self.device.type == "cpu" and not isinstance(self.encoder, CompactEncoder)
+        is_frugal = self.device.type == "cpu" and not self.is_compact
         batch: list[tuple[int, Window]] = []
         size = self.config.batch_size
         for item in work:

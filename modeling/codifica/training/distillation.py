@@ -12,7 +12,6 @@ from tqdm.auto import tqdm
 from codifica.acceleration import accelerate
 from codifica.hardware import choose_device
 from codifica.model.annotator import Annotator
-from codifica.model.compact_encoder import CompactEncoder
 from codifica.model.document import Document, Mention
 from codifica.model.ensemble import Ensemble
 from codifica.model.errors import CodificaError
@@ -25,7 +24,7 @@ _BATCH_DOCUMENTS = 100
 def assemble_teacher(members: Sequence[Annotator], int8: bool) -> Annotator:
     """The members' vote. The first compact one picks the passages that the pretrained ones read."""
     taggers = [member for member in members if isinstance(member, Tagger)]
-    compact = [tagger for tagger in taggers if isinstance(tagger.encoder, CompactEncoder)]
+    compact = [tagger for tagger in taggers if tagger.is_compact]
     device = choose_device()
     for tagger in taggers:
         if tagger not in compact:
