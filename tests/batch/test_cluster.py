@@ -14,11 +14,11 @@ from tests import invented
 pytestmark = pytest.mark.slow
 
 
-def busy_actor(parent):
+def actor_of(parent):
     for child in psutil.Process(parent).children(recursive=True):
         with suppress(psutil.Error):
             title = " ".join(child.cmdline())
-            if title.startswith("ray::") and "_Actor" in title and title.rstrip().endswith("submit"):
+            if title.startswith("ray::") and "_Actor" in title:
                 return child
     return None
 
@@ -26,7 +26,7 @@ def busy_actor(parent):
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
 def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(checkpoint, tmp_path, suffix):
     pytest.importorskip("ray.data")
-    notes = invented.tumour_notes(3000 if suffix == "parquet" else 50)
+    notes = invented.tumour_notes(6000 if suffix == "parquet" else 50)
     rows = [{"id": f"{number:05}", "text": note.text, "ward": "A"} for number, note in enumerate(notes)]
     source = tmp_path / f"notes.{suffix}"
     if suffix == "parquet":
@@ -46,10 +46,14 @@ def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(chec
     ]
     victim = None
     with (tmp_path / "log").open("wb") as log, subprocess.Popen([*command, "--ray"], stderr=log) as run:
-        while suffix == "parquet" and victim is None and run.poll() is None:
-            if victim := busy_actor(run.pid):
+        deadline = time.monotonic() + 400
+        while run.poll() is None and time.monotonic() < deadline:
+            # Once a first block is written, the actor is in mid-run.
+            is_due = suffix == "parquet" and victim is None and any(tmp_path.glob("out.partial/*"))
+            if is_due and (victim := actor_of(run.pid)):
                 victim.kill()
-            time.sleep(0.02)
+            time.sleep(0.05)
+        run.terminate()
     assert run.returncode == (0 if suffix == "parquet" else 1), (tmp_path / "log").read_text(encoding="utf-8")
     assert (victim is not None) == (suffix == "parquet")
 

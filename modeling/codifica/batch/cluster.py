@@ -65,6 +65,8 @@ def run_on_cluster(
         raise CodificaError("on Ray, rows come back in any order and so need ids; name them with --id-column")
 
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # At Ray's own low priority, any other busy program starves the actors until they time out.
+    os.environ.setdefault("RAY_worker_niceness", "0")
     ray = require("ray", "ray")
     data = require("ray.data", "ray")
     local = {} if address else {"include_dashboard": False}
