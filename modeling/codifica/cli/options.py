@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,7 +47,13 @@ def load_coder(setup: "Setup") -> "Coder":
     locate(setup.model)
     from codifica.batch.coder import Coder
 
-    return Coder(setup)
+    # The imports make a million lasting objects, which the collector would otherwise walk again and again.
+    gc.disable()
+    try:
+        return Coder(setup)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def hint_at_descriptions(coder: "Coder") -> None:

@@ -1,5 +1,6 @@
 extends: cantemist-distilled
 description: The bundled tumour model, trained on all three splits.
+licence: apache-2.0
 splits:
   train: [train, dev1, dev2]
   test: []

@@ -1,5 +1,6 @@
 extends: meddoprof
 description: The bundled occupation model, trained on all the training cases.
+licence: apache-2.0
 splits:
   train: [train, dev]
   test: []
