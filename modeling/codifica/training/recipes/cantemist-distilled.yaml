@@ -12,3 +12,5 @@ teaching:
     - {extends: cantemist-distilbert}
   int8: true
   windows: 1.5
+heads:
+  span_floor: 0.65

@@ -4,3 +4,5 @@ licence: apache-2.0
 splits:
   train: [train, dev1, dev2]
   test: []
+heads:
+  calibration: [0.812, -0.941]  # fitted on dev2 by the run that held it out
