@@ -43,9 +43,17 @@ def test_a_stopped_run_holds_whole_records_and_resumes(cli, archive, unbroken, t
     import resource
 
     out = tmp_path / "out.jsonl"
-    limit = (lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000,) * 2)) if fate == "full disk" else None
-    with subprocess.Popen([sys.executable, "-m", "codifica", *archive, "-o", out], preexec_fn=limit, stderr=-1) as run:
-        while limit is None and run.poll() is None:
+
+    def prepare():
+        # A background job inherits an ignored Ctrl-C.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        if fate == "full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (2_000_000, 2_000_000))
+
+    with subprocess.Popen(
+        [sys.executable, "-m", "codifica", *archive, "-o", out], preexec_fn=prepare, stderr=-1
+    ) as run:
+        while fate != "full disk" and run.poll() is None:
             if out.exists() and out.read_bytes().endswith(b"\n"):
                 run.send_signal(getattr(signal, fate))
                 break
