@@ -6,6 +6,7 @@ training:
   epochs: 10
   batch_size: 8
   learning_rate: 0.001
+  head_learning_rate: 0.02  # a new label starts from nothing
 sampling:
   empty_share: 0.5
 linker:
