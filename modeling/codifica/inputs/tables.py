@@ -36,7 +36,8 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
 
 def _read_workbook(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     """Every sheet that has notes. The others, such as a cover or a legend, are named in a warning."""
-    failures, readable = [], []
+    failures: list[tuple[int, CodificaError]] = []
+    readable: list[Iterator[Document]] = []
     with sheet_grids(path) as grids:
         tables = {title: named_rows(grid, reading) for title, grid in grids.items()}
         has_wide_sheet = any(len(names) > 1 for names, _ in tables.values())
