@@ -1,6 +1,6 @@
 extends: cantemist
 name: cantemist-deep
-description: Two compact encoders in a chain. It is twice as slow as the bundled model, and serves as its teacher.
+description: Two compact encoders in a chain. It is slower than the bundled model, and is one of its teachers.
 encoder:
   frozen_size: 192
   corpus_size: 96
