@@ -1,54 +1,71 @@
 """Documents a second, from text in to coded records out, on CANTEMIST's dev2. Run it on an idle machine.
 
-Each path runs in a process of its own, with the same number of threads. A slow path reads only the first
-documents; its rate is scaled by characters to the whole split, and it gets no F1.
+Each path runs in a process of its own, with the same number of threads. A path with untrained heads gets no F1.
+If it is slow, it reads an even sample of the documents, and its rate is scaled by characters to the whole split.
 """
 
 import argparse
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from codifica import Document, Mention
 from codifica.corpora.splits import read_splits
 from codifica.outputs.terminal import print_table
 from codifica.scoring.tracks import strict_figures
 
-BERT_BASE = "google-bert/bert-base-multilingual-cased"
-LABEL = "MORFOLOGIA_NEOPLASIA"
-#: By path: the option that gives its model, and how many documents it reads.
-PATHS = {
-    "baseline": (None, 8),
-    "transformers pipeline": (None, 8),
-    "BERT-base, int8": (None, 16),
-    "BERT-base, int8 and scout": ("compact", 50),
-    "trained encoder": ("encoder", 12),
-    "trained encoder, int8 and scout": ("encoder", None),
-    "spaCy": ("spacy", None),
-    "compact": ("compact", None),
-}
 Annotate = Callable[[list[Document]], list[Document]]
+LABEL = "MORFOLOGIA_NEOPLASIA"
+WARM_UP = Document("", "La biopsia muestra un linfoma. " * 100)
+COLD_STARTS = 5
 
 
-def untrained_bert(gold: list[Document]):
-    """The paper's model. Its heads are untrained, and set to find nothing, which only flatters the baseline."""
+class Way(NamedTuple):
+    #: The option that names its model.
+    model: str
+    #: It reads one document in so many.
+    stride: int = 1
+    int8: bool = False
+    scout: bool = False
+    device: str = "cpu"
+
+
+PATHS = {
+    "baseline": Way("bert", 16),
+    "transformers pipeline": Way("bert", 16),
+    "spaCy": Way("spacy"),
+    "compact": Way("compact"),
+    "BERT-base, int8": Way("bert", 16, int8=True),
+    "BERT-base, scout": Way("bert", 4, scout=True),
+    "BERT-base, int8 and scout": Way("bert", int8=True, scout=True),
+    "trained encoder": Way("encoder"),
+    "trained encoder, int8": Way("encoder", int8=True),
+    "trained encoder, int8 and scout": Way("encoder", int8=True, scout=True),
+    "compact, GPU": Way("compact", device="cuda"),
+    "BERT-base, GPU": Way("bert", device="cuda"),
+}
+
+
+def untrained_bert(name: str, gold: list[Document]):
+    """The paper's model. Its heads are set to find nothing, which spares it the work of coding."""
     import codifica
 
-    splits = {"splits.dev": [], "encoder.name": BERT_BASE}
-    model = codifica.new_tagger("cantemist-multihead", gold, overrides=splits)
+    model = codifica.new_tagger("cantemist-multihead", gold, overrides={"splits.dev": [], "encoder.name": name})
     model.tag_head.bias.data[0] = 30
     return model
 
 
-def transformers_pipeline() -> Annotate:
+def transformers_pipeline(name: str) -> Annotate:
     from transformers import pipeline
 
-    tagger = pipeline("token-classification", BERT_BASE, stride=200, aggregation_strategy="simple", device="cpu")
+    tagger = pipeline("token-classification", name, stride=200, aggregation_strategy="simple", device="cpu")
     tagger.model.classifier.bias.data[0] = 30
     return lambda notes: [note for note in notes if tagger(note.text, ignore_labels=["LABEL_0"]) is not None]
 
@@ -66,42 +83,43 @@ def spacy_pipeline(folder: str) -> Annotate:
 def load_path(path: str, arguments: argparse.Namespace, gold: list[Document]) -> Annotate:
     import codifica
 
-    if path == "spaCy":
-        return spacy_pipeline(arguments.spacy)
-    if path == "transformers pipeline":
-        return transformers_pipeline()
-    if path == "compact":
-        return codifica.load(arguments.compact).annotate
-    model = codifica.load(arguments.encoder) if path.startswith("trained") else untrained_bert(gold)
-    return codifica.accelerate(
-        model, int8="int8" in path, scout=arguments.compact if "scout" in path else None
-    ).annotate
-
-
-def peak_megabytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+    way = PATHS[path]
+    source = getattr(arguments, way.model)
+    if peer := {"spaCy": spacy_pipeline, "transformers pipeline": transformers_pipeline}.get(path):
+        return peer(source)
+    model = untrained_bert(source, gold) if way.model == "bert" else codifica.load(source)
+    scout = arguments.compact if way.scout else None
+    return codifica.accelerate(model.to(way.device), int8=way.int8, scout=scout).annotate
 
 
 def measure(path: str, arguments: argparse.Namespace) -> dict[str, object]:
     gold = [Document.from_dict(record) for record in json.load(sys.stdin)]
-    annotate, notes = load_path(path, arguments, gold), gold[: PATHS[path][1]]
-    annotate([Document("", "Biopsia de un linfoma.")])
+    annotate, notes = load_path(path, arguments, gold), gold[:: PATHS[path].stride]
+    annotate([WARM_UP])
     began = time.perf_counter()
     records = [document.to_dict() for document in annotate(notes)]
     seconds = time.perf_counter() - began
     share = sum(len(note.text) for note in notes) / sum(len(note.text) for note in gold)
-    scores = strict_figures("cantemist", gold, map(Document.from_dict, records)) if share == 1 else {}
-    return {"documents/s": len(gold) * share / seconds, "peak MB": peak_megabytes()} | {
-        k: v or None for k, v in scores.items()
-    }
+    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+    scores = {} if PATHS[path].model == "bert" else strict_figures("cantemist", gold, map(Document.from_dict, records))
+    return {"documents/s": len(gold) * share / seconds, "peak MB": megabytes} | {k: v for k, v in scores.items() if v}
+
+
+def seconds_to_first_result(environment: dict[str, str]) -> float:
+    command = [sys.executable, "-m", "codifica", "annotate", "-", "--device", "cpu"]
+    began = time.perf_counter()
+    subprocess.run(command, input=b"Linfoma.", env=environment, capture_output=True, check=True)
+    return time.perf_counter() - began
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--compact", required=True, help="a compact model that was trained without dev2")
+    parser.add_argument("--bert", default="google-bert/bert-base-multilingual-cased", help="any BERT-base encoder")
     parser.add_argument("--encoder", help="a model with a pretrained encoder, trained without dev2")
     parser.add_argument("--spacy", help="the output of train_spacy.py")
+    parser.add_argument("--gpu", action="store_true", help="the GPU's paths, in place of the other ones on the CPU")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--path", choices=PATHS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -111,16 +129,16 @@ def main() -> None:
     gold = json.dumps([document.to_dict() for document in read_splits(arguments.corpus)["dev2"]]).encode()
     environment = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), arguments.threads)
     rows = []
-    for path, (option, _) in PATHS.items():
-        if option is None or getattr(arguments, option):
+    for path, way in PATHS.items():
+        is_wanted = path in ("baseline", "compact") or (way.device == "cuda") == arguments.gpu
+        if is_wanted and getattr(arguments, way.model):
             output = subprocess.check_output([sys.executable, *sys.argv, "--path", path], input=gold, env=environment)
-            rows.append({"path": path} | json.loads(output.splitlines()[-1]))
+            rows.append({"path": path, "documents/s": None, "ratio": None} | json.loads(output.splitlines()[-1]))
             rows[-1]["ratio"] = rows[-1]["documents/s"] / rows[0]["documents/s"]
+            print(f"{path}: {rows[-1]['documents/s']:.2f} documents/s", file=sys.stderr)
     print_table(rows, sys.stdout)
-    began = time.perf_counter()
-    first_note = [sys.executable, "-m", "codifica", "annotate", "-"]
-    subprocess.run(first_note, input=b"Linfoma.", env=environment, capture_output=True, check=True)
-    print(f"first result from a cold start: {time.perf_counter() - began:.1f} s")
+    cold = statistics.median(seconds_to_first_result(environment) for _ in range(COLD_STARTS))
+    print(f"one note from a cold start, median of {COLD_STARTS}: {cold:.1f} s")
 
 
 if __name__ == "__main__":

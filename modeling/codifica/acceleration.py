@@ -18,6 +18,8 @@ from codifica.model.modeling import CodificaModel, Tagger
 from codifica.storage import home_folder, replacing
 
 _INPUTS = ("input_ids", "attention_mask")
+# The first in which attention is one operator.
+_OPSET = 23
 
 
 def accelerate(model: Any, *, int8: bool = False, scout: ModelSource | CodificaModel | None = None) -> Any:
@@ -54,7 +56,7 @@ class Int8Encoder:
     def __init__(self, encoder: torch.nn.Module) -> None:
         runtime = require("onnxruntime", "onnx")
         runtime.disable_telemetry_events()
-        digest = hashlib.sha256(str(encoder).encode())
+        digest = hashlib.sha256(f"{_OPSET}{encoder}".encode())
         for weight in encoder.state_dict().values():
             digest.update(weight.float().cpu().contiguous().numpy())
         path = home_folder() / "int8" / f"{digest.hexdigest()}.onnx"
@@ -63,8 +65,8 @@ class Int8Encoder:
             _convert(encoder, path)
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
-        # Spinning threads would take the cores from torch, which runs the heads and the scout.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads that spin on after a batch would take the cores from torch, which runs the heads and the scout.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
     def __call__(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
@@ -81,7 +83,9 @@ def _convert(encoder: torch.nn.Module, path: Path) -> None:
     logging.disable(logging.WARNING)
     try:
         with tempfile.TemporaryDirectory() as folder, quietly(), warnings.catch_warnings(action="ignore"):
-            exported = torch.onnx.export(_LastStates(encoder).eval(), example, dynamic_shapes=shapes, verbose=False)
+            exported = torch.onnx.export(
+                _LastStates(encoder).eval(), example, dynamic_shapes=shapes, opset_version=_OPSET, verbose=False
+            )
             assert exported is not None
             # The exporter's own shape notes contradict the quantiser's.
             proto = exported.model_proto
