@@ -6,7 +6,7 @@ encoder:
 heads:
   window: 64
   context: 8
-  batch_size: 128
+  batch_size: 256
   dropout: 0  # the compact encoder has its own
   tags: bioes
   crf: true
