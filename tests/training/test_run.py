@@ -30,7 +30,7 @@ def test_a_stopped_run_resumes_to_the_model_that_the_same_seed_gives(data, tmp_p
         codifica.train("cantemist", data.cantemist, tmp_path / "stopped", overrides=SHORT)
     # As a kill in mid-save leaves it.
     (tmp_path / "stopped/checkpoints/tagger/checkpoint-12/trainer_state.json").write_bytes(b"{")
-    resumed = codifica.train("cantemist", data.cantemist, tmp_path / "stopped", overrides=SHORT)
+    resumed = codifica.train("cantemist", data.cantemist, tmp_path / "stopped", None, SHORT | {"heads.batch_size": 2})
     assert "resuming from step 8" in capsys.readouterr().err
     assert resumed.identity == whole.identity != other.identity
     assert not (tmp_path / "stopped/checkpoints").exists()
@@ -53,8 +53,10 @@ def test_training_stops_early_and_keeps_the_checkpoint_with_the_best_span_f1(dat
 
 
 def test_a_folder_with_something_else_in_it_is_left_alone(checkpoint, data, tmp_path):
-    with pytest.raises(codifica.CodificaError, match="another recipe or other data"):
+    with pytest.raises(codifica.CodificaError, match=r"begun with sampling\.empty_share=1"):
         codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=SHORT)
+    with pytest.raises(codifica.CodificaError, match="begun with other data"):
+        codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=tiny.COMPACT | tiny.LINKER)
     (tmp_path / "tesis.docx").touch()
     with pytest.raises(codifica.CodificaError, match="not a training run"):
         codifica.train("cantemist", data.cantemist, tmp_path, overrides=SHORT)

@@ -11,6 +11,8 @@ from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
 
 RUN_FILE = "run.json"
+#: They have no effect on what is learned.
+_FREE_TO_CHANGE = ("description", "heads.batch_size")
 
 
 class RunFolder:
@@ -26,8 +28,11 @@ class RunFolder:
         if is_begun:
             stored = json.loads((path / RUN_FILE).read_bytes())
             # Through the schema, so that a field added since then takes its default.
-            if Recipe.model_validate(stored["recipe"]) != recipe or stored["data"] != data_digest:
-                raise CodificaError(f"{path}: holds a run with another recipe or other data; choose another folder")
+            begun, now = _flat(Recipe.model_validate(stored["recipe"]).model_dump()), _flat(recipe.model_dump())
+            changed = [key for key in begun | now if begun.get(key) != now.get(key) and key not in _FREE_TO_CHANGE]
+            if changed or stored["data"] != data_digest:
+                cause = f"{changed[0]}={json.dumps(begun.get(changed[0]))}" if changed else "other data"
+                raise CodificaError(f"{path}: holds a run that was begun with {cause}; choose another folder")
             self._run = stored
         elif is_taken:
             raise CodificaError(f"{path}: already exists and is not a training run; choose another folder")
@@ -50,6 +55,14 @@ class RunFolder:
             with replacing(self.path / RUN_FILE) as partial:
                 partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
         processes().wait_for_everyone()
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With dotted keys, as `--set` takes them."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+    return flat
 
 
 def score_table(folder: Path) -> list[dict[str, object]]:
