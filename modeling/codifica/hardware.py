@@ -7,12 +7,13 @@ from pathlib import Path
 import torch
 
 from codifica.model.errors import CodificaError
+from codifica.model.precision import gpu_half_type
 
 
 def fast_half_precision(device: torch.device) -> torch.dtype | None:
     """The half-precision type that the device computes faster than fp32, if there is one."""
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return gpu_half_type()
     capabilities = torch.cpu.get_capabilities()
     has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
     return torch.bfloat16 if device.type == "cpu" and has_bf16 else None

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -110,14 +110,11 @@ class CodificaModel(PreTrainedModel):
 
     @contextmanager
     def answering(self) -> Iterator[None]:
-        """No dropout and no gradients, and half precision on a GPU."""
-        was_training, on_gpu = self.training, self.device.type == "cuda"
-        half = (
-            torch.bfloat16 if not on_gpu or torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-        )
+        """No dropout and no gradients."""
+        was_training = self.training
         self.eval()
         try:
-            with torch.no_grad(), torch.autocast("cuda", half) if on_gpu else nullcontext():
+            with torch.no_grad():
                 yield
         finally:
             self.train(was_training)

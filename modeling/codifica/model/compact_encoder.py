@@ -70,7 +70,8 @@ class CompactEncoder(PreTrainedModel):
 
     def _can_share_work(self, input_ids: Tensor) -> bool:
         is_answering = not self.training and not torch.is_grad_enabled() and not torch.compiler.is_compiling()
-        return is_answering and input_ids.is_cpu and len(input_ids) >= _SHARING_BATCH
+        # On a GPU torch's LSTM computes in TF32, and scores would depend on the batch.
+        return is_answering and (input_ids.is_cuda or (input_ids.is_cpu and len(input_ids) >= _SHARING_BATCH))
 
     def _read_sharing_work(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         """The same states. Most of an LSTM's work is on its input, and here that is done once a distinct subword."""

@@ -24,7 +24,7 @@ def load_sentence_encoder(name_or_path: str) -> Any:
     except ImportError as error:
         raise CodificaError("semantic search needs sentence-transformers: pip install sentence-transformers") from error
     try:
-        return SentenceTransformer(name_or_path, trust_remote_code=False)
+        return SentenceTransformer(name_or_path, device="cpu", trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise CodificaError(f"{name_or_path}: cannot load this sentence encoder from a folder or the Hub") from error
 
@@ -65,11 +65,11 @@ class SemanticLinker(CodificaModel):
         self.set_encoder(load_sentence_encoder(str(fetch(f"{_ENCODER_FOLDER}/modules.json").parent)))
 
     def rank_terms(self, queries: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
-        rankings = []
+        rankings, encoder = [], self.encoder.to(self.device)
         is_snomed = torch.tensor(self._is_snomed, device=self.device)
         for start in range(0, len(queries), _BATCH_SIZE):
             terms, labels = zip(*queries[start : start + _BATCH_SIZE], strict=True)
-            cosines = embed(self.encoder, terms).to(self.device) @ self.index.T
+            cosines = embed(encoder, terms) @ self.index.T
             nearest = cosines.new_full((len(terms), len(self.task.codes)), -torch.inf)
             nearest.scatter_reduce_(1, self.synonym_codes.expand_as(cosines), cosines, "amax")
             for row, label in zip(nearest, labels, strict=True):

@@ -1,6 +1,7 @@
 """An encoder under several heads, read through sliding windows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from .configuration import TaggerConfig, nested
 from .crf import Crf
 from .encoders import TwoExperts, build_encoder
 from .errors import CodificaError
+from .precision import half_on_gpu
 from .ranking import Ranking
 from .subwords import SubwordSplitter
 from .tags import candidates
@@ -84,7 +86,7 @@ class Tagger(Annotator):
         if linker is not None and linker.task.scheme.name != self.task.scheme.name:
             schemes = f"{linker.task.scheme.name} codes, and {self.config.name} needs {self.task.scheme.name}"
             raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
-        self.linker = linker
+        self.linker = linker and linker.to(self.device)
         self.config.linker = None if linker is None else nested(linker.config)
 
     def set_scout(self, scout: CodificaModel) -> None:
@@ -184,9 +186,12 @@ class Tagger(Annotator):
         ]
         forced = [[word for span in spans for word in span] for spans in coded]
         work = sorted(self._windows(texts, forced), key=lambda item: -len(item[1].input_ids))
+        device, is_compact = self.device, self.is_compact
         for batch in self._batches(work):
-            inputs = {name: value.to(self.device) for name, value in stack_windows([w for _, w in batch]).items()}
-            states = self._word_states(**inputs)
+            inputs = {name: value.to(device) for name, value in stack_windows([w for _, w in batch]).items()}
+            # Only a large encoder gains from half precision, which makes scores depend on the batch.
+            with nullcontext() if is_compact else half_on_gpu(device):
+                states = self._word_states(**inputs).float()
             tags = self._tag_probabilities(states, inputs["word_positions"] != NO_WORD).cpu().numpy()
             layers = [head(states).float().softmax(-1).cpu().numpy() for head in self.layer_heads]
             for row, (index, window) in enumerate(batch):
