@@ -10,6 +10,8 @@ from codifica.model.errors import CodificaError
 
 BUNDLED_FOLDER = Path(__file__).parent / "pretrained"
 BUNDLED = ("cantemist", "meddoprof")
+#: The semantic linkers' default.
+SENTENCE_ENCODER = "sentence-transformers/LaBSE"
 _CONFIG_FILE = "config.json"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 

@@ -12,67 +12,117 @@ import codifica
 from tests import invented
 
 pytestmark = pytest.mark.slow
+ROWS = [{"id": f"{n:05}", "text": note.text, "ward": "Cirugía"} for n, note in enumerate(invented.tumour_notes(6000))]
+CLUSTER = """
+import os, sys
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
+import ray
+print(ray.init("local", num_cpus=1, include_dashboard=False, log_to_driver=False)["gcs_address"], flush=True)
+sys.stdin.read()
+"""
 
 
-def actor_of(parent):
-    for child in psutil.Process(parent).children(recursive=True):
+@pytest.fixture
+def arguments(checkpoint, tmp_path):
+    pytest.importorskip("ray.data")
+    return ["annotate", "-m", checkpoint("compact"), "-o", tmp_path / "out"]
+
+
+@pytest.fixture
+def archive(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS), tmp_path / "notes.parquet")
+    return tmp_path / "notes.parquet"
+
+
+def run(arguments, folder, strike=None):
+    """Once a first part is written, `strike` is given the process until it answers true."""
+    command = [sys.executable, "-m", "codifica", *arguments]
+    with (folder / "log").open("wb") as log, subprocess.Popen(command, stderr=log) as process:
+        deadline = time.monotonic() + 400
+        while process.poll() is None and time.monotonic() < deadline:
+            if strike and any(folder.glob("out.partial/*.parquet")) and strike(psutil.Process(process.pid)):
+                strike = None
+            time.sleep(0.02)
+        process.terminate()
+    assert strike is None
+    return process.returncode, (folder / "log").read_text(encoding="utf-8")
+
+
+def kill_an_actor(driver):
+    for child in driver.children(recursive=True):
         with suppress(psutil.Error):
             title = " ".join(child.cmdline())
-            if title.startswith("ray::") and "_Actor" in title:
-                return child
-    return None
+            if title.startswith("ray::") and "PartCoder" in title:
+                child.kill()
+                return True
+    return False
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
-def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(checkpoint, tmp_path, suffix):
-    pytest.importorskip("ray.data")
-    notes = invented.tumour_notes(6000 if suffix == "parquet" else 50)
-    rows = [{"id": f"{number:05}", "text": note.text, "ward": "A"} for number, note in enumerate(notes)]
-    source = tmp_path / f"notes.{suffix}"
-    if suffix == "parquet":
-        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), source)
-    else:
-        source.write_text("".join(f"{json.dumps(row)}\n" for row in rows) + "{oops\n", encoding="utf-8")
-    command = [
-        sys.executable,
-        "-m",
-        "codifica",
-        "annotate",
-        source,
-        "-m",
-        checkpoint("compact"),
-        "-o",
-        tmp_path / "out",
-    ]
-    victim = None
-    with (tmp_path / "log").open("wb") as log, subprocess.Popen([*command, "--ray"], stderr=log) as run:
-        deadline = time.monotonic() + 400
-        while run.poll() is None and time.monotonic() < deadline:
-            # Once a first block is written, the actor is in mid-run.
-            is_due = suffix == "parquet" and victim is None and any(tmp_path.glob("out.partial/*"))
-            if is_due and (victim := actor_of(run.pid)):
-                victim.kill()
-            time.sleep(0.05)
-        run.terminate()
-    assert run.returncode == (0 if suffix == "parquet" else 1), (tmp_path / "log").read_text(encoding="utf-8")
-    assert (victim is not None) == (suffix == "parquet")
+def kill_everything(driver):
+    for process in [driver, *driver.children(recursive=True)]:
+        with suppress(psutil.Error):
+            process.kill()
+    return True
 
-    table = pyarrow.parquet.read_table(tmp_path / "out").sort_by("id").to_pylist()
-    found = [
-        codifica.Document.from_dict(row | {"columns": json.loads(row["columns"])}) for row in table if not row["error"]
-    ]
-    given = [codifica.Document(row["id"], row["text"], columns={"ward": "A"}) for row in rows]
-    for on_ray, local in zip(found, codifica.load(checkpoint("compact")).annotate(given), strict=True):
-        assert (on_ray.id, on_ray.model, on_ray.text, on_ray.columns) == (
-            local.id,
-            local.model,
-            local.text,
-            local.columns,
-        )
-        for a, b in zip(on_ray.mentions, local.mentions, strict=True):
-            assert (a.offsets, a.code, a.attributes, a.score) == (
-                b.offsets,
-                b.code,
-                b.attributes,
-                pytest.approx(b.score, abs=1e-4),
-            )
+
+def assert_local_records(folder, model, rows):
+    table = pyarrow.parquet.read_table(folder).to_pylist()
+    found = [codifica.Document.from_dict(r | {"columns": json.loads(r["columns"])}) for r in table if not r["error"]]
+    given = [codifica.Document(row["id"], row["text"], columns={"ward": row["ward"]}) for row in rows]
+
+    def answer(document):
+        mentions = [(m.offsets, m.code, m.attributes) for m in document.mentions]
+        return document.id, document.model, document.text, document.columns, mentions
+
+    for on_ray, local in zip(found, codifica.load(model).annotate(given), strict=True):
+        assert answer(on_ray) == answer(local)
+        assert [m.score for m in on_ray.mentions] == pytest.approx([m.score for m in local.mentions], abs=1e-4)
+
+
+def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(arguments, archive, tmp_path):
+    hosts = set()
+
+    def look_and_kill(driver):
+        for process in [driver, *driver.children(recursive=True)]:
+            with suppress(psutil.Error):
+                hosts.update(c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN)
+        return kill_an_actor(driver)
+
+    status, log = run([*arguments, archive, "--ray"], tmp_path, look_and_kill)
+    assert status == 0 and "core_worker" not in log, log
+    assert {host.removeprefix("::ffff:") for host in hosts} - {"::1"} == {"127.0.0.1"}
+    assert_local_records(tmp_path / "out", arguments[2], ROWS)
+
+
+def test_a_killed_job_resumes_and_keeps_the_parts_that_are_done(cli, arguments, archive, tmp_path):
+    command = [*arguments, archive, "--ray", "--workers", "3"]
+    run(command, tmp_path, kill_everything)
+    done = {path.name: path.stat().st_mtime_ns for path in tmp_path.glob("out.partial/*.parquet")}
+    assert not (tmp_path / "out").exists() and "already exists" in cli(*command).err
+    assert "begun with the model" in cli(*command, "--resume", "-m", "cantemist").err
+
+    status, log = run([*command, "--resume"], tmp_path)
+    assert status == 0, log
+    assert done.items() < {path.name: path.stat().st_mtime_ns for path in tmp_path.glob("out/*")}.items()
+    assert_local_records(tmp_path / "out", arguments[2], ROWS)
+    assert not (tmp_path / "out.partial").exists()
+
+
+def test_an_existing_cluster_reports_bad_files_and_rows_and_codes_the_rest(arguments, tmp_path):
+    lines = "".join(f"{json.dumps(row, ensure_ascii=False)}\r\n" for row in ROWS[:50])
+    (tmp_path / "windows.jsonl").write_bytes(f"{lines}{{oops".encode("cp1252"))
+    (tmp_path / "cut.parquet").write_bytes(b"PAR1")
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cluster:
+        address = cluster.stdout.readline().decode().strip()
+        inputs = [tmp_path / "cut.parquet", tmp_path / "windows.jsonl"]
+        status, log = run([*arguments, *inputs, "--ray-address", address], tmp_path)
+    assert status == 1, log
+    assert "cut.parquet: not a Parquet file" in log and "windows.jsonl:51: not a JSON object" in log
+    assert_local_records(tmp_path / "out", arguments[2], ROWS[:50])
+
+
+def test_a_folder_in_the_way_of_the_unfinished_parts_is_left_alone(cli, arguments, archive, tmp_path):
+    (tmp_path / "out.partial").mkdir()
+    (tmp_path / "out.partial/tesis.docx").touch()
+    assert "is not a stopped run" in cli(*arguments, archive, "--ray", "--overwrite").err
+    assert (tmp_path / "out.partial/tesis.docx").exists()

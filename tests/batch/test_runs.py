@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ from datasets import Dataset
 
 import codifica
 from codifica.batch.journal import Journal
+from codifica.storage import locked
 from tests import invented
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -86,6 +88,27 @@ def test_other_formats_resume_too_and_appear_only_when_whole(cli, archive, tmp_p
     assert "already ended" in cli(*command, "--resume").err
 
 
+def test_a_submissions_table_appears_only_when_whole(cli, archive, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    command = ["annotate", "-", *archive[2:], "-f", "submission", "-o", tmp_path / "out"]
+    with monkeypatch.context() as patch:
+        patch.setattr("codifica.outputs.submission.write_file", full_disk)
+        assert "no space left" in cli(*command, stdin=b"Melanoma.").err
+    assert not any((tmp_path / "out").iterdir())
+    assert cli(*command, "--resume", stdin=b"Melanoma.").status == 0
+    assert (tmp_path / "out/coding.tsv").exists()
+
+
+def test_a_note_that_is_too_long_is_refused_before_torch_is_imported(tmp_path):
+    (tmp_path / "long.txt").write_bytes(b"a" * 2_000_001)
+    command = [sys.executable, "-X", "importtime", "-m", "codifica", "annotate", tmp_path / "long.txt"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 2 and "long.txt: longer than 2,000,000 characters" in ended.stderr
+    assert " torch\n" not in ended.stderr and " typer\n" in ended.stderr
+
+
 def test_workers_give_the_same_records_in_order(cli, archive, unbroken, tmp_path):
     assert cli(*archive, "-o", tmp_path / "out.jsonl", "--workers", 2).status == 0
     assert answers(tmp_path / "out.jsonl") == unbroken
@@ -100,7 +123,7 @@ def test_output_is_replaced_only_when_asked_and_gold_never(cli, tmp_path):
     for form, target in (("brat", "notas"), ("jsonl", "notas/a.ann"), ("table", "notas/a.txt")):
         assert cli("annotate", note, "-f", form, "-o", tmp_path / target, "--overwrite").status == 2
     assert {path.read_bytes() for path in tmp_path.rglob("*.*")} == {b"mine"}
-    with Journal(out).locked():
+    with locked(out):
         assert "another run is writing it" in cli("annotate", note, "-o", out, "--overwrite").err
     assert cli("annotate", note, "-o", out, "--overwrite").status == 0
     assert answers(out) == [("a", "mine", [])]

@@ -7,6 +7,7 @@ from typing import Any
 
 from codifica.code_lists import find_terminology
 from codifica.formats.terminology import Terminology
+from codifica.locating import SENTENCE_ENCODER
 from codifica.model.document import Document
 from codifica.model.errors import CodificaError
 
@@ -16,7 +17,7 @@ class Setup:
     model: str = "cantemist"
     terminology: Path | None = None
     linker: str | None = None
-    sentence_encoder: str = "sentence-transformers/LaBSE"
+    sentence_encoder: str = SENTENCE_ENCODER
     device: str = "auto"
     int8: bool = False
     scout: str | None = None
@@ -26,23 +27,20 @@ class Setup:
 class Coder:
     def __init__(self, setup: Setup, terminology: Terminology | None = None) -> None:
         """A `terminology` that was already read spares another machine the file."""
+        from codifica.acceleration import accelerate
+        from codifica.hardware import choose_device
         from codifica.loading import load
 
+        if setup.int8 and setup.device not in ("auto", "cpu"):
+            raise CodificaError("--int8 runs on the CPU; leave out --device")
+        device = choose_device("cpu" if setup.int8 else setup.device)
         self.setup = setup
-        self.model = load(setup.model)
+        self.model = load(setup.model).to(device)
         self.terminology = terminology or find_terminology(setup.terminology, self.model.task.scheme)
         if setup.linker is not None:
             self.model.set_linker(self._linker(setup.linker))
-        self._speed_up()
-
-    def _speed_up(self) -> None:
-        from codifica.acceleration import accelerate
-        from codifica.hardware import choose_device
-
-        if self.setup.int8 and self.setup.device not in ("auto", "cpu"):
-            raise CodificaError("--int8 runs on the CPU; leave out --device")
-        accelerate(self.model, int8=self.setup.int8, scout=self.setup.scout)
-        self.model.to(choose_device("cpu" if self.setup.int8 else self.setup.device))
+        accelerate(self.model, int8=setup.int8, scout=setup.scout)
+        self.identity: str = self.model.identity
 
     def _linker(self, name: str) -> Any:
         from codifica.loading import load
@@ -56,7 +54,7 @@ class Coder:
         from codifica.training.semantic_index import build_semantic_linker
 
         settings = SemanticLinker(kind="semantic", encoder=self.setup.sentence_encoder, separate=name != "semantic")
-        return build_semantic_linker(settings, self.model.task, self.terminology, name)
+        return build_semantic_linker(settings, self.model.task, self.terminology, name, self.model.device)
 
     def code(self, notes: Sequence[Document]) -> list[Document]:
         documents: list[Document] = self.model.annotate(notes)
@@ -67,3 +65,7 @@ class Coder:
                 for mention in document.mentions:
                     mention.needs_review = (mention.score or 0) < self.setup.min_score
         return documents
+
+    def check_resumes(self, run: Path, identity: str) -> None:
+        if identity != self.identity:
+            raise CodificaError(f"{run}: begun with the model {identity}, and this is {self.identity}")

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from codifica.batch.journal import Journal
 from codifica.inputs.files import Source
 from codifica.model.errors import CodificaError
 
@@ -18,11 +17,14 @@ class Destination:
     format: str
     resume: bool = False
     overwrite: bool = False
+    on_ray: bool = False
 
     @property
-    def journal(self) -> Journal:
+    def unfinished(self) -> Path:
+        """Where the records are kept until the run ends."""
         path = self.path.resolve()
-        return Journal(path if self.format == "jsonl" else path.with_name(f"{path.name}.partial.jsonl"))
+        suffix = ".partial" if self.on_ray else "" if self.format == "jsonl" else ".partial.jsonl"
+        return path.with_name(path.name + suffix)
 
     @property
     def is_taken(self) -> bool:
@@ -30,18 +32,21 @@ class Destination:
 
     @property
     def is_finished(self) -> bool:
-        """Of a run to resume: its output is there and its journal is gone."""
-        return self.resume and self.is_taken and not self.journal.path.exists()
+        """Of a run to resume: its output is there and nothing is unfinished."""
+        return self.resume and self.is_taken and not self.unfinished.exists()
 
     def check(self, sources: Sequence[Source]) -> None:
         if self.resume and self.overwrite:
             raise CodificaError("give --resume or --overwrite, not both")
-        if self.path.exists() and not (self.path.is_dir() if self.format in FOLDER_FORMATS else self.path.is_file()):
-            wanted = "a folder" if self.format in FOLDER_FORMATS else "an ordinary file"
-            raise CodificaError(f"{self.path}: -f {self.format} writes {wanted}, and this is not one")
-        protect_inputs(self.path, sources)
+        is_folder = self.on_ray or self.format in FOLDER_FORMATS
+        if self.path.exists() and not (self.path.is_dir() if is_folder else self.path.is_file()):
+            writer = "Ray" if self.on_ray else f"-f {self.format}"
+            wanted = "a folder" if is_folder else "an ordinary file"
+            raise CodificaError(f"{self.path}: {writer} writes {wanted}, and this is not one")
+        for path in {self.path.resolve(), self.unfinished}:
+            protect_inputs(path, sources)
         if not (self.resume or self.overwrite):
-            for path, taken in ((self.path, self.is_taken), (self.journal.path, self.journal.path.exists())):
+            for path, taken in ((self.path, self.is_taken), (self.unfinished, self.unfinished.exists())):
                 if taken:
                     raise CodificaError(f"{path}: already exists; go on with --resume, or replace it with --overwrite")
 
@@ -57,11 +62,3 @@ def protect_inputs(output: Path, sources: Sequence[Source]) -> None:
                 raise CodificaError(
                     f"{output}: this would write over the inputs or their .ann files; choose another -o"
                 )
-
-
-def check_cluster_output(output: Path, sources: Sequence[Source], overwrite: bool) -> None:
-    protect_inputs(output, sources)
-    if output.is_file():
-        raise CodificaError(f"{output}: Ray writes a folder, and this is not one")
-    if output.exists() and any(output.iterdir()) and not overwrite:
-        raise CodificaError(f"{output}: already exists; replace it with --overwrite")

@@ -5,12 +5,10 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
-from filelock import FileLock, Timeout
-
+from codifica.batch.coder import Coder
 from codifica.model.document import Document
 from codifica.model.errors import CodificaError
 
@@ -21,29 +19,26 @@ def fingerprint(name: str, text: str) -> int:
     return int.from_bytes(hashlib.blake2b(f"{name}\0{text}".encode(errors="replace"), digest_size=8).digest())
 
 
+class Spool:
+    """The documents of an open file of records. They can be read many times, one pass after another."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> Iterator[Document]:
+        self._stream.seek(0)
+        yield from (Document.from_dict(json.loads(line)) for line in self._stream)
+
+
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def __iter__(self) -> Iterator[Document]:
         with self.path.open("rb") as stream:
-            yield from (Document.from_dict(json.loads(line)) for line in stream)
+            yield from Spool(stream)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Two runs on one output would write each note twice. The system frees the lock of a killed run."""
-        lock_file = self.path.with_name(f".{self.path.name}.lock")
-        try:
-            lock = FileLock(lock_file).acquire(timeout=0)
-        except Timeout:
-            raise CodificaError(f"{self.path}: another run is writing it") from None
-        try:
-            with lock:
-                yield
-        finally:
-            lock_file.unlink(missing_ok=True)
-
-    def recover(self, identity: str) -> Counter[int]:
+    def recover(self, coder: Coder) -> Counter[int]:
         """The fingerprints of the notes that are done. A last line that a power cut tore is taken off."""
         done: Counter[int] = Counter()
         with self.path.open("r+b") as stream:
@@ -58,8 +53,7 @@ class Journal:
                     raise CodificaError(
                         f"{self.path}:{number}: not a record of a run, so it cannot be resumed"
                     ) from None
-                if model != identity:
-                    raise CodificaError(f"{self.path}: begun with the model {model}, and this is {identity}")
+                coder.check_resumes(self.path, model)
                 done[note] += 1
         return done
 

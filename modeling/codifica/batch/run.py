@@ -1,51 +1,44 @@
 """A run on one machine, from the notes to the output."""
 
-import os
+import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
-
-from tqdm import tqdm
+from collections.abc import Iterable, Iterator
 
 from codifica.batch.coder import Coder
 from codifica.batch.destination import Destination
-from codifica.batch.journal import fingerprint
+from codifica.batch.journal import Journal, Spool, fingerprint
+from codifica.batch.progress import progress_bar
 from codifica.batch.workers import coded_chunks
 from codifica.formats.records import record_line
-from codifica.inputs.files import Source, count_notes, read_notes
-from codifica.inputs.reading import Reading
 from codifica.messages import say
 from codifica.model.document import Document
 from codifica.outputs.writing import Writer
-
-_QUIET_SECONDS = 2
+from codifica.storage import locked
 
 
 class Run:
-    def __init__(self, coder: Coder, sources: Sequence[Source], reading: Reading, workers: int) -> None:
-        self._coder, self._sources, self._reading, self._workers = coder, sources, reading, workers
+    def __init__(self, coder: Coder, notes: Iterable[Document], total: int, workers: int) -> None:
+        self._coder, self._notes, self._total, self._workers = coder, notes, total, workers
         self._done: Counter[int] = Counter()
         #: The notes that have a record, from this run or from the one that it resumes.
         self.count = 0
 
     def print(self, writer: Writer) -> None:
-        writer.print(document for chunk in self._chunks() for document in chunk)
+        if writer.reads_once:
+            return writer.print(document for chunk in self._chunks() for document in chunk)
+        with tempfile.TemporaryFile() as spool:
+            spool.writelines(map(_lines, self._chunks()))
+            writer.print(Spool(spool))
 
     def save(self, writer: Writer, destination: Destination) -> None:
-        journal = destination.journal
-        journal.path.parent.mkdir(parents=True, exist_ok=True)
-        with journal.locked():
+        journal = Journal(destination.unfinished)
+        with locked(journal.path):
             if destination.resume and journal.path.exists():
-                self._done = journal.recover(self._coder.model.identity)
+                self._done = journal.recover(self._coder)
                 say(f"resuming after {self._done.total():,} notes")
-            chunks = self._chunks()
-            # An old output is given up only once there is something to put in its place.
-            first = next(chunks, [])
-            if not self.count and self._reading.refused:
-                return
             if not destination.resume:
                 journal.path.write_bytes(b"")
-            journal.append(_lines(chunk) for part in ([first], chunks) for chunk in part)
+            journal.append(map(_lines, self._chunks()))
             if strays := self._done.total():
                 say(f"warning: {strays:,} records of the stopped run match none of these inputs, and were kept")
             if destination.format != "jsonl":
@@ -53,23 +46,14 @@ class Run:
                 journal.path.unlink()
 
     def _chunks(self) -> Iterator[list[Document]]:
-        # A terminal gets a bar. A log gets a line now and then.
-        interval = 0.2 if os.isatty(2) else 30
-        settings: dict[str, Any] = {
-            "delay": _QUIET_SECONDS,
-            "mininterval": interval,
-            "maxinterval": 60,
-            "smoothing": 0.05,
-        }
-        total = count_notes(self._sources, self._reading) - self._done.total()
-        with tqdm(total=max(total, 0), unit="note", **settings) as bar:
+        with progress_bar(self._total - self._done.total()) as bar:
             for chunk in coded_chunks(self._coder, self._undone(), self._workers):
                 self.count += len(chunk)
                 bar.update(len(chunk))
                 yield chunk
 
     def _undone(self) -> Iterator[Document]:
-        for note in read_notes(self._sources, self._reading):
+        for note in self._notes:
             if self._done and self._done[key := fingerprint(note.id, note.text)]:
                 self._done[key] -= 1
                 self.count += 1

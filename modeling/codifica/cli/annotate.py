@@ -1,6 +1,7 @@
 """`codifica annotate`."""
 
 from enum import StrEnum
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from codifica.cli import options
 from codifica.inputs.reading import MAX_CHARACTERS, Reading
+from codifica.locating import SENTENCE_ENCODER, locate
 from codifica.messages import say
 from codifica.model.errors import CodificaError
 
@@ -56,47 +58,53 @@ def annotate(
     int8: options.Int8 = False,
     scout: options.Scout = None,
     linker: options.Linker = None,
-    sentence_encoder: options.SentenceEncoder = options.LABSE,
+    sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
 ) -> None:
     """Find the mentions in notes and give them codes."""
     from codifica.batch.coder import Setup
-    from codifica.batch.destination import Destination, check_cluster_output
-    from codifica.inputs.files import find_sources
+    from codifica.batch.destination import Destination
+    from codifica.inputs.files import count_notes, find_sources, read_notes
 
     on_ray = ray or ray_address is not None
-    if on_ray and (output is None or format not in (None, Format.parquet) or resume):
-        raise CodificaError("Ray writes a folder of Parquet records, named with -o, and does not --resume")
+    if on_ray and (output is None or format not in (None, Format.parquet)):
+        raise CodificaError("Ray writes a folder of Parquet records, named with -o")
     format = Format.parquet if on_ray else format or _format_of(output)
     if output is None and (format in _NEED_A_PATH or resume):
         raise CodificaError(f"{'--resume' if resume else f'-f {format}'} needs an output; name it with -o")
     reading = Reading(text_column, id_column, max_characters)
     if not (sources := find_sources(inputs, reading)):
         raise typer.Exit(2)
-    destination = output and Destination(output, format, resume, overwrite)
-    if output and on_ray:
-        check_cluster_output(output, sources, overwrite)
-    elif destination:
+    destination = output and Destination(output, format, resume, overwrite, on_ray)
+    if destination:
         destination.check(sources)
         if destination.is_finished:
             return say(f"{output}: the run has already ended")
 
-    coder = options.load_coder(Setup(model, terminology, linker, sentence_encoder, device, int8, scout, min_score))
-    if output and on_ray:
-        from codifica.batch.cluster import run_on_cluster
+    # What can be refused is refused before the seconds that torch takes to import, and with an old output untouched.
+    locate(model)
+    setup = Setup(model, terminology, linker, sentence_encoder, device, int8, scout, min_score)
+    try:
+        if destination and on_ray:
+            from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
 
-        count = run_on_cluster(coder, sources, reading, output, ray_address, workers)
-    else:
-        from codifica.batch.run import Run
-        from codifica.outputs.writing import Writer
+            check_cluster_inputs(sources)
+            coder = options.load_coder(setup)
+            count = run_on_cluster(coder, sources, reading, destination, ray_address, workers)
+        else:
+            notes = read_notes(sources, reading)
+            if not (first := list(islice(notes, 1))) and reading.refused:
+                raise typer.Exit(2)
+            coder = options.load_coder(setup)
+            from codifica.batch.run import Run
+            from codifica.outputs.writing import Writer
 
-        run = Run(coder, sources, reading, workers or 1)
-        writer = Writer(format, rows, language, coder.model.task, coder.terminology)
-        try:
+            run = Run(coder, chain(first, notes), count_notes(sources, reading), workers or 1)
+            writer = Writer(format, rows, language, coder.model.task, coder.terminology)
             run.save(writer, destination) if destination else run.print(writer)
-        except KeyboardInterrupt:
-            say("stopped; --resume goes on from here" if destination else "stopped")
-            raise
-        count = run.count
+            count = run.count
+    except KeyboardInterrupt:
+        say("stopped; --resume goes on from here" if destination else "stopped")
+        raise
     if count:
         options.hint_at_descriptions(coder)
     if output and count:

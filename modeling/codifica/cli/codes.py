@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
+from codifica.locating import SENTENCE_ENCODER
 from codifica.messages import say
 from codifica.model.errors import CodificaError
 
@@ -17,7 +18,7 @@ def link(
     model: options.Model = "cantemist",
     terminology: options.TerminologyFile = None,
     linker: options.Linker = None,
-    sentence_encoder: options.SentenceEncoder = options.LABSE,
+    sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
     label: Annotated[str | None, typer.Option(help="The terms' label, for a linker that searches by it.")] = None,
     top_k: Annotated[int, typer.Option("--top-k", "-k", min=1, help="Codes for each term.")] = 5,
     as_json: options.Json = False,

@@ -19,8 +19,6 @@ class Languages(StrEnum):
     en = "en"
 
 
-LABSE = "sentence-transformers/LaBSE"
-
 Model = Annotated[
     str, typer.Option("--model", "-m", metavar="MODEL", help="cantemist, meddoprof, a checkpoint folder or a Hub id.")
 ]

@@ -9,8 +9,8 @@ from codifica.model.document import Document
 from codifica.model.task import Task
 
 
-def record_table(documents: Sequence[Document], task: Task, refusals: Sequence[tuple[str, str]] = ()) -> pa.Table:
-    """A refused note is a row with its id and an `error`. Carried `columns` are one JSON string."""
+def record_table(documents: Sequence[Document], task: Task, errors: Sequence[str] = ()) -> pa.Table:
+    """A refused note is a row with only an `error`. Carried `columns` are one JSON string."""
     text, flag = pa.string(), pa.bool_()
     coded = {"code": text, "score": pa.float64(), "description": text, "isco_group": text}
     span = {"start": pa.int64(), "end": pa.int64(), "text": text, "label": text}
@@ -24,4 +24,4 @@ def record_table(documents: Sequence[Document], task: Task, refusals: Sequence[t
         **dict.fromkeys(("columns", "error"), text),
     }
     rows = [d.to_dict() | {"columns": json.dumps(d.columns, ensure_ascii=False)} for d in documents]
-    return pa.Table.from_pylist([*rows, *({"id": name, "error": error} for name, error in refusals)], pa.schema(fields))
+    return pa.Table.from_pylist([*rows, *({"error": error} for error in errors)], pa.schema(fields))

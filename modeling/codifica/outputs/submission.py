@@ -9,12 +9,15 @@ from codifica.formats.brat import format_annotations, with_file_names, write_fil
 from codifica.formats.task_tables import NORM_HEADER
 from codifica.formats.text import one_line
 from codifica.model.document import Document
+from codifica.storage import replacing
 
 
 def write_submission(documents: Iterable[Document], folder: Path, with_class: bool) -> None:
     """MEDDOPROF's layout (`ner/`, `class/`, `norm.tsv`) if `with_class`, else CANTEMIST's (`brat/`, `coding.tsv`)."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ("norm.tsv" if with_class else "coding.tsv")).open("w", encoding="utf-8", newline="") as stream:
+    with (
+        replacing(folder / ("norm.tsv" if with_class else "coding.tsv")) as partial,
+        partial.open("w", encoding="utf-8", newline="") as stream,
+    ):
         table = csv.writer(stream, delimiter="\t", lineterminator="\n")
         if with_class:
             table.writerow(NORM_HEADER)

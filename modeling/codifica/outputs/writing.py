@@ -29,11 +29,16 @@ class Writer:
     task: Task
     terminology: Terminology | None
 
+    @property
+    def reads_once(self) -> bool:
+        """The other formats go through the documents several times."""
+        return self.format in ("table", "jsonl")
+
     def print(self, documents: Iterable[Document]) -> None:
-        self._write_text(documents if self.format in ("table", "jsonl") else list(documents), sys.stdout)
+        self._write_text(documents, sys.stdout)
 
     def save(self, documents: Iterable[Document], path: Path) -> None:
-        """`documents` may be read several times. A file appears whole or not at all."""
+        """A file appears whole or not at all."""
         if self.format == "brat":
             write_brat(documents, path)
             (path / "annotation.conf").write_bytes(_brat_configuration(self.task).encode())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from transformers import set_seed
 
+from codifica.hardware import choose_device
 from codifica.model.base import CodificaModel
 from codifica.model.errors import CodificaError
 from codifica.training import recipe as recipes
@@ -19,7 +20,7 @@ def train_linker(recipe: recipes.Recipe, data: TrainingData, checkpoints: Path) 
     if settings is None:
         raise CodificaError("the recipe has no `linker` section")
     if isinstance(settings, recipes.SemanticLinker):
-        return build_semantic_linker(settings, data.task, data.terminology, recipe.name)
+        return build_semantic_linker(settings, data.task, data.terminology, recipe.name, choose_device())
     if not data.coded_mentions() and not data.synonyms() and not data.base:
         raise CodificaError("a linker needs coded mentions or a terminology with descriptions")
     if isinstance(settings, recipes.NgramLinker):

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from codifica.locating import SENTENCE_ENCODER
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
@@ -126,7 +128,7 @@ class Seq2SeqLinker(Section):
 
 class SemanticLinker(Section):
     kind: Literal["semantic"]
-    encoder: str = "sentence-transformers/LaBSE"
+    encoder: str = SENTENCE_ENCODER
     #: Whether a mention's label decides between SNOMED CT and ESCO.
     separate: bool = False
 

@@ -23,7 +23,7 @@ _SNOMED_LABELS = ["ACTIVIDAD", "SITUACION_LABORAL"]
 
 
 def build_semantic_linker(
-    settings: recipe.SemanticLinker, task: Task, terminology: Terminology | None, name: str
+    settings: recipe.SemanticLinker, task: Task, terminology: Terminology | None, name: str, device: torch.device
 ) -> SemanticLinker:
     synonyms = terminology.synonyms() if terminology else []
     if not synonyms:
@@ -31,7 +31,7 @@ def build_semantic_linker(
     if settings.separate and task.scheme.name != "esco":
         raise CodificaError("only ESCO and SNOMED CT can be searched apart; use the united index for these codes")
     with quietly():
-        encoder = load_sentence_encoder(settings.encoder)
+        encoder = load_sentence_encoder(settings.encoder).to(device)
     vectors = _stored_index(encoder, [term for term, _ in synonyms])
     numbers = {code: number for number, code in enumerate(sorted({code for _, code in synonyms}))}
     config = SemanticLinkerConfig(
@@ -45,7 +45,7 @@ def build_semantic_linker(
     linker.index.copy_(vectors)
     linker.synonym_codes.copy_(torch.tensor([numbers[code] for _, code in synonyms]))
     linker.set_encoder(encoder)
-    return linker.eval()
+    return linker.to(device).eval()
 
 
 def _stored_index(encoder: Any, terms: list[str]) -> torch.Tensor:
