@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,3 +45,13 @@ def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
     out = shutil.copy(STORED / "records.jsonl", tmp_path)
     result = cli("annotate", STORED / "records.jsonl", "-m", STORED / "compact", "-o", out, "--resume")
     assert (result.status, Path(out).read_bytes()) == (0, (STORED / "records.jsonl").read_bytes())
+
+
+@pytest.mark.slow
+def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path):
+    pytest.importorskip("ray.data")
+    [part] = shutil.copytree(STORED / "stopped-on-ray", tmp_path / "out.partial").glob("*.parquet")
+    written = part.stat().st_mtime_ns
+    arguments = [STORED / "records.jsonl", "-m", STORED / "compact", "-o", tmp_path / "out", "--ray", "--resume"]
+    subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments], check=True)
+    assert [path.stat().st_mtime_ns for path in tmp_path.glob("out/*")] == [written]
