@@ -54,6 +54,7 @@ def test_columns_are_guessed_where_obvious(tmp_path, content, expected):
     [
         (f"id\tmacro\tmicro\n1\t{FIRST}\t{FIRST}\n", {}, "with --text-column; the columns are 'id', 'macro', 'micro'"),
         ("id\ttexto\n1\tx\n", {"text_column": "nota"}, "no column 'nota' for --text-column; the columns are"),
+        ("id\n001\n002\n", {}, "with --text-column; the columns are 'id'"),
         ("id_a\tid_b\ttexto\n1\t2\tx\n", {}, "with --id-column"),
         (f"1\t{FIRST} {FIRST}\n2\t{FIRST}\n", {}, "has no header"),
         ("", {}, "the table is empty"),

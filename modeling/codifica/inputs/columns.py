@@ -89,4 +89,7 @@ def _prose_columns(named: Sequence[str], names: Sequence[str], sample: Sequence[
     """The columns with several words to a cell, among those named like a text if any of them has."""
     words = {name: [len(row[name].split()) for row in sample if isinstance(row.get(name), str)] for name in names}
     prose = [name for name, counts in words.items() if sum(counts) > 4 * sum(map(bool, counts))]
-    return [name for name in named if name in prose] or ([*named, *prose] if prose else named or names)
+    if prose or named:
+        return [name for name in named if name in prose] or [*named, *prose]
+    # A lone column is the text, unless it is what remains of an export that lost the text.
+    return names if len(names) == 1 and not _OTHER_WORDS & set(_words(names[0])) else []
