@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+from datasets import Features
 
 import codifica
 from codifica.formats.records import read_records
@@ -50,7 +53,11 @@ def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
 @pytest.mark.slow
 def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path):
     pytest.importorskip("ray.data")
-    [part] = shutil.copytree(STORED / "stopped-on-ray", tmp_path / "out.partial").glob("*.parquet")
+    # The repository tracks no Parquet, so the part is kept as its name, schema and rows.
+    stored = json.loads((STORED / "stopped-on-ray/part.json").read_bytes())
+    ignored = shutil.ignore_patterns("part.json")
+    part = shutil.copytree(STORED / "stopped-on-ray", tmp_path / "out.partial", ignore=ignored) / stored["name"]
+    pq.write_table(pa.Table.from_pylist(stored["rows"], Features.from_dict(stored["features"]).arrow_schema), part)
     written = part.stat().st_mtime_ns
     arguments = [STORED / "records.jsonl", "-m", STORED / "compact", "-o", tmp_path / "out", "--ray", "--resume"]
     subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments], check=True)
