@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,6 +53,14 @@ def test_int8_answers_as_fp32_does(checkpoint, name):
     expected = answers(model)
     codifica.accelerate(model, int8=True).encoder.register_forward_hook(lambda *_: pytest.fail("torch's encoder ran"))
     assert answers(model) == expected
+
+
+@pytest.mark.slow
+def test_int8_rounds_a_window_alike_whatever_shares_its_batch(checkpoint):
+    pytest.importorskip("onnxruntime")
+    encode = codifica.accelerate(codifica.load(checkpoint("multihead")), int8=True).fast_encoder
+    ids, mask = torch.arange(5, 41).view(3, 12), torch.ones(3, 12, dtype=torch.long).tril(6)
+    assert torch.equal(encode(ids, mask)[0, :7], encode(ids[:1, :7], mask[:1, :7])[0])
 
 
 @pytest.mark.parametrize(

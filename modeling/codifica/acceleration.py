@@ -4,11 +4,13 @@ import hashlib
 import logging
 import tempfile
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from codifica.extras import require
 from codifica.loading import ModelSource, load, quietly
@@ -64,14 +66,18 @@ class Int8Encoder:
             say("converting the encoder to int8, once")
             _convert(encoder, path)
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        # Threads that spin on after a batch would take the cores from torch, which runs the heads and the scout.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.intra_op_num_threads = 1
         self._session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
     def __call__(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        inputs = dict(zip(_INPUTS, (input_ids.numpy(), attention_mask.numpy()), strict=True))
-        return torch.from_numpy(self._session.run(None, inputs)[0])
+        # One window a thread: a batch shares one rounding scale, so a note's answer would depend on the others.
+        windows = [ids[mask.bool()] for ids, mask in zip(input_ids, attention_mask, strict=True)]
+        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+            return pad_sequence(list(threads.map(self._encode, windows)), batch_first=True)
+
+    def _encode(self, ids: Tensor) -> Tensor:
+        inputs = dict(zip(_INPUTS, (ids[None].numpy(), torch.ones_like(ids)[None].numpy()), strict=True))
+        return torch.from_numpy(self._session.run(None, inputs)[0][0])
 
 
 def _convert(encoder: torch.nn.Module, path: Path) -> None:

@@ -207,8 +207,11 @@ class Tagger(Annotator):
         return results
 
     def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-        """Of windows that come longest first. On a CPU, a transformer gains nothing from large batches or padding."""
-        is_frugal = self.device.type == "cpu" and not self.is_compact
+        """Of windows that come longest first. On a CPU, a transformer gains nothing from large batches or padding.
+
+        The int8 encoder drops the padding itself, and shares a batch's windows among its threads.
+        """
+        is_frugal = self.device.type == "cpu" and not self.is_compact and self.fast_encoder is None
         batch: list[tuple[int, Window]] = []
         size = self.config.batch_size
         for item in work:
