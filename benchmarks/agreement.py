@@ -1,4 +1,4 @@
-"""How far the answers on CANTEMIST's dev2 depend on the batch: all the notes together, against one at a time."""
+"""How far the predictions on CANTEMIST's dev2 depend on the batch: all the notes together, against one at a time."""
 
 import argparse
 import sys
@@ -8,7 +8,7 @@ import numpy as np
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.outputs.terminal import print_table
+from codifica.io.terminal import print_table
 
 
 def scores(documents: list[codifica.Document]) -> dict[object, float]:

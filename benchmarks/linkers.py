@@ -10,9 +10,10 @@ from pathlib import Path
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.model.words import wording
-from codifica.outputs.terminal import print_table
+from codifica.io.terminal import print_table
+from codifica.models.annotator import Annotator
 from codifica.scoring.tracks import strict_figures
+from codifica.text.words import wording
 
 RECIPES = {
     "dictionary": "meddoprof-dictionary",
@@ -26,8 +27,9 @@ RECIPES = {
 
 def accuracies(model, train: list[codifica.Document], dev: list[codifica.Document]) -> dict[str, float]:
     mentions = [mention for document in dev for mention in document.mentions]
-    if hasattr(model, "rank_mentions"):
-        ranked = [[code for code, _ in ranking] for rankings in model.rank_mentions(dev, 5) for ranking in rankings]
+    if isinstance(model, Annotator):
+        by_document = model.pipeline().rank_mentions(dev, 5)
+        ranked = [[code for code, _ in ranking] for rankings in by_document for ranking in rankings]
     else:
         linked = model.link([m.text for m in mentions], 5, [m.label for m in mentions])
         ranked = [[scored.code for scored in codes] for codes in linked]
@@ -63,7 +65,7 @@ def main() -> None:
         codifica.train(recipe, splits, arguments.out / recipe, arguments.terminology)
     for name, recipe in RECIPES.items():
         model = annotator = codifica.load(arguments.out / recipe)
-        if not hasattr(model, "rank_mentions"):
+        if not isinstance(model, Annotator):
             annotator = codifica.load(arguments.out / "meddoprof")
             annotator.set_linker(model)
         end_to_end = strict_figures("meddoprof", dev, annotator.annotate(dev))["NORM"]

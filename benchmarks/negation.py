@@ -8,10 +8,11 @@ from pathlib import Path
 
 import codifica
 from codifica.corpora.layouts import unpacked
-from codifica.formats.brat import read_brat
-from codifica.model.scopes import Passage
-from codifica.model.words import Words
+from codifica.io.brat import read_brat
+from codifica.pipeline.scopes import Passage
 from codifica.scoring.measures import Counts, total
+from codifica.text.sentences import split_sentences
+from codifica.text.words import Words
 
 FLAGS = {"negated": ("Neg", "NSCO"), "uncertain": ("Uncert", "USCO")}
 
@@ -30,9 +31,11 @@ def gold_scopes(annotations: Path, words: Words, cue_prefix: str) -> set[int]:
 
 
 def rule_scopes(words: Words, flag: str) -> set[int]:
-    passage = Passage(words, range(len(words)))
-    tokens = {token for scope in passage.scopes() if scope.flag == flag for token in scope.tokens}
-    return {word for word, place in passage.places.items() if place in tokens}
+    found = set()
+    for passage in (Passage(words, sentence) for sentence in split_sentences(words)):
+        tokens = {token for scope in passage.scopes() if scope.flag == flag for token in scope.tokens}
+        found |= {word for word, place in passage.places.items() if place in tokens}
+    return found
 
 
 def main() -> None:

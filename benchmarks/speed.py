@@ -8,23 +8,22 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from codifica import Document, Mention
+from codifica.batch.options import PipelineOptions
 from codifica.corpora.splits import read_splits
-from codifica.outputs.terminal import print_table
+from codifica.io.terminal import print_table
 from codifica.scoring.tracks import strict_figures
 
-Annotate = Callable[[list[Document]], list[Document]]
+Annotate = Callable[[list[Document]], Iterable[Document]]
 LABEL = "MORFOLOGIA_NEOPLASIA"
 WARM_UP = Document("", "La biopsia muestra un linfoma. " * 100)
-COLD_STARTS = 5
 
 
 class Way(NamedTuple):
@@ -42,6 +41,7 @@ PATHS = {
     "transformers pipeline": Way("bert", 16),
     "spaCy": Way("spacy"),
     "compact": Way("compact"),
+    "compact, Python API": Way("compact"),
     "BERT-base, int8": Way("bert", 16, int8=True),
     "BERT-base, scout": Way("bert", 4, scout=True),
     "BERT-base, int8 and scout": Way("bert", int8=True, scout=True),
@@ -87,6 +87,8 @@ def load_path(path: str, arguments: argparse.Namespace, gold: list[Document]) ->
     source = getattr(arguments, way.model)
     if peer := {"spaCy": spacy_pipeline, "transformers pipeline": transformers_pipeline}.get(path):
         return peer(source)
+    if path == "compact":
+        return PipelineOptions(source).build().annotate
     model = untrained_bert(source, gold) if way.model == "bert" else codifica.load(source)
     scout = arguments.compact if way.scout else None
     return codifica.accelerate(model.to(way.device), int8=way.int8, scout=scout).annotate
@@ -95,7 +97,7 @@ def load_path(path: str, arguments: argparse.Namespace, gold: list[Document]) ->
 def measure(path: str, arguments: argparse.Namespace) -> dict[str, object]:
     gold = [Document.from_dict(record) for record in json.load(sys.stdin)]
     annotate, notes = load_path(path, arguments, gold), gold[:: PATHS[path].stride]
-    annotate([WARM_UP])
+    list(annotate([WARM_UP]))
     began = time.perf_counter()
     records = [document.to_dict() for document in annotate(notes)]
     seconds = time.perf_counter() - began
@@ -103,13 +105,6 @@ def measure(path: str, arguments: argparse.Namespace) -> dict[str, object]:
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
     scores = {} if PATHS[path].model == "bert" else strict_figures("cantemist", gold, map(Document.from_dict, records))
     return {"documents/s": len(gold) * share / seconds, "peak MB": megabytes} | {k: v for k, v in scores.items() if v}
-
-
-def seconds_to_first_result(environment: dict[str, str]) -> float:
-    command = [sys.executable, "-m", "codifica", "annotate", "-", "--device", "cpu"]
-    began = time.perf_counter()
-    subprocess.run(command, input=b"Linfoma.", env=environment, capture_output=True, check=True)
-    return time.perf_counter() - began
 
 
 def main() -> None:
@@ -137,8 +132,6 @@ def main() -> None:
             rows[-1]["ratio"] = rows[-1]["documents/s"] / rows[0]["documents/s"]
             print(f"{path}: {rows[-1]['documents/s']:.2f} documents/s", file=sys.stderr)
     print_table(rows, sys.stdout)
-    cold = statistics.median(seconds_to_first_result(environment) for _ in range(COLD_STARTS))
-    print(f"one note from a cold start, median of {COLD_STARTS}: {cold:.1f} s")
 
 
 if __name__ == "__main__":

@@ -1,33 +1,49 @@
 import ast
-from graphlib import TopologicalSorter
+import sys
 
 import pytest
+
+#: A package imports only those before it.
+ORDER = ["core", "text", "pipeline", "runtime", "io", "review", "corpora", "scoring", "models"]
+ORDER += ["batch", "server", "training", "cli"]
+TORCH = {"torch", "transformers", "accelerate", "sentence_transformers"}
 
 
 @pytest.fixture(scope="module")
 def imports(root):
-    """By source file, the modules that it imports, relative ones with their dots."""
-    package = root / "modeling/codifica"
+    """By package, the modules that it imports, also inside functions."""
+    source = root / "modeling/codifica"
     found = {}
-    for path in package.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-        names = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-        names |= {"." * node.level + (node.module or "") for node in nodes if isinstance(node, ast.ImportFrom)}
-        found[path.relative_to(package).with_suffix("").parts] = names
+    for path in source.glob("*/**/*.py"):
+        names = found.setdefault(path.relative_to(source).parts[0], set())
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                names |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path}: a relative import"
+                names.add(node.module)
     return found
 
 
-def test_imports_point_one_way(imports):
-    graph = {}
-    for (part, *_), names in imports.items():
-        if part not in ("__init__", "__main__"):
-            graph.setdefault(part, set()).update({n.split(".")[1] for n in names if n.startswith("codifica.")} - {part})
-    order = list(TopologicalSorter(graph).static_order())
-    assert order.index("model") < order.index("formats") < order.index("training") < order.index("cli")
-    assert not any("cli" in needed for needed in graph.values())
+def libraries(names):
+    return {name.partition(".")[0] for name in names} - {"codifica"} - sys.stdlib_module_names
 
 
-def test_the_model_folder_needs_only_its_siblings_and_is_all_reached_from_modeling(imports):
-    model = {parts[1]: names for parts, names in imports.items() if parts[0] == "model" and parts[1] != "__init__"}
-    assert not any(name.startswith(("codifica", "..")) or name == "." for names in model.values() for name in names)
-    assert {name[1:] for names in model.values() for name in names if name[0] == "."} == set(model) - {"modeling"}
+def test_every_module_is_in_a_package_of_the_order(root, imports):
+    assert set(imports) == set(ORDER)
+    assert {path.name for path in root.glob("modeling/codifica/*.py")} == {"__init__.py", "__main__.py"}
+
+
+@pytest.mark.parametrize("package", ORDER)
+def test_imports_point_towards_core(imports, package):
+    used = {name.split(".")[1] for name in imports[package] if name.startswith("codifica.")}
+    assert used <= set(ORDER[: ORDER.index(package) + 1])
+
+
+def test_only_models_and_training_import_torch(imports):
+    assert {package for package, names in imports.items() if libraries(names) & TORCH} == {"models", "training"}
+
+
+def test_the_pipeline_needs_only_numpy_and_tokenizers(imports):
+    assert libraries(imports["core"]) == set()
+    assert libraries(imports["text"] | imports["pipeline"]) == {"numpy", "tokenizers"}

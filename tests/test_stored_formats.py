@@ -12,7 +12,7 @@ import pytest
 from datasets import Features
 
 import codifica
-from codifica.formats.records import read_records
+from codifica.io.jsonl import read_records
 from codifica.training.recipe_files import read_recipe
 from tests.outsider import TEXT
 
@@ -59,6 +59,18 @@ def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path):
     part = shutil.copytree(STORED / "stopped-on-ray", tmp_path / "out.partial", ignore=ignored) / stored["name"]
     pq.write_table(pa.Table.from_pylist(stored["rows"], Features.from_dict(stored["features"]).arrow_schema), part)
     written = part.stat().st_mtime_ns
-    arguments = [STORED / "records.jsonl", "-m", STORED / "compact", "-o", tmp_path / "out", "--ray", "--resume"]
+    (tmp_path / "more.jsonl").write_text('{"id": "009", "text": "Melanoma."}', encoding="utf-8")
+    arguments = [
+        STORED / "records.jsonl",
+        tmp_path / "more.jsonl",
+        "-m",
+        STORED / "compact",
+        "-o",
+        tmp_path / "out",
+        "--ray",
+        "--resume",
+    ]
     subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments], check=True)
-    assert [path.stat().st_mtime_ns for path in tmp_path.glob("out/*")] == [written]
+    old, new = sorted(tmp_path.glob("out/*"))
+    assert old.stat().st_mtime_ns == written and pq.read_schema(old) == pq.read_schema(new)
+    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == ["007", "008", "009"]

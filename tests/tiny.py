@@ -4,7 +4,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
-from codifica.model.words import Words
+from codifica.text.words import Words
 from tests import invented
 
 COMPACT = {

@@ -6,13 +6,15 @@ The names in `__all__` are the public interface. Submodules are private and may 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from codifica.core.logs import log_to_standard_error as _log_to_standard_error
+
 if TYPE_CHECKING:
-    from codifica.acceleration import accelerate
-    from codifica.loading import ensemble, load
-    from codifica.model.document import Document, Mention, ScoredCode
-    from codifica.model.errors import CodificaError
-    from codifica.model.modeling import Ensemble, Tagger, TaggerConfig
-    from codifica.outputs.page import show
+    from codifica.core.errors import CodificaError
+    from codifica.core.record import Document, Mention, ScoredCode
+    from codifica.models.acceleration import accelerate
+    from codifica.models.loading import ensemble, load
+    from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
+    from codifica.review.page import show
     from codifica.training.building import new_tagger
     from codifica.training.collator import WindowCollator
     from codifica.training.dataset import WindowDataset
@@ -43,12 +45,12 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `codifica --help` and scoring do not need it.
 _MODULES = {
-    "acceleration": ("accelerate",),
-    "outputs.page": ("show",),
-    "loading": ("ensemble", "load"),
-    "model.document": ("Document", "Mention", "ScoredCode"),
-    "model.errors": ("CodificaError",),
-    "model.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
+    "models.acceleration": ("accelerate",),
+    "review.page": ("show",),
+    "models.loading": ("ensemble", "load"),
+    "core.record": ("Document", "Mention", "ScoredCode"),
+    "core.errors": ("CodificaError",),
+    "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
     "training.building": ("new_tagger",),
     "training.collator": ("WindowCollator",),
     "training.dataset": ("WindowDataset",),
@@ -56,6 +58,9 @@ _MODULES = {
     "training.metrics": ("SpanF1",),
     "training.run": ("train",),
 }
+
+
+_log_to_standard_error()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,11 +1,11 @@
 from codifica import Document, Mention
-from codifica.model.schemes import SCHEMES
-from codifica.scoring.answers import Answers
+from codifica.core.schemes import SCHEMES
+from codifica.scoring.annotations import AnnotationSet
 from codifica.scoring.errors import analyse_errors
 
 
 def side(*documents):
-    return Answers.of(
+    return AnnotationSet.of(
         Document(str(number), "", [Mention(start, end, "", "X", code) for start, end, code in spans])
         for number, spans in enumerate(documents)
     )

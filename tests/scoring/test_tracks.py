@@ -5,7 +5,7 @@ import evaluate
 import pytest
 
 from codifica import Document, Mention, ScoredCode
-from codifica.scoring.answers import Answers
+from codifica.scoring.annotations import AnnotationSet
 from codifica.scoring.measures import Counts, average_precision, count_matches
 from codifica.scoring.tracks import score_tracks
 
@@ -41,12 +41,15 @@ def note(name, *codes):
 
 
 def test_strict_map_counts_unanswered_documents_and_invalid_codes():
-    gold, predicted = Answers.of([note("a", "1"), note("b", "1")]), Answers.of([note("a", "bad", "1")])
+    gold, predicted = AnnotationSet.of([note("a", "1"), note("b", "1")]), AnnotationSet.of([note("a", "bad", "1")])
     assert score_tracks("cantemist", gold, predicted, valid={"1"})["coding"] == {"map": 1.0, "strict": {"map": 0.25}}
 
 
 def test_strict_norm_counts_invalid_codes_and_documents_without_gold():
-    gold, predicted = Answers.of([note("a", "1"), note("b")]), Answers.of([note("a", "1", "bad"), note("b", "1")])
+    gold, predicted = (
+        AnnotationSet.of([note("a", "1"), note("b")]),
+        AnnotationSet.of([note("a", "1", "bad"), note("b", "1")]),
+    )
     scores = score_tracks("meddoprof", gold, predicted, valid={"1"})["norm"]
     assert (scores["precision"], scores["strict"]["precision"]) == (1.0, 1 / 3)
 

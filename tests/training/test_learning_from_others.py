@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import codifica
-from codifica.model.crf import Crf
-from codifica.model.tags import TagSet
+from codifica.models.crf import Crf
+from codifica.pipeline.tags import TagSet
 from tests import invented, tiny
 
 
@@ -20,7 +20,7 @@ def test_a_student_learns_from_its_teachers_what_its_gold_lacks(checkpoint, tmp_
             " ".join(reversed(note.text.splitlines())) + " Alta." * 30, "utf-8"
         )
     teachers = [str(checkpoint("compact")), str(checkpoint("multihead"))]
-    overrides = tiny.COMPACT | {"linker": None, "teaching": {"teachers": teachers, "windows": 2}}
+    overrides = tiny.COMPACT | {"linker": None, "distillation": {"teachers": teachers, "windows": 2}}
     student = codifica.train(
         "compact", gold, tmp_path / "student", None, overrides | {"task": "cantemist"}, unlabelled=[tmp_path / "notes"]
     )

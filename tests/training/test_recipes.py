@@ -35,6 +35,7 @@ def test_a_file_extends_a_built_in_recipe_and_overrides_win(tmp_path):
     [
         ("extends: cantemist\ntraining:\n  epocs: 2\n", r"mine\.yaml:3: training\.epocs: no such field"),
         ("seed: 1\nheads:\n  window: 0\n", r"mine\.yaml:3: heads\.window: .*greater than 0"),
+        ("seed: 1\nteaching:\n  teachers: []\n", r"mine\.yaml:3: distillation\.teachers: "),
         ("seed: 1\nseed: 2\n", r"mine\.yaml:2: seed is given twice"),
         ("seed: 1\n\theads: {}\n", r"mine\.yaml:2: "),
         ("extends: mine.yaml\n", "extends itself"),
@@ -46,3 +47,12 @@ def test_a_bad_recipe_is_named_by_line(tmp_path, content, message):
     (tmp_path / "mine.yaml").write_text(content, encoding="utf-8")
     with pytest.raises(CodificaError, match=message):
         read_recipe(tmp_path / "mine.yaml")
+
+
+def test_distillation_is_also_accepted_under_its_released_name(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: cantemist-distilled\nteaching:\n  windows: 3\n", "utf-8")
+    distillation = read_recipe(tmp_path / "mine.yaml", {"teaching.int8": False}).distillation
+    assert (distillation.windows, distillation.int8, len(distillation.teachers)) == (3, False, 3)
+    assert read_recipe(read_recipe("cantemist-distilled"), {"teaching": None}).distillation is None
+    with pytest.raises(CodificaError, match="give only one"):
+        read_recipe({"teaching": None, "distillation": None})

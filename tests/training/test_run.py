@@ -15,7 +15,7 @@ SHORT = tiny.COMPACT | {"linker": None, "training.epochs": 3, "training.checkpoi
 SHORT |= {"sampling.empty_share": 0.5, "half_precision_file": False}
 
 
-def test_a_stopped_run_resumes_to_the_model_that_the_same_seed_gives(data, tmp_path, monkeypatch, capsys):
+def test_a_stopped_run_resumes_to_the_model_that_the_same_seed_gives(data, tmp_path, monkeypatch, caplog):
     whole = codifica.train("cantemist", data.cantemist, tmp_path / "whole", overrides=SHORT)
     other = codifica.train("cantemist", data.cantemist, tmp_path / "other", overrides=SHORT | {"seed": 1})
     step = Trainer.training_step
@@ -31,7 +31,7 @@ def test_a_stopped_run_resumes_to_the_model_that_the_same_seed_gives(data, tmp_p
     # As a kill in mid-save leaves it.
     (tmp_path / "stopped/checkpoints/tagger/checkpoint-12/trainer_state.json").write_bytes(b"{")
     resumed = codifica.train("cantemist", data.cantemist, tmp_path / "stopped", None, SHORT | {"heads.batch_size": 2})
-    assert "resuming from step 8" in capsys.readouterr().err
+    assert "resuming from step 8" in caplog.text
     assert resumed.identity == whole.identity != other.identity
     assert not (tmp_path / "stopped/checkpoints").exists()
 

@@ -10,17 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.coder import Coder, Setup
 from codifica.batch.destination import Destination
-from codifica.batch.parts import PartCoder, cut_parts
+from codifica.batch.options import PipelineOptions
+from codifica.batch.parts import PartCoder, cut_parts, schema_so_far
 from codifica.batch.progress import progress_bar
-from codifica.extras import require
-from codifica.inputs.files import Source, count_notes
-from codifica.inputs.reading import Reading
-from codifica.inputs.tables import JSON_SUFFIXES
-from codifica.locating import BUNDLED
-from codifica.model.errors import CodificaError
-from codifica.storage import locked, replacing
+from codifica.batch.resuming import check_resumes
+from codifica.core.errors import CodificaError
+from codifica.core.extras import require
+from codifica.io.arrow import record_schema
+from codifica.io.reading import Reading
+from codifica.io.sources import Source, count_notes
+from codifica.io.storage import locked, replacing
+from codifica.io.tables import JSON_SUFFIXES
+from codifica.pipeline.identity import Identity
+from codifica.pipeline.pipeline import Pipeline
+from codifica.runtime.locating import BUNDLED
 
 _RUN_FILE = "_run.json"
 #: One reader keeps up with this many actors and more.
@@ -34,7 +38,8 @@ def check_cluster_inputs(sources: Sequence[Source]) -> None:
 
 
 def run_on_cluster(
-    coder: Coder,
+    options: PipelineOptions,
+    pipeline: Pipeline,
     sources: Sequence[Source],
     reading: Reading,
     destination: Destination,
@@ -44,9 +49,9 @@ def run_on_cluster(
     """Returns how many notes were coded. Every node must see the inputs, the model and the output at the same paths."""
     folder, files, count = destination.unfinished, [], 0
     with locked(folder):
-        _claim(folder, coder, destination.resume)
+        _begin(folder, pipeline.identity, destination.resume)
         with _cluster(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
-            for part in _coded_parts(ray, coder, sources, reading, folder, actors):
+            for part in _coded_parts(ray, options, pipeline, sources, reading, folder, actors):
                 if part["failure"]:
                     raise CodificaError(part["failure"])
                 for message in json.loads(part["errors"]):
@@ -69,15 +74,15 @@ def _move_in(files: Sequence[Path], output: Path) -> None:
         path.replace(output / path.name)
 
 
-def _claim(folder: Path, coder: Coder, resume: bool) -> None:
+def _begin(folder: Path, identity: Identity, resume: bool) -> None:
     if not (folder / _RUN_FILE).is_file():
         if folder.is_file() or any(folder.glob("[!.]*")):
             raise CodificaError(f"{folder}: is in the way, and is not a stopped run; choose another -o")
     elif resume:
-        return coder.check_resumes(folder, json.loads((folder / _RUN_FILE).read_bytes())["model"])
+        return check_resumes(folder, [json.loads((folder / _RUN_FILE).read_bytes())["model"]], identity)
     shutil.rmtree(folder, ignore_errors=True)
     with replacing(folder / _RUN_FILE) as partial:
-        partial.write_text(json.dumps({"format_version": 1, "model": coder.identity}), encoding="utf-8")
+        partial.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
 
 
 @contextmanager
@@ -106,7 +111,13 @@ def _cluster(address: str | None) -> Iterator[Any]:
 
 
 def _coded_parts(
-    ray: Any, coder: Coder, sources: Sequence[Source], reading: Reading, folder: Path, actors: int | None
+    ray: Any,
+    options: PipelineOptions,
+    pipeline: Pipeline,
+    sources: Sequence[Source],
+    reading: Reading,
+    folder: Path,
+    actors: int | None,
 ) -> Iterator[dict[str, Any]]:
     data = require("ray.data", "ray")
     logging.getLogger("ray.data").setLevel(logging.ERROR)
@@ -115,7 +126,7 @@ def _coded_parts(
     # Each part goes to an actor as soon as it is read.
     context.target_max_block_size = 1024
 
-    uses_gpu = coder.setup.device != "cpu" and not coder.setup.int8 and ray.cluster_resources().get("GPU")
+    uses_gpu = not options.stays_on_cpu and ray.cluster_resources().get("GPU")
     capacity = ray.cluster_resources().get("GPU" if uses_gpu else "CPU", 0)
     if not capacity:
         raise CodificaError("the Ray cluster has no processors to give")
@@ -126,10 +137,11 @@ def _coded_parts(
     parts = data.from_items(tables).flat_map(
         cut_parts, fn_args=(reading,), compute=data.TaskPoolStrategy(size=1 + actors // _ACTORS_A_READER), num_cpus=0
     )
-    setup = replace(coder.setup, terminology=None, **_absolute_models(coder.setup))
+    options = replace(options, terminology=None, **_absolute_models(options))
+    schema = schema_so_far(folder) or record_schema(pipeline.task)
     coded = parts.map(
         PartCoder,
-        fn_constructor_args=(setup, coder.terminology, coder.identity, folder),
+        fn_constructor_args=(options, pipeline.terminology, str(pipeline.identity), schema, folder),
         compute=data.ActorPoolStrategy(size=actors),
         **{"num_gpus" if uses_gpu else "num_cpus": share},
     )
@@ -137,8 +149,8 @@ def _coded_parts(
         yield from batch.to_pylist()
 
 
-def _absolute_models(setup: Setup) -> dict[str, Any]:
-    given = {name: getattr(setup, name) for name in ("model", "linker", "scout")}
+def _absolute_models(options: PipelineOptions) -> dict[str, Any]:
+    given = {name: getattr(options, name) for name in ("model", "linker", "scout")}
     return {
         k: os.path.abspath(v) for k, v in given.items() if v and v not in BUNDLED and Path(v, "config.json").exists()
     }

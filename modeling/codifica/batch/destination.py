@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from codifica.inputs.files import Source
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.io.sources import Source
 
 FOLDER_FORMATS = ("brat", "submission")
 

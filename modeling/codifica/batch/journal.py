@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, BinaryIO
 
-from codifica.batch.coder import Coder
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
+from codifica.batch.resuming import check_resumes
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.pipeline.identity import Identity
 
 _RECORD_START = b'{"id": '
 
@@ -38,13 +39,14 @@ class Journal:
         with self.path.open("rb") as stream:
             yield from Spool(stream)
 
-    def recover(self, coder: Coder) -> Counter[int]:
+    def recover(self, identity: Identity) -> Counter[int]:
         """The fingerprints of the notes that are done. A last line that a power cut tore is taken off."""
         done: Counter[int] = Counter()
+        models, torn = set(), 0
         with self.path.open("r+b") as stream:
             for number, line in enumerate(stream, 1):
                 if not line.endswith(b"\n") and _RECORD_START.startswith(line[: len(_RECORD_START)]):
-                    stream.truncate(stream.tell() - len(line))
+                    torn = len(line)
                     break
                 try:
                     record = json.loads(line)
@@ -53,8 +55,11 @@ class Journal:
                     raise CodificaError(
                         f"{self.path}:{number}: not a record of a run, so it cannot be resumed"
                     ) from None
-                coder.check_resumes(self.path, model)
+                models.add(str(model))
                 done[note] += 1
+            check_resumes(self.path, models, identity)
+            if torn:
+                stream.truncate(stream.seek(0, os.SEEK_END) - torn)
         return done
 
     def append(self, batches: Iterable[bytes]) -> None:

@@ -10,14 +10,15 @@ from typing import Any
 
 import pyarrow.parquet
 
-from codifica.batch.coder import Coder, Setup
-from codifica.formats.terminology import Terminology
-from codifica.inputs.files import Source, read_notes
-from codifica.inputs.reading import Reading
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
-from codifica.outputs.record_table import record_table
-from codifica.storage import replacing
+from codifica.batch.options import PipelineOptions
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.core.terminology import Terminology
+from codifica.io.arrow import record_table
+from codifica.io.reading import Reading
+from codifica.io.sources import Source, read_notes
+from codifica.io.storage import replacing
+from codifica.pipeline.pipeline import Pipeline
 
 _PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
 
@@ -54,37 +55,45 @@ def _parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
     yield part
 
 
+@dataclass
 class PartCoder:
     """An actor. It reports its failures as text, because Ray's own report of an exception may quote a note."""
 
-    def __init__(self, setup: Setup, terminology: Terminology | None, identity: str, folder: Path) -> None:
-        self._setup, self._terminology, self._identity, self._folder = setup, terminology, identity, folder
+    options: PipelineOptions
+    terminology: Terminology | None
+    identity: str
+    schema: pyarrow.Schema
+    folder: Path
 
     @cached_property
-    def _coder(self) -> Coder:
-        import torch
-
-        torch.set_num_threads(1)
-        coder = Coder(self._setup, self._terminology)
-        if coder.identity != self._identity:
-            raise CodificaError(f"a node's {self._setup.model} is {coder.identity}, not {self._identity}")
-        return coder
+    def _pipeline(self) -> Pipeline:
+        pipeline = self.options.build(self.terminology, threads=1)
+        if str(pipeline.identity) != self.identity:
+            raise CodificaError(f"a node's {self.options.model} is {pipeline.identity}, not {self.identity}")
+        return pipeline
 
     def __call__(self, part: dict[str, str]) -> dict[str, Any]:
         notes, errors = json.loads(part["content"])
-        path, failure = self._folder / part["file"], ""
+        path, failure = self.folder / part["file"], ""
         try:
-            if not self._folder.is_dir():
-                raise CodificaError(f"{self._folder}: a node does not see this folder; put -o on a shared disk")
+            if not self.folder.is_dir():
+                raise CodificaError(f"{self.folder}: a node does not see this folder; put -o on a shared disk")
             if not _is_whole(path):
-                documents = self._coder.code([Document(name, text, columns=columns) for name, text, columns in notes])
+                documents = list(
+                    self._pipeline.annotate(Document(name, text, columns=cells) for name, text, cells in notes)
+                )
                 with replacing(path) as partial:
-                    pyarrow.parquet.write_table(record_table(documents, self._coder.model.task, errors), partial)
+                    pyarrow.parquet.write_table(record_table(documents, self.schema, errors), partial)
         except CodificaError as error:
             failure = str(error)
         except OSError as error:
             failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
         return {"file": part["file"], "notes": len(notes), "errors": json.dumps(errors), "failure": failure}
+
+
+def schema_so_far(folder: Path) -> pyarrow.Schema | None:
+    """That of the parts that are done. A later release may have more fields, but one output needs one schema."""
+    return next((pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path)), None)
 
 
 def _is_whole(path: Path) -> bool:

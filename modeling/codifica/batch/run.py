@@ -1,24 +1,30 @@
 """A run on one machine, from the notes to the output."""
 
+import logging
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from codifica.batch.coder import Coder
 from codifica.batch.destination import Destination
 from codifica.batch.journal import Journal, Spool, fingerprint
+from codifica.batch.options import PipelineOptions
 from codifica.batch.progress import progress_bar
 from codifica.batch.workers import coded_chunks
-from codifica.formats.records import record_line
-from codifica.messages import say
-from codifica.model.document import Document
-from codifica.outputs.writing import Writer
-from codifica.storage import locked
+from codifica.batch.writer import Writer
+from codifica.core.record import Document
+from codifica.io.jsonl import record_line
+from codifica.io.storage import locked
+from codifica.pipeline.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
 
 
 class Run:
-    def __init__(self, coder: Coder, notes: Iterable[Document], total: int, workers: int) -> None:
-        self._coder, self._notes, self._total, self._workers = coder, notes, total, workers
+    def __init__(
+        self, options: PipelineOptions, pipeline: Pipeline, notes: Iterable[Document], total: int, workers: int
+    ) -> None:
+        self._options, self._pipeline = options, pipeline
+        self._notes, self._total, self._workers = notes, total, workers
         self._done: Counter[int] = Counter()
         #: The notes that have a record, from this run or from the one that it resumes.
         self.count = 0
@@ -34,20 +40,20 @@ class Run:
         journal = Journal(destination.unfinished)
         with locked(journal.path):
             if destination.resume and journal.path.exists():
-                self._done = journal.recover(self._coder)
-                say(f"resuming after {self._done.total():,} notes")
+                self._done = journal.recover(self._pipeline.identity)
+                logger.info(f"resuming after {self._done.total():,} notes")
             if not destination.resume:
                 journal.path.write_bytes(b"")
             journal.append(map(_lines, self._chunks()))
             if strays := self._done.total():
-                say(f"warning: {strays:,} records of the stopped run match none of these inputs, and were kept")
+                logger.warning(f"{strays:,} records of the stopped run match none of these inputs, and were kept")
             if destination.format != "jsonl":
                 writer.save(journal, destination.path)
                 journal.path.unlink()
 
     def _chunks(self) -> Iterator[list[Document]]:
         with progress_bar(self._total - self._done.total()) as bar:
-            for chunk in coded_chunks(self._coder, self._undone(), self._workers):
+            for chunk in coded_chunks(self._options, self._pipeline, self._undone(), self._workers):
                 self.count += len(chunk)
                 bar.update(len(chunk))
                 yield chunk

@@ -9,23 +9,23 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-from codifica.batch.coder import Coder, Setup
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
+from codifica.batch.options import PipelineOptions
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.pipeline.pipeline import Pipeline, in_chunks
+from codifica.runtime.threads import thread_count
 
-_coder: Coder
+_pipeline: Pipeline
 
 
-def coded_chunks(coder: Coder, notes: Iterable[Document], workers: int) -> Iterator[list[Document]]:
-    import torch
-
-    from codifica.model.annotator import in_chunks
-
+def coded_chunks(
+    options: PipelineOptions, pipeline: Pipeline, notes: Iterable[Document], workers: int
+) -> Iterator[list[Document]]:
     if workers == 1:
-        yield from map(coder.code, in_chunks(notes))
+        yield from (list(pipeline.annotate(chunk)) for chunk in in_chunks(notes))
         return
-    arguments = coder.setup, max(torch.get_num_threads() // workers, 1)
-    # Not forked: torch's threads do not survive a fork.
+    arguments = options, max(thread_count() // workers, 1)
+    # Not forked: the numeric libraries' threads do not survive a fork.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, arguments)
     waiting: deque[Future[list[Document]]] = deque()
     try:
@@ -41,14 +41,11 @@ def coded_chunks(coder: Coder, notes: Iterable[Document], workers: int) -> Itera
         pool.shutdown(cancel_futures=True)
 
 
-def _start(setup: Setup, threads: int) -> None:
-    global _coder
+def _start(options: PipelineOptions, threads: int) -> None:
+    global _pipeline
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    import torch
-
-    torch.set_num_threads(threads)
-    _coder = Coder(setup)
+    _pipeline = options.build(threads=threads)
 
 
 def _leave_with_parent() -> None:
@@ -58,4 +55,4 @@ def _leave_with_parent() -> None:
 
 
 def _code(chunk: list[Document]) -> list[Document]:
-    return _coder.code(chunk)
+    return list(_pipeline.annotate(chunk))

@@ -1,5 +1,6 @@
 """`codifica annotate`."""
 
+import logging
 from enum import StrEnum
 from itertools import chain, islice
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
-from codifica.inputs.reading import MAX_CHARACTERS, Reading
-from codifica.locating import SENTENCE_ENCODER, locate
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.io.reading import MAX_CHARACTERS, Reading
+from codifica.runtime.locating import SENTENCE_ENCODER, locate
+
+logger = logging.getLogger(__name__)
 
 
 class Format(StrEnum):
@@ -61,9 +63,9 @@ def annotate(
     sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
 ) -> None:
     """Find the mentions in notes and give them codes."""
-    from codifica.batch.coder import Setup
     from codifica.batch.destination import Destination
-    from codifica.inputs.files import count_notes, find_sources, read_notes
+    from codifica.batch.options import PipelineOptions
+    from codifica.io.sources import count_notes, find_sources, read_notes
 
     on_ray = ray or ray_address is not None
     if on_ray and (output is None or format not in (None, Format.parquet)):
@@ -78,37 +80,41 @@ def annotate(
     if destination:
         destination.check(sources)
         if destination.is_finished:
-            return say(f"{output}: the run has already ended")
+            return logger.info(f"{output}: the run has already ended")
 
-    # What can be refused is refused before the seconds that torch takes to import, and with an old output untouched.
+    # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
-    setup = Setup(model, terminology, linker, sentence_encoder, device, int8, scout, min_score)
+    chosen = PipelineOptions(model, terminology, linker, sentence_encoder, device, int8, scout, min_score)
     try:
         if destination and on_ray:
             from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
 
             check_cluster_inputs(sources)
-            coder = options.load_coder(setup)
-            count = run_on_cluster(coder, sources, reading, destination, ray_address, workers)
+            pipeline = options.build_pipeline(chosen)
+            pipeline.check_finds_mentions()
+            count = run_on_cluster(chosen, pipeline, sources, reading, destination, ray_address, workers)
         else:
             notes = read_notes(sources, reading)
             if not (first := list(islice(notes, 1))) and reading.refused:
                 raise typer.Exit(2)
-            coder = options.load_coder(setup)
+            pipeline = options.build_pipeline(chosen)
+            pipeline.check_finds_mentions()
             from codifica.batch.run import Run
-            from codifica.outputs.writing import Writer
+            from codifica.batch.writer import Writer
 
-            run = Run(coder, chain(first, notes), count_notes(sources, reading), workers or 1)
-            writer = Writer(format, rows, language, coder.model.task, coder.terminology)
+            run = Run(chosen, pipeline, chain(first, notes), count_notes(sources, reading), workers or 1)
+            writer = Writer(format, rows, language, pipeline.task, pipeline.terminology)
             run.save(writer, destination) if destination else run.print(writer)
             count = run.count
     except KeyboardInterrupt:
-        say("stopped; --resume goes on from here" if destination else "stopped")
+        logger.info("stopped; --resume goes on from here" if destination else "stopped")
         raise
     if count:
-        options.hint_at_descriptions(coder)
+        options.hint_at_descriptions(pipeline)
     if output and count:
-        say(f"{count:,} notes coded into {output}" + (f"; {reading.refused:,} refused" if reading.refused else ""))
+        logger.info(
+            f"{count:,} notes coded into {output}" + (f"; {reading.refused:,} refused" if reading.refused else "")
+        )
     raise typer.Exit(0 if not reading.refused else 1 if count else 2)
 
 

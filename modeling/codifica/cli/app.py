@@ -1,6 +1,7 @@
 """The `codifica` command, and how it ends."""
 
 import io
+import logging
 import os
 import sys
 from typing import Annotated
@@ -9,8 +10,10 @@ import typer
 
 from codifica import __version__
 from codifica.cli import annotate, codes, evaluate, serve, train
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.core.logs import StandardErrorHandler
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -54,12 +57,13 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    StandardErrorHandler.always = True
     try:
         app(prog_name="codifica")
     except CodificaError as error:
-        say(f"error: {error}")
+        logger.error("%s", error)
         sys.exit(2)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        say(f"error: {place}{(error.strerror or str(error)).lower()}")
+        logger.error(f"{place}{(error.strerror or str(error)).lower()}")
         sys.exit(2)

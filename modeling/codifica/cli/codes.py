@@ -1,6 +1,7 @@
 """`codifica link` and `terminology`."""
 
 import json
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,10 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
-from codifica.locating import SENTENCE_ENCODER
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.runtime.locating import SENTENCE_ENCODER
+
+logger = logging.getLogger(__name__)
 
 
 def link(
@@ -24,23 +26,19 @@ def link(
     as_json: options.Json = False,
 ) -> None:
     """Give the best codes of bare terms."""
-    from codifica.batch.coder import Setup
-    from codifica.outputs.terminal import print_table
+    from codifica.batch.options import PipelineOptions
+    from codifica.io.terminal import print_table, scheme_cells
 
-    coder = options.load_coder(Setup(model, terminology, linker, sentence_encoder))
-    if label is not None and label not in coder.model.task.labels:
-        raise CodificaError(f"no label {label!r}; choose from {', '.join(coder.model.task.labels)}")
-    for term, codes in zip(terms, coder.model.link(terms, top_k, [label] * len(terms)), strict=True):
-        if coder.terminology:
-            coder.terminology.describe(codes)
+    pipeline = options.build_pipeline(PipelineOptions(model, terminology, linker, sentence_encoder))
+    if label is not None and label not in pipeline.task.labels:
+        raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
+    for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):
         if as_json:
             print(json.dumps({"term": term, "codes": [code.to_dict() for code in codes]}, ensure_ascii=False))
         else:
-            rows = [
-                {"code": c.code, "ISCO": c.isco_group, "score": c.score, "description": c.description} for c in codes
-            ]
+            rows = [{"code": c.code, **scheme_cells(c), "score": c.score, "description": c.description} for c in codes]
             print_table(rows, sys.stdout, term, "" if rows else "no codes")
-    options.hint_at_descriptions(coder)
+    options.hint_at_descriptions(pipeline)
 
 
 def terminology(
@@ -49,7 +47,7 @@ def terminology(
     ] = None,
 ) -> None:
     """Download the official code lists, for descriptions from then on."""
-    from codifica.code_lists import OFFICIAL_LISTS, download_list, store_list
+    from codifica.io.code_lists import OFFICIAL_LISTS, download_list, store_list
 
     for path in map(store_list, files) if files else map(download_list, OFFICIAL_LISTS):
-        say(f"stored {path}")
+        logger.info(f"stored {path}")

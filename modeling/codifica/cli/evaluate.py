@@ -1,6 +1,7 @@
 """`codifica evaluate`."""
 
 import json
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,8 +9,9 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -25,18 +27,18 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score predictions against gold, by the official rules and strictly."""
-    from codifica.code_lists import find_terminology
-    from codifica.model.schemes import infer_scheme
+    from codifica.core.schemes import infer_scheme
+    from codifica.core.shared_tasks import TASKS
+    from codifica.io.code_lists import find_terminology
     from codifica.scoring import report
-    from codifica.scoring.answers import read_answers
+    from codifica.scoring.annotations import read_annotation_set
     from codifica.scoring.errors import analyse_errors, training_codes
     from codifica.scoring.tracks import score_tracks
-    from codifica.tasks import TASKS
 
     if task not in (*TASKS, "custom"):
         raise CodificaError(f"no task {task!r}; choose {', '.join(TASKS)} or custom")
-    expected, predicted = read_answers(gold, split), read_answers(pred)
-    codes = [code for name in expected.ids for _, code in expected.claims("norm", name)]
+    expected, predicted = read_annotation_set(gold, split), read_annotation_set(pred)
+    codes = [code for name in expected.ids for _, code in expected.labelled_spans("norm", name)]
     scheme = TASKS[task].scheme if task in TASKS else infer_scheme(codes)
     valid = listed.terms if (listed := find_terminology(terminology, scheme)) else None
     scores = score_tracks(task, expected, predicted, valid)
@@ -45,7 +47,7 @@ def evaluate(
     if predicted.ids and not set(expected.ids) & set(predicted.ids):
         raise CodificaError(f"{gold} and {pred} have no document id in common")
     if extra := set(predicted.ids) - set(expected.ids):
-        say(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
+        logger.info(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
     if errors:
         seen = training_codes(train, expected) if train else None
         scores["errors"] = analyse_errors(expected, predicted, list(scores), scheme, seen)

@@ -1,12 +1,14 @@
 """`codifica serve`."""
 
+import logging
 from typing import Annotated
 
 import typer
 
 from codifica.cli import options
-from codifica.extras import require
-from codifica.messages import say
+from codifica.core.extras import require
+
+logger = logging.getLogger(__name__)
 
 
 def serve(
@@ -25,19 +27,20 @@ def serve(
     int8: options.Int8 = False,
     scout: options.Scout = None,
 ) -> None:
-    """Answer POST /annotate, and serve a page to paste a note into."""
+    """Serve POST /annotate, and a page to paste a note into."""
     require("fastapi", "serve")
     uvicorn = require("uvicorn", "serve")
-    from codifica.batch.coder import Setup
+    from codifica.batch.options import PipelineOptions
     from codifica.server.app import create_app
     from codifica.server.guard import Limits, listen
 
     with listen(host, port, token) as listener:
-        setup = Setup(model, terminology, device=device, int8=int8, scout=scout, min_score=min_score)
-        coder = options.load_coder(setup)
-        options.hint_at_descriptions(coder)
-        app = create_app(coder, Limits(token or None, max_bytes, max_queue), language)
+        chosen = PipelineOptions(model, terminology, device=device, int8=int8, scout=scout, min_score=min_score)
+        pipeline = options.build_pipeline(chosen)
+        pipeline.check_finds_mentions()
+        options.hint_at_descriptions(pipeline)
+        app = create_app(pipeline, Limits(token or None, max_bytes, max_queue), language)
         shown_host = f"[{host}]" if ":" in host else host
-        say(f"serving {coder.model.identity} at http://{shown_host}:{listener.getsockname()[1]}")
+        logger.info(f"serving {pipeline.identity} at http://{shown_host}:{listener.getsockname()[1]}")
         # No access log: a client may put a note in a URL.
         uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

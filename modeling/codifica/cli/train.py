@@ -1,5 +1,6 @@
 """`codifica prepare`, `train`, `ensemble` and `push`."""
 
+import logging
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+
+logger = logging.getLogger(__name__)
 
 Public = Annotated[bool, typer.Option("--public", help="Push in public. A model can hold words of its training notes.")]
 
@@ -37,7 +39,7 @@ def prepare(
 
     datasets.disable_progress_bars()
     sizes = prepare(corpus.value, source or [], out)
-    say(f"{out}: {', '.join(f'{split} {size}' for split, size in sizes.items())}")
+    logger.info(f"{out}: {', '.join(f'{split} {size}' for split, size in sizes.items())}")
 
 
 def train(
@@ -60,7 +62,7 @@ def train(
     from codifica.training.recipe_files import parse_overrides, read_recipe
 
     validated = read_recipe(recipe, parse_overrides(settings or []))
-    from codifica.outputs.terminal import print_table
+    from codifica.io.terminal import print_table
     from codifica.training.processes import processes
     from codifica.training.run import train
     from codifica.training.run_folder import score_table
@@ -70,22 +72,22 @@ def train(
         return
     if rows := score_table(out):
         print_table(rows, sys.stdout)
-    say(f"saved in {out}")
+    logger.info(f"saved in {out}")
 
 
 def ensemble(
     models: Annotated[list[str], typer.Argument(help="Bundled names, checkpoint folders or Hub ids, of one task.")],
     out: Annotated[Path, typer.Option(help="A new folder.")],
 ) -> None:
-    """Join models into one that answers with their vote."""
+    """Join models into one that predicts by their vote."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise CodificaError(f"{out}: already exists; choose another folder")
-    from codifica.loading import ensemble, quietly
+    from codifica.models.loading import ensemble, quietly
 
     model = ensemble(models, out.resolve().name)
     with quietly():
         model.save_pretrained(out)
-    say(f"saved in {out}")
+    logger.info(f"saved in {out}")
 
 
 def push(
@@ -95,8 +97,8 @@ def push(
     revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
-    from codifica.loading import load, quietly
+    from codifica.models.loading import load, quietly
 
     with quietly():
         commit = load(model).push_to_hub(repo_id, private=not public, revision=revision)
-    say(f"pushed: {commit}")
+    logger.info(f"pushed: {commit}")

@@ -5,33 +5,35 @@ from pathlib import Path
 from typing import Any
 
 import datasets
+import pyarrow as pa
 
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Mention
+from codifica.core.shared_tasks import TASKS
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.splits import CORPUS_READERS
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
+from codifica.io.arrow import arrow_fields
 
-_STRING, _OFFSET = datasets.Value("string"), datasets.Value("int32")
-_SPAN = {
-    "start": _OFFSET,
-    "end": _OFFSET,
-    "text": _STRING,
-    "label": _STRING,
-    "fragments": datasets.List(datasets.List(_OFFSET)),
-}
+#: The fields of the record that a gold span has.
+_SPAN = ("start", "end", "text", "label", "fragments")
 
 
 class CorpusBuilder(datasets.GeneratorBasedBuilder):
     """Builds whichever splits `data_dir`, a zip or a folder, holds."""
 
     corpus: str
-    mention_features: dict[str, Any] = {**_SPAN, "code": _STRING}
-    extra_features: dict[str, Any] = {}
 
     def _info(self) -> datasets.DatasetInfo:
-        columns = {"mentions": datasets.List(self.mention_features), "codes": datasets.List(_STRING)}
-        features = datasets.Features({"id": _STRING, "text": _STRING, **columns, **self.extra_features})
-        return datasets.DatasetInfo(features=features)
+        task = TASKS[self.corpus]
+        types = arrow_fields(Mention, dict.fromkeys(task.attributes, str), pa.int32())
+
+        def spans(*names: str) -> pa.DataType:
+            return pa.list_(pa.struct({name: types[name] for name in (*_SPAN, *names)}))
+
+        mentions = spans("code", "attributes") if task.attributes else spans("code")
+        columns = {"id": pa.string(), "text": pa.string(), "mentions": mentions, "codes": pa.list_(types["code"])}
+        columns |= {"entities": spans()} if task.entities else {}
+        return datasets.DatasetInfo(features=datasets.Features.from_arrow_schema(pa.schema(columns)))
 
     def _split_generators(self, dl_manager: Any) -> list[datasets.SplitGenerator]:
         with unpacked(Path(self.config.data_dir)) as root:
@@ -45,11 +47,12 @@ class CorpusBuilder(datasets.GeneratorBasedBuilder):
         ]
 
     def _generate_examples(self, documents: tuple[Document, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+        mention_fields = self.info.features["mentions"].feature
         for document in documents:
             row = {
                 "id": document.id,
                 "text": document.text,
-                "mentions": [{key: getattr(m, key) for key in self.mention_features} for m in document.mentions],
+                "mentions": [{key: getattr(m, key) for key in mention_fields} for m in document.mentions],
                 "codes": [code.code for code in document.codes],
                 "entities": [{key: getattr(entity, key) for key in _SPAN} for entity in document.entities],
             }
@@ -62,8 +65,6 @@ class Cantemist(CorpusBuilder):
 
 class Meddoprof(CorpusBuilder):
     corpus = "meddoprof"
-    mention_features = {**CorpusBuilder.mention_features, "attributes": {"class": _STRING}}
-    extra_features = {"entities": datasets.List(_SPAN)}
 
 
 BUILDERS = {builder.corpus: builder for builder in (Cantemist, Meddoprof)}

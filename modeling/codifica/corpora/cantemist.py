@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from codifica.core.record import Document
 from codifica.corpora.layouts import child, folders_named
-from codifica.formats.brat import read_brat
-from codifica.model.document import Document
+from codifica.io.brat import read_brat
 
 SPLIT_FOLDERS = {
     "train": "train-set",

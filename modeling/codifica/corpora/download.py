@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
 
 RECORDS = {"cantemist": ("3978041",), "meddoprof": ("4775741", "5077976")}
 _TIMEOUT_SECONDS = 60

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
 
 
 @contextmanager

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.core.shared_tasks import TASKS
 from codifica.corpora.layouts import child, folders_named
-from codifica.formats.brat import codes_of, read_brat
-from codifica.formats.task_tables import read_norm_table
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
-from codifica.tasks import TASKS
+from codifica.io.brat import codes_of, read_brat
+from codifica.io.submission import read_norm_table
 
 NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
 CLASS_FOLDERS = ("task2", "class", "meddoprof-class")

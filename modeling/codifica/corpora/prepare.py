@@ -12,7 +12,7 @@ import yaml
 from codifica.corpora.builders import BUILDERS
 from codifica.corpora.download import download_corpus
 from codifica.corpora.splits import PREPARED_FOLDER
-from codifica.storage import replacing
+from codifica.io.storage import replacing
 
 
 def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
 from codifica.corpora.cantemist import read_cantemist
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.meddoprof import read_meddoprof
-from codifica.formats.brat import read_brat
-from codifica.formats.records import read_records
-from codifica.formats.text import visible_files
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
+from codifica.io.brat import read_brat
+from codifica.io.jsonl import read_records
+from codifica.io.text import visible_files
 
 CORPUS_READERS = {"cantemist": read_cantemist, "meddoprof": read_meddoprof}
 PREPARED_FOLDER = "data"

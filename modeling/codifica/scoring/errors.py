@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codifica.core.record import Mention
+from codifica.core.schemes import Scheme
 from codifica.corpora.splits import read_splits
-from codifica.model.document import Mention
-from codifica.model.schemes import Scheme
-from codifica.scoring.answers import Answers
+from codifica.scoring.annotations import AnnotationSet
 from codifica.scoring.measures import average_precision
 from codifica.scoring.tracks import rankings, strict_counts
 
@@ -29,7 +29,7 @@ class _Match(NamedTuple):
         return self.code in self.gold_codes
 
 
-def training_codes(sources: Iterable[Path], gold: Answers) -> set[str]:
+def training_codes(sources: Iterable[Path], gold: AnnotationSet) -> set[str]:
     """The codes of the training data. The gold's own documents are left out, so a whole corpus may be given."""
     scored = set(gold.ids)
     documents = (d for source in sources for split in read_splits(source).values() for d in split if d.id not in scored)
@@ -37,7 +37,7 @@ def training_codes(sources: Iterable[Path], gold: Answers) -> set[str]:
 
 
 def analyse_errors(
-    gold: Answers, predicted: Answers, tracks: Sequence[str], scheme: Scheme, seen: Collection[str] | None
+    gold: AnnotationSet, predicted: AnnotationSet, tracks: Sequence[str], scheme: Scheme, seen: Collection[str] | None
 ) -> dict[str, Any]:
     analysis: dict[str, Any] = {"intervals": {track: _interval(track, gold, predicted) for track in tracks}}
     if "ner" in tracks:
@@ -66,7 +66,7 @@ def _accuracy(matches: Sequence[_Match]) -> dict[str, Any]:
     return {"mentions": len(matches), "right": right, "accuracy": right / len(matches) if matches else None}
 
 
-def _match_spans(track: str, gold: Answers, predicted: Answers) -> tuple[list[_Match], int]:
+def _match_spans(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> tuple[list[_Match], int]:
     """What became of each gold span, and how many predicted spans touch none."""
     matches, spurious = [], 0
     for name in gold.ids:
@@ -89,7 +89,7 @@ def _overlap(first: Mention, second: Mention) -> int:
     return min(first.end, second.end) - max(first.start, second.start)
 
 
-def _interval(track: str, gold: Answers, predicted: Answers) -> list[float]:
+def _interval(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[float]:
     """The strict figure's 95% interval, from resampling whole documents. F1 and MAP are both a ratio of sums."""
     if track == "coding":
         terms = [(average_precision(ranked, codes), bool(codes)) for ranked, codes in rankings(gold, predicted)]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 #: A span and what is said of it: a label, a class or a code.
-Claim = tuple[Hashable, str]
+LabelledSpan = tuple[Hashable, str]
 
 
 class Counts(NamedTuple):
@@ -25,14 +25,14 @@ def total(counts: Iterable[Counts]) -> Counts:
     return Counts(*map(sum, zip(*counts, strict=True)))
 
 
-def count_matches(predicted: Iterable[Claim], gold: Iterable[Claim]) -> Counts:
+def count_matches(predicted: Iterable[LabelledSpan], gold: Iterable[LabelledSpan]) -> Counts:
     """Count one document. A gold span with two values counts once, and either is right."""
     accepted = defaultdict(set)
     for span, value in gold:
         accepted[span].add(value)
-    claims = set(predicted)
-    right = {span for span, value in claims if value in accepted.get(span, ())}
-    wrong = sum(value not in accepted.get(span, ()) for span, value in claims)
+    found = set(predicted)
+    right = {span for span, value in found if value in accepted.get(span, ())}
+    wrong = sum(value not in accepted.get(span, ()) for span, value in found)
     return Counts(len(right), len(right) + wrong, len(accepted))
 
 

@@ -3,31 +3,33 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from codifica.model.document import Document
-from codifica.scoring.answers import Answers
+from codifica.core.record import Document
+from codifica.scoring.annotations import AnnotationSet
 from codifica.scoring.measures import Counts, count_matches, mean_average_precision, total
 
 OFFICIAL_TRACKS = {"cantemist": ("ner", "norm", "coding"), "meddoprof": ("ner", "class", "norm")}
 
 
-def tracks_of(task: str, gold: Answers) -> Sequence[str]:
-    """A shared task's own tracks; for another corpus, all that its gold answers."""
+def tracks_of(task: str, gold: AnnotationSet) -> Sequence[str]:
+    """A shared task's own tracks; for another corpus, all that its gold has."""
     if task in OFFICIAL_TRACKS:
         return OFFICIAL_TRACKS[task]
-    spans = [track for track in gold.mentions if any(gold.claims(track, name) for name in gold.ids)]
+    spans = [track for track in gold.mentions if any(gold.labelled_spans(track, name) for name in gold.ids)]
     return [*spans, "coding"] if "norm" in spans else spans
 
 
-def strict_counts(track: str, gold: Answers, predicted: Answers) -> list[Counts]:
-    return [count_matches(predicted.claims(track, name), gold.claims(track, name)) for name in gold.ids]
+def strict_counts(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[Counts]:
+    return [count_matches(predicted.labelled_spans(track, name), gold.labelled_spans(track, name)) for name in gold.ids]
 
 
-def rankings(gold: Answers, predicted: Answers) -> list[tuple[Sequence[str], Sequence[str]]]:
+def rankings(gold: AnnotationSet, predicted: AnnotationSet) -> list[tuple[Sequence[str], Sequence[str]]]:
     return [((predicted.codes or {}).get(name, ()), (gold.codes or {}).get(name, ())) for name in gold.ids]
 
 
-def score_tracks(task: str, gold: Answers, predicted: Answers, valid: Collection[str] | None = None) -> dict[str, Any]:
-    """Each track that both sides answer: its official figures, with the strict ones under `strict`."""
+def score_tracks(
+    task: str, gold: AnnotationSet, predicted: AnnotationSet, valid: Collection[str] | None = None
+) -> dict[str, Any]:
+    """Each track that both sides have: its official figures, with the strict ones under `strict`."""
     known = None if valid is None else {code.lower() for code in valid}
     scores: dict[str, Any] = {}
     for track in tracks_of(task, gold):
@@ -44,19 +46,19 @@ def score_tracks(task: str, gold: Answers, predicted: Answers, valid: Collection
     return scores
 
 
-def _lenient_norm_counts(gold: Answers, predicted: Answers, known: Collection[str] | None) -> list[Counts]:
+def _lenient_norm_counts(gold: AnnotationSet, predicted: AnnotationSet, known: Collection[str] | None) -> list[Counts]:
     """The official MEDDOPROF scorer drops invalid codes, and documents that have no gold mention."""
     counts = []
     for name in gold.ids:
-        claims = [claim for claim in predicted.claims("norm", name) if known is None or claim[1].lower() in known]
-        if expected := gold.claims("norm", name):
-            counts.append(count_matches(claims, expected))
+        found = [item for item in predicted.labelled_spans("norm", name) if known is None or item[1].lower() in known]
+        if expected := gold.labelled_spans("norm", name):
+            counts.append(count_matches(found, expected))
     return counts
 
 
 def strict_figures(task: str, gold: Iterable[Document], predicted: Iterable[Document]) -> dict[str, float]:
     """The headline figure of each track, in per cent, under the name that tables give it."""
-    scores = score_tracks(task, Answers.of(gold), Answers.of(predicted))
+    scores = score_tracks(task, AnnotationSet.of(gold), AnnotationSet.of(predicted))
     return {
         "MAP" if track == "coding" else track.upper(): round(100 * its["strict"].get("f1", its["strict"].get("map")), 2)
         for track, its in scores.items()

@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
 
 
 @dataclass

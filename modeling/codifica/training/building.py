@@ -9,14 +9,14 @@ import torch
 from tokenizers import Tokenizer
 from transformers import set_seed
 
-from codifica.model.compact_encoder import CompactEncoder
-from codifica.model.configuration import CompactEncoderConfig, TaggerConfig, nested
-from codifica.model.encoders import TwoExperts
-from codifica.model.errors import CodificaError
-from codifica.model.subwords import SubwordSplitter
-from codifica.model.tagger import Tagger
-from codifica.model.tags import OUTSIDE
-from codifica.model.tree_heads import TreeHeads
+from codifica.core.errors import CodificaError
+from codifica.models.compact_encoder import CompactEncoder
+from codifica.models.configuration import CompactEncoderConfig, TaggerConfig, nested
+from codifica.models.encoders import TwoExperts
+from codifica.models.tagger import Tagger
+from codifica.models.tree_heads import TreeHeads
+from codifica.pipeline.tags import OUTSIDE
+from codifica.text.subwords import SubwordSplitter
 from codifica.training.corpus_vectors import corpus_vectors
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
@@ -51,7 +51,7 @@ def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
     )
     tagger = Tagger(config)
-    tagger.encoder = encoder
+    tagger.encoder, tagger.terminology = encoder, data.terminology
     tagger.set_tokenizer(tokenizer)
     if isinstance(experts[-1], CompactEncoder):
         _expect_outside(tagger)

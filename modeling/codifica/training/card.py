@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from codifica.model.plain_card import ANNOTATE_CALL, LIMITS, USAGE
+from codifica.models.default_card import ANNOTATE_CALL, LIMITS, USAGE
 from codifica.training.recipe import COMPACT, Recipe, SemanticLinker
 
 _TEMPLATES = jinja2.Environment(
@@ -87,4 +87,6 @@ def _shareable(recipe: Recipe) -> Any:
             return [without_folders(item) for item in value]
         return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
-    return without_folders(recipe.model_dump(mode="json", exclude_defaults=True, exclude={"description"}))
+    return without_folders(
+        recipe.model_dump(mode="json", by_alias=False, exclude_defaults=True, exclude={"description"})
+    )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from codifica.model.axis_heads import IGNORED
-from codifica.model.windows import stack_windows
+from codifica.models.axis_heads import IGNORED
+from codifica.text.windows import Batch
 
 
 class WindowCollator:
@@ -15,7 +15,7 @@ class WindowCollator:
 
     def __call__(self, items: Sequence[Mapping[str, Any]]) -> dict[str, torch.Tensor]:
         windows, targets = zip(*(item["labels"] for item in items), strict=True)
-        batch = stack_windows(windows)
+        batch = {name: torch.from_numpy(array) for name, array in Batch.of(windows)._asdict().items()}
         for name, example in {name: values for its in targets for name, values in its.items()}.items():
             masked = np.full((*batch["word_positions"].shape, *example.shape[1:]), IGNORED, example.dtype)
             for row, window, its_targets in zip(masked, windows, targets, strict=True):

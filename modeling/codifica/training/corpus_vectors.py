@@ -1,12 +1,12 @@
-"""Subword vectors from the company that subwords keep in the user's own texts: factorised positive PMI."""
+"""Subword vectors from co-occurrence counts in the user's own texts: an SVD of the positive PMI matrix."""
 
 from collections.abc import Iterable
 
 import numpy as np
 import torch
 
-from codifica.model.subwords import SubwordSplitter
-from codifica.model.words import Words
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.words import Words
 from codifica.training.vocabulary import scaled_for_input
 
 #: Each group of distances is a separate set of contexts, so the vectors know word order as well as topic.

@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from codifica.code_lists import find_terminology
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, as_document
+from codifica.core.schemes import infer_scheme
+from codifica.core.shared_tasks import TASKS
+from codifica.core.task import Task
+from codifica.core.terminology import Terminology
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.splits import UNSPLIT, read_splits
-from codifica.formats.terminology import Terminology
-from codifica.inputs.files import find_sources, read_notes
-from codifica.inputs.reading import Reading
-from codifica.loading import load
-from codifica.model.document import Document, as_document
-from codifica.model.errors import CodificaError
-from codifica.model.schemes import infer_scheme
-from codifica.model.tagger import Tagger
-from codifica.model.task import Task
-from codifica.tasks import TASKS
+from codifica.io.code_lists import find_terminology
+from codifica.io.reading import Reading
+from codifica.io.sources import find_sources, read_notes
+from codifica.models.loading import load_checkpoint
+from codifica.models.tagger import Tagger
 from codifica.training.duplicates import without_copies
 from codifica.training.recipe import Recipe, Splits
 
@@ -93,12 +93,12 @@ def gather(
     background = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
     unlabelled = without_copies([*background, *texts], [*train, *dev, *test])
 
-    base = load(recipe.base) if recipe.base else None
+    base = load_checkpoint(recipe.base) if recipe.base else None
     if base is not None and not isinstance(base, Tagger):
         raise CodificaError(f"{recipe.base}: only a single tagger can be a base")
     task = _task(recipe, train) if base is None else _extended(base.task, _task(recipe, train), train)
     terminology = find_terminology(Path(terminology_file) if terminology_file else None, task.scheme)
-    # A few gold codes are slips of the pen that fit no scheme. They are counted as unrepresentable.
+    # A few gold codes are typos that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
     task = replace(task, codes=sorted({*seen, *task.codes, *(terminology.terms if terminology else ())}))
     return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base)
@@ -148,7 +148,7 @@ def _task(recipe: Recipe, train: Sequence[Document]) -> Task:
         for name, value in mention.attributes.items():
             if isinstance(value, str):
                 values.setdefault(name, set()).add(value)
-    # An attribute head always answers, so it suits only an attribute that nearly every mention has.
+    # An attribute head always predicts a value, so it suits only an attribute that nearly every mention has.
     usual = [name for name in values if sum(name in m.attributes for m in mentions) >= 0.9 * len(mentions)]
     entities = sorted({entity.label for document in train for entity in document.entities}) if recipe.entities else []
     scheme = infer_scheme([mention.code for mention in mentions if mention.code])

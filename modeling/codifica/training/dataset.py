@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from torch.utils.data import ConcatDataset, Dataset
 
-from codifica.model.document import Document, as_document
-from codifica.model.subwords import Subwords
-from codifica.model.tagger import Tagger
-from codifica.model.tags import OUTSIDE
-from codifica.model.windows import Window, cut_windows
-from codifica.model.words import Words, fold
+from codifica.core.record import Document, as_document
+from codifica.models.tagger import Tagger
+from codifica.pipeline.tags import OUTSIDE
+from codifica.text.subwords import Subwords
+from codifica.text.windows import Window, cut_windows
+from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
 from codifica.training.targets import encode_targets
 
-#: A window in which the teacher so much as suspects a mention teaches as much as one that has a mention.
-_SUSPICION = 0.1
+#: A window in which the teacher gives a word this probability of being in a mention is sampled as one with a mention.
+_TEACHER_THRESHOLD = 0.1
 
 
 @dataclass
@@ -56,7 +56,7 @@ class WindowDataset(Dataset[dict[str, Any]]):
             targets = encode_targets(model, document, words, self.unrepresentable)
             inside = targets["labels"] != OUTSIDE
             if soft_tags is not None:
-                targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _SUSPICION
+                targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _TEACHER_THRESHOLD
             numbered = np.array([numbers.setdefault(fold(word), len(numbers)) for word in words.forms], np.int32)
             self._texts.append(_Text(model.splitter.split(words.forms), targets, inside, numbered))
         everything = np.concatenate([text.words for text in self._texts])

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from codifica.model.configuration import DictionaryConfig
-from codifica.model.dictionary import Dictionary
-from codifica.model.document import Mention
-from codifica.model.ranking import SHORTLIST
-from codifica.model.words import Words, wording
+from codifica.core.record import Mention
+from codifica.models.configuration import DictionaryConfig
+from codifica.models.dictionary import Dictionary
+from codifica.pipeline.rankings import SHORTLIST
+from codifica.text.words import Words, wording
 from codifica.training.data import TrainingData
 
 

@@ -1,4 +1,4 @@
-"""A teacher's reading of unlabelled texts, for a student to learn from."""
+"""A teacher's predictions on unlabelled texts, for a student to learn from."""
 
 import hashlib
 import json
@@ -9,14 +9,14 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tqdm.auto import tqdm
 
-from codifica.acceleration import accelerate
-from codifica.hardware import choose_device
-from codifica.model.annotator import Annotator
-from codifica.model.document import Document, Mention
-from codifica.model.ensemble import Ensemble
-from codifica.model.errors import CodificaError
-from codifica.model.tagger import Tagger
-from codifica.storage import replacing
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Mention
+from codifica.io.storage import replacing
+from codifica.models.acceleration import accelerate
+from codifica.models.annotator import Annotator
+from codifica.models.ensemble import Ensemble
+from codifica.models.hardware import choose_device
+from codifica.models.tagger import Tagger
 
 _BATCH_DOCUMENTS = 100
 
@@ -57,8 +57,8 @@ def label_texts(
 
 
 def _labels(teacher: Annotator, student: Tagger, batch: Sequence[Document]) -> dict[str, np.ndarray]:
-    results = teacher.read(batch)
-    mentions = json.dumps([[mention.to_dict() for mention in document.mentions] for document, _ in results])
-    tags = (teacher.tag_set.convert(scores.tags, student.tag_set) for _, scores in results)
+    results = teacher.pipeline().analyse(batch)
+    mentions = json.dumps([[mention.to_dict() for mention in its.document.mentions] for its in results])
+    tags = (teacher.tag_set.convert(its.scores.tags, student.tag_set) for its in results if its.scores)
     arrays = {str(number): np.ascontiguousarray(its, np.float32) for number, its in enumerate(tags)}
     return arrays | {"mentions": np.frombuffer(mentions.encode(), np.uint8)}

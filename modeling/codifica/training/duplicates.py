@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 
-from codifica.model.document import Document
+from codifica.core.record import Document
 
 _RUN_LENGTH = 12
 _SHARED_RUNS = 0.3

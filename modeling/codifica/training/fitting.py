@@ -1,6 +1,7 @@
 """A recipe's schedule, run by the `Trainer`, resumable after a kill."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ import torch
 from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import ProgressCallback
 
-from codifica.hardware import choose_device, fast_half_precision
-from codifica.loading import quietly
-from codifica.messages import say
+from codifica.models.hardware import choose_device, fast_half_precision
+from codifica.models.loading import quietly
 from codifica.training.recipe import Schedule
+
+logger = logging.getLogger(__name__)
 
 _REPORTS = 20
 
@@ -59,7 +61,7 @@ def fit(
     trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
     trainer.remove_callback(PrinterCallback)
     if checkpoint := _last_checkpoint(folder):
-        say(f"resuming from step {checkpoint.name.removeprefix('checkpoint-')}")
+        logger.info(f"resuming from step {checkpoint.name.removeprefix('checkpoint-')}")
     # Gradients that decay towards zero otherwise make a CPU several times slower.
     torch.set_flush_denormal(True)
     try:

@@ -1,11 +1,13 @@
 """Pushing a complete repository at each checkpoint, which the Trainer's own pushes do not."""
 
+import logging
 from typing import Any
 
 from transformers import TrainerCallback
 
-from codifica.messages import say
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+
+logger = logging.getLogger(__name__)
 
 
 class PushCheckpoints(TrainerCallback):
@@ -21,4 +23,4 @@ class PushCheckpoints(TrainerCallback):
                     self._repo_id, private=self._private, commit_message=f"Step {state.global_step}"
                 )
             except CodificaError as error:
-                say(f"warning: {error}")
+                logger.warning(f"{error}")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from transformers import set_seed
 
-from codifica.hardware import choose_device
-from codifica.model.base import CodificaModel
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.models.base import CodificaModel
+from codifica.models.hardware import choose_device
+from codifica.models.linkers.semantic_index import build_semantic_linker
 from codifica.training import recipe as recipes
 from codifica.training.data import TrainingData
 from codifica.training.ngram_training import train_ngram_linker
-from codifica.training.semantic_index import build_semantic_linker
 from codifica.training.seq2seq_training import train_seq2seq_linker
 
 
@@ -20,7 +20,9 @@ def train_linker(recipe: recipes.Recipe, data: TrainingData, checkpoints: Path) 
     if settings is None:
         raise CodificaError("the recipe has no `linker` section")
     if isinstance(settings, recipes.SemanticLinker):
-        return build_semantic_linker(settings, data.task, data.terminology, recipe.name, choose_device())
+        return build_semantic_linker(
+            settings.encoder, settings.separate, data.task, data.terminology, recipe.name, choose_device()
+        )
     if not data.coded_mentions() and not data.synonyms() and not data.base:
         raise CodificaError("a linker needs coded mentions or a terminology with descriptions")
     if isinstance(settings, recipes.NgramLinker):

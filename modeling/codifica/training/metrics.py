@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from codifica.model.axis_heads import IGNORED
-from codifica.model.tagger import Tagger
+from codifica.models.axis_heads import IGNORED
+from codifica.models.tagger import Tagger
 from codifica.scoring.measures import count_matches
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from codifica.model.configuration import NgramLinkerConfig
-from codifica.model.ngram_linker import NgramLinker
-from codifica.model.words import wording
+from codifica.models.configuration import NgramLinkerConfig
+from codifica.models.linkers.ngram import NgramLinker
+from codifica.runtime.ngram_linker import ngram_features
+from codifica.text.words import wording
 from codifica.training import recipe
 from codifica.training.data import TrainingData
 from codifica.training.fitting import fit
@@ -32,7 +33,7 @@ def train_ngram_linker(
         inherit_linker(linker, base)
 
     def example(term: str, code: str, weight: float) -> _Example:
-        return linker.features(term), linker.axes.encode(code), weight
+        return ngram_features(term, linker.config.buckets), linker.axes.encode(code), weight
 
     counts = Counter((wording(text), code) for text, code in data.coded_mentions())
     # The root keeps the commonest wordings from drowning the rare ones.

@@ -7,9 +7,9 @@ from tokenizers import Tokenizer
 from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
-from codifica.loading import quietly
-from codifica.model.encoders import without_pooler
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.models.encoders import without_pooler
+from codifica.models.loading import quietly
 
 
 def load_encoder(name: str) -> tuple[Any, Tokenizer]:

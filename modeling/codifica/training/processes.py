@@ -5,7 +5,7 @@ from typing import Any
 
 from accelerate import PartialState
 
-from codifica.hardware import choose_device
+from codifica.models.hardware import choose_device
 
 
 def processes() -> Any:

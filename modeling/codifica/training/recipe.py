@@ -1,15 +1,19 @@
 """What a recipe may say. The defaults are the CANTEMIST paper's model; `docs/recipes.md` explains each field."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from codifica.locating import SENTENCE_ENCODER
+from codifica.core.errors import CodificaError
+from codifica.runtime.locating import SENTENCE_ENCODER
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 COMPACT = "compact"
+#: Fields that were released under another name, which is still accepted.
+FORMER_NAMES = {"teaching": "distillation"}
 
 
 class Section(BaseModel):
@@ -92,7 +96,7 @@ class Sampling(Section):
     shift: bool = False
 
 
-class Teaching(Section):
+class Distillation(Section):
     #: They vote. Each is a model (bundled name, folder or Hub id), or a recipe to train first: changes to
     #: this one, unless it `extends` another.
     teachers: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
@@ -136,7 +140,18 @@ class SemanticLinker(Section):
 Linker = NgramLinker | Seq2SeqLinker | SemanticLinker
 
 
+def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's top-level fields under their current names."""
+    current = {FORMER_NAMES.get(key, key): value for key, value in values.items()}
+    if len(current) < len(values):
+        former = next(name for name in FORMER_NAMES if name in values and FORMER_NAMES[name] in values)
+        raise CodificaError(f"recipe: {former} is the former name of {FORMER_NAMES[former]}; give only one of them")
+    return current
+
+
 class Recipe(Section):
+    model_config = ConfigDict(serialize_by_alias=True)
+
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
     #: One or two sentences for the model card.
@@ -158,7 +173,8 @@ class Recipe(Section):
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
     training: Schedule = Schedule()
-    teaching: Teaching | None = None
+    #: Format 1 stores it as `teaching`.
+    distillation: Distillation | None = Field(None, serialization_alias="teaching")
     linker: Annotated[Linker, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.
     half_precision_file: bool = False

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from codifica.formats.text import read_text
-from codifica.model.errors import CodificaError
-from codifica.training.recipe import Recipe
+from codifica.core.errors import CodificaError
+from codifica.io.text import read_text
+from codifica.training.recipe import FORMER_NAMES, Recipe, renamed
 
 BUILT_IN_FOLDER = Path(__file__).parent / "recipes"
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
@@ -39,9 +39,9 @@ def read_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
     for key, value in (overrides or {}).items():
         for name in reversed(key.split(".")):
             value = {name: value}
-        values = merged(values, value)
+        values = overlaid(values, value)
     try:
-        return Recipe.model_validate(values)
+        return Recipe.model_validate(renamed(values))
     except ValidationError as error:
         first = error.errors()[0]
         # Pydantic puts the linker's kind in the path.
@@ -65,14 +65,19 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A recipe's values with some of them changed."""
+    return _merged(renamed(base), renamed(changes))
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in changes.items():
         old = result.get(key)
         # Another kind of linker shares no field with the old one.
         is_update = isinstance(value, Mapping) and isinstance(old, Mapping)
         keeps_kind = is_update and (key != "linker" or value.get("kind", old.get("kind")) == old.get("kind"))  # type: ignore[union-attr]
-        result[key] = merged(result[key], value) if keeps_kind else value
+        result[key] = _merged(result[key], value) if keeps_kind else value
     return result
 
 
@@ -88,7 +93,7 @@ def _values(source: str | os.PathLike[str] | Mapping[str, Any], folder: Path, fi
         files.append(path)
         values, folder = _parse(path), path.parent
     parent = values.pop("extends", None)
-    return values if parent is None else merged(_values(str(parent), folder, files), values)
+    return values if parent is None else overlaid(_values(str(parent), folder, files), values)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -110,7 +115,7 @@ def _place_of(keys: Iterable[str], path: Path) -> str | None:
     for key in keys:
         if not isinstance(node, yaml.MappingNode):
             break
-        found = [pair for pair in node.value if pair[0].value == key]
+        found = [pair for pair in node.value if key in (pair[0].value, FORMER_NAMES.get(pair[0].value))]
         if not found:
             return None
         node, line = found[0][1], found[0][0].start_mark.line

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from codifica.model.annotator import Annotator
-from codifica.model.ensemble import Ensemble
-from codifica.model.errors import CodificaError
+from codifica.core.errors import CodificaError
+from codifica.models.base import CodificaModel
+from codifica.models.ensemble import Ensemble
 from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import merged, read_recipe
+from codifica.training.recipe_files import overlaid, read_recipe
 
 
 def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
@@ -18,7 +18,7 @@ def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
     return {
         system: [
             read_recipe(
-                merged(shared, changes),
+                overlaid(shared, changes),
                 {"name": f"{system}-{dev}", "splits.dev": [dev], "splits.test": recipe.splits.test}
                 | {"seed": recipe.seed + number * len(recipe.rotations) + turn},
             )
@@ -28,9 +28,9 @@ def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
     }
 
 
-def ensembles(recipe: Recipe, out: Path, load: Callable[[Path], Annotator]) -> Iterator[Ensemble]:
+def ensembles(recipe: Recipe, out: Path, load: Callable[[Path], CodificaModel]) -> Iterator[Ensemble]:
     """One for each system (S1 to S3 in the paper), the flat vote of all members (S4), and the vote of votes (S5)."""
-    groups: list[Sequence[Annotator]] = [
+    groups: list[Sequence[CodificaModel]] = [
         [load(out / member.name) for member in members] for members in member_recipes(recipe).values()
     ]
     first_round = [Ensemble.of(group, f"S{number}") for number, group in enumerate(groups, 1)]

@@ -1,5 +1,6 @@
 """A whole run: recipe and data in, a scored checkpoint out."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -7,17 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codifica.hardware import choose_device, describe_hardware
-from codifica.loading import load, quietly
-from codifica.messages import say
-from codifica.model.annotator import Annotator
-from codifica.model.base import CodificaModel
-from codifica.model.document import Document
-from codifica.model.errors import CodificaError
-from codifica.model.tagger import Tagger
-from codifica.model.upload import claim_repository
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.io.code_lists import find_terminology
+from codifica.models.annotator import Annotator
+from codifica.models.base import CodificaModel
+from codifica.models.hardware import choose_device, describe_hardware
+from codifica.models.loading import load_checkpoint, quietly
+from codifica.models.tagger import Tagger
+from codifica.models.upload import create_repository
 from codifica.scoring.tracks import strict_figures
-from codifica.training.calibrating import calibrate
+from codifica.training.calibration import calibrate
 from codifica.training.card import draw_precision, write_card
 from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
@@ -26,10 +27,12 @@ from codifica.training.hub_pushes import PushCheckpoints
 from codifica.training.linkers import train_linker
 from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import RecipeSource, merged, read_recipe
+from codifica.training.recipe_files import RecipeSource, overlaid, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
 from codifica.training.run_folder import RunFolder, score_table
 from codifica.training.tagger_training import train_tagger
+
+logger = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
 
@@ -54,7 +57,7 @@ def train(
     unlabelled: Sequence[FilePath] = (),
     push_to: str | None = None,
     private: bool = True,
-) -> Any:
+) -> CodificaModel:
     """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped.
 
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
@@ -62,13 +65,14 @@ def train(
     recipe = read_recipe(recipe, overrides)
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.
-        claim_repository(push_to, private, None)
+        create_repository(push_to, private, None)
     texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
     sources = _Sources(read_corpus(data), terminology, texts)
     if recipe.kind == "rotations":
         model = _train_rotations(recipe, sources, Path(out))
     else:
         model = _train_model(recipe, sources, Path(out), [PushCheckpoints(push_to, private)] if push_to else [])
+    model.terminology = find_terminology(Path(terminology) if terminology else None, model.task.scheme)
     if push_to and processes().is_main_process:
         with quietly():
             model.push_to_hub(push_to, private=private)
@@ -82,16 +86,16 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
     folder = RunFolder(out, recipe, data.digest())
     rows = []
     for number, member in enumerate(members, 1):
-        say(f"model {number} of {len(members)}: {member.name}")
+        logger.info(f"model {number} of {len(members)}: {member.name}")
         _train_model(member, sources, out / member.name)
         rows += score_table(out / member.name)
-    for model in ensembles(recipe, out, load):
+    for model in ensembles(recipe, out, load_checkpoint):
         its_folder = RunFolder(out / model.config.name, recipe, data.digest())
         if its_folder.results is None:
             _finish(model.to(choose_device()), recipe, data, its_folder, {})
         rows += score_table(its_folder.path)
     folder.finish({"table": rows})
-    return load(its_folder.path)
+    return load_checkpoint(its_folder.path)
 
 
 def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
@@ -99,8 +103,8 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
     data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
     if folder.results is not None:
-        say(f"{out}: this run has already ended")
-        return load(out)
+        logger.info(f"{out}: this run has already ended")
+        return load_checkpoint(out)
     model: CodificaModel
     if recipe.kind == "dictionary":
         model = build_dictionary(data, recipe.name)
@@ -116,19 +120,21 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
 
 
 def _teacher(recipe: Recipe, sources: _Sources, data: TrainingData, checkpoints: Path) -> Annotator | None:
-    if recipe.teaching is None:
+    if recipe.distillation is None:
         return None
     if not data.unlabelled:
-        raise CodificaError("teaching needs unlabelled notes; give them with --unlabelled, or set teaching=null")
-    shared = recipe.model_dump() | {"teaching": None, "linker": None}
+        raise CodificaError(
+            "distillation needs unlabelled notes; give them with --unlabelled, or set distillation=null"
+        )
+    shared = overlaid(recipe.model_dump(), {"distillation": None, "linker": None})
     members = []
-    for number, teacher in enumerate(recipe.teaching.teachers, 1):
+    for number, teacher in enumerate(recipe.distillation.teachers, 1):
         if isinstance(teacher, str):
-            members.append(load(teacher))
+            members.append(load_checkpoint(teacher))
         else:
-            its_recipe = read_recipe(teacher if "extends" in teacher else merged(shared, teacher))
+            its_recipe = read_recipe(teacher if "extends" in teacher else overlaid(shared, teacher))
             members.append(_train_model(its_recipe, sources, checkpoints / f"teacher{number}"))
-    return assemble_teacher(members, recipe.teaching.int8)
+    return assemble_teacher(members, recipe.distillation.int8)
 
 
 def _finish(
@@ -139,13 +145,13 @@ def _finish(
             "name": model.config.name,
             "splits": data.splits.model_dump(include={"train", "dev", "test"}),
             "documents": len(data.train),
-            "taught_on": len(data.unlabelled) if recipe.teaching else 0,
+            "taught_on": len(data.unlabelled) if recipe.distillation else 0,
             "hardware": describe_hardware(model.device),
             "processes": processes().num_processes,
         }
         if data.test:
             results["scores"] = held_out_scores(model, data.test)
-            say(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
+            logger.info(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
         if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
             results |= calibrate(model, [*data.dev, *data.test])
         model.card, model.plot = write_card(recipe, results), draw_precision(results)
@@ -158,6 +164,6 @@ def held_out_scores(model: CodificaModel, documents: Sequence[Document]) -> dict
     if isinstance(model, Annotator):
         return strict_figures(model.task.name, documents, model.annotate(documents))
     mentions = [mention for document in documents for mention in document.mentions if mention.code]
-    answers = model.link([mention.text for mention in mentions], 1, [mention.label for mention in mentions])
-    right = sum(bool(found) and found[0].code == m.code for found, m in zip(answers, mentions, strict=True))
+    linked = model.link([mention.text for mention in mentions], 1, [mention.label for mention in mentions])
+    right = sum(bool(found) and found[0].code == m.code for found, m in zip(linked, mentions, strict=True))
     return {"accuracy": round(100 * right / max(len(mentions), 1), 2)}

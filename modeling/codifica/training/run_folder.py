@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from codifica.model.errors import CodificaError
-from codifica.storage import replacing
+from codifica.core.errors import CodificaError
+from codifica.io.storage import replacing
 from codifica.training.processes import processes
-from codifica.training.recipe import Recipe
+from codifica.training.recipe import Recipe, renamed
 
 RUN_FILE = "run.json"
 #: They have no effect on what is learned.
@@ -17,7 +17,7 @@ _FREE_TO_CHANGE = ("description", "heads.batch_size")
 
 class RunFolder:
     def __init__(self, path: Path, recipe: Recipe, data_digest: str) -> None:
-        """Claim a folder that is new or empty, or that holds this very run."""
+        """Take a folder that is new or empty, or that holds this very run."""
         self.path = path
         self.checkpoints = path / "checkpoints"
         self._run: dict[str, Any] = {"format_version": 1, "recipe": recipe.model_dump(), "data": data_digest}
@@ -28,7 +28,10 @@ class RunFolder:
         if is_begun:
             stored = json.loads((path / RUN_FILE).read_bytes())
             # Through the schema, so that a field added since then takes its default.
-            begun, now = _flat(Recipe.model_validate(stored["recipe"]).model_dump()), _flat(recipe.model_dump())
+            begun, now = (
+                _flat(its.model_dump(by_alias=False))
+                for its in (Recipe.model_validate(renamed(stored["recipe"])), recipe)
+            )
             changed = [key for key in begun | now if begun.get(key) != now.get(key) and key not in _FREE_TO_CHANGE]
             if changed or stored["data"] != data_digest:
                 cause = f"{changed[0]}={json.dumps(begun.get(changed[0]))}" if changed else "other data"

@@ -9,9 +9,9 @@ import torch
 from tokenizers import Tokenizer, models
 from transformers import BertConfig, EncoderDecoderConfig, Trainer
 
-from codifica.model.axis_heads import IGNORED
-from codifica.model.configuration import Seq2SeqLinkerConfig
-from codifica.model.seq2seq_linker import (
+from codifica.models.axis_heads import IGNORED
+from codifica.models.configuration import Seq2SeqLinkerConfig
+from codifica.models.linkers.seq2seq import (
     LONGEST_TERM,
     PADDING,
     SPECIAL_TOKENS,
@@ -20,22 +20,22 @@ from codifica.model.seq2seq_linker import (
     source_words,
     target_vocabulary,
 )
-from codifica.model.windows import pad
+from codifica.text.windows import pad
 from codifica.training import recipe
 from codifica.training.data import TrainingData
 from codifica.training.fitting import fit
 
-#: So that the model meets unknown words before it has to answer for them.
+#: So that the model meets unknown words before inference.
 _WORD_DROPOUT = 0.08
 
 
 class _DecodingTrainer(Trainer):
-    """Scores the codes that the linker really gives. With one answer a mention, micro-F1 is accuracy."""
+    """Scores the codes that the linker really gives. With one prediction a mention, micro-F1 is accuracy."""
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         terms, codes = zip(*self.eval_dataset, strict=True)
-        answers = self.model.link(terms, top_k=1)
-        right = sum(bool(found) and found[0].code == code for found, code in zip(answers, codes, strict=True))
+        linked = self.model.link(terms, top_k=1)
+        right = sum(bool(found) and found[0].code == code for found, code in zip(linked, codes, strict=True))
         metrics = {"eval_f1": right / len(codes)}
         self.log(dict(metrics))
         self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
@@ -55,9 +55,10 @@ def train_seq2seq_linker(
     linker.tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, SPECIAL_TOKENS[UNKNOWN]))
 
     def collate(batch: Sequence[tuple[str, str]]) -> dict[str, torch.Tensor]:
-        sources = pad([linker.source(term) for term, _ in batch], PADDING)
+        sources = torch.from_numpy(pad([linker.source(term) for term, _ in batch], PADDING))
         sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < _WORD_DROPOUT)] = UNKNOWN
-        return {"input_ids": sources, "labels": pad([linker.target(code) for _, code in batch], IGNORED)}
+        labels = torch.from_numpy(pad([linker.target(code) for _, code in batch], IGNORED))
+        return {"input_ids": sources, "labels": labels}
 
     datasets: dict[str, Any] = {"train_dataset": pairs, "eval_dataset": mentions[:dev_size] or None}
     fit(linker, settings.training, folder, seed, trainer_class=_DecodingTrainer, data_collator=collate, **datasets)

@@ -1,13 +1,13 @@
 """Training a tagger and its linker."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import TrainerCallback
 
-from codifica.messages import say
-from codifica.model.annotator import Annotator
-from codifica.model.tagger import Tagger
+from codifica.models.annotator import Annotator
+from codifica.models.tagger import Tagger
 from codifica.training.building import build_tagger
 from codifica.training.collator import WindowCollator
 from codifica.training.data import TrainingData
@@ -18,6 +18,8 @@ from codifica.training.linkers import train_linker
 from codifica.training.metrics import SpanF1
 from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Sampling
+
+logger = logging.getLogger(__name__)
 
 
 def train_tagger(
@@ -52,11 +54,11 @@ def _training_windows(
     causes = "".join(f"; {count} with {cause}" for cause, count in gold.unrepresentable.most_common())
     total = sum(len(document.mentions) for document in data.train)
     if processes().is_main_process:
-        say(f"{gold.unrepresentable.total()} of {total} gold mentions cannot be represented exactly{causes}")
+        logger.info(f"{gold.unrepresentable.total()} of {total} gold mentions cannot be represented exactly{causes}")
     parts = [gold]
-    if teacher is not None and recipe.teaching is not None:
-        sampling = Sampling(empty_share=recipe.teaching.empty_share, focus=1, shift=True)
-        limit = round(recipe.teaching.windows * len(gold))
+    if teacher is not None and recipe.distillation is not None:
+        sampling = Sampling(empty_share=recipe.distillation.empty_share, focus=1, shift=True)
+        limit = round(recipe.distillation.windows * len(gold))
         parts.append(
             SampledWindows(model, label_texts(teacher, model, data.unlabelled, labels), sampling, recipe.seed, limit)
         )

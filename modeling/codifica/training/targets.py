@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from codifica.model.axis_heads import IGNORED
-from codifica.model.document import Document, Mention
-from codifica.model.tagger import Tagger
-from codifica.model.tags import Span
-from codifica.model.words import Words
+from codifica.core.record import Document, Mention
+from codifica.models.axis_heads import IGNORED
+from codifica.models.tagger import Tagger
+from codifica.pipeline.tags import Span
+from codifica.text.words import Words
 
 
 def encode_targets(model: Tagger, document: Document, words: Words, lost: Counter[str]) -> dict[str, np.ndarray]:

@@ -11,7 +11,7 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from torch import Tensor
 
-from codifica.model.words import Words, clean, fold
+from codifica.text.words import Words, clean, fold
 
 _UNKNOWN = "[UNK]"
 _CONTINUATION = "##"

@@ -2,9 +2,9 @@
 
 import torch
 
-from codifica.model.axis_heads import AxisHeads
-from codifica.model.ngram_linker import NgramLinker
-from codifica.model.tagger import Tagger
+from codifica.models.axis_heads import AxisHeads
+from codifica.models.linkers.ngram import NgramLinker
+from codifica.models.tagger import Tagger
 
 
 def _copy_rows(new: torch.Tensor, new_names: list[object], old: torch.Tensor, old_names: list[object]) -> None:

@@ -4,7 +4,7 @@ encoder:
   dropout: 0.3
 training:
   learning_rate: 0.004
-teaching:
+distillation:
   # Each keeps its own splits, so none of them sees dev2.
   teachers:
     - {extends: cantemist, linker: null}

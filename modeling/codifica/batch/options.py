@@ -1,0 +1,65 @@
+"""The pipeline that a command asks for, in a form that can be sent to other processes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from codifica.core.errors import CodificaError
+from codifica.core.terminology import Terminology
+from codifica.io.code_lists import find_terminology
+from codifica.pipeline.pipeline import Pipeline
+from codifica.pipeline.stages import ReviewThreshold
+from codifica.runtime.loading import load_compact_pipeline, runs_on_numpy
+from codifica.runtime.locating import SENTENCE_ENCODER, locate
+from codifica.runtime.threads import limit_threads
+
+
+@dataclass(frozen=True)
+class PipelineOptions:
+    model: str = "cantemist"
+    terminology: Path | None = None
+    linker: str | None = None
+    sentence_encoder: str = SENTENCE_ENCODER
+    device: str = "auto"
+    int8: bool = False
+    scout: str | None = None
+    min_score: float | None = None
+
+    def build(self, terminology: Terminology | None = None, threads: int | None = None) -> Pipeline:
+        """A `terminology` that was already read spares another machine the file."""
+        if self.int8 and self.device not in ("auto", "cpu"):
+            raise CodificaError("--int8 runs on the CPU; leave out --device")
+        source, config = locate(self.model)
+        if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config)):
+            pipeline.terminology = terminology or find_terminology(self.terminology, pipeline.task.scheme)
+        else:
+            pipeline = self._build_on_torch(terminology, threads)
+        if threads is not None:
+            limit_threads(threads)
+        if self.min_score is not None:
+            pipeline.stages = pipeline.stages | {"review": ReviewThreshold(self.min_score)}
+        return pipeline
+
+    @property
+    def stays_on_cpu(self) -> bool:
+        return self.device == "cpu" or self.int8 or self._needs_no_torch(locate(self.model)[1])
+
+    def _needs_no_torch(self, config: Mapping[str, Any]) -> bool:
+        is_plain = self.device in ("auto", "cpu") and not (self.linker or self.int8 or self.scout)
+        return is_plain and runs_on_numpy(config)
+
+    def _build_on_torch(self, terminology: Terminology | None, threads: int | None) -> Pipeline:
+        from codifica.models.acceleration import accelerate
+        from codifica.models.hardware import choose_device, limit_torch_threads
+        from codifica.models.linkers.choice import named_linker
+        from codifica.models.loading import load_checkpoint
+
+        if threads is not None:
+            limit_torch_threads(threads)
+        device = choose_device("cpu" if self.int8 else self.device)
+        model = load_checkpoint(self.model).to(device)
+        model.terminology = terminology or find_terminology(self.terminology, model.task.scheme)
+        if self.linker is not None:
+            model.set_linker(named_linker(self.linker, model, self.sentence_encoder))
+        return accelerate(model, int8=self.int8, scout=self.scout).pipeline()

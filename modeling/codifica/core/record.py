@@ -1,0 +1,170 @@
+"""The record: documents, mentions and codes.
+
+These dataclasses are its only definition. JSON, its validation, JSON Schema and Arrow are derived from `record_fields`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, ClassVar, NamedTuple, Self, get_args, get_origin
+
+#: The attributes that the assertion stage gives every mention.
+FLAGS = ("negated", "uncertain", "family")
+#: A mention is affirmed unless one of its attributes differs from these.
+AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "family": False, "class": "PACIENTE"}
+
+
+class RecordPart:
+    #: The fields that are always written, in order. The others follow where they differ from their defaults.
+    _always: ClassVar[tuple[str, ...]]
+    #: The fields that a file of records must give.
+    _required: ClassVar[tuple[str, ...]]
+
+    def to_dict(self) -> dict[str, Any]:
+        record = {}
+        for name, _, default, always, _, dump, _ in record_fields(type(self)):
+            value = getattr(self, name)
+            if always or not (value == default or value is None):
+                record[name] = value if dump is None else dump(value)
+        return record
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any]) -> Self:
+        """Read a record, or a row of one of the project's datasets. A null is the same as a missing field."""
+        values = {}
+        for name, _, default, _, required, _, load in record_fields(cls):
+            value = record[name] if required and default is None else record.get(name)
+            value = default if value is None else value
+            values[name] = value if load is None else load(value)
+        return cls(**values)
+
+
+@dataclass
+class ScoredCode(RecordPart):
+    """A code with its score. Gold codes have no score."""
+
+    _always, _required = ("code", "score"), ("code",)
+
+    code: str
+    score: float | None = None
+    description: str | None = None
+    isco_group: str | None = None
+    #: Of a document's code: whether an affirmed mention carries it.
+    affirmed: bool | None = None
+    #: Of a document's code: that it is likely, though no mention carries it.
+    suggested: bool = False
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any] | str) -> Self:
+        return cls(record) if isinstance(record, str) else super().from_dict(record)
+
+
+@dataclass
+class Mention(RecordPart):
+    """A span of a document. Offsets are code points into the text as decoded, `end` exclusive."""
+
+    _always, _required = ("start", "end", "text", "label", "code", "score", "attributes"), ("start", "end", "label")
+
+    start: int
+    end: int
+    text: str
+    label: str
+    code: str | None = None
+    score: float | None = None
+    attributes: dict[str, str | bool] = field(default_factory=dict)
+    #: The pieces of a discontinuous span, which `start` and `end` enclose. Empty for an ordinary one.
+    fragments: list[tuple[int, int]] = field(default_factory=list)
+    description: str | None = None
+    isco_group: str | None = None
+    #: The runner-up codes, best first.
+    alternatives: list[ScoredCode] = field(default_factory=list)
+    #: Whether the score is below the one that was asked for. None where none was.
+    needs_review: bool | None = None
+    #: A reviewer's decision: `accepted`, `recoded` or `rejected`.
+    review: str | None = None
+
+    @property
+    def offsets(self) -> tuple[tuple[int, int], ...]:
+        return tuple(self.fragments) or ((self.start, self.end),)
+
+
+@dataclass
+class Document(RecordPart):
+    """A text with its mentions in text order and its codes best first."""
+
+    _always, _required = ("id", "model", "text", "mentions", "codes"), ("id", "mentions")
+
+    id: str
+    text: str
+    mentions: list[Mention] = field(default_factory=list)
+    codes: list[ScoredCode] = field(default_factory=list)
+    model: str | None = None
+    #: Spans that take no code and may overlap the mentions, such as MEDDOPROF's complementary entities.
+    entities: list[Mention] = field(default_factory=list)
+    #: The other cells of the table row that the text came from.
+    columns: dict[str, Any] = field(default_factory=dict)
+    #: The mentions that a reviewer took out.
+    rejected: list[Mention] = field(default_factory=list)
+
+
+def as_document(row: Document | Mapping[str, Any]) -> Document:
+    return row if isinstance(row, Document) else Document.from_dict(row)
+
+
+def scored_items(document: Document) -> list[Mention | ScoredCode]:
+    """All that has a code and a score: the mentions, their alternatives, and the document's codes."""
+    return [*document.mentions, *(code for m in document.mentions for code in m.alternatives), *document.codes]
+
+
+def is_affirmed(mention: Mention) -> bool:
+    """Whether the text says that the patient has it."""
+    return all(mention.attributes.get(name, value) == value for name, value in AFFIRMED.items())
+
+
+_Convert = Callable[[Any], Any] | None
+
+
+class RecordField(NamedTuple):
+    name: str
+    #: Without `| None`.
+    type: Any
+    default: Any
+    always: bool
+    required: bool
+    #: To and from JSON's types. None where the value needs no conversion.
+    dump: _Convert
+    load: _Convert
+
+
+def _record_fields(part: Any) -> tuple[RecordField, ...]:
+    """The fields of a part of the record, in the order in which they are written."""
+    declared = {its.name: its for its in fields(part)}
+    found = []
+    for name in dict.fromkeys([*part._always, *declared]):
+        kind, default, factory = declared[name].type, declared[name].default, declared[name].default_factory
+        if isinstance(kind, UnionType):
+            [kind] = set(get_args(kind)) - {NoneType}
+        if default is MISSING:
+            default = factory() if factory is not MISSING else None if name in part._required else ""
+        found.append(RecordField(name, kind, default, name in part._always, name in part._required, *_converters(kind)))
+    return tuple(found)
+
+
+record_fields: Callable[[Any], tuple[RecordField, ...]] = cache(_record_fields)
+
+
+def is_part(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, RecordPart)
+
+
+def _converters(kind: Any) -> tuple[_Convert, _Convert]:
+    if get_origin(kind) is list:
+        [item] = get_args(kind)
+        dump, load = (item.to_dict, item.from_dict) if is_part(item) else (list, tuple)
+        return lambda values: [*map(dump, values)], lambda values: [*map(load, values)]
+    if get_origin(kind) is dict:
+        # Arrow gives an attribute that a mention lacks as a null. A table's empty cell is a value.
+        keeps_nulls = get_args(kind)[1] is Any
+        return dict, lambda values: {key: value for key, value in values.items() if keeps_nulls or value is not None}
+    return None, None

@@ -1,0 +1,180 @@
+"""Code schemes: the form of a code, its parts and parents, and the columns that it gives. Nothing else knows them."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from codifica.core.errors import CodificaError
+
+
+class Column(NamedTuple):
+    """Something to read off a code: `prefix` and what `pattern` finds. The review page applies the patterns too."""
+
+    name: str
+    pattern: str
+    prefix: str = ""
+
+
+#: The columns that are also fields of the record, with their headings on a screen.
+RECORD_COLUMNS = {"isco_group": "ISCO"}
+
+
+class Scheme:
+    """A flat list of codes with no inner structure."""
+
+    name = "flat"
+    pattern = re.compile(r"\S(.*\S)?")
+    part_names: tuple[str, ...] = ("code",)
+    #: Of those with one name, the first that finds something counts.
+    columns: tuple[Column, ...] = ()
+    #: The ending that narrows a broader code, whose description still holds.
+    refinement: re.Pattern[str] | None = None
+    #: What joins two wordings inside one description of a code list.
+    synonym_separator = "|"
+    #: The official code list's place among the organisers' GitHub repositories.
+    official_list: str | None = None
+    #: Whether SNOMED CT concepts are among the codes.
+    has_snomed = False
+    _expected = "a code"
+
+    def fits(self, code: str) -> bool:
+        return self.pattern.fullmatch(code) is not None
+
+    def check(self, code: str, place: str) -> None:
+        if not self.fits(code):
+            raise CodificaError(f"{place}: {code[:30]!r} is not {self._expected}")
+
+    def canonical(self, code: str) -> str:
+        """The usual form of a code as a list spells it."""
+        return code
+
+    def axes(self, code: str) -> tuple[str, ...]:
+        """The pieces that the code heads predict. Joined, they are the code."""
+        return (code,)
+
+    def parts(self, code: str) -> tuple[str, ...]:
+        """The parts of a code that each mean something on their own, as `part_names` names them."""
+        return (code,)
+
+    def path(self, code: str) -> tuple[str, ...]:
+        """The nodes from the top of the code tree down to the code."""
+        return (code,)
+
+    def broader(self, code: str) -> str | None:
+        if self.refinement is None or not self.fits(code):
+            return None
+        return shorter if (shorter := self.refinement.sub("", code)) != code else None
+
+    def is_snomed(self, code: str) -> bool:
+        return False
+
+    def column_values(self, code: str) -> dict[str, str]:
+        values: dict[str, str] = {}
+        for name, pattern, prefix in self.columns if self.fits(code) else ():
+            if found := re.search(pattern, code):
+                values.setdefault(name, prefix + found[0])
+        return values
+
+    @cache  # noqa: B019 - the schemes last as long as the process
+    def record_values(self, code: str) -> dict[str, str]:
+        """The fields that the record holds beside the code."""
+        return {name: value for name, value in self.column_values(code).items() if name in RECORD_COLUMNS}
+
+    def differences(self, gold: str, other: str) -> list[str]:
+        """The names of the parts in which two different codes differ."""
+        if not self.fits(gold) or not self.fits(other):
+            return ["malformed code"]
+        parts = zip(self.part_names, self.parts(gold), self.parts(other), strict=True)
+        return [name for name, first, second in parts if first != second]
+
+
+class IcdO(Scheme):
+    """ICD-O-3 morphology: histology, behaviour, an optional grade, and CANTEMIST's /H modifier."""
+
+    name = "icdo"
+    pattern = re.compile(r"[89]\d{3}/\d\d?(/H)?")
+    part_names = ("histology", "behaviour", "grade", "modifier")
+    columns = (
+        Column("histology", r"^\d{4}"),
+        Column("behaviour_code", r"(?<=/)\d"),
+        Column("behaviour", r"(?<=/)\d"),
+        Column("grade", r"(?<=/\d)\d"),
+    )
+    # The official list describes few codes with a grade, and none with /H.
+    refinement = re.compile(r"/H$|(?<=/\d)\d$")
+    official_list = "TeMU-BSC/cantemist-evaluation-library/HEAD/valid-codes.tsv"
+    _expected = "an ICD-O-3 morphology code such as 8140/3, 8140/31 or 8140/3/H"
+
+    def canonical(self, code: str) -> str:
+        code = code.upper()
+        return code[1:].removeprefix("-").lstrip() if code.startswith("M") else code
+
+    def axes(self, code: str) -> tuple[str, ...]:
+        return code[:3], code[3], code[4:]
+
+    def parts(self, code: str) -> tuple[str, ...]:
+        digits = code.removesuffix("/H")
+        return digits[:4], digits[4:6], digits[6:], code[len(digits) :]
+
+    def path(self, code: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((code[:3], code[:4], code[:6], code)))
+
+
+class Esco(Scheme):
+    """The ESCO tree (2, 22, 221, 2211, 2211.1, ...), with SNOMED CT as one flat branch beside it."""
+
+    name = "esco"
+    pattern = re.compile(r"SCTID: \d+|\d{1,4}|\d{3,4}(\.\d+)+")
+    # Dotted codes hang from four-digit groups; the official list drops the zero of 0310.2.
+    columns = (Column("isco_group", r"^\d{3}(?=\.)", "0"), Column("isco_group", r"^\d+"))
+    # Its descriptions give both genders.
+    synonym_separator = "/"
+    official_list = "TeMU-BSC/meddoprof-evaluation-library/HEAD/meddoprof_valid_codes.tsv"
+    has_snomed = True
+    _expected = "in the ESCO tree (such as 2211 or 2211.1) or SNOMED CT (such as SCTID: 73438004)"
+
+    def canonical(self, code: str) -> str:
+        return re.sub(r"^SCTID:?\s*", "SCTID: ", code.upper())
+
+    def is_snomed(self, code: str) -> bool:
+        return code.startswith("SCTID")
+
+    def isco_group(self, code: str) -> str | None:
+        return self.record_values(code).get("isco_group")
+
+    def path(self, code: str) -> tuple[str, ...]:
+        group = self.isco_group(code)
+        if group is None:
+            return "SCTID", code
+        levels = code.split(".")
+        above = [group[:length] for length in range(1, len(group) + 1)]
+        return (*above, *(".".join(levels[:depth]) for depth in range(2, len(levels) + 1)))
+
+    def differences(self, gold: str, other: str) -> list[str]:
+        """The highest level at which two different codes part ways."""
+        if not self.fits(gold) or not self.fits(other):
+            return super().differences(gold, other)
+        first, second = self.isco_group(gold), self.isco_group(other)
+        if first is None or second is None:
+            return ["SNOMED CT concept" if first == second else "terminology"]
+        return ["ISCO major group" if first[0] != second[0] else "ISCO group" if first != second else "ESCO occupation"]
+
+
+SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Scheme())}
+
+
+def infer_scheme(codes: Sequence[str]) -> Scheme:
+    """The scheme that the codes fit, but for a rare typo. Bare numbers alone are no sign of ESCO."""
+    for scheme in SCHEMES.values():
+        fitting = [code for code in codes if scheme.fits(code)]
+        if len(fitting) >= 0.998 * len(codes) and not all(map(str.isdigit, fitting)):
+            return scheme
+    return SCHEMES["flat"]
+
+
+def code_of_reference(reference: str) -> str:
+    """The code in `database:code`. The database stays where a scheme spells its codes with it, as in `SCTID: 1`."""
+    database, _, code = reference.partition(":")
+    whole = (its for scheme in SCHEMES.values() if scheme.is_snomed(its := scheme.canonical(reference.strip())))
+    return next(whole, (code or database).strip())

@@ -1,0 +1,51 @@
+"""A task is data: the spans to find and the codes that they can take."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from codifica.core.schemes import SCHEMES, Scheme
+
+
+@dataclass
+class Task:
+    name: str
+    labels: list[str]
+    scheme: Scheme
+    #: The values of each attribute that a mention takes, such as MEDDOPROF's `class`.
+    attributes: dict[str, list[str]] = field(default_factory=dict)
+    #: Types of span that take no code, and may overlap the mentions and one another.
+    entities: list[str] = field(default_factory=list)
+    #: The valid codes, sorted.
+    codes: list[str] = field(default_factory=list)
+
+    def matches(self, other: "Task") -> bool:
+        """Whether models of the two tasks predict the same things. Their code lists may differ."""
+        targets = (self.labels, self.scheme.name, self.attributes)
+        return targets == (other.labels, other.scheme.name, other.attributes)
+
+    def to_dict(self) -> dict[str, Any]:
+        # ICD-O-3 has 58,062 codes, but nearly all of its 803 histologies take the same endings.
+        endings = defaultdict(list)
+        for code in self.codes:
+            stem, slash, ending = code.partition("/")
+            endings[stem].append(slash + ending)
+        stems = defaultdict(list)
+        for stem, its_endings in endings.items():
+            stems[tuple(its_endings)].append(stem)
+        return {
+            "name": self.name,
+            "labels": self.labels,
+            "scheme": self.scheme.name,
+            "attributes": self.attributes,
+            "entities": self.entities,
+            "codes": [{"stems": group, "endings": list(shared)} for shared, group in stems.items()],
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Task":
+        codes = sorted(stem + end for group in stored["codes"] for stem in group["stems"] for end in group["endings"])
+        # A config is saved with sorted keys, so the order of the attribute heads must not depend on the dict's.
+        attributes = dict(sorted(stored["attributes"].items()))
+        return cls(stored["name"], stored["labels"], SCHEMES[stored["scheme"]], attributes, stored["entities"], codes)

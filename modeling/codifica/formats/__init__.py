@@ -1,1 +1,0 @@
-"""The files that codifica reads and writes. Nothing here imports torch."""

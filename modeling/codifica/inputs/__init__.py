@@ -1,1 +1,0 @@
-"""The notes to annotate, however they were saved. Nothing here imports torch."""

@@ -1,0 +1,101 @@
+"""Results as flat rows: one a mention, or one a document."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codifica.core.record import FLAGS, Document, Mention, ScoredCode
+from codifica.core.task import Task
+from codifica.io.language import phrases
+from codifica.text.sentences import enclosing, split_sentences
+from codifica.text.words import Words
+
+_EVIDENCE_REACH = 300
+
+
+@dataclass
+class Sheet:
+    name: str
+    #: Each column's type.
+    columns: dict[str, type]
+    rows: Iterator[list[Any]]
+
+
+def sheets(documents: Iterable[Document], task: Task, language: str) -> dict[str, Sheet]:
+    """Both views. `documents` is read once for its columns, and again for each view that is read."""
+    carried = list(dict.fromkeys(name for document in documents for name in document.columns))
+    mention_columns = {
+        "id": str,
+        "start": int,
+        "end": int,
+        "mention": str,
+        "label": str,
+        "code": str,
+        "description": str,
+    }
+    mention_columns |= {column.name: str for column in task.scheme.columns}
+    mention_columns |= dict.fromkeys(task.attributes, str) | {"score": float}
+    mention_columns |= dict.fromkeys((*FLAGS, "needs_review"), bool)
+    mention_columns |= dict.fromkeys(("alternatives", "sentence", "model"), str)
+    document_columns = {"id": str, "mentions": int, "needs_review": int}
+    document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
+
+    def sheet(name: str, columns: dict[str, type], rows: Iterator[tuple[Document, dict[str, Any]]]) -> Sheet:
+        headings = dict(columns)
+        for heading in carried:
+            while heading in headings:
+                heading = f"input_{heading}"
+            headings[heading] = str
+        cells = ([*map(row.get, columns), *(_as_cell(d.columns.get(key)) for key in carried)] for d, row in rows)
+        return Sheet(name, headings, cells)
+
+    def mention_rows() -> Iterator[tuple[Document, dict[str, Any]]]:
+        return ((d, row) for d in documents if d.mentions for row in _mention_rows(d, task, language))
+
+    return {
+        "mentions": sheet("mentions", mention_columns, mention_rows()),
+        "documents": sheet("documents", document_columns, ((d, _document_row(d)) for d in documents)),
+    }
+
+
+def _as_cell(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _joined(codes: Iterable[ScoredCode]) -> str:
+    return "; ".join(code.code for code in codes)
+
+
+def _mention_rows(document: Document, task: Task, language: str) -> Iterator[dict[str, Any]]:
+    words = Words.of(document.text)
+    sentences, in_words = split_sentences(words), phrases(language)["columns"]
+    for mention in document.mentions:
+        row = {**mention.attributes, **mention.to_dict(), "id": document.id, "model": document.model}
+        row |= {"mention": mention.text, "alternatives": _joined(mention.alternatives)}
+        row["sentence"] = _evidence(mention, words, sentences)
+        for name, value in task.scheme.column_values(mention.code or "").items():
+            row[name] = in_words[name].get(value) if name in in_words else value
+        yield row
+
+
+def _evidence(mention: Mention, words: Words, sentences: Sequence[range]) -> str:
+    start, end = words.offsets(enclosing(sentences, words.touching(mention.start, mention.end)))
+    text = words.text[max(start, mention.start - _EVIDENCE_REACH) : min(end, mention.end + _EVIDENCE_REACH)]
+    return " ".join(text.split())
+
+
+def _document_row(document: Document) -> dict[str, Any]:
+    carried = [code for code in document.codes if not code.suggested]
+    return {
+        "id": document.id,
+        "mentions": len(document.mentions),
+        "needs_review": sum(bool(mention.needs_review) for mention in document.mentions),
+        "codes": _joined(carried),
+        "descriptions": "; ".join(c.description or c.code for c in carried)
+        if any(c.description for c in carried)
+        else None,
+        "affirmed_codes": _joined(code for code in carried if code.affirmed),
+        "suggested_codes": _joined(code for code in document.codes if code.suggested),
+        "model": document.model,
+    }

@@ -1,0 +1,72 @@
+"""The shared tasks' own formats: CANTEMIST's ranked codes, MEDDOPROF's coded spans, and the scorers' folders."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Mention
+from codifica.io.brat import checked_text, format_annotations, with_file_names, write_file
+from codifica.io.delimited import numbered_rows
+from codifica.io.storage import replacing
+from codifica.io.text import one_line
+
+NORM_HEADER = ("filename", "text", "span", "code")
+
+
+def read_coding_table(path: Path) -> dict[str, list[str]]:
+    """Each document's codes in the file's order. The gold file has a header, and a prediction has none."""
+    codes = defaultdict(list)
+    for index, (place, row) in enumerate(numbered_rows(path)):
+        if len(row) != 2 or not all(row) or (not index and row[0].lower() == "code"):
+            raise CodificaError(f"{place}: expected two columns, a document and then a code")
+        if index or row[1].lower() != "code":
+            codes[row[0]].append(row[1])
+    return dict(codes)
+
+
+def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Mention]]:
+    """Each document's coded spans, which have no label. Offsets must lie within the `texts` given."""
+    mentions = defaultdict(list)
+    for index, (place, row) in enumerate(numbered_rows(path)):
+        if not index and row[-1].lower() == "code":
+            continue
+        # The 2022 release gives the two offsets a column each.
+        span = re.fullmatch(r"(\d+) +(\d+)", " ".join(row[2:-1]))
+        if not span or not row[0]:
+            raise CodificaError(f"{place}: expected the columns {', '.join(NORM_HEADER)}, with a span such as '10 18'")
+        start, end = int(span[1]), int(span[2])
+        # The table's own copy of the text is not compared: official tables drop punctuation from it.
+        whole = texts.get(row[0]) or None
+        text = checked_text(whole, [(start, end)], whole[start:end] if whole else row[1], place)
+        mentions[row[0]].append(Mention(start, end, text, "", row[-1]))
+    return dict(mentions)
+
+
+def write_submission(documents: Iterable[Document], folder: Path, with_class: bool) -> None:
+    """MEDDOPROF's layout (`ner/`, `class/`, `norm.tsv`) if `with_class`, else CANTEMIST's (`brat/`, `coding.tsv`)."""
+    with (
+        replacing(folder / ("norm.tsv" if with_class else "coding.tsv")) as partial,
+        partial.open("w", encoding="utf-8", newline="") as stream,
+    ):
+        table = csv.writer(stream, delimiter="\t", lineterminator="\n")
+        if with_class:
+            table.writerow(NORM_HEADER)
+        for document in with_file_names(documents):
+            # The official scorers skip a whole file that has anything but plain spans and notes.
+            plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
+            if not with_class:
+                write_file(folder / "brat", document, ".ann", format_annotations(plain))
+                table.writerows((document.id, code.code) for code in document.codes)
+                continue
+            spans = [replace(mention, code=None) for mention in plain]
+            classes = [
+                replace(span, label=str(mention.attributes["class"]))
+                for span, mention in zip(spans, document.mentions, strict=True)
+            ]
+            write_file(folder / "ner", document, ".ann", format_annotations(spans))
+            write_file(folder / "class", document, ".ann", format_annotations(classes))
+            table.writerows((document.id, one_line(m.text), f"{m.start} {m.end}", m.code) for m in plain if m.code)

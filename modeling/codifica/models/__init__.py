@@ -1,0 +1,1 @@
+"""The `PreTrainedModel` classes, and loading and saving them."""

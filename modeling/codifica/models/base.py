@@ -1,0 +1,122 @@
+"""What every model class shares: a task, an identity, and the pipeline behind `annotate` and `link`."""
+
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Self, overload
+
+import torch
+
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, ScoredCode
+from codifica.core.task import Task
+from codifica.core.terminology import Terminology
+from codifica.models.checkpoint import CheckpointModel
+from codifica.models.configuration import CodificaConfig
+from codifica.models.tensors import module_digest
+from codifica.pipeline.analysis import Stage
+from codifica.pipeline.identity import Identity, Part, identify
+from codifica.pipeline.pipeline import Pipeline
+from codifica.pipeline.protocols import Query
+from codifica.pipeline.rankings import Ranking
+from codifica.pipeline.stages import build_stages
+
+
+class CodificaModel(CheckpointModel):
+    """Every model is a linker. An `Annotator` also finds mentions."""
+
+    _supports_sdpa = True
+    # Otherwise the Trainer takes the loss for a sum, and scales it wrongly under gradient accumulation.
+    accepts_loss_kwargs = False
+
+    def __init__(self, config: CodificaConfig) -> None:
+        super().__init__(config)
+        if config.task is None:
+            raise CodificaError("the config has no task")
+        self.task = Task.from_dict(config.task)
+        #: Gives the codes their descriptions. It is not saved.
+        self.terminology: Terminology | None = None
+        self._digest: tuple[object, str] = (None, "")
+        self._pipeline: Pipeline | None = None
+
+    @overload
+    def annotate(self, texts: str | Document) -> Document: ...  # type: ignore[overload-overlap]
+    @overload
+    def annotate(self, texts: Sequence[str | Document]) -> list[Document]: ...  # type: ignore[overload-overlap]
+    @overload
+    def annotate(self, texts: Iterable[str | Document]) -> Iterator[Document]: ...
+    def annotate(self, texts: Any) -> Any:
+        """Find and code the mentions of one text, or of many in order: a list gives a list, a stream a stream.
+
+        A `Document` in place of a text lends its id and its columns to the result.
+        """
+        if isinstance(texts, str | Document):
+            return self.annotate([texts])[0]
+        documents = self.pipeline().annotate(texts)
+        return list(documents) if isinstance(texts, Sized) else documents
+
+    @overload
+    def link(  # type: ignore[overload-overlap]
+        self, terms: str, top_k: int = 5, labels: str | Sequence[str | None] | None = None
+    ) -> list[ScoredCode]: ...
+    @overload
+    def link(
+        self, terms: Sequence[str], top_k: int = 5, labels: Sequence[str | None] | None = None
+    ) -> list[list[ScoredCode]]: ...
+    def link(self, terms: Any, top_k: int = 5, labels: Any = None) -> Any:
+        """The best codes of each bare term. One string gives one list."""
+        if isinstance(terms, str):
+            return self.link([terms], top_k, [labels] if isinstance(labels, str) else labels)[0]
+        return self.pipeline().link(terms, top_k, labels)
+
+    def set_linker(self, linker: "CodificaModel | None") -> None:
+        raise CodificaError(f"{self.config.name} is no tagger, so it cannot take another linker")
+
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        """The pipeline's `Linker` protocol."""
+        raise NotImplementedError
+
+    def pipeline(self) -> Pipeline:
+        """It is kept, with its cache of links, for as long as the identity stays."""
+        identity = self._identify()
+        if self._pipeline is None or self._pipeline.identity != identity:
+            self._pipeline = Pipeline(self.task, identity, self._stages())
+        return replace(self._pipeline, terminology=self.terminology)
+
+    def _stages(self) -> dict[str, Stage]:
+        return build_stages(self.task, vars(self.config), None, self)
+
+    @property
+    def identity(self) -> str:
+        """The name, and a digest of the weights as they are now and of all else that changes predictions."""
+        return str(self._identify())
+
+    def _identify(self) -> Identity:
+        state = [(tensor.data_ptr(), tensor._version) for tensor in self.state_dict(keep_vars=True).values()]
+        if self._digest[0] != state:
+            self._digest = (state, module_digest(self))
+        return identify(self.config.name, self._digest[1], [part._identity_part() for _, part in self._parts()])
+
+    def _identity_part(self) -> Part:
+        return Part(self.config.model_type, vars(self.config))
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            # Fused optimizers change weights without raising their version.
+            self._digest = (None, "")
+        super().train(mode)
+        return self
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        """No dropout and no gradients."""
+        was_training = self.training
+        self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_pipeline": None}

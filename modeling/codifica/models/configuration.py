@@ -1,0 +1,111 @@
+"""The configs of every model class. A config holds those of its parts as plain dicts."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from codifica.runtime.checkpoint import FORMAT_VERSION
+
+
+class CodificaConfig(PreTrainedConfig):
+    format_version: int = FORMAT_VERSION
+    #: Leads the `model` field of the records.
+    name: str = "model"
+    #: A `Task`, as a dict.
+    task: dict[str, Any] | None = None
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = "AutoConfig") -> None:
+        """Nothing to do: `save_pretrained` always writes the code and the `auto_map`."""
+
+
+class AnnotatorConfig(CodificaConfig):
+    #: `bio` or `bioes`, for the mentions. Attributes and entities are always `bio`.
+    tags: str = "bio"
+    #: Whether to decode the likeliest valid tag sequence, rather than each word's likeliest tag.
+    constrained: bool = False
+    #: A document's code scores as its `best` mention, or as the probability that `any` of them is right.
+    ranking: str = "best"
+    #: A decoded span whose own probability is below this is no mention.
+    span_floor: float = 0.0
+    #: Whether a document's codes go on to runner-up codes, and to those of spans that fell short.
+    suggest: bool = False
+    #: The slope and intercept of `calibrated`.
+    calibration: list[float] | None = None
+
+
+class TaggerConfig(AnnotatorConfig):
+    model_type = "codifica-tagger"
+
+    encoder: dict[str, Any] | None = None
+    #: Whether the tokenizer is given words without capitals and accents.
+    folded: bool = False
+    window: int = 300
+    context: int = 100
+    #: Windows in one pass at inference.
+    batch_size: int = 32
+    dropout: float = 0.1
+    crf: bool = False
+    #: `axes`, `tree` or None.
+    code_heads: str | None = "axes"
+    valid_codes_only: bool = False
+    linker: dict[str, Any] | None = None
+
+
+class DictionaryConfig(AnnotatorConfig):
+    model_type = "codifica-dictionary"
+
+
+class EnsembleConfig(AnnotatorConfig):
+    model_type = "codifica-ensemble"
+
+    members: list[dict[str, Any]] | None = None
+
+
+class NgramLinkerConfig(CodificaConfig):
+    model_type = "codifica-ngram-linker"
+
+    buckets: int = 16384
+    hidden_size: int = 96
+    dropout: float = 0.3
+
+
+class Seq2SeqLinkerConfig(CodificaConfig):
+    model_type = "codifica-seq2seq-linker"
+
+    #: The config of an `EncoderDecoderModel`.
+    translator: dict[str, Any] | None = None
+
+
+class SemanticLinkerConfig(CodificaConfig):
+    model_type = "codifica-semantic-linker"
+
+    synonym_count: int = 0
+    hidden_size: int = 0
+    #: Labels that search SNOMED CT alone, while the others search ESCO alone. None for one united index.
+    snomed_labels: list[str] | None = None
+
+
+class CompactEncoderConfig(PreTrainedConfig):
+    model_type = "codifica-compact"
+
+    vocab_size: int = 0
+    frozen_size: int = 192
+    trained_size: int = 48
+    #: Both directions together.
+    hidden_size: int = 320
+    dropout: float = 0.35
+
+
+class TwoExpertsConfig(PreTrainedConfig):
+    model_type = "codifica-two-experts"
+
+    first: dict[str, Any] | None = None
+    second: dict[str, Any] | None = None
+    hidden_size: int = 0
+
+
+def nested(config: PreTrainedConfig) -> dict[str, Any]:
+    """A part's config as its owner stores it, without the path that it was loaded from."""
+    private = ("_name_or_path", "auto_map", "custom_pipelines")
+    return {key: value for key, value in config.to_dict().items() if key not in private}

@@ -1,0 +1,82 @@
+"""The baseline: the longest match of a wording seen in training."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from codifica.models.annotator import Annotator
+from codifica.models.configuration import DictionaryConfig
+from codifica.pipeline.identity import Part
+from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.tags import Span, TagSet
+from codifica.runtime.checkpoint import Fetch
+from codifica.text.words import Words, fold
+
+_ENTRIES_FILE = "dictionary.json"
+
+
+class Dictionary(Annotator):
+    """Unlike the other models, its checkpoint lists the training mentions' wordings."""
+
+    config_class = DictionaryConfig
+
+    def __init__(self, config: DictionaryConfig) -> None:
+        super().__init__(config)
+        # A checkpoint needs one weight to have a device and a weight file.
+        self.anchor = torch.nn.Parameter(torch.zeros(1), requires_grad=False)
+        self.set_entries({})
+        self.post_init()
+
+    def set_entries(self, entries: Mapping[str, Any]) -> None:
+        """By wording: its `label`, `attributes`, ranked `codes`, and whether it is `usually_annotated`."""
+        self.entries = dict(entries)
+        words = [wording.split(" ") for wording in entries]
+        self._beginnings = {" ".join(its[:length]) for its in words for length in range(1, len(its) + 1)}
+
+    def _identity_part(self) -> Part:
+        return super()._identity_part()._replace(entries=json.dumps(self.entries, sort_keys=True))
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        place(_ENTRIES_FILE).write_bytes(json.dumps(self.entries).encode())
+
+    def read_files(self, fetch: Fetch) -> None:
+        self.set_entries(json.loads(fetch(_ENTRIES_FILE).read_bytes()))
+
+    def matches(self, words: Words, within: range, strict: bool) -> Iterator[tuple[range, str]]:
+        """Longest matches from left to right; if `strict`, only of entries that are usually annotated."""
+        start = within.start
+        while start < within.stop:
+            longest, wording = None, ""
+            for stop in range(start + 1, within.stop + 1):
+                wording = f"{wording} {fold(words.forms[stop - 1])}".lstrip(" ")
+                if wording not in self._beginnings:
+                    break
+                if wording in self.entries and (not strict or self.entries[wording]["usually_annotated"]):
+                    longest = range(start, stop), wording
+            if longest:
+                yield longest
+            start = longest[0].stop if longest else start + 1
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        return [self._score(words, spans) for words, spans in zip(texts, coded, strict=True)]
+
+    def _score(self, words: Words, coded: Sequence[range]) -> WordScores:
+        found = [(span, self.entries[key]) for span, key in self.matches(words, range(len(words)), strict=True)]
+        scores = WordScores(_certain(self.tag_set, [Span(span, entry["label"]) for span, entry in found], len(words)))
+        for name, tags in self.layers.items():
+            spans = [Span(span, entry["attributes"][name]) for span, entry in found if name in entry["attributes"]]
+            scores.layers[name] = _certain(tags, spans, len(words))
+        for span in coded:
+            if inside := list(self.matches(words, span, strict=False)):
+                found.append((span, self.entries[max(inside, key=lambda match: len(match[0]))[1]]))
+        for span, entry in found:
+            scores.codes.update(dict.fromkeys(span, [(code, share) for code, share in entry["codes"]]))
+        return scores
+
+
+def _certain(tags: TagSet, spans: Sequence[Span], length: int) -> np.ndarray:
+    return np.eye(len(tags), dtype=np.float32)[tags.encode(spans, length)]

@@ -1,0 +1,67 @@
+"""Models that vote. An ensemble is itself a model, so it can vote in another."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
+
+from codifica.core.errors import CodificaError
+from codifica.models.annotator import Annotator
+from codifica.models.base import CodificaModel
+from codifica.models.configuration import EnsembleConfig, nested
+from codifica.pipeline.protocols import Linker, WordScores
+from codifica.pipeline.voting import LinkerVote, TaggerVote
+from codifica.text.words import Words
+
+
+class Ensemble(Annotator):
+    config_class = EnsembleConfig
+
+    def __init__(self, config: EnsembleConfig) -> None:
+        super().__init__(config)
+        self.members = nn.ModuleList(self.build_part(member) for member in config.members or ())
+        self.post_init()
+
+    @classmethod
+    def of(cls, models: Sequence[CodificaModel], name: str = "ensemble") -> "Ensemble":
+        if not models:
+            raise CodificaError("an ensemble needs at least one member")
+        first = models[0]
+        for model in models:
+            if not isinstance(model, Annotator):
+                raise CodificaError(f"{model.config.name} is a linker, and only models that find mentions can vote")
+            if not model.task.matches(first.task):
+                raise CodificaError(
+                    f"{first.config.name} and {model.config.name} cannot vote together: their tasks "
+                    f"({first.task.name} and {model.task.name}) differ in labels or code scheme"
+                )
+        task = replace(
+            first.task,
+            entities=list(dict.fromkeys(entity for model in models for entity in model.task.entities)),
+            codes=sorted({code for model in models for code in model.task.codes}),
+        )
+        config = EnsembleConfig(
+            name=name,
+            task=task.to_dict(),
+            tags="bioes" if all(model.config.tags == "bioes" for model in models) else "bio",
+            constrained=any(model.config.constrained for model in models),
+            ranking="best" if all(model.config.ranking == "best" for model in models) else "any",
+            span_floor=min(model.config.span_floor for model in models),
+            suggest=any(model.config.suggest for model in models),
+            # A vote of different models is calibrated by none of their curves.
+            calibration=first.config.calibration if all(m.identity == first.identity for m in models) else None,
+        )
+        ensemble = cls(config)
+        ensemble.members.extend(models)
+        ensemble.config.members = [nested(model.config) for model in models]
+        ensemble.terminology = next((model.terminology for model in models if model.terminology), None)
+        return ensemble.eval()
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        members: Any = self.members
+        return TaggerVote(self.task, self.tag_set, [(m, m.tag_set) for m in members]).score_words(texts, coded, top_k)
+
+    def span_linker(self) -> Linker:
+        members: Any = self.members
+        return LinkerVote([member.span_linker() for member in members])

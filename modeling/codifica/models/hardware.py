@@ -1,0 +1,41 @@
+"""What the machine offers."""
+
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+from codifica.core.errors import CodificaError
+from codifica.models.precision import gpu_half_type
+
+
+def fast_half_precision(device: torch.device) -> torch.dtype | None:
+    """The half-precision type that the device computes faster than fp32, if there is one."""
+    if device.type == "cuda":
+        return gpu_half_type()
+    capabilities = torch.cpu.get_capabilities()
+    has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return torch.bfloat16 if device.type == "cpu" and has_bf16 else None
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise CodificaError(f"this machine has no device {name!r}") from error
+
+
+def describe_hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    details = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", details.read_text(encoding="utf-8")) if details.exists() else None
+    threads = torch.get_num_threads()
+    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
+
+
+def limit_torch_threads(count: int) -> None:
+    torch.set_num_threads(count)

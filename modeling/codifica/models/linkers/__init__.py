@@ -1,0 +1,1 @@
+"""Models that give a term its codes."""

@@ -1,0 +1,61 @@
+"""The bundled models' linker: linear classifiers over hashed character and word n-grams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from codifica.models.base import CodificaModel
+from codifica.models.configuration import NgramLinkerConfig
+from codifica.models.tensors import numpy_weights
+from codifica.pipeline.protocols import Query
+from codifica.pipeline.rankings import Ranking
+from codifica.runtime.ngram_linker import CodeClasses, NgramScorer
+from codifica.runtime.weights import Weights
+
+
+class NgramLinker(CodificaModel):
+    """One low-rank classifier for each part of the code. Features are hashed, so no wording is stored.
+
+    A class's vector is the sum of those of its ancestors in the code tree, so rare codes learn from related ones.
+    """
+
+    config_class = NgramLinkerConfig
+
+    def __init__(self, config: NgramLinkerConfig) -> None:
+        super().__init__(config)
+        self.classes = CodeClasses(self.task)
+        self.axes, self.nodes = self.classes.axes, self.classes.nodes
+        self.feature_vectors = nn.Parameter(torch.empty(config.buckets, config.hidden_size))
+        self.node_vectors = nn.Parameter(torch.empty(len(self.nodes), config.hidden_size))
+        self.bias = nn.Parameter(torch.empty(sum(self.axes.sizes)))
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        nn.init.normal_(self.feature_vectors, std=0.01)
+        nn.init.normal_(self.node_vectors, std=0.05)
+        nn.init.zeros_(self.bias)
+
+    @staticmethod
+    def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:
+        return {"features": torch.from_numpy(np.concatenate(features)), "counts": torch.tensor([*map(len, features)])}
+
+    def forward(
+        self, features: Tensor, counts: Tensor, labels: Tensor | None = None, weights: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        strengths = F.dropout(counts.rsqrt().repeat_interleave(counts), self.config.dropout, self.training)
+        starts = counts.cumsum(0) - counts
+        terms = F.embedding_bag(features, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
+        lineages = torch.as_tensor(self.classes.lineages, device=self.device)
+        lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=self.device)
+        logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)
+        if labels is None:
+            return {"logits": logits}
+        axes = zip(logits.split(self.axes.sizes, 1), labels.unbind(1), strict=True)
+        losses = torch.stack([F.cross_entropy(axis, target, reduction="none") for axis, target in axes]).sum(0)
+        return {"loss": (losses if weights is None else losses * weights).mean(), "logits": logits}
+
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        return NgramScorer(vars(self.config), Weights(numpy_weights(self)), self.classes).rank_codes(queries, top_k)

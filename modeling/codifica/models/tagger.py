@@ -1,0 +1,173 @@
+"""An encoder under several heads, and their loss."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.utils import ModelOutput
+
+from codifica.core.errors import CodificaError
+from codifica.models.annotator import Annotator
+from codifica.models.axis_heads import IGNORED, AxisHeads
+from codifica.models.base import CodificaModel
+from codifica.models.configuration import TaggerConfig, nested
+from codifica.models.crf import Crf
+from codifica.models.encoders import build_encoder
+from codifica.models.network import TorchNetwork
+from codifica.models.tensors import numpy_weights, pick
+from codifica.models.tree_heads import TreeHeads
+from codifica.pipeline.identity import Part
+from codifica.pipeline.protocols import WordScores
+from codifica.runtime.checkpoint import Fetch
+from codifica.runtime.code_axes import AxisDecoder
+from codifica.runtime.compact import CompactNetwork, is_compact
+from codifica.runtime.int8 import Int8Encoder
+from codifica.runtime.tagger import HeadLayout, Network, WindowTagger
+from codifica.runtime.weights import Weights
+from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
+from codifica.text.windows import NO_WORD
+from codifica.text.words import Words
+
+
+@dataclass
+class TaggerOutput(ModelOutput):
+    loss: Tensor | None = None
+    #: Windows by words by tags. Not computed in training mode.
+    tag_probabilities: Tensor | None = None
+
+
+class Tagger(Annotator):
+    """The multi-head model of the CANTEMIST paper and the joint model of the MEDDOPROF paper.
+
+    A word is read at its first subword. Its codes come from the linker if there is one, else from the code heads.
+    """
+
+    config_class = TaggerConfig
+
+    def __init__(self, config: TaggerConfig) -> None:
+        super().__init__(config)
+        self.encoder = build_encoder(config.encoder or {})
+        size = self.encoder.config.hidden_size
+        self._layout = HeadLayout(self.task, vars(config))
+        self.dropout = nn.Dropout(config.dropout)
+        self.tag_head = nn.Linear(size, len(self.tag_set))
+        self.crf = Crf(self.tag_set) if config.crf else None
+        self.layer_heads = nn.ModuleList(nn.Linear(size, len(tags)) for tags in self.layers.values())
+        self.code_heads: AxisHeads | TreeHeads | None = None
+        if isinstance(codes := self._layout.codes, AxisDecoder):
+            self.code_heads = AxisHeads(codes, size)
+        elif codes is not None:
+            self.code_heads = TreeHeads(codes, size)
+        self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
+        self.splitter: SubwordSplitter
+        #: Takes the encoder's place in `score_words`.
+        self.fast_encoder: Int8Encoder | None = None
+        # In a list, which keeps its weights out of the checkpoint.
+        self._scouts: list[Annotator] = []
+        self.post_init()
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether it has no pretrained encoder."""
+        return is_compact(self.config.encoder)
+
+    def set_tokenizer(self, tokenizer: Tokenizer) -> None:
+        self.splitter = SubwordSplitter(tokenizer, self.config.folded)
+
+    def set_linker(self, linker: CodificaModel | None) -> None:
+        """Code the mentions with another linker or, given None, with the tagger's own code heads."""
+        if linker is None and self.code_heads is None:
+            raise CodificaError(f"{self.config.name} has no code heads, so it needs a linker")
+        if linker is not None and linker.task.scheme.name != self.task.scheme.name:
+            schemes = f"{linker.task.scheme.name} codes, and {self.config.name} needs {self.task.scheme.name}"
+            raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
+        self.linker = linker and linker.to(self.device)
+        self._pipeline = None
+        self.config.linker = None if linker is None else nested(linker.config)
+
+    def set_scout(self, scout: CodificaModel) -> None:
+        """From now on, read only the passages in which a faster model sees a possible mention."""
+        if not isinstance(scout, Annotator) or not scout.task.matches(self.task):
+            raise CodificaError(f"{scout.config.name} cannot scout for {self.config.name}: it does another task")
+        self._scouts = [scout]
+
+    def span_linker(self) -> CodificaModel | None:
+        return self.linker
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        config, scout = vars(self.config), self._scouts[0].to(self.device) if self._scouts else None
+        network: Network
+        if self.is_compact and self.device.type == "cpu":
+            network = CompactNetwork(config, Weights(numpy_weights(self)), self._layout)
+        else:
+            network = TorchNetwork(self)
+        with self._inference():
+            return WindowTagger(config, self._layout, self.splitter, network, scout).score_words(texts, coded, top_k)
+
+    def _identity_part(self) -> Part:
+        scouts, int8 = [scout._identify() for scout in self._scouts], self.fast_encoder is not None
+        return super()._identity_part()._replace(files=[self.splitter.digest], scouts=scouts, int8=int8)
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        self.splitter.tokenizer.save(str(place(TOKENIZER_FILE)), pretty=False)
+
+    def read_files(self, fetch: Fetch) -> None:
+        self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        word_positions: Tensor,
+        labels: Tensor | None = None,
+        layer_targets: Tensor | None = None,
+        code_targets: Tensor | None = None,
+        soft_tags: Tensor | None = None,
+    ) -> TaggerOutput:
+        """Labels are one a word, and -100 for the words of the context, which have no loss.
+
+        A teacher's `soft_tags` stand in for the labels wherever they are not -100.
+        """
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        states = self.dropout(pick(states, word_positions.clamp(min=0)))
+        return TaggerOutput(
+            loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets, soft_tags),
+            tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
+        )
+
+    def _loss(
+        self,
+        states: Tensor,
+        labels: Tensor,
+        layer_targets: Tensor | None,
+        code_targets: Tensor | None,
+        soft_tags: Tensor | None,
+    ) -> Tensor:
+        """The sum of the heads' cross-entropies, each a mean over the windows' own words."""
+        own = labels != IGNORED
+        own_states = states[own]
+        tags = F.one_hot(labels.clamp(min=0), len(self.tag_set)).float()
+        if soft_tags is not None:
+            tags = torch.where(soft_tags == IGNORED, tags, soft_tags)
+        if self.crf is None:
+            loss = F.cross_entropy(self.tag_head(own_states).float(), tags[own], reduction="sum")
+        else:
+            log_emissions = self.tag_head(states).float().log_softmax(-1)
+            with torch.autocast(states.device.type, enabled=False):
+                loss = self.crf.loss(log_emissions, tags, own)
+        if layer_targets is not None:
+            for head, targets in zip(self.layer_heads, layer_targets[own].unbind(1), strict=True):
+                loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")
+        if self.code_heads is not None and code_targets is not None:
+            loss = loss + self.code_heads.loss(own_states, code_targets[own])
+        return loss / len(own_states)
+
+    def _tag_probabilities(self, states: Tensor, is_word: Tensor) -> Tensor:
+        log_emissions = self.tag_head(states).float().log_softmax(-1)
+        with torch.autocast(states.device.type, enabled=False):
+            tags = log_emissions.exp() if self.crf is None else self.crf.marginals(log_emissions, is_word)
+        return tags if self.code_heads is None else self.code_heads.veto(states, tags)

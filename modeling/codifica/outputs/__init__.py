@@ -1,1 +1,0 @@
-"""Results, as people and other programs take them. Nothing here imports torch."""

@@ -1,0 +1,42 @@
+"""What the stages know about one document so far."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from codifica.core.record import Document, Mention
+from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.rankings import SHORTLIST, Ranking
+from codifica.pipeline.tags import Span
+from codifica.text.words import Words
+
+
+@dataclass
+class Analysis:
+    """Each field after `words` is filled by the stage that its comment names."""
+
+    #: The result.
+    document: Document
+    words: Words
+    #: How many codes are kept for a word or a span.
+    top_k: int = SHORTLIST
+    #: sentences
+    sentences: list[range] = field(default_factory=list)
+    #: tagger
+    scores: WordScores | None = None
+    #: spans: those to link, with their probabilities. Besides the mentions, they may hold some that fell short.
+    spans: dict[Span, float] = field(default_factory=dict)
+    #: spans: the document's mentions, by their words.
+    mentions: dict[Span, Mention] = field(default_factory=dict)
+    #: linker: the codes of each of `spans`.
+    rankings: dict[Span, Ranking] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, given: Document, model: str | None = None, top_k: int = SHORTLIST) -> "Analysis":
+        """The given document lends its text, id and columns, and is left as it is."""
+        return cls(
+            Document(given.id, given.text, model=model, columns=dict(given.columns)), Words.of(given.text), top_k
+        )
+
+
+#: A stage takes many documents at once, so that a model can fill its batches.
+Stage = Callable[[Sequence[Analysis]], None]

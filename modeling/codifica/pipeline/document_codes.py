@@ -1,0 +1,44 @@
+"""Ranking a document's codes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from codifica.core.record import Mention, ScoredCode, is_affirmed
+from codifica.core.schemes import Scheme
+from codifica.pipeline.analysis import Analysis
+from codifica.pipeline.linking import scored_code
+from codifica.pipeline.rankings import Ranking
+from codifica.pipeline.spans import MIN_PROBABILITY
+
+
+@dataclass
+class CodeRanker:
+    """The mentions' codes come first, then the suggested ones."""
+
+    scheme: Scheme
+    #: A code scores as its `best` mention, or as the probability that `any` of them is right.
+    ranking: str
+    #: Whether to go on to runner-up codes, and to those of spans that fell short.
+    suggest: bool
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            analysis.document.codes = self._codes(analysis.document.mentions, analysis.rankings.values())
+
+    def _codes(self, mentions: Sequence[Mention], rankings: Iterable[Ranking]) -> list[ScoredCode]:
+        # Ranked by the probability of being wrong, which keeps its precision where a score would round to 1.
+        errors: dict[str, float] = defaultdict(lambda: 1.0)
+        for ranking in rankings:
+            for code, score in ranking if self.suggest else ranking[:1]:
+                error = 1 - score
+                errors[code] = errors[code] * max(error, 1e-4) if self.ranking == "any" else min(errors[code], error)
+        carried = {mention.code for mention in mentions}
+        affirmed = {mention.code for mention in mentions if is_affirmed(mention)}
+        codes, ceiling = [], 1.0
+        for code in sorted(errors, key=lambda code: (code not in carried, errors[code], code)):
+            if code in carried or 1 - errors[code] >= MIN_PROBABILITY:
+                ceiling = min(ceiling, 1 - errors[code])
+                codes.append(scored_code(self.scheme, code, ceiling))
+                codes[-1].affirmed, codes[-1].suggested = code in affirmed, code not in carried
+        return codes

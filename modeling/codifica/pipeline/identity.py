@@ -1,0 +1,118 @@
+"""A model's identity: a digest of all that changes its predictions. It is the `model` field of the records."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codifica.core.resources import read_resource
+
+#: Raise it when a change to the code of a stage changes its results.
+_RULES_VERSION = 1
+#: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
+SETTINGS = (
+    *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
+    *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
+    *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
+)
+#: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
+_IGNORED_KEYS = re.compile(
+    r"_.*|.*dropout.*|architectures|auto_map|custom_pipelines|transformers_version|dtype|use_cache|return_dict"
+    r"|output_attentions|output_hidden_states|id2label|label2id|problem_type|chunk_size_feed_forward"
+    r"|is_encoder_decoder"
+)
+_FORMAT_1_SETTINGS = (
+    "window",
+    "context",
+    "constrained",
+    "valid_codes_only",
+    "ranking",
+    "span_floor",
+    "suggest",
+    "calibration",
+    "snomed_labels",
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    name: str
+    #: Of the checkpoint, and of what the user changed about it.
+    model: str
+    #: Of the rules that come with the code, which a release may change.
+    rules: str
+    #: The digest that release 1.0 gave, which left out the tokenizer, the task and the rules.
+    legacy: str
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.model}{self.rules}"
+
+    def is_same_model(self, other: str) -> bool:
+        """Whether a record's `model` is this model, under the rules of any release."""
+        return other == f"{self.name}@{self.legacy}" or other[: -len(self.rules)] == f"{self.name}@{self.model}"
+
+
+class Part(NamedTuple):
+    """What decides the predictions of one model in a checkpoint, besides the weights in the checkpoint's file."""
+
+    model_type: str
+    config: Mapping[str, Any]
+    #: Digests of its other files, such as a tokenizer.
+    files: Sequence[str] = ()
+    #: A dictionary's entries, as JSON.
+    entries: str = ""
+    scouts: Sequence[Identity] = ()
+    int8: bool = False
+
+
+def weights_digest(arrays: Iterable[np.ndarray]) -> str:
+    """Of weights in the order of their names. The precision that they are stored in plays no part."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        # In pieces, so that a table in half precision is never held twice.
+        for piece in np.array_split(array.reshape(-1), 1 + array.size // 2**18):
+            digest.update(np.ascontiguousarray(piece, np.float32).data)
+    return digest.hexdigest()
+
+
+def identify(name: str, weights: str, parts: Sequence[Part]) -> Identity:
+    """`parts` has each model before those that it holds."""
+    settings = [
+        [
+            part.model_type,
+            _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key) is not None}),
+            [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)],
+        ]
+        for part in parts
+    ]
+    legacy = hashlib.sha256((weights + "".join(map(_format_1_settings, parts))).encode()).hexdigest()
+    return Identity(name, digest_of([weights, settings])[:8], _rules_digest(), legacy[:8])
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _relevant(value) if isinstance(value, dict) and key != "task" else value
+        for key, value in config.items()
+        if not _IGNORED_KEYS.fullmatch(str(key))
+    }
+
+
+@cache
+def _rules_digest() -> str:
+    return digest_of([_RULES_VERSION, read_resource("pipeline/cues.toml"), read_resource("text/sentences.toml")])[:4]
+
+
+def _format_1_settings(part: Part) -> str:
+    settings = json.dumps([part.config.get(name) for name in _FORMAT_1_SETTINGS]) + part.entries
+    if part.model_type == "codifica-tagger":
+        settings += repr([[f"{scout.name}@{scout.legacy}" for scout in part.scouts], part.int8])
+    return settings

@@ -1,0 +1,95 @@
+"""From texts to records. The command line, the service, Ray and `model.annotate` all run this."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Mention, ScoredCode, scored_items
+from codifica.core.task import Task
+from codifica.core.terminology import Terminology
+from codifica.pipeline.analysis import Analysis, Stage
+from codifica.pipeline.identity import Identity
+from codifica.pipeline.linking import scored_code
+from codifica.pipeline.rankings import Ranking
+from codifica.pipeline.tags import Span
+
+# Texts are read together up to about this many characters, so that batches fill while memory stays flat.
+_CHUNK_CHARACTERS = 200_000
+
+
+@dataclass
+class Pipeline:
+    task: Task
+    identity: Identity
+    #: In order. A linker's pipeline has no `tagger` and no `spans`.
+    stages: dict[str, Stage]
+    #: Gives the codes their descriptions.
+    terminology: Terminology | None = None
+
+    def annotate(self, texts: Iterable[str | Document]) -> Iterator[Document]:
+        """A `Document` in place of a text lends its id and its columns to the result."""
+        self.check_finds_mentions()
+        return (analysis.document for chunk in in_chunks(texts) for analysis in self.analyse(chunk))
+
+    def check_finds_mentions(self) -> None:
+        if "tagger" not in self.stages:
+            raise CodificaError(f"{self.identity.name} is a linker: it codes bare terms but does not find mentions")
+
+    def analyse(self, documents: Sequence[Document]) -> list[Analysis]:
+        """Run every stage on some documents in one go, and keep what lies behind each result."""
+        analyses = [Analysis.of(document, str(self.identity)) for document in documents]
+        for stage in self.stages.values():
+            stage(analyses)
+        if self.terminology:
+            self.terminology.describe(item for analysis in analyses for item in scored_items(analysis.document))
+        return analyses
+
+    def link(self, terms: Sequence[str], top_k: int, labels: Sequence[str | None] | None) -> list[list[ScoredCode]]:
+        """The best codes of each bare term."""
+        if top_k < 1:
+            raise CodificaError("top_k must be at least 1")
+        pairs = list(zip(terms, labels or [None] * len(terms), strict=True))
+        distinct = list(dict.fromkeys(pairs))
+        rankings = dict(zip(distinct, self.rank_terms(distinct, top_k), strict=True))
+        linked = [[scored_code(self.task.scheme, c, round(score, 6)) for c, score in rankings[pair]] for pair in pairs]
+        if self.terminology:
+            self.terminology.describe(chain.from_iterable(linked))
+        return linked
+
+    def rank_terms(self, terms: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
+        """Each term is given with its label, where that is known."""
+        documents = [Document("", term, [Mention(0, len(term), term, label or "")]) for term, label in terms]
+        return [rankings[0] for rankings in self.rank_mentions(documents, top_k)]
+
+    def rank_mentions(self, documents: Iterable[Document], top_k: int) -> Iterator[list[Ranking]]:
+        """The best codes of the mentions that each document already has, read in their context."""
+        for chunk in in_chunks(documents):
+            analyses = [Analysis.of(document, top_k=top_k) for document in chunk]
+            spans = [
+                [Span(analysis.words.touching(m.start, m.end), m.label) for m in document.mentions]
+                for analysis, document in zip(analyses, chunk, strict=True)
+            ]
+            for analysis, its_spans in zip(analyses, spans, strict=True):
+                analysis.spans = dict.fromkeys(its_spans, 1.0)
+            for name, stage in self.stages.items():
+                if name in ("tagger", "linker"):
+                    stage(analyses)
+            for analysis, its_spans in zip(analyses, spans, strict=True):
+                yield [analysis.rankings.get(span, [])[:top_k] for span in its_spans]
+
+
+def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:
+    chunk: list[Document] = []
+    characters = 0
+    for text in texts:
+        if not isinstance(text, str | Document):
+            raise CodificaError(f"expected a text or a Document, not {type(text).__name__}")
+        chunk.append(Document("", text) if isinstance(text, str) else text)
+        # An empty text must count for something, or a stream of them would never fill a chunk.
+        characters += len(chunk[-1].text) + 100
+        if characters >= _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk

@@ -1,0 +1,45 @@
+"""What the pipeline asks of a model. The `PreTrainedModel` classes and the NumPy runtime both implement it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from codifica.pipeline.rankings import Ranking, add_rankings
+from codifica.text.words import Words
+
+
+@dataclass
+class WordScores:
+    """A tagger's probabilities for each word of one text. Voting and distillation work on these."""
+
+    #: Words by tags, for the mentions.
+    tags: np.ndarray
+    #: The same for each attribute and each entity type.
+    layers: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The code heads' shortlist for each word that may be in a mention.
+    codes: dict[int, Ranking] = field(default_factory=dict)
+
+    def mean_codes(self, words: range) -> Ranking:
+        return add_rankings((self.codes.get(word, []) for word in words), len(words)) if self.codes else []
+
+
+class WordTagger(Protocol):
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        """Score each text. The words of its spans in `coded` get codes even where they seem to be in no mention."""
+
+
+class Query(NamedTuple):
+    """A mention to link, in its context."""
+
+    term: str
+    #: None where it is not known.
+    label: str | None
+    context: Words
+    span: range
+
+
+class Linker(Protocol):
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        """The best codes of each mention."""

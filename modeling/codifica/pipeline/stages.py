@@ -1,0 +1,64 @@
+"""The stages of a model's pipeline, in order, and those too small for a module of their own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codifica.core.task import Task
+from codifica.pipeline.analysis import Analysis, Stage
+from codifica.pipeline.assertion import assert_mentions
+from codifica.pipeline.calibration import Calibration
+from codifica.pipeline.document_codes import CodeRanker
+from codifica.pipeline.linking import Linking, TermCache
+from codifica.pipeline.protocols import Linker, WordTagger
+from codifica.pipeline.rankings import SHORTLIST
+from codifica.pipeline.spans import SpanDecoder
+from codifica.pipeline.tags import TagSet
+from codifica.text.sentences import split_sentences
+
+
+def build_stages(
+    task: Task, config: Mapping[str, Any], tagger: WordTagger | None, linker: Linker | None
+) -> dict[str, Stage]:
+    """`config` is the checkpoint's. With no tagger, the stages can only link."""
+    linking = Linking(task.scheme, None if linker is None else TermCache(linker))
+    if tagger is None:
+        return {"linker": linking}
+    tags = TagSet(task.labels, config["tags"])
+    return {
+        "sentences": find_sentences,
+        "tagger": Tagging(tagger),
+        "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
+        "linker": linking,
+        "assertion": assert_mentions,
+        "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"]),
+        "calibration": Calibration(config["calibration"]),
+    }
+
+
+def find_sentences(analyses: Sequence[Analysis]) -> None:
+    for analysis in analyses:
+        analysis.sentences = split_sentences(analysis.words)
+
+
+@dataclass
+class Tagging:
+    tagger: WordTagger
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        texts, coded = [a.words for a in analyses], [[span.words for span in a.spans] for a in analyses]
+        top_k = max((analysis.top_k for analysis in analyses), default=SHORTLIST)
+        for analysis, scores in zip(analyses, self.tagger.score_words(texts, coded, top_k), strict=True):
+            analysis.scores = scores
+
+
+@dataclass
+class ReviewThreshold:
+    """Marks the mentions that score below `min_score`, and drops none."""
+
+    min_score: float
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            for mention in analysis.document.mentions:
+                mention.needs_review = (mention.score or 0) < self.min_score

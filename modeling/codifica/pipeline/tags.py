@@ -1,0 +1,129 @@
+"""Spans of words as tag sequences, and back."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from codifica.core.task import Task
+
+OUTSIDE = 0
+#: A word whose probability of being in a mention is below this is passed over by every costly step.
+CANDIDATE_FLOOR = 0.02
+
+
+class Span(NamedTuple):
+    words: range
+    label: str
+
+
+class TagSet:
+    """O, then the tags of each label in turn: B and I under `bio`; B, I, E and S under `bioes`."""
+
+    def __init__(self, labels: Sequence[str], scheme: str = "bio") -> None:
+        self.labels = list(labels)
+        self.scheme = scheme
+        self.tags = [("O", ""), *((prefix, label) for label in labels for prefix in scheme.upper().replace("O", ""))]
+        self._index = {tag: index for index, tag in enumerate(self.tags)}
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    def all_outside(self, length: int) -> np.ndarray:
+        """The probabilities of a text that surely has no span."""
+        probabilities = np.zeros((length, len(self)), np.float32)
+        probabilities[:, OUTSIDE] = 1
+        return probabilities
+
+    def encode(self, spans: Iterable[Span], length: int) -> np.ndarray:
+        """Tag a text of `length` words. Of spans that overlap, the longest is kept."""
+        tags = np.full(length, OUTSIDE)
+        for words, label in sorted(spans, key=lambda span: -len(span.words)):
+            if tags[words.start : words.stop].any():
+                continue
+            tags[words.start : words.stop] = self._index["I", label]
+            tags[words[0]] = self._index["B", label]
+            if self.scheme == "bioes":
+                tags[words[-1]] = self._index["E" if len(words) > 1 else "S", label]
+        return tags
+
+    def spans(self, tags: np.ndarray) -> list[Span]:
+        """Read any tag sequence: an I or E that continues nothing opens a span."""
+        spans: list[Span] = []
+        is_open = False
+        for word in np.flatnonzero(tags).tolist():
+            prefix, label = self.tags[tags[word]]
+            if is_open and prefix in "IE" and spans[-1].words.stop == word and spans[-1].label == label:
+                spans[-1] = Span(range(spans[-1].words.start, word + 1), label)
+            else:
+                spans.append(Span(range(word, word + 1), label))
+            is_open = prefix in "BI"
+        return spans
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """Whether the tag of each column may follow the tag of each row."""
+
+        def may_follow(before: tuple[str, str], after: tuple[str, str]) -> bool:
+            if after[0] in "IE":
+                return before[0] in "BI" and before[1] == after[1]
+            return self.scheme == "bio" or before[0] in "OES"
+
+        return np.array([[may_follow(before, after) for after in self.tags] for before in self.tags])
+
+    def decode(self, probabilities: np.ndarray, constrained: bool) -> np.ndarray:
+        """Each word's likeliest tag or, if `constrained`, the likeliest valid sequence."""
+        if not constrained:
+            return np.asarray(probabilities.argmax(-1))
+        is_candidate = candidates(probabilities)
+        tags = np.where(is_candidate, probabilities.argmax(-1), OUTSIDE)
+        padded = np.concatenate([[OUTSIDE], tags, [OUTSIDE]])
+        is_allowed = self.allowed[padded[:-1], padded[1:]].tolist()
+        for start, stop in np.flatnonzero(np.diff(is_candidate, prepend=False, append=False)).reshape(-1, 2).tolist():
+            # Where each word's likeliest tag already makes a valid sequence, no search can do better.
+            if not all(is_allowed[start : stop + 1]):
+                tags[start:stop] = self._viterbi(np.log(probabilities[start:stop] + 1e-12))
+        return tags
+
+    def _viterbi(self, scores: np.ndarray) -> list[int]:
+        penalties = np.where(self.allowed, 0.0, -np.inf)
+        best = penalties[OUTSIDE] + scores[0]
+        sources = []
+        for word_scores in scores[1:]:
+            through = best[:, None] + penalties
+            sources.append(through.argmax(0))
+            best = through.max(0) + word_scores
+        path = [int((best + penalties[:, OUTSIDE]).argmax())]
+        for source in reversed(sources):
+            path.append(int(source[path[-1]]))
+        return path[::-1]
+
+    def convert(self, probabilities: np.ndarray, target: "TagSet") -> np.ndarray:
+        """One text's tag probabilities in another scheme for the same labels."""
+        if target.scheme == self.scheme:
+            return probabilities
+        by_label = probabilities[:, 1:].reshape(len(probabilities), len(self.labels), len(self.scheme) - 1)
+        if target.scheme == "bio":
+            # S joins B, and E joins I.
+            converted = by_label[..., :2] + by_label[..., :1:-1]
+        else:
+            following = np.concatenate([by_label[1:, :, 1:], np.zeros_like(by_label[:1, :, 1:])])
+            goes_on = np.minimum(following / np.maximum(by_label.sum(-1, keepdims=True), 1e-9), 1)
+            converted = np.concatenate([by_label * goes_on, by_label[..., ::-1] * (1 - goes_on)], -1)
+        return np.concatenate([probabilities[:, :1], converted.reshape(len(probabilities), len(target) - 1)], 1)
+
+    def likeliest_label(self, probabilities: np.ndarray) -> str:
+        """The label with the most probability over all the given words."""
+        return self.labels[int(probabilities[:, 1:].sum(0).reshape(len(self.labels), -1).sum(1).argmax())]
+
+
+def candidates(probabilities: np.ndarray) -> np.ndarray:
+    """Which words may be in a mention."""
+    return np.asarray(probabilities[:, OUTSIDE] < 1 - CANDIDATE_FLOOR)
+
+
+def layer_tags(task: Task) -> dict[str, TagSet]:
+    """The tags of each attribute and each entity type, in the order of a tagger's heads."""
+    attributes = {name: TagSet(values) for name, values in task.attributes.items()}
+    return attributes | {entity: TagSet([entity]) for entity in task.entities}

@@ -1,0 +1,56 @@
+"""Word-wise soft voting, of taggers and of their linkers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from codifica.core.task import Task
+from codifica.pipeline.protocols import Linker, Query, WordScores, WordTagger
+from codifica.pipeline.rankings import Ranking, add_rankings, led_by
+from codifica.pipeline.tags import TagSet, layer_tags
+from codifica.text.words import Words
+
+
+def vote_on_code(rankings: Sequence[Ranking]) -> Ranking:
+    """Each member votes for its best code, with that code's probability. An empty ranking abstains.
+
+    The winner's weight is its votes over the number of members. Runners-up follow with their mean probability.
+    """
+    tally = add_rankings((ranking[:1] for ranking in rankings), len(rankings))
+    return led_by(tally[0], add_rankings(rankings, len(rankings))) if tally else []
+
+
+def _mean(probabilities: Sequence[np.ndarray]) -> np.ndarray:
+    # In double precision the mean of equal votes is exactly that vote.
+    return np.asarray(np.mean(probabilities, axis=0, dtype=np.float64), np.float32)
+
+
+@dataclass
+class TaggerVote:
+    task: Task
+    tags: TagSet
+    #: Each with the tags that it predicts.
+    members: Sequence[tuple[WordTagger, TagSet]]
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        by_member = [tagger.score_words(texts, coded, top_k) for tagger, _ in self.members]
+        return [self._vote(scores) for scores in zip(*by_member, strict=True)]
+
+    def _vote(self, by_member: Sequence[WordScores]) -> WordScores:
+        tags = [its.convert(scores.tags, self.tags) for (_, its), scores in zip(self.members, by_member, strict=True)]
+        layers = {n: _mean([s.layers[n] for s in by_member if n in s.layers]) for n in layer_tags(self.task)}
+        words = {word for scores in by_member for word in scores.codes}
+        codes = {word: vote_on_code([scores.codes.get(word, []) for scores in by_member]) for word in words}
+        return WordScores(_mean(tags), layers, codes)
+
+
+@dataclass
+class LinkerVote:
+    """The mean over all the members. One without a linker has already voted through its code heads."""
+
+    members: Sequence[Linker | None]
+
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        by_member = [linker.rank_codes(queries, top_k) for linker in self.members if linker is not None]
+        return [add_rankings((its[n] for its in by_member), len(self.members)) for n in range(len(queries))]

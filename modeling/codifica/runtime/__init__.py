@@ -1,0 +1,1 @@
+"""Inference without torch: compact checkpoints on NumPy, and int8 encoders on ONNX Runtime."""

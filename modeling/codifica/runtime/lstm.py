@@ -1,0 +1,54 @@
+"""One direction of an LSTM, with the weights of torch's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from codifica.runtime.weights import Weights
+
+#: sigmoid(x) is (1 + tanh(x / 2)) / 2, so with halved weights one tanh serves all four gates.
+#: They are in torch's order: input, forget, cell candidate, output.
+_GATE_SCALES = np.array([0.5, 0.5, 1, 0.5], np.float32)
+
+
+class Steps(NamedTuple):
+    """What a batch of sequences reads and writes. The arrays are steps by rows, and rows come longest first."""
+
+    #: Which of the input vectors is read.
+    inputs: np.ndarray
+    #: Which row of the output takes the state.
+    outputs: np.ndarray
+    #: How many rows reach each step.
+    row_counts: Sequence[int]
+
+
+class Lstm:
+    def __init__(self, weights: Weights, input_size: int, size: int, reverse: bool) -> None:
+        self._scales = _GATE_SCALES.repeat(size)
+        self._input_weights = weights.get("weight_ih_l0", 4 * size, input_size).T * self._scales
+        self._hidden_weights = np.ascontiguousarray(weights.get("weight_hh_l0", 4 * size, size).T * self._scales)
+        self._bias = (weights.get("bias_ih_l0", 4 * size) + weights.get("bias_hh_l0", 4 * size)) * self._scales
+        self._size, self._reverse = size, reverse
+
+    def run(self, vectors: np.ndarray, steps: Steps, out: np.ndarray) -> None:
+        """Most of an LSTM's work is on its input, and so that is done once for each distinct vector."""
+        inputs, outputs, row_counts = steps
+        projected = vectors @ self._input_weights
+        projected += self._bias
+        hidden_states, cell_states = np.zeros((2, inputs.shape[1], self._size), np.float32)
+        for step in range(len(inputs))[:: -1 if self._reverse else 1]:
+            rows = row_counts[step]
+            hidden, cell = hidden_states[:rows], cell_states[:rows]
+            gates = hidden @ self._hidden_weights
+            gates += projected[inputs[step, :rows]]
+            np.tanh(gates, out=gates)
+            gates *= self._scales
+            gates += 1 - self._scales
+            input_gate, forget_gate, candidate, output_gate = gates.reshape(rows, 4, -1).swapaxes(0, 1)
+            cell *= forget_gate
+            candidate *= input_gate
+            cell += candidate
+            np.tanh(cell, out=hidden)
+            hidden *= output_gate
+            out[outputs[step, :rows]] = hidden

@@ -1,0 +1,15 @@
+"""Array functions that NumPy lacks."""
+
+import numpy as np
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(logits - logits.max(-1, keepdims=True))
+    return exponentials / exponentials.sum(-1, keepdims=True)
+
+
+def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's highest scores, best first."""
+    count = min(count, scores.shape[1])
+    best = np.sort(np.argpartition(-scores, count - 1, 1)[:, :count], 1)
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), 1, kind="stable"), 1)

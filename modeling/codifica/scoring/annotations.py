@@ -1,0 +1,93 @@
+"""One side of an evaluation, gold or predicted, track by track."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Mention
+from codifica.corpora.layouts import child, unpacked
+from codifica.corpora.meddoprof import CLASS_FOLDERS, NER_FOLDERS, norm_table
+from codifica.corpora.splits import choose_split, read_splits
+from codifica.io.brat import read_brat
+from codifica.io.submission import read_coding_table, read_norm_table
+from codifica.scoring.measures import LabelledSpan
+
+#: What each span track asks of a mention.
+SPAN_TRACKS: dict[str, Callable[[Mention], str | bool | None]] = {
+    "ner": lambda mention: mention.label,
+    "class": lambda mention: mention.attributes.get("class"),
+    "norm": lambda mention: mention.code,
+}
+
+
+@dataclass
+class AnnotationSet:
+    """A submission gives each track in files of its own, which need not agree, so the tracks are kept apart."""
+
+    #: By track, then by document.
+    mentions: dict[str, Mapping[str, Sequence[Mention]]] = field(default_factory=dict)
+    #: Each document's codes, best first. None where the coding track is not given.
+    codes: Mapping[str, Sequence[str]] | None = None
+
+    @classmethod
+    def of(cls, documents: Iterable[Document]) -> "AnnotationSet":
+        by_id = {document.id: document for document in documents}
+        mentions = {name: document.mentions for name, document in by_id.items()}
+        codes = {name: [code.code for code in document.codes] for name, document in by_id.items()}
+        return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes)
+
+    @property
+    def ids(self) -> list[str]:
+        return sorted({name for track in (*self.mentions.values(), self.codes or {}) for name in track})
+
+    def labelled_spans(self, track: str, document: str) -> list[LabelledSpan]:
+        values = ((m.offsets, SPAN_TRACKS[track](m)) for m in self.mentions.get(track, {}).get(document, ()))
+        return [(span, str(value)) for span, value in values if value]
+
+
+def read_annotation_set(source: Path, split: str | None = None) -> AnnotationSet:
+    """Read a submission, a split's folder, a BRAT folder or JSON Lines; or the named `split` of a corpus."""
+    if split or (source.suffix.lower() not in ("", ".zip") and not source.is_dir()):
+        return AnnotationSet.of(choose_split(read_splits(source), split, source))
+    with unpacked(source) as root:
+        # An archive often wraps everything in one folder.
+        while len(inside := [path for path in root.iterdir() if path.name[0] not in "._"]) == 1:
+            if not inside[0].is_dir() or inside[0].name in (*NER_FOLDERS, *CLASS_FOLDERS):
+                break
+            root = inside[0]
+        if child(root, *NER_FOLDERS, *CLASS_FOLDERS) or norm_table(root):
+            return _read_three_layers(root)
+        return _read_brat_and_ranking(root, source)
+
+
+def _read_three_layers(root: Path) -> AnnotationSet:
+    annotations = AnnotationSet()
+    texts: dict[str, str] = {}
+    if folder := child(root, *NER_FOLDERS):
+        documents = read_brat(folder, need_text=False)
+        annotations.mentions["ner"] = {document.id: document.mentions for document in documents}
+        texts = {document.id: document.text for document in documents}
+    if folder := child(root, *CLASS_FOLDERS):
+        annotations.mentions["class"] = {d.id: d.mentions for d in read_brat(folder, need_text=False)}
+        for mentions in annotations.mentions["class"].values():
+            for mention in mentions:
+                mention.attributes["class"] = mention.label
+    if table := norm_table(root):
+        annotations.mentions["norm"] = read_norm_table(table, texts)
+    return annotations
+
+
+def _read_brat_and_ranking(root: Path, source: Path) -> AnnotationSet:
+    tables = sorted(path for folder in (root, root / "cantemist-coding") for path in folder.glob("[!.]*coding.tsv"))
+    table = child(root, "coding.tsv") or next(iter(tables), None)
+    folder = child(root, "brat", "cantemist-norm", "cantemist-ner") or root
+    if folder == root and any(root.glob("*/cantemist-n*")):
+        raise CodificaError(f"{source}: holds several splits; name one with --split, or give its folder")
+    documents = read_brat(folder, need_text=False)
+    if not table and not any(folder.rglob("*.[aA][nN][nN]")):
+        raise CodificaError(f"{source}: holds no .ann file, coding table or norm table")
+    annotations = AnnotationSet.of(documents) if documents else AnnotationSet()
+    if table:
+        annotations.codes = read_coding_table(table)
+    return annotations

@@ -1,0 +1,82 @@
+"""Words to subwords, with any tokenizer."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from codifica.core.errors import CodificaError
+from codifica.text.words import clean, fold
+
+_LONGEST_WORD = 48
+_CACHED_WORDS = 200_000
+TOKENIZER_FILE = "tokenizer.json"
+_BARE_SPACES = ("▁", "Ġ")
+
+
+@dataclass
+class Subwords:
+    ids: np.ndarray
+    #: Where in `ids` each word begins.
+    firsts: np.ndarray
+
+
+class SubwordSplitter:
+    """Tokenizes word by word, so offsets never depend on a tokenizer's own idea of them."""
+
+    def __init__(self, tokenizer: Tokenizer, folded: bool) -> None:
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        self.tokenizer = tokenizer
+        self._normalise = fold if folded else clean
+        self._cache: dict[str, list[int]] = {}
+        probe = tokenizer.encode("?")
+        ordinary = [position for position, special in enumerate(probe.special_tokens_mask) if not special]
+        #: The special tokens that open and close every sequence, such as [CLS] and [SEP].
+        self.opening: list[int] = probe.ids[: ordinary[0]]
+        self.closing: list[int] = probe.ids[ordinary[-1] + 1 :]
+        self._placeholder = [probe.ids[ordinary[-1]]]
+
+    @cached_property
+    def digest(self) -> str:
+        return tokenizer_digest(self.tokenizer)
+
+    def split(self, words: Sequence[str]) -> Subwords:
+        if len(self._cache) > _CACHED_WORDS:
+            self._cache = {}
+        cache = self._cache
+        new = list(set(words).difference(cache))
+        cache.update(zip(new, self.pieces(new), strict=True))
+        pieces = list(map(cache.__getitem__, words))
+        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
+        return Subwords(np.fromiter(chain.from_iterable(pieces), np.int64), lengths.cumsum() - lengths)
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """At least one subword for each word."""
+        pieces = []
+        for word in words:
+            # The space tells byte-level BPE that a word starts here.
+            encoding = self.tokenizer.encode(f" {self._normalise(word[:_LONGEST_WORD])}", add_special_tokens=False)
+            # A word is read at its first subword, which should not be a space on its own.
+            ids = [id for id, token in zip(encoding.ids, encoding.tokens, strict=True) if token not in _BARE_SPACES]
+            pieces.append(ids or self._placeholder)
+        return pieces
+
+
+def read_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises nothing narrower
+        raise CodificaError(f"{path}: the tokenizer is damaged ({error})") from error
+
+
+def tokenizer_digest(tokenizer: Tokenizer) -> str:
+    # Padding and truncation are set by each call, not by the tokenizer's maker.
+    parts = json.loads(tokenizer.to_str()) | {"padding": None, "truncation": None}
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import codifica
+from codifica.text.subwords import Subwords
+from codifica.text.windows import cut_passages
+from tests import invented
+
+TEXTS = [note.text + "La exploración es normal. " * 40 for note in invented.tumour_notes(6, seed=3)]
+
+
+def answers(model):
+    return [[(m.start, m.end, m.code) for m in document.mentions] for document in model.annotate(TEXTS)]
+
+
+@given(st.lists(st.tuples(st.integers(1, 5), st.integers(0, 9)), max_size=80), st.integers(1, 20), st.integers(0, 20))
+def test_passages_own_each_candidate_once_and_fit_a_window(words, size, context):
+    lengths = np.array([length for length, _ in words], int)
+    candidates = [word for word, (_, draw) in enumerate(words) if draw == 0]
+    windows = cut_passages(
+        Subwords(np.arange(lengths.sum()), lengths.cumsum() - lengths), candidates, size, context, [], []
+    )
+    owned = [word for window in windows for word in window.own]
+    assert len(owned) == len(set(owned)) and set(candidates) <= set(owned)
+    assert all(len(window.input_ids) <= size + 2 * context for window in windows)
+
+
+def test_with_a_scout_the_encoder_reads_less_and_answers_the_same(checkpoint, tmp_path):
+    model, read = codifica.load(checkpoint("multihead")), []
+    model.encoder.register_forward_hook(lambda _, inputs, output: read.append(output[0].shape[:2].numel()))
+    expected, whole, identity = answers(model), sum(read), model.identity
+    read.clear()
+    assert answers(codifica.accelerate(model, scout=checkpoint("compact"))) == expected
+    assert sum(read) < whole / 3 and model.identity != identity
+    model.save_pretrained(tmp_path)
+    assert codifica.load(tmp_path).identity == identity
+
+
+def test_a_chain_of_compact_encoders_counts_as_compact(data):
+    model = codifica.new_tagger("cantemist-deep", data.cantemist, overrides={"encoder.vectors": None})
+    with pytest.raises(codifica.CodificaError, match="has no pretrained encoder"):
+        codifica.accelerate(model, int8=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["multihead", "two-experts"])
+def test_int8_answers_as_fp32_does(checkpoint, name):
+    pytest.importorskip("onnxruntime")
+    model = codifica.load(checkpoint(name))
+    expected = answers(model)
+    codifica.accelerate(model, int8=True).encoder.register_forward_hook(lambda *_: pytest.fail("torch's encoder ran"))
+    assert answers(model) == expected
+
+
+@pytest.mark.slow
+def test_int8_rounds_a_window_alike_whatever_shares_its_batch(checkpoint):
+    pytest.importorskip("onnxruntime")
+    encode = codifica.accelerate(codifica.load(checkpoint("multihead")), int8=True).fast_encoder
+    ids, mask = np.arange(5, 41).reshape(3, 12), np.tri(3, 12, 6, int)
+    assert np.array_equal(encode(ids, mask, 2)[0, :7], encode(ids[:1, :7], mask[:1, :7], 1)[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [(["--int8"], "has no pretrained encoder"), (["--device", "cuda:99"], "has no device")]
+)
+def test_an_option_that_cannot_apply_is_refused(cli, options, message):
+    assert message in cli("annotate", "-", *options).err

@@ -1,0 +1,63 @@
+import copy
+import json
+from dataclasses import replace
+
+import pytest
+from fastapi.testclient import TestClient
+
+import codifica
+from codifica.batch.options import PipelineOptions
+from codifica.pipeline.linking import Linking
+from codifica.server.app import create_app
+from codifica.server.guard import Limits
+
+NOTE = "Sin metástasis. La biopsia muestra un melanoma."
+
+
+@pytest.mark.parametrize("name", ["compact", "multihead", "ensemble"])
+def test_the_command_the_service_and_python_give_one_record(cli, checkpoint, data, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("CODIFICA_HOME", str(tmp_path))
+    cli("terminology", data.tumour_codes)
+    model = codifica.load(checkpoint(name))
+    record = model.annotate(codifica.Document("stdin", NOTE)).to_dict()
+    assert record["mentions"][-1]["description"] == "Melanoma, SAI"
+    assert json.loads(cli("annotate", "-", "-m", checkpoint(name), "-f", "jsonl", stdin=NOTE.encode()).out) == record
+    app = create_app(PipelineOptions(str(checkpoint(name))).build(), Limits(None, 1000, 1), "es")
+    client = TestClient(app, base_url="http://127.0.0.1")
+    assert client.post("/annotate", json={"id": "stdin", "text": NOTE}).json() == record
+
+    codes = [code.to_dict() for code in model.link("melanoma")]
+    assert codes[0]["description"] == "Melanoma, SAI"
+    assert json.loads(cli("link", "melanoma", "-m", checkpoint(name), "--json").out)["codes"] == codes
+
+
+def test_a_terminology_file_gives_descriptions_and_reaches_an_ensemble(checkpoint, data):
+    assert codifica.load(checkpoint("compact")).link("melanoma")[0].description is None
+    model = codifica.load(checkpoint("compact"), terminology=data.tumour_codes)
+    assert codifica.ensemble([model, model]).link("melanoma")[0].description == "Melanoma, SAI"
+
+
+def test_a_stage_can_be_left_out_or_swapped():
+    class ByNeighbour:
+        def rank_codes(self, queries, top_k):
+            return [[(query.context.forms[query.span.start - 1], 1.0)] for query in queries]
+
+    pipeline = codifica.load().pipeline()
+    stages = {name: stage for name, stage in pipeline.stages.items() if name != "assertion"}
+    [document] = replace(pipeline, stages=stages | {"linker": Linking(pipeline.task.scheme, ByNeighbour())}).annotate(
+        [NOTE]
+    )
+    assert [(mention.code, mention.attributes) for mention in document.mentions] == [("Sin", {}), ("un", {})]
+
+
+def test_a_copy_of_a_model_runs_its_own_weights(checkpoint):
+    model = codifica.load(checkpoint("compact"))
+    assert model.annotate(NOTE).mentions
+    twin = copy.deepcopy(model)
+    twin.tag_head.bias.data[0] = 100
+    assert not twin.annotate(NOTE).mentions and model.annotate(NOTE).mentions
+
+
+def test_a_linker_is_refused_before_an_output_is_touched(cli, checkpoint, tmp_path):
+    result = cli("annotate", "-", "-m", checkpoint("seq2seq"), "-o", tmp_path / "out.jsonl")
+    assert "is a linker" in result.err and not any(tmp_path.iterdir())

@@ -1,0 +1,32 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from codifica.text.words import Words, wording
+
+
+@pytest.mark.parametrize(
+    ("text", "forms"),
+    [
+        ("pT2N0(sn),M1", ["pT", "2", "N", "0", "(", "sn", ")", ",", "M", "1"]),
+        ("\ufeffmeta\u0301stasis o\u0301sea", ["meta\u0301stasis", "o\u0301sea"]),
+        ("carci\u00adnoma\u00a0ductal\r\n", ["carci\u00adnoma", "ductal"]),
+        ("😀a_b\x00", ["😀", "a", "_", "b"]),
+        (" \n", []),
+    ],
+)
+def test_words(text, forms):
+    assert Words.of(text).forms == forms
+
+
+@given(st.text())
+def test_offsets_slice_the_text_in_order(text):
+    words = Words.of(text)
+    assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == words.forms
+    assert all(end <= start for end, start in zip(words.ends, words.starts[1:], strict=False))
+
+
+def test_a_wording_ignores_capitals_accents_and_spacing():
+    assert wording("METASTASIS\n OSEA") == wording(unicodedata.normalize("NFD", "metástasis ósea")) == "metastasis osea"
