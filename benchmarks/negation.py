@@ -7,11 +7,16 @@ import argparse
 from pathlib import Path
 
 import codifica
+from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.corpora.layouts import unpacked
 from codifica.io.brat import read_brat
-from codifica.pipeline.scopes import Passage
+from codifica.pipeline.assertion import read_with
+from codifica.pipeline.cues import cues_with
+from codifica.pipeline.passages import Passage
+from codifica.pipeline.scopes import find_scopes
 from codifica.scoring.measures import Counts, total
-from codifica.text.sentences import split_sentences
+from codifica.text.segmentation import segment
+from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 FLAGS = {"negated": ("Neg", "NSCO"), "uncertain": ("Uncert", "USCO")}
@@ -30,11 +35,12 @@ def gold_scopes(annotations: Path, words: Words, cue_prefix: str) -> set[int]:
     return {word for its in offsets for pair in zip(its[::2], its[1::2], strict=True) for word in words.touching(*pair)}
 
 
-def rule_scopes(words: Words, flag: str) -> set[int]:
+def rule_scopes(segmentation: Segmentation, flag: str) -> set[int]:
     found = set()
-    for passage in (Passage(words, sentence) for sentence in split_sentences(words)):
-        tokens = {token for scope in passage.scopes() if scope.flag == flag for token in scope.tokens}
-        found |= {word for word, place in passage.places.items() if place in tokens}
+    for index, sentence in enumerate(segmentation.segments):
+        passage = Passage(segmentation.words, read_with(segmentation, index), (), cues_with(NO_LOCAL_RULES))
+        tokens = {token for scope in find_scopes(passage) if scope.flag == flag for token in scope.tokens}
+        found |= {word for word in sentence.body if passage.places[word] in tokens}
     return found
 
 
@@ -48,15 +54,19 @@ def main() -> None:
     counts: dict[tuple[str, str], list[Counts]] = {}
     with unpacked(arguments.corpus) as root:
         for document in read_brat(root)[arguments.half == "report" :: 2]:
-            words = Words.of(document.text)
+            segmentation = segment(Words.of(document.text))
+            words = segmentation.words
+            # The full stops that segmentation adds are no words of the corpus.
+            stops = {word for word in range(len(words)) if words.starts[word] == words.ends[word]}
             entities = model.annotate(document.text).entities if model else []
             for flag, (cue_prefix, entity) in FLAGS.items():
-                found = {"rules": rule_scopes(words, flag)}
+                found = {"rules": rule_scopes(segmentation, flag)}
                 if model:
                     found["heads"] = {w for e in entities if e.label == entity for w in words.touching(e.start, e.end)}
                     found["both"] = found["rules"] | found["heads"]
                 gold = gold_scopes(root / f"{document.id}.ann", words, cue_prefix)
                 for name, its in found.items():
+                    its, gold = its - stops, gold - stops
                     counts.setdefault((flag, name), []).append(Counts(len(its & gold), len(its), len(gold)))
     for (flag, name), its_counts in counts.items():
         print(flag, name, {key: round(100 * value, 1) for key, value in total(its_counts).scores().items()})

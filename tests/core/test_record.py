@@ -11,7 +11,7 @@ from codifica.io.json_schema import check_record, record_model
 CODE = ScoredCode("7112.1", 0.5, "albañil", "7112", affirmed=False, suggested=True)
 MENTION = Mention(
     *(0, 5, "a b", "PROFESION", "7112.1", 0.0, {"class": "OTROS", "negated": False}, [(0, 1), (4, 5)]),
-    *("albañil", "7112", [CODE], False, "accepted"),
+    *("albañil", "7112", [CODE], False, "accepted", "diagnosis"),
 )
 DOCUMENT = Document("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION])
 

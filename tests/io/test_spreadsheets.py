@@ -28,6 +28,7 @@ def test_xlsx_keeps_text_as_text_and_has_both_views(cli, notes, tmp_path):
     expected = {"id": "011", "code": "8000/6", "negated": True, "needs_review": True, "input_code": "=1+1"}
     assert {key: first[key] for key in expected} == expected
     assert first["sentence"] == "=Sin metástasis hepáticas."
+    assert header[header.index("model") :][:4] == ("model", "section", "historical", "hypothetical")
     assert (second["histology"], second["behaviour"], second["grade"]) == ("8140", "malignant, primary", "1")
     assert [row[:2] for row in book["documents"].values][1:] == [("011", 1), ("../../fuera", 1), ("011", 0)]
 

@@ -1,69 +1,76 @@
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import codifica
+from codifica.core.record import FLAGS
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.assertion import assert_mentions
-from codifica.pipeline.stages import find_sentences
+from codifica.pipeline.assertion import Assertion
+from codifica.pipeline.stages import Segmenting
 from codifica.pipeline.tags import Span
+from codifica.text.words import Words
+from tests import invented
+from tests.text.test_segmentation import SOUP
 
-CASES = [
-    ("Sin [metástasis].", "negated"),
-    ("No se observan [metástasis] ni [implantes].", "negated negated"),
-    ("No hay adenopatías, derrame ni [metástasis].", "negated"),
-    ("Sin imágenes sugestivas de [metástasis].", "negated"),
-    ("Ganglios negativos para [malignidad]. Se descarta [linfoma].", "negated negated"),
-    ("El [linfoma] fue descartado. [Metástasis]: no.", "negated negated"),
-    ("No se descarta [linfoma].", "uncertain"),
-    ("Se pide una TC para descartar [metástasis].", "uncertain"),
-    ("Lesión de 2.5 cm sugestiva de [melanoma]. ¿[Linfoma]?", "uncertain uncertain"),
-    ("Sin poder descartar [metástasis].", "uncertain"),
-    ("[Carcinoma no microcítico] de pulmón.", "-"),
-    ("[Carcinoma] no microcítico [metastásico].", "- -"),
-    ("[Linfoma no Hodgkin] y [melanoma].", "- -"),
-    ("[Carcinoma] triple negativo. [Adenocarcinoma] EGFR negativo.", "- -"),
-    ("Sin cambios en las [metástasis] hepáticas.", "-"),
-    ("No fumador, diagnosticado de [melanoma].", "-"),
-    ("No fumador con [melanoma]. Sin dolor, pero hay [metástasis].", "- -"),
-    ("Sin embargo, la TC muestra [metástasis].", "-"),
-    ("Madre con [melanoma]. Presenta un [linfoma].", "family -"),
-    ("Antecedentes familiares: [cáncer] de mama, [melanoma].", "family family"),
-    ("[Melanoma] en su madre.", "family"),
-    ("Acude con su madre por un [linfoma]. Trasplante de células madre por [leucemia].", "- -"),
-    ("Sin antecedentes familiares de [cáncer].", "negated+family"),
-]
-LINES = [
-    ("No se observan signos de\n[metástasis].", "negated"),
-    ("EN EL ESTUDIO DE EXTENSION NO SE OBSERVAN\n[METASTASIS].", "negated"),
-    ("Sin fiebre\n[Metástasis] hepáticas", "-"),
-    ("SIN FIEBRE\n[METASTASIS] HEPATICAS", "-"),
-    ("- no fiebre\n- [metástasis] hepáticas", "-"),
-]
+LINES = Path(__file__).with_name("assertion_cases.txt").read_text(encoding="utf-8").splitlines()
+CASES = [line.replace("⏎", "\n").split(" | ") for line in LINES if line and not line.startswith("#")]
+
+
+def asserted(text, offsets):
+    analysis = Analysis.of(codifica.Document("", text))
+    Segmenting()([analysis])
+    mentions = [codifica.Mention(start, end, text[start:end], "X") for start, end in offsets]
+    analysis.mentions = {Span(analysis.words.touching(m.start, m.end), m.label): m for m in mentions}
+    Assertion()([analysis])
+    return mentions
 
 
 def flags(marked):
-    text = marked.replace("[", "").replace("]", "")
     found = enumerate(re.finditer(r"\[(.*?)\]", marked))
-    mentions = [codifica.Mention(m.start() - 2 * n, m.end() - 2 * n - 2, m[1], "X") for n, m in found]
-    analysis = Analysis.of(codifica.Document("", text))
-    analysis.mentions = {Span(analysis.words.touching(m.start, m.end), m.label): m for m in mentions}
-    find_sentences([analysis])
-    assert_mentions([analysis])
+    mentions = asserted(re.sub(r"[][]", "", marked), [(m.start() - 2 * n, m.end() - 2 * n - 2) for n, m in found])
     return " ".join("+".join(flag for flag, is_set in m.attributes.items() if is_set) or "-" for m in mentions)
 
 
-@pytest.mark.parametrize(("marked", "expected"), CASES)
-def test_flags_in_any_letter_case(marked, expected):
-    assert flags(marked) == flags(marked.upper()) == expected
+@pytest.mark.parametrize(("expected", "marked"), CASES)
+def test_flags_in_any_letter_case_and_line_ending(expected, marked):
+    assert [flags(marked), flags(marked.upper()), flags(marked.replace("\n", "\r\n"))] == [expected] * 3
 
 
-@pytest.mark.parametrize(("marked", "expected"), LINES)
-def test_a_wrapped_line_goes_on_and_a_list_item_ends(marked, expected):
-    assert flags(marked) == expected
+@given(SOUP, st.integers(1, 4))
+@settings(max_examples=400)
+def test_any_words_of_any_text_get_their_flags(text, step):
+    words = Words.of(text)
+    for mention in asserted(text, list(zip(words.starts, words.ends, strict=True))[::step]):
+        assert list(mention.attributes) == list(FLAGS)
+        assert not (mention.attributes["negated"] and mention.attributes["uncertain"])
+
+
+def test_a_sentence_is_read_once_and_only_if_it_has_a_mention(monkeypatch):
+    passages = []
+    monkeypatch.setattr("codifica.pipeline.assertion.find_scopes", lambda its: passages.append(its) or ())
+    flags("Buen estado. Sin [linfoma], [sarcoma] ni [melanoma]. Alta.")
+    assert len(passages) == 1
 
 
 def test_a_documents_code_is_affirmed_only_by_a_plain_mention_of_the_patients(checkpoint):
     text = "Madre con melanoma. Sin metástasis. Posible adenocarcinoma. Diagnóstico: adenocarcinoma."
     codes = codifica.load(checkpoint("dictionary")).annotate(text).codes
     assert {code.code: code.affirmed for code in codes} == {"8720/3": False, "8000/6": False, "8140/3": True}
+
+
+def test_a_past_or_supposed_mention_still_affirms_its_code(checkpoint):
+    document = codifica.load(checkpoint("dictionary")).annotate("Antecedente de melanoma. Riesgo de metástasis.")
+    assert [m.attributes["historical"] for m in document.mentions] == [True, False]
+    assert [code.affirmed for code in document.codes] == [True, True]
+
+
+def test_a_corpus_keeps_its_own_attribute_of_a_new_flags_name(cli, tmp_path):
+    notes = invented.tumour_notes(10)
+    notes = [replace(n, mentions=[replace(m, attributes={"historical": "old"}) for m in n.mentions]) for n in notes]
+    model = codifica.train({"kind": "dictionary"}, notes, tmp_path / "model")
+    assert model.annotate("Melanoma.").mentions[0].attributes["historical"] == "old"
+    assert cli("annotate", "-", "-m", tmp_path / "model", "-o", tmp_path / "a.parquet", stdin=b"Melanoma.").status == 0

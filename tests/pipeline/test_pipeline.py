@@ -2,12 +2,16 @@ import copy
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
 import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.pipeline.linking import Linking
+from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.stages import Tagging
+from codifica.pipeline.tags import Span
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
 
@@ -61,3 +65,26 @@ def test_a_copy_of_a_model_runs_its_own_weights(checkpoint):
 def test_a_linker_is_refused_before_an_output_is_touched(cli, checkpoint, tmp_path):
     result = cli("annotate", "-", "-m", checkpoint("seq2seq"), "-o", tmp_path / "out.jsonl")
     assert "is a linker" in result.err and not any(tmp_path.iterdir())
+
+
+def test_a_hyphenated_mention_keeps_its_offsets_and_gets_its_code_and_section():
+    text = "DIAGNÓSTICO\r\nLa biopsia muestra un adenocar-\r\ncinoma de colon."
+    [mention] = codifica.load().annotate(text).mentions
+    assert (text[mention.start : mention.end], mention.text) == ("adenocar-\r\ncinoma",) * 2
+    assert (mention.code, mention.section) == ("8140/3", "diagnosis")
+
+
+@pytest.mark.parametrize("name", ["compact", "multihead"])
+def test_a_mention_ends_with_its_item_whatever_the_tagger_says(checkpoint, name):
+    model = codifica.load(checkpoint(name))
+
+    class OneLongMention:
+        def score_words(self, texts, coded, top_k):
+            tags = [model.tag_set.encode([Span(range(len(w)), model.task.labels[0])], len(w)) for w in texts]
+            return [WordScores(np.eye(len(model.tag_set), dtype=np.float32)[its]) for its in tags]
+
+    pipeline = model.pipeline()
+    pipeline = replace(pipeline, stages=pipeline.stages | {"tagger": Tagging(OneLongMention())})
+    items, wrapped = pipeline.annotate(["Carcinoma ductal\nMelanoma nodular", "Carcinoma ductal\ninfiltrante"])
+    assert items.mentions[0].text == "Carcinoma ductal" and not any("\n" in m.text for m in items.mentions)
+    assert [mention.text for mention in wrapped.mentions] == ["Carcinoma ductal\ninfiltrante"]

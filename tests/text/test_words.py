@@ -30,3 +30,23 @@ def test_offsets_slice_the_text_in_order(text):
 
 def test_a_wording_ignores_capitals_accents_and_spacing():
     assert wording("METASTASIS\n OSEA") == wording(unicodedata.normalize("NFD", "metástasis ósea")) == "metastasis osea"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("adenocar-\ncinoma", "adenocarcinoma"),
+        ("ADENO- \r\n  CARCI-\r\nNOMA", "adenocarcinoma"),
+        ("metás\u00ad\ntasis", "metastasis"),
+        ("Reed-\nSternberg", "reed - sternberg"),
+        ("no-\nmicrocítico", "no - microcitico"),
+        ("5-\nfluorouracilo", "5 - fluorouracilo"),
+        ("CK+, DESMINA-\nCARCINOMA", "ck + , desmina - carcinoma"),
+        ("ductal -\ncarcinoma", "ductal - carcinoma"),
+        ("ductal-\n\ncarcinoma", "ductal - carcinoma"),
+    ],
+)
+def test_only_a_hyphen_that_the_line_end_added_is_joined_over(text, expected):
+    words = Words.of(text)
+    assert wording(text) == expected
+    assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == words.forms

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.terminology import Terminology
 from codifica.io.code_lists import find_terminology
 from codifica.pipeline.pipeline import Pipeline
@@ -25,13 +26,14 @@ class PipelineOptions:
     int8: bool = False
     scout: str | None = None
     min_score: float | None = None
+    rules: LocalRules = NO_LOCAL_RULES
 
     def build(self, terminology: Terminology | None = None, threads: int | None = None) -> Pipeline:
         """A `terminology` that was already read spares another machine the file."""
         if self.int8 and self.device not in ("auto", "cpu"):
             raise CodificaError("--int8 runs on the CPU; leave out --device")
         source, config = locate(self.model)
-        if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config)):
+        if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config, self.rules)):
             pipeline.terminology = terminology or find_terminology(self.terminology, pipeline.task.scheme)
         else:
             pipeline = self._build_on_torch(terminology, threads)
@@ -60,6 +62,7 @@ class PipelineOptions:
         device = choose_device("cpu" if self.int8 else self.device)
         model = load_checkpoint(self.model).to(device)
         model.terminology = terminology or find_terminology(self.terminology, model.task.scheme)
+        model.rules = self.rules
         if self.linker is not None:
             model.set_linker(named_linker(self.linker, model, self.sentence_encoder))
         return accelerate(model, int8=self.int8, scout=self.scout).pipeline()

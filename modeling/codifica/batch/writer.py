@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from codifica.core.local_rules import LocalRules
 from codifica.core.record import Document
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
@@ -30,6 +31,7 @@ class Writer:
     language: str
     task: Task
     terminology: Terminology | None
+    rules: LocalRules
 
     @property
     def reads_once(self) -> bool:
@@ -55,14 +57,14 @@ class Writer:
             # Excel reads a CSV file as UTF-8 only if it has the mark.
             with path.open("w", encoding="utf-8-sig" if self.format == "csv" else "utf-8", newline="") as stream:
                 return self._write_text(documents, stream)
-        views = sheets(documents, self.task, self.language)
+        views = sheets(documents, self.task, self.language, self.rules)
         if self.format == "parquet":
             return write_parquet(views[self.rows], path)
         return write_xlsx([views.pop(self.rows), *views.values()], path)
 
     def _write_text(self, documents: Iterable[Document], stream: TextIO) -> None:
         if self.format == "csv":
-            write_csv(sheets(documents, self.task, self.language)[self.rows], stream)
+            write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
         elif self.format == "html":
             stream.write(render_page(documents, self.task.scheme, self.terminology, self.language))
         else:

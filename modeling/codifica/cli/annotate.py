@@ -61,6 +61,7 @@ def annotate(
     scout: options.Scout = None,
     linker: options.Linker = None,
     sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
+    rules: options.RulesFile = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
     from codifica.batch.destination import Destination
@@ -84,7 +85,9 @@ def annotate(
 
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
-    chosen = PipelineOptions(model, terminology, linker, sentence_encoder, device, int8, scout, min_score)
+    chosen = PipelineOptions(
+        model, terminology, linker, sentence_encoder, device, int8, scout, min_score, options.local_rules(rules)
+    )
     try:
         if destination and on_ray:
             from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
@@ -103,7 +106,7 @@ def annotate(
             from codifica.batch.writer import Writer
 
             run = Run(chosen, pipeline, chain(first, notes), count_notes(sources, reading), workers or 1)
-            writer = Writer(format, rows, language, pipeline.task, pipeline.terminology)
+            writer = Writer(format, rows, language, pipeline.task, pipeline.terminology, chosen.rules)
             run.save(writer, destination) if destination else run.print(writer)
             count = run.count
     except KeyboardInterrupt:

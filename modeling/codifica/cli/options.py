@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
+
 logger = logging.getLogger(__name__)
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ Linker = Annotated[
     typer.Option(metavar="NAME", help="In place of the model's own: heads, semantic, semantic-separate, or a model."),
 ]
 SentenceEncoder = Annotated[str, typer.Option(metavar="NAME", help="The encoder of the semantic linkers.")]
+RulesFile = Annotated[
+    Path | None, typer.Option("--rules", metavar="FILE", help="Your own cues, headings and abbreviations, in TOML.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Language = Annotated[Languages, typer.Option(help="Of the page, and of behaviours in words.")]
 MinScore = Annotated[float | None, typer.Option(min=0, max=1, help="Mark the mentions below it as needing review.")]
@@ -44,6 +49,12 @@ Int8 = Annotated[bool, typer.Option("--int8", help="Run a pretrained encoder in 
 Scout = Annotated[
     str | None, typer.Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")
 ]
+
+
+def local_rules(path: Path | None) -> LocalRules:
+    from codifica.io.rules import read_rules
+
+    return read_rules(path) if path else NO_LOCAL_RULES
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":

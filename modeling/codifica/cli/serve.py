@@ -26,6 +26,7 @@ def serve(
     device: options.Device = "auto",
     int8: options.Int8 = False,
     scout: options.Scout = None,
+    rules: options.RulesFile = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
     require("fastapi", "serve")
@@ -35,7 +36,15 @@ def serve(
     from codifica.server.guard import Limits, listen
 
     with listen(host, port, token) as listener:
-        chosen = PipelineOptions(model, terminology, device=device, int8=int8, scout=scout, min_score=min_score)
+        chosen = PipelineOptions(
+            model,
+            terminology,
+            device=device,
+            int8=int8,
+            scout=scout,
+            min_score=min_score,
+            rules=options.local_rules(rules),
+        )
         pipeline = options.build_pipeline(chosen)
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)

@@ -10,7 +10,10 @@ from types import NoneType, UnionType
 from typing import Any, ClassVar, NamedTuple, Self, get_args, get_origin
 
 #: The attributes that the assertion stage gives every mention.
-FLAGS = ("negated", "uncertain", "family")
+STATUS_FLAGS = ("negated", "uncertain", "family")
+#: These play no part in whether a mention is affirmed.
+CONTEXT_FLAGS = ("historical", "hypothetical")
+FLAGS = (*STATUS_FLAGS, *CONTEXT_FLAGS)
 #: A mention is affirmed unless one of its attributes differs from these.
 AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "family": False, "class": "PACIENTE"}
 
@@ -83,6 +86,8 @@ class Mention(RecordPart):
     needs_review: bool | None = None
     #: A reviewer's decision: `accepted`, `recoded` or `rejected`.
     review: str | None = None
+    #: The kind of section that it is in, where the text has headings.
+    section: str | None = None
 
     @property
     def offsets(self) -> tuple[tuple[int, int], ...]:

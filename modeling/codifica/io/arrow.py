@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 import pyarrow as pa
 
-from codifica.core.record import FLAGS, Document, is_part, record_fields
+from codifica.core.record import Document, is_part, record_fields
 from codifica.core.task import Task
 
 
@@ -30,8 +30,7 @@ def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType
 
 def record_schema(task: Task) -> pa.Schema:
     """One schema however the batches differ. A refused note is a row with only an `error`."""
-    attributes = dict.fromkeys(task.attributes, str) | dict.fromkeys(FLAGS, bool)
-    return pa.schema(arrow_fields(Document, attributes, pa.int64()) | {"error": pa.string()})
+    return pa.schema(arrow_fields(Document, task.attribute_types, pa.int64()) | {"error": pa.string()})
 
 
 def record_table(documents: Sequence[Document], schema: pa.Schema, errors: Sequence[str] = ()) -> pa.Table:

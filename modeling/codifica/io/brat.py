@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import FLAGS, Document, Mention, ScoredCode
+from codifica.core.record import Document, Mention, ScoredCode
 from codifica.core.schemes import code_of_reference
 from codifica.core.task import Task
 from codifica.io.brat_offsets import other_readings
@@ -184,7 +184,8 @@ def write_file(folder: Path, document: Document, suffix: str, content: str) -> N
 
 def brat_configuration(task: Task) -> str:
     """The content of `annotation.conf`."""
-    attributes = [f"{flag}\tArg:<ENTITY>" for flag in (*FLAGS, "needs_review")]
+    flags = [name for name, kind in task.attribute_types.items() if kind is bool]
+    attributes = [f"{flag}\tArg:<ENTITY>" for flag in (*flags, "needs_review")]
     attributes += [f"{name}\tArg:<ENTITY>, Value:{'|'.join(values)}" for name, values in task.attributes.items()]
     overlap = "<OVERLAP>\tArg1:<ENTITY>, Arg2:<ENTITY>, <OVL-TYPE>:<ANY>"
     sections = {

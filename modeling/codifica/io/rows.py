@@ -1,14 +1,16 @@
 """Results as flat rows: one a mention, or one a document."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from codifica.core.record import FLAGS, Document, Mention, ScoredCode
+from codifica.core.local_rules import LocalRules
+from codifica.core.record import CONTEXT_FLAGS, STATUS_FLAGS, Document, Mention, ScoredCode
 from codifica.core.task import Task
 from codifica.io.language import phrases
-from codifica.text.sentences import enclosing, split_sentences
+from codifica.text.segmentation import segment
+from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 _EVIDENCE_REACH = 300
@@ -22,7 +24,7 @@ class Sheet:
     rows: Iterator[list[Any]]
 
 
-def sheets(documents: Iterable[Document], task: Task, language: str) -> dict[str, Sheet]:
+def sheets(documents: Iterable[Document], task: Task, language: str, rules: LocalRules) -> dict[str, Sheet]:
     """Both views. `documents` is read once for its columns, and again for each view that is read."""
     carried = list(dict.fromkeys(name for document in documents for name in document.columns))
     mention_columns = {
@@ -36,8 +38,10 @@ def sheets(documents: Iterable[Document], task: Task, language: str) -> dict[str
     }
     mention_columns |= {column.name: str for column in task.scheme.columns}
     mention_columns |= dict.fromkeys(task.attributes, str) | {"score": float}
-    mention_columns |= dict.fromkeys((*FLAGS, "needs_review"), bool)
+    mention_columns |= dict.fromkeys((*STATUS_FLAGS, "needs_review"), bool)
     mention_columns |= dict.fromkeys(("alternatives", "sentence", "model"), str)
+    # Last, so that a program which counts columns finds the others where they were.
+    mention_columns |= {"section": str} | {flag: task.attribute_types[flag] for flag in CONTEXT_FLAGS}
     document_columns = {"id": str, "mentions": int, "needs_review": int}
     document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
 
@@ -51,7 +55,7 @@ def sheets(documents: Iterable[Document], task: Task, language: str) -> dict[str
         return Sheet(name, headings, cells)
 
     def mention_rows() -> Iterator[tuple[Document, dict[str, Any]]]:
-        return ((d, row) for d in documents if d.mentions for row in _mention_rows(d, task, language))
+        return ((d, row) for d in documents if d.mentions for row in _mention_rows(d, task, language, rules))
 
     return {
         "mentions": sheet("mentions", mention_columns, mention_rows()),
@@ -67,20 +71,20 @@ def _joined(codes: Iterable[ScoredCode]) -> str:
     return "; ".join(code.code for code in codes)
 
 
-def _mention_rows(document: Document, task: Task, language: str) -> Iterator[dict[str, Any]]:
-    words = Words.of(document.text)
-    sentences, in_words = split_sentences(words), phrases(language)["columns"]
+def _mention_rows(document: Document, task: Task, language: str, rules: LocalRules) -> Iterator[dict[str, Any]]:
+    segmentation, in_words = segment(Words.of(document.text), rules), phrases(language)["columns"]
     for mention in document.mentions:
         row = {**mention.attributes, **mention.to_dict(), "id": document.id, "model": document.model}
         row |= {"mention": mention.text, "alternatives": _joined(mention.alternatives)}
-        row["sentence"] = _evidence(mention, words, sentences)
+        row["sentence"] = _evidence(mention, segmentation)
         for name, value in task.scheme.column_values(mention.code or "").items():
             row[name] = in_words[name].get(value) if name in in_words else value
         yield row
 
 
-def _evidence(mention: Mention, words: Words, sentences: Sequence[range]) -> str:
-    start, end = words.offsets(enclosing(sentences, words.touching(mention.start, mention.end)))
+def _evidence(mention: Mention, segmentation: Segmentation) -> str:
+    words = segmentation.words
+    start, end = words.offsets(segmentation.enclosing(words.touching(mention.start, mention.end)))
     text = words.text[max(start, mention.start - _EVIDENCE_REACH) : min(end, mention.end + _EVIDENCE_REACH)]
     return " ".join(text.split())
 

@@ -52,6 +52,7 @@ def print_documents(documents: Iterable[Document], stream: TextIO) -> None:
                 "code": mention.code,
                 **scheme_cells(mention),
                 "score": mention.score,
+                "section": mention.section,
                 "flags": " ".join(name for name, value in _flags(mention).items() if value is True),
                 "description": mention.description,
             }

@@ -29,4 +29,4 @@ class Annotator(CodificaModel):
         return self.pipeline().rank_terms([(query.term, query.label) for query in queries], top_k)
 
     def _stages(self) -> dict[str, Stage]:
-        return build_stages(self.task, vars(self.config), self, self.span_linker())
+        return build_stages(self.task, vars(self.config), self, self.span_linker(), self.rules)

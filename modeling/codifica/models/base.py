@@ -8,6 +8,7 @@ from typing import Any, Self, overload
 import torch
 
 from codifica.core.errors import CodificaError
+from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import Document, ScoredCode
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
@@ -36,6 +37,8 @@ class CodificaModel(CheckpointModel):
         self.task = Task.from_dict(config.task)
         #: Gives the codes their descriptions. It is not saved.
         self.terminology: Terminology | None = None
+        #: The user's own cues and headings. They are not saved.
+        self.rules = NO_LOCAL_RULES
         self._digest: tuple[object, str] = (None, "")
         self._pipeline: Pipeline | None = None
 
@@ -95,7 +98,9 @@ class CodificaModel(CheckpointModel):
         state = [(tensor.data_ptr(), tensor._version) for tensor in self.state_dict(keep_vars=True).values()]
         if self._digest[0] != state:
             self._digest = (state, module_digest(self))
-        return identify(self.config.name, self._digest[1], [part._identity_part() for _, part in self._parts()])
+        return identify(
+            self.config.name, self._digest[1], [part._identity_part() for _, part in self._parts()], self.rules
+        )
 
     def _identity_part(self) -> Part:
         return Part(self.config.model_type, vars(self.config))

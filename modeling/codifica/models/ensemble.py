@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from codifica.core.errors import CodificaError
+from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.models.annotator import Annotator
 from codifica.models.base import CodificaModel
 from codifica.models.configuration import EnsembleConfig, nested
@@ -56,6 +57,7 @@ class Ensemble(Annotator):
         ensemble.members.extend(models)
         ensemble.config.members = [nested(model.config) for model in models]
         ensemble.terminology = next((model.terminology for model in models if model.terminology), None)
+        ensemble.rules = next((model.rules for model in models if model.rules != NO_LOCAL_RULES), NO_LOCAL_RULES)
         return ensemble.eval()
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:

@@ -9,7 +9,9 @@ from typing import Any
 from transformers.utils import logging
 
 from codifica.core.errors import CodificaError
+from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.io.code_lists import find_terminology
+from codifica.io.rules import read_rules
 from codifica.models.modeling import CodificaModel, Ensemble
 from codifica.runtime.locating import locate
 
@@ -31,14 +33,20 @@ def quietly() -> Iterator[None]:
 
 
 def load(
-    model: ModelSource = "cantemist", *, terminology: str | os.PathLike[str] | None = None, **hub_arguments: Any
+    model: ModelSource = "cantemist",
+    *,
+    terminology: str | os.PathLike[str] | None = None,
+    rules: str | os.PathLike[str] | None = None,
+    **hub_arguments: Any,
 ) -> CodificaModel:
     """A model by bundled name, folder or Hub id. `revision`, `token` and `cache_dir` are passed to the Hub.
 
     Its codes get their descriptions from the `terminology` file or else from the stored official list, if there is one.
+    `rules` is a file of further cues and headings.
     """
     loaded = load_checkpoint(model, **hub_arguments)
     loaded.terminology = find_terminology(Path(terminology) if terminology else None, loaded.task.scheme)
+    loaded.rules = read_rules(Path(rules)) if rules else NO_LOCAL_RULES
     return loaded
 
 

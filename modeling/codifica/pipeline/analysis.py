@@ -7,6 +7,7 @@ from codifica.core.record import Document, Mention
 from codifica.pipeline.protocols import WordScores
 from codifica.pipeline.rankings import SHORTLIST, Ranking
 from codifica.pipeline.tags import Span
+from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 
@@ -19,8 +20,8 @@ class Analysis:
     words: Words
     #: How many codes are kept for a word or a span.
     top_k: int = SHORTLIST
-    #: sentences
-    sentences: list[range] = field(default_factory=list)
+    #: segmentation, which also adds to `words` the full stops that the text's lines leave out.
+    segmentation: Segmentation | None = None
     #: tagger
     scores: WordScores | None = None
     #: spans: those to link, with their probabilities. Besides the mentions, they may hold some that fell short.

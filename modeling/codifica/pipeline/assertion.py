@@ -1,44 +1,153 @@
-"""Whether the text denies a mention, doubts it, or gives it to a relative. It needs no training."""
+"""What the text asserts of a mention: whether it is denied, doubted, a relative's, past, or only supposed.
 
-from collections.abc import Sequence
+The rules need no training. Each sentence that has a mention is read once, and no other is read at all.
+"""
 
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise, takewhile
+
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
+from codifica.core.record import Mention
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.scopes import RULES, Passage, Scope
-from codifica.text.sentences import enclosing
+from codifica.pipeline.cues import Cues, cues_with
+from codifica.pipeline.passages import CLAUSE_MARKS, MASK, Passage
+from codifica.pipeline.scopes import Scope, find_scopes
+from codifica.pipeline.tags import Span
+from codifica.text.segments import Segment, Segmentation
 
-_WORDS_BEFORE, _WORDS_AFTER = 40, 8
-_WORDS = {name: frozenset(listed) for name, listed in RULES["words"].items()}
-
-
-def assert_mentions(analyses: Sequence[Analysis]) -> None:
-    """The stage that sets `negated`, `uncertain` and `family`. Only the words near a mention are read."""
-    for analysis in analyses:
-        masked = {word for span in analysis.mentions for word in span.words}
-        for (span, _), mention in analysis.mentions.items():
-            sentence = enclosing(analysis.sentences, span)
-            within = range(
-                max(span.start - _WORDS_BEFORE, sentence.start), min(span.stop + _WORDS_AFTER, sentence.stop)
-            )
-            passage = Passage(analysis.words, within, masked)
-            tokens = range(passage.places[span[0]], passage.places[span[-1]] + 1)
-            flags = {scope.flag for scope in passage.scopes() if _governs(scope, tokens, passage.tokens)}
-            # A model that says whose mention it is knows better than the cues.
-            whose = mention.attributes.get("class")
-            mention.attributes |= {
-                "negated": "negated" in flags and "uncertain" not in flags,
-                "uncertain": "uncertain" in flags,
-                "family": "family" in flags if whose is None else whose == "FAMILIAR",
-            }
+_ADJECTIVE = re.compile(r"\w{3,}(ble|nte|iv[oa]|os[oa]|ic[oa]|ad[oa]|al|[ln]ar|dor|dora)s?")
+_SECTION_FLAGS = {"family_history": "family", "history": "historical"}
 
 
-def _governs(scope: Scope, mention: range, tokens: Sequence[str]) -> bool:
-    if scope.backward:
-        # In "adenocarcinoma EGFR negativo" it is not the tumour that is negative.
-        return mention[-1] in scope.tokens and set(tokens[mention.stop : scope.tokens.stop]) <= _WORDS["linking"]
+@dataclass
+class Assertion:
+    rules: LocalRules = NO_LOCAL_RULES
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            assert analysis.segmentation is not None, "the segmentation stage comes first"
+            _assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules))
+
+
+def _assert_mentions(segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues) -> None:
+    masked = {word for span in mentions for word in span.words}
+    for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
+        passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
+        by_token = defaultdict(list)
+        for scope in find_scopes(passage):
+            for place in scope.tokens:
+                by_token[place].append(scope)
+        for span in spans:
+            places = [passage.places[word] for word in span.words if word in passage.places]
+            tokens = range(places[0], places[-1] + 1) if places else range(0)
+            near = {scope for place in tokens for scope in by_token[place]}
+            mentions[span].section = segmentation.segments[index].section
+            _set_flags(mentions[span], [scope for scope in near if _governs(scope, tokens, passage)], passage)
+
+
+def read_with(segmentation: Segmentation, index: int) -> list[Segment]:
+    """A list item is read after its header, and a field's label before a value that has a line of its own."""
+    its, following = segmentation.segments[index], segmentation.segments[index + 1 : index + 2]
+    if its.header is not None:
+        return [its.header, its]
+    return [its, *following] if following and following[0].header is its and len(its.body) < 30 else [its]
+
+
+def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage) -> None:
+    flags = {scope.flag for scope in scopes}
+    if mention.section in _SECTION_FLAGS:
+        is_current = mention.section == "history" and any(cue.kind == "present" for cue in passage.cues.values())
+        flags |= set() if is_current else {_SECTION_FLAGS[mention.section]}
+    # What follows a mention has the last word: "sospecha de linfoma, descartada".
+    if "confirmed" in flags or any(scope.flag == "negated" and scope.is_backward for scope in scopes):
+        flags.discard("uncertain")
+    # A model that says whose mention it is knows better than the cues.
+    whose = mention.attributes.get("class")
+    is_family = "family" in flags if whose is None else whose == "FAMILIAR"
+    mention.attributes |= {
+        "negated": "negated" in flags and "uncertain" not in flags,
+        "uncertain": "uncertain" in flags,
+        "family": is_family,
+    }
+    # A user's own corpus may have attributes of these names.
+    mention.attributes.setdefault("historical", "historical" in flags and not is_family and "hypothetical" not in flags)
+    mention.attributes.setdefault("hypothetical", "hypothetical" in flags)
+
+
+def _governs(scope: Scope, mention: range, passage: Passage) -> bool:
+    """Whether a scope that touches a mention is about the mention itself."""
     if scope.flag == "family":
-        return mention[0] in scope.tokens or mention[-1] in scope.tokens
-    *_, second_last, last = ["", "", *tokens[scope.tokens.start : mention.start]]
-    is_presupposed = last in _WORDS["presupposing"] or (
-        second_last in _WORDS["prepositions"] and last in _WORDS["definite_articles"]
-    )
-    return mention[0] in scope.tokens and not is_presupposed
+        after = list(takewhile(lambda word: word not in CLAUSE_MARKS, passage.tokens[mention.stop : mention.stop + 4]))
+        return {"de", "del"}.isdisjoint(after) or passage.classes["owner"].isdisjoint(after)
+    if scope.cue.kind == "date":
+        return True
+    if scope.is_backward:
+        return _is_subject(scope, mention, passage)
+    if scope.cue.kind == "count":
+        return not _is_taken_for_granted(passage.tokens[scope.tokens.start : mention.start], passage)
+    if scope.cue.kind == "cessation" or mention.start not in scope.tokens:
+        return False
+    return scope.flag in ("historical", "hypothetical") or _is_object(scope, mention, passage)
+
+
+def _is_subject(scope: Scope, mention: range, passage: Passage) -> bool:
+    after = passage.tokens[mention.stop : scope.tokens.stop]
+    if scope.cue.kind == "post_negative":
+        return not after
+    # In "carcinoma en los bordes: no", the margins are only where.
+    subjects = [
+        word for before, word in pairwise(["", *after]) if before != "en" and before not in passage.classes["article"]
+    ]
+    if (
+        passage.classes["other_subject"].intersection(subjects if scope.flag == "negated" else after)
+        and scope.cue.kind != "versus"
+    ):
+        return False
+    if scope.flag == "historical":
+        return MASK not in after
+    return not _is_taken_for_granted(passage.tokens[scope.tokens.start : mention.start], passage)
+
+
+def _is_object(scope: Scope, mention: range, passage: Passage) -> bool:
+    tokens, classes = passage.tokens, passage.classes
+    before = tokens[scope.tokens.start : mention.start]
+    if before[:1] == ["en"] and MASK not in before and before[-1] not in classes["article"] | {"su", "sus"}:
+        before = before[-1:]
+    # Each item of a list stands alone.
+    cuts = [place + 1 for place, word in enumerate(before) if word in (",", ":", "o", "ni", "u", "y")]
+    if scope.cue.kind == "differential":
+        cuts = sorted(cuts + [place + 1 for place, word in enumerate(before) if word == "con"])
+    item = before[cuts[-1] :] if cuts else before
+    if _is_taken_for_granted(item, passage):
+        return False
+    # In "carcinoma no queratinizante metastásico", only the adjective is denied.
+    is_bare = tokens[scope.cue.start : scope.cue.stop] == ["no"] and not cuts
+    if (
+        is_bare
+        and item
+        and _ADJECTIVE.fullmatch(item[0])
+        and not any(item[0] in classes[n] for n in ("evidence", "participle", "verb"))
+    ):
+        return False
+    *_, link = ["", *(word for word in item if word not in classes["determiner"])]
+    if link not in classes["preposition"] or link in ("de", "d") or (len(item) == 1 and link != "en"):
+        return True
+    return link != "en" and (MASK in item or scope.flag == "uncertain" or bool(classes["evidence"].intersection(item)))
+
+
+def _is_taken_for_granted(before: Sequence[str], passage: Passage) -> bool:
+    """As in "sin cambios en las metástasis" and "no tolera quimioterapia de linfoma"."""
+    classes = passage.classes
+    *_, second_last, last = ["", "", *before]
+    if last in classes["presupposing"] or (second_last in classes["preposition"] and last in classes["article"]):
+        return True
+    # An event in an adjunct is only where or when: "sin evidencia en el control de metástasis".
+    for word in before:
+        if word in ("en", "tras"):
+            break
+        if word in classes["event"]:
+            return True
+    return False

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 1
+_RULES_VERSION = 2
 #: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
 SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
@@ -80,7 +81,7 @@ def weights_digest(arrays: Iterable[np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def identify(name: str, weights: str, parts: Sequence[Part]) -> Identity:
+def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules = NO_LOCAL_RULES) -> Identity:
     """`parts` has each model before those that it holds."""
     settings = [
         [
@@ -90,8 +91,10 @@ def identify(name: str, weights: str, parts: Sequence[Part]) -> Identity:
         ]
         for part in parts
     ]
-    legacy = hashlib.sha256((weights + "".join(map(_format_1_settings, parts))).encode()).hexdigest()
-    return Identity(name, digest_of([weights, settings])[:8], _rules_digest(), legacy[:8])
+    # Release 1.0 took no rules from its user, so with any, this is none of its models.
+    local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations])
+    legacy = hashlib.sha256((weights + local + "".join(map(_format_1_settings, parts))).encode()).hexdigest()
+    return Identity(name, digest_of([weights, settings, local])[:8], _rules_digest(), legacy[:8])
 
 
 def digest_of(value: object) -> str:
@@ -108,7 +111,7 @@ def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
 
 @cache
 def _rules_digest() -> str:
-    return digest_of([_RULES_VERSION, read_resource("pipeline/cues.toml"), read_resource("text/sentences.toml")])[:4]
+    return digest_of([_RULES_VERSION, read_resource("pipeline/cues.toml"), read_resource("text/layout.toml")])[:4]
 
 
 def _format_1_settings(part: Part) -> str:

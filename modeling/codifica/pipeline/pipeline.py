@@ -1,6 +1,8 @@
 """From texts to records. The command line, the service, Ray and `model.annotate` all run this."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 
@@ -38,9 +40,10 @@ class Pipeline:
 
     def analyse(self, documents: Sequence[Document]) -> list[Analysis]:
         """Run every stage on some documents in one go, and keep what lies behind each result."""
-        analyses = [Analysis.of(document, str(self.identity)) for document in documents]
-        for stage in self.stages.values():
-            stage(analyses)
+        with _collector_paused():
+            analyses = [Analysis.of(document, str(self.identity)) for document in documents]
+            for stage in self.stages.values():
+                stage(analyses)
         if self.terminology:
             self.terminology.describe(item for analysis in analyses for item in scored_items(analysis.document))
         return analyses
@@ -77,6 +80,18 @@ class Pipeline:
                     stage(analyses)
             for analysis, its_spans in zip(analyses, spans, strict=True):
                 yield [analysis.rankings.get(span, [])[:top_k] for span in its_spans]
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The stages make many objects and no cycles. Each collection that they set off would walk all of torch's, too."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:

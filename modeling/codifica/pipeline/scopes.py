@@ -1,141 +1,277 @@
-"""Cues, and the words that each of them governs."""
+"""The words that each cue of a passage governs."""
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from itertools import product
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from codifica.core.resources import read_resource
-from codifica.text.words import Words, fold
+from codifica.pipeline.passages import CLAUSE_MARKS, DASH, FULL_STOPS, MASK, SLASH, Passage
+from codifica.text.phrases import Match
 
-RULES = read_resource("pipeline/cues.toml")
-#: Stands in the tokens where a sentence ends.
-SENTENCE_END = "¶"
-_FULL_STOPS = frozenset({".", ";", "!", SENTENCE_END})
-_CLAUSE_MARKS = frozenset({",", ":", "(", ")", "?"})
 _LONGEST_SCOPE = 24
-_LONGEST_BACKWARD_SCOPE = 5
 _LONGEST_LIST_ITEM = 5
-
-
-class Cue(NamedTuple):
-    kind: str
-    start: int
-    stop: int
+_LONGEST_ASIDE = 10
+#: How far a cue reaches back over a noun phrase, and over a field's label.
+_LONGEST_SUBJECT, _LONGEST_LABEL = 6, 14
+_CONJUNCTIONS = frozenset({"ni", "o", "u"})
+_DENIALS = ("negation", "cessation")
+_DOUBTS = ("uncertainty", "differential")
+#: By flag, the kinds of cue that end its scope.
+_ENDED_BY = {
+    "negated": (*_DENIALS, *_DOUBTS, "termination"),
+    "uncertain": (*_DENIALS, "termination"),
+    "historical": ("termination", "present", "family", "suggestion", *_DOUBTS),
+    "hypothetical": (*_DENIALS, "termination", "suggestion", *_DOUBTS),
+}
+_BACKWARD_FLAGS = {
+    "post_negation": "negated",
+    "post_negative": "negated",
+    "post_uncertainty": "uncertain",
+    "post_suggestion": "uncertain",
+    "post_confirmation": "confirmed",
+    "post_historical": "historical",
+}
 
 
 class Scope(NamedTuple):
-    #: `negated`, `uncertain` or `family`.
+    #: One of the record's flags, or `confirmed`, which takes a doubt back.
     flag: str
     tokens: range
-    #: Whether the cue comes after it.
-    backward: bool = False
+    cue: Match
+
+    @property
+    def is_backward(self) -> bool:
+        return self.tokens.start < self.cue.start
 
 
-class Passage:
-    """Some words of one sentence, as folded tokens."""
+def find_scopes(passage: Passage) -> Iterator[Scope]:
+    denied_until = confirmed_until = 0
+    for cue in passage.cues.values():
+        kind = cue.kind
+        if kind in _DENIALS:
+            yield (scope := _forward(passage, cue, "negated"))
+            denied_until = scope.tokens.stop
+        elif kind == "confirmation":
+            confirmed_until = cue.stop + 5
+        elif kind in ("suggestion", "post_suggestion") and cue.start < max(denied_until, confirmed_until):
+            continue
+        elif kind in _DOUBTS or (kind == "suggestion" and not _is_plan(passage, cue)):
+            yield _forward(passage, cue, "uncertain")
+        elif kind == "versus" and _has_rival(passage, cue):
+            yield from (_backward(passage, cue, "uncertain"), _forward(passage, cue, "uncertain"))
+        elif kind in _BACKWARD_FLAGS:
+            yield _backward(passage, cue, _BACKWARD_FLAGS[kind])
+        elif kind in ("historical", "hypothetical"):
+            yield _forward(passage, cue, kind)
+        elif kind == "family":
+            yield from _family(passage, cue)
+        elif kind == "date":
+            yield from _dated(passage, cue)
+    if "0" in passage.tokens or "cero" in passage.tokens or "ninguno" in passage.tokens:
+        yield from _counted_none(passage)
 
-    def __init__(self, words: Words, within: range, masked: Collection[int] = ()) -> None:
-        """The `masked` words are parts of mentions, and so are never cues."""
-        self.tokens: list[str] = []
-        #: Each word's place among the tokens.
-        self.places: dict[int, int] = {}
-        for word in within:
-            self.places[word] = len(self.tokens)
-            is_decimal = words.forms[word] in ".," and _between_digits(words, word)
-            self.tokens.append("_" if word in masked or is_decimal else fold(words.forms[word]))
-        self.tokens.append(SENTENCE_END)
-        self._cues = {cue.start: cue for cue in _find_cues(self.tokens)}
 
-    def scopes(self) -> Iterator[Scope]:
-        denied_until = 0
-        for kind, start, stop in self._cues.values():
-            if kind == "negates":
-                denied_until = self._reach(stop, ("doubts", "ends", "negates"), ("ni",))
-                yield Scope("negated", range(stop, denied_until))
-            elif kind == "doubts" or (kind == "suggests" and start >= denied_until):
-                yield Scope("uncertain", range(stop, self._reach(stop, ("negates", "ends"), ("por",))))
-            elif kind in ("negates_before", "doubts_before"):
-                flag = "negated" if kind == "negates_before" else "uncertain"
-                yield Scope(flag, range(self._reach_back(start), start), backward=True)
-            elif kind == "relative":
-                yield Scope("family", range(stop, self._clause_end(stop)))
-                if before := self._owner_phrase(start):
-                    yield Scope("family", range(self._reach_back(start - before), start - before))
+def _is_plan(passage: Passage, cue: Match) -> bool:
+    words = [word for word in passage.tokens[cue.stop : cue.stop + 3] if word not in passage.classes["determiner"]]
+    return bool(words) and words[0] in passage.classes["procedure"]
 
-    def _reach(self, start: int, enders: Sequence[str], passed_over: Sequence[str]) -> int:
-        limit = min(start + _LONGEST_SCOPE, len(self.tokens))
-        for place in range(start, limit):
-            token, cue = self.tokens[place], self._cues.get(place)
-            if token in _FULL_STOPS or (cue and cue.kind in enders and place > start and token not in passed_over):
-                return place
-            opens_scope = token == ":" and place == start
-            if token in _CLAUSE_MARKS and not opens_scope and not (token == "," and self._list_goes_on(place)):
-                return place
-        return limit
 
-    def _list_goes_on(self, comma: int) -> bool:
-        length = 0
-        for place in range(comma + 1, len(self.tokens)):
-            token = self.tokens[place]
-            if token in RULES["words"]["conjunctions"]:
-                return True
-            length = 0 if token == "," else length + 1
-            if token in _FULL_STOPS or token == ":" or place in self._cues or length > _LONGEST_LIST_ITEM:
+def _has_rival(passage: Passage, cue: Match) -> bool:
+    """Only after a diagnosis does "frente a" weigh it against another."""
+    before = passage.tokens[max(cue.start - 4, 0) : cue.start]
+    return passage.tokens[cue.start] != "frente" or any(word == MASK or word.endswith("oma") for word in before)
+
+
+def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
+    tokens, classes, start = passage.tokens, passage.classes, cue.stop
+    is_list = cue.kind in ("differential", "historical") or tokens[start - 1] == ":"
+    # Until the cue has its object, a colon or an aside does not end it. Before its verb, nor does a verb.
+    lacks_object = lacks_verb = True
+    in_adjunct = False
+    place, limit = start, min(start + _LONGEST_SCOPE, len(tokens))
+    while place < limit:
+        word, after_verb = tokens[place], place > start and lacks_verb and tokens[place - 1] in classes["verb"]
+        if word in CLAUSE_MARKS:
+            if word == ":" and (in_adjunct or cue.kind == "differential" or _is_open(passage, place, lacks_object)):
+                is_list, lacks_object, in_adjunct, lacks_verb = True, False, False, False
+                limit = min(place + 2 * _LONGEST_SCOPE, len(tokens))
+            elif (
+                word in ",("
+                and lacks_object
+                and (end := _aside_end(passage, place, after_verb or (word, place) == ("(", start)))
+            ):
+                place = end
+            elif not _joins_items(passage, cue, place, is_list, flag):
                 break
-        return False
+        elif place > start and not (after_verb and word == "en") and _ends(passage, place, flag, is_list, lacks_verb):
+            break
+        else:
+            in_adjunct = (in_adjunct or (after_verb and word == "en")) and word != MASK
+            lacks_verb &= any(word in classes[name] for name in ("auxiliary", "verb", "participle"))
+            is_frame = word in ("de", "d", "para") or word in classes["evidence"] or word in classes["determiner"]
+            lacks_object &= lacks_verb or is_frame or place in passage.cues
+        place += 1
+    return Scope(flag, range(start, min(place, limit)), cue)
 
-    def _reach_back(self, stop: int) -> int:
-        start = stop - 1 if stop and self.tokens[stop - 1] == ":" else stop
-        while start > max(stop - _LONGEST_BACKWARD_SCOPE, 0):
-            if self.tokens[start - 1] in _FULL_STOPS | _CLAUSE_MARKS or start - 1 in self._cues:
+
+def _is_open(passage: Passage, colon: int, lacks_object: bool) -> bool:
+    """Whether what a cue governs is still to come after a colon."""
+    classes, before = passage.classes, passage.tokens[max(colon - 2, 0) : colon]
+    is_closed = before[-1] in classes["evidence"] and classes["incomplete"].isdisjoint(before)
+    return before[-1] in classes["preposition"] or (lacks_object and not is_closed)
+
+
+def _joins_items(passage: Passage, cue: Match, place: int, is_list: bool, flag: str) -> bool:
+    mark = passage.tokens[place]
+    if is_list or (mark == SLASH and flag == "uncertain"):
+        return mark in (",", DASH, SLASH)
+    return mark == "," and _list_goes_on(passage, cue, place)
+
+
+def _ends(passage: Passage, place: int, flag: str, is_list: bool, lacks_verb: bool) -> bool:
+    """Whether a word ends a scope: a cue that does, or the verb of another statement."""
+    tokens, classes = passage.tokens, passage.classes
+    word, cue = tokens[place], passage.cues.get(place)
+    if cue and cue.kind in _ENDED_BY[flag]:
+        before = tokens[max(place - 3, 0) : place]
+        if word == "por" and cue.stop == place + 1:
+            return flag == "negated" and not classes["involvement"].intersection(before)
+        if word == "con":
+            return not ((is_list and flag == "uncertain") or tokens[place + 1] in classes["article"])
+        return word != "ni" and not (is_list and word == "y" and flag == "uncertain" and tokens[place + 1] != "se")
+    if lacks_verb or tokens[place - 1] in _CONJUNCTIONS or tokens[place - 1] == "que":
+        return False
+    is_noun = tokens[place - 1] in classes["determiner"] | classes["preposition"] or tokens[place + 1] in ("de", "d")
+    is_verb = word in classes["verb"] and not is_noun and not (is_list and flag == "uncertain")
+    return is_verb or (word in classes["predicate"] and flag != "historical")
+
+
+def _aside_end(passage: Passage, opening: int, awaits_object: bool) -> int | None:
+    """The mark that closes an aside, as in "no se observan, en estos cortes, metástasis"."""
+    tokens = passage.tokens
+    for place in range(opening + 2, min(opening + _LONGEST_ASIDE, len(tokens) - 1)):
+        if tokens[place] in CLAUSE_MARKS or tokens[place] == MASK:
+            is_closed = tokens[place] == ("," if tokens[opening] == "," else ")")
+            return place if is_closed and (awaits_object or tokens[place + 1] == "de") else None
+    return None
+
+
+def _list_goes_on(passage: Passage, cue: Match, comma: int) -> bool:
+    """A comma goes on with a scope only in a list that a conjunction closes. After a bare "no" or "sin", not "y"."""
+    tokens, length = passage.tokens, 0
+    takes_and = cue.stop - cue.start > 1 or tokens[cue.start] not in ("no", "sin", "ni")
+    for place in range(comma + 1, len(tokens))[: 2 * _LONGEST_SCOPE]:
+        word = tokens[place]
+        if word in _CONJUNCTIONS or (takes_and and word in ("y", "e") and place not in passage.cues):
+            return True
+        length = 0 if word == "," else length + 1
+        if word in FULL_STOPS or word == ":" or place in passage.cues or length > _LONGEST_LIST_ITEM:
+            break
+    return False
+
+
+def _backward(passage: Passage, cue: Match, flag: str) -> Scope:
+    """Over the noun phrase before a cue, or the whole label of the field that it answers."""
+    tokens, stop = passage.tokens, cue.start
+    while stop and tokens[stop - 1] in passage.classes["linking"]:
+        stop -= 1
+    # "Una metástasis que no se veía" is there.
+    if tokens[cue.start - 1 : cue.start + 1] == ["que", "no"] and flag == "negated":
+        return Scope(flag, range(0), cue)
+    is_answer = ":" in tokens[stop : cue.start + 1]
+    # "Melanoma, a descartar" and "melanoma (probable)", but not "melanoma, negativo".
+    if stop and not is_answer and tokens[stop - 1] in ("(" if cue.kind == "post_negative" else ",("):
+        stop -= 1
+    start, depth = stop, 0
+    while start > max(stop - (_LONGEST_LABEL if is_answer else _LONGEST_SUBJECT), 0):
+        word, earlier = tokens[start - 1], passage.cues.get(start - 1)
+        depth += (word == ")") - (word == "(")
+        is_mark = word in CLAUSE_MARKS and word not in "()" and not depth and not (word == SLASH and is_answer)
+        if depth < 0 or is_mark or (earlier and earlier.kind != "pseudo" and not is_answer):
+            break
+        start -= 1
+    return Scope(flag, range(start, stop), cue)
+
+
+def _family(passage: Passage, cue: Match) -> Iterator[Scope]:
+    tokens, classes = passage.tokens, passage.classes
+    # "Hija de madre diabética" is the patient.
+    if tokens[cue.start] in ("hijo", "hija") and tokens[cue.stop] == "de" and _is_kind(passage, cue.stop + 1, "family"):
+        return
+    link = cue.start - 1
+    while link >= 0 and any(tokens[link] in classes[name] for name in ("determiner", "number", "possessive")):
+        link -= 1
+    before = tokens[link] if link >= 0 else "."
+    stop = _family_end(passage, cue, is_subject=before in CLAUSE_MARKS or before in ("y", "que"))
+    yield Scope("family", range(cue.stop, stop), cue)
+    # "Melanoma en su madre", "melanoma (madre)" and "melanoma: madre".
+    if before in ("en", "(") or (before in (":", DASH) and MASK not in tokens[cue.stop : stop]):
+        start = link
+        while start > max(link - _LONGEST_LABEL, 0):
+            if tokens[start - 1] in CLAUSE_MARKS or _is_kind(passage, start - 1, "patient", "present"):
                 break
             start -= 1
-        return start
-
-    def _clause_end(self, start: int) -> int:
-        for place in range(start, len(self.tokens)):
-            cue = self._cues.get(place)
-            if self.tokens[place] in (".", SENTENCE_END) or (cue and cue.kind == "patient"):
-                return place
-        return len(self.tokens)
-
-    def _owner_phrase(self, relative: int) -> int:
-        """How many tokens tie a relative to what came before, as in "melanoma en su madre" or "melanoma (madre)"."""
-        before = self.tokens[max(relative - 2, 0) : relative]
-        return 1 if before[-1:] in (["en"], ["("]) else 2 if before[:1] == ["en"] else 0
+        yield Scope("family", range(start, link), cue)
 
 
-def _between_digits(words: Words, word: int) -> bool:
-    start = words.starts[word]
-    return start > 0 and words.text[start - 1].isdigit() and words.text[start + 1 : start + 2].isdigit()
+def _family_end(passage: Passage, cue: Match, is_subject: bool) -> int:
+    """Where the sentence turns to the patient. A relative who is its subject first gets a statement of their own."""
+    tokens, has_statement = passage.tokens, False
+    places = range(cue.stop, len(tokens))[: 3 * _LONGEST_SCOPE]
+    for place in places:
+        word = tokens[place]
+        # As in "la madre de la paciente".
+        is_owner = word == "paciente" and not {"de", "del"}.isdisjoint(tokens[max(place - 2, 0) : place])
+        if word in ("personal", "personales") or (_is_kind(passage, place, "patient") and not is_owner):
+            return place
+        is_predicate = word in passage.classes["predicate"] and tokens[place - 1] in (",", "es", "fue")
+        is_new = _is_kind(passage, place, "present") or word == "presenta" or (is_predicate and not is_subject)
+        if is_new and (has_statement or (not is_subject and place > cue.stop + 1)):
+            return place
+        has_statement |= word in (MASK, "con")
+    return places.stop
 
 
-def _find_cues(tokens: Sequence[str]) -> Iterator[Cue]:
-    phrases, place = _phrases(), 0
-    while place < len(tokens):
-        for phrase, kind in phrases.get(tokens[place], ()):
-            if tuple(tokens[place : place + len(phrase)]) == phrase:
-                if kind != "nothing":
-                    yield Cue(kind, place, place + len(phrase))
-                place += len(phrase) - 1
+def _is_kind(passage: Passage, place: int, *kinds: str) -> bool:
+    return place in passage.cues and passage.cues[place].kind in kinds
+
+
+def _dated(passage: Passage, cue: Match) -> Iterator[Scope]:
+    """The mention before a date or else the one after it, unless the present comes between."""
+    tokens = passage.tokens
+    # A bare year dates only what it stands beside. In "(OMS 2016)" it is an edition.
+    if tokens[cue.start] == "yyyy" and (
+        tokens[cue.start - 1] not in ("(", ",", MASK) or tokens[cue.start - 2] in passage.classes["classification"]
+    ):
+        return
+    for places in (range(cue.start - 1, -1, -1), range(cue.stop, len(tokens))):
+        for place in places[:_LONGEST_LABEL]:
+            if tokens[place] == MASK:
+                yield Scope("historical", range(place, place + 1), cue)
+                return
+            is_present = tokens[place] in passage.classes["verb"] and tokens[place].endswith(("a", "an", "e", "en"))
+            if tokens[place] in FULL_STOPS or is_present or _is_kind(passage, place, "present"):
                 break
-        place += 1
 
 
-@cache
-def _phrases() -> dict[str, list[tuple[tuple[str, ...], str]]]:
-    """By first word, longest first."""
-    phrases: dict[str, list[tuple[tuple[str, ...], str]]] = {}
-    for kind, listed in RULES["cues"].items():
-        for pattern in listed.split(","):
-            for phrase in product(*map(_choices, pattern.split())):
-                phrases.setdefault(phrase[0], []).append((phrase, kind))
-    return {first: sorted(its, key=lambda item: -len(item[0])) for first, its in phrases.items()}
-
-
-def _choices(pattern: str) -> list[str]:
-    if pattern == ".":
-        return [".", ",", ";", ")", SENTENCE_END]
-    parts = (choice.rstrip(")").partition("(") for choice in pattern.split("/"))
-    return [stem + ending for stem, _, endings in parts for ending in {"", *endings.split("|")}]
+def _counted_none(passage: Passage) -> Iterator[Scope]:
+    """Counts such as "0/12" and "0 de 15", which deny what they count and nothing else in the sentence."""
+    tokens, classes = passage.tokens, passage.classes
+    for place, word in enumerate(tokens[:-2]):
+        if word not in ("0", "cero", "ninguno") or tokens[place - 1] in ("n", "pn", "m", "t", "#"):
+            continue
+        if tokens[place + 1] not in ("/", "de", *classes["node"]):
+            continue
+        cue = Match("count", place, place + 1)
+        stop = next(
+            at for at in range(place + 1, len(tokens)) if tokens[at] in CLAUSE_MARKS or at > place + _LONGEST_SCOPE
+        )
+        names_nodes = bool(classes["node"].intersection(tokens[place:stop]))
+        if names_nodes:
+            stop = next((at for at in range(place, stop) if tokens[at] in ("y", "en", "pero")), stop)
+            yield Scope("negated", range(place + 1, stop), cue)
+        link = tokens[place - 1] if place else ""
+        label = _backward(passage, Match("count", place - (link == "en"), place + 1), "negated").tokens
+        counted = [at for at in label if passage.unmasked[at] in classes["counted"]]
+        if counted and link != ",":
+            yield Scope("negated", range(counted[0], label.stop), cue)
+        elif link == "en" or (link == ":" and not names_nodes):
+            yield Scope("negated", label, cue)

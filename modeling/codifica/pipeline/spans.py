@@ -55,14 +55,18 @@ class SpanDecoder:
             self._find_mentions(analysis, analysis.scores)
             self._find_entities(analysis, analysis.scores)
 
-    def _decode(self, probabilities: np.ndarray, tags: TagSet) -> tuple[dict[Span, float], dict[Span, float]]:
-        """The decoded spans and all the likely ones, with their probabilities."""
+    def _decode(
+        self, analysis: Analysis, probabilities: np.ndarray, tags: TagSet
+    ) -> tuple[dict[Span, float], dict[Span, float]]:
+        """The decoded spans and all the likely ones, with their probabilities. None runs across two items."""
+        if analysis.segmentation is not None:
+            probabilities = tags.closed_at(probabilities, analysis.segmentation.item_ends())
         likely = span_probabilities(probabilities, tags)
         decoded = tags.spans(tags.decode(probabilities, self.constrained))
         return {span: likely.get(span, MIN_PROBABILITY) for span in decoded}, likely
 
     def _find_mentions(self, analysis: Analysis, scores: WordScores) -> None:
-        decoded, likely = self._decode(scores.tags, self.tags)
+        decoded, likely = self._decode(analysis, scores.tags, self.tags)
         kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
         analysis.spans = likely | decoded if self.suggest else kept
         for span, probability in kept.items():
@@ -76,7 +80,7 @@ class SpanDecoder:
         entities = [
             _mention(analysis.words, span, round(probability, 6))
             for name in self.task.entities
-            for span, probability in self._decode(scores.layers[name], self._layers[name])[0].items()
+            for span, probability in self._decode(analysis, scores.layers[name], self._layers[name])[0].items()
         ]
         analysis.document.entities = sorted(entities, key=lambda entity: (entity.start, entity.end))
 

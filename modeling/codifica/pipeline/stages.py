@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis, Stage
-from codifica.pipeline.assertion import assert_mentions
+from codifica.pipeline.assertion import Assertion
 from codifica.pipeline.calibration import Calibration
 from codifica.pipeline.document_codes import CodeRanker
 from codifica.pipeline.linking import Linking, TermCache
@@ -14,11 +15,15 @@ from codifica.pipeline.protocols import Linker, WordTagger
 from codifica.pipeline.rankings import SHORTLIST
 from codifica.pipeline.spans import SpanDecoder
 from codifica.pipeline.tags import TagSet
-from codifica.text.sentences import split_sentences
+from codifica.text.segmentation import segment
 
 
 def build_stages(
-    task: Task, config: Mapping[str, Any], tagger: WordTagger | None, linker: Linker | None
+    task: Task,
+    config: Mapping[str, Any],
+    tagger: WordTagger | None,
+    linker: Linker | None,
+    rules: LocalRules = NO_LOCAL_RULES,
 ) -> dict[str, Stage]:
     """`config` is the checkpoint's. With no tagger, the stages can only link."""
     linking = Linking(task.scheme, None if linker is None else TermCache(linker))
@@ -26,19 +31,24 @@ def build_stages(
         return {"linker": linking}
     tags = TagSet(task.labels, config["tags"])
     return {
-        "sentences": find_sentences,
+        "segmentation": Segmenting(rules),
         "tagger": Tagging(tagger),
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
         "linker": linking,
-        "assertion": assert_mentions,
+        "assertion": Assertion(rules),
         "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"]),
         "calibration": Calibration(config["calibration"]),
     }
 
 
-def find_sentences(analyses: Sequence[Analysis]) -> None:
-    for analysis in analyses:
-        analysis.sentences = split_sentences(analysis.words)
+@dataclass
+class Segmenting:
+    rules: LocalRules = NO_LOCAL_RULES
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            analysis.segmentation = segment(analysis.words, self.rules)
+            analysis.words = analysis.segmentation.words
 
 
 @dataclass

@@ -113,6 +113,19 @@ class TagSet:
             converted = np.concatenate([by_label * goes_on, by_label[..., ::-1] * (1 - goes_on)], -1)
         return np.concatenate([probabilities[:, :1], converted.reshape(len(probabilities), len(target) - 1)], 1)
 
+    def closed_at(self, probabilities: np.ndarray, marks: Sequence[int]) -> np.ndarray:
+        """The probabilities with no span over the given words. A span that reaches one ends before it."""
+        closed = probabilities.copy()
+        if self.scheme == "bioes":
+            last = [mark - 1 for mark in marks if mark]
+            by_label = closed[last, 1:].reshape(len(last), len(self.labels), 4)
+            # B joins S, and I joins E.
+            by_label[..., 2:] += by_label[..., 1::-1]
+            by_label[..., :2] = 0
+            closed[last, 1:] = by_label.reshape(len(last), len(self) - 1)
+        closed[marks] = self.all_outside(1)
+        return closed
+
     def likeliest_label(self, probabilities: np.ndarray) -> str:
         """The label with the most probability over all the given words."""
         return self.labels[int(probabilities[:, 1:].sum(0).reshape(len(self.labels), -1).sum(1).argmax())]

@@ -39,9 +39,9 @@ class CodeAxes:
         """The likeliest codes of the list, among those whose first piece is one of the likeliest."""
         leading = top_indices(probabilities[0], max(top_k, 8))
         shortlist = self._families[leading].reshape(len(leading), leading.shape[1] * self._families.shape[1])
-        scores = np.ones(shortlist.shape, np.float32)
+        scores, rows = np.ones(shortlist.shape, np.float32), np.arange(len(shortlist))[:, None]
         for axis, pieces in zip(probabilities, self._pieces, strict=True):
-            scores *= np.take_along_axis(axis, pieces[shortlist], 1)
+            scores *= axis.take(pieces.take(shortlist) + rows * axis.shape[1])
         scores[shortlist < 0] = -1
         best = top_indices(scores, top_k)
         chosen, chosen_scores = (np.take_along_axis(values, best, 1).tolist() for values in (shortlist, scores))

@@ -7,6 +7,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 from codifica.core.errors import CodificaError
+from codifica.core.local_rules import LocalRules
 from codifica.core.task import Task
 from codifica.pipeline.identity import Part, identify, weights_digest
 from codifica.pipeline.pipeline import Pipeline
@@ -25,7 +26,7 @@ from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokeniz
 _TAGGER, _ENSEMBLE, _NGRAM_LINKER = "codifica-tagger", "codifica-ensemble", "codifica-ngram-linker"
 
 
-def load_compact_pipeline(source: str, config: Mapping[str, Any]) -> Pipeline | None:
+def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRules) -> Pipeline | None:
     """Of a checkpoint that `runs_on_numpy`. None if it has no single weight file, as when it was saved in shards."""
     try:
         if not (path := fetch_file(source, WEIGHT_FILE)):
@@ -34,8 +35,8 @@ def load_compact_pipeline(source: str, config: Mapping[str, Any]) -> Pipeline | 
         parts: list[Part] = []
         task = Task.from_dict(config["task"])
         tagger, linker = _load(config, task, Weights(arrays, source), parts)
-        identity = identify(config["name"], weights_digest(arrays[name] for name in sorted(arrays)), parts)
-        return Pipeline(task, identity, build_stages(task, config, tagger, linker))
+        identity = identify(config["name"], weights_digest(arrays[name] for name in sorted(arrays)), parts, rules)
+        return Pipeline(task, identity, build_stages(task, config, tagger, linker, rules))
     except SafetensorError as error:
         raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
     except KeyError as error:

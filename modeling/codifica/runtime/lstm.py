@@ -25,10 +25,11 @@ class Steps(NamedTuple):
 
 class Lstm:
     def __init__(self, weights: Weights, input_size: int, size: int, reverse: bool) -> None:
-        self._scales = _GATE_SCALES.repeat(size)
-        self._input_weights = weights.get("weight_ih_l0", 4 * size, input_size).T * self._scales
-        self._hidden_weights = np.ascontiguousarray(weights.get("weight_hh_l0", 4 * size, size).T * self._scales)
-        self._bias = (weights.get("bias_ih_l0", 4 * size) + weights.get("bias_hh_l0", 4 * size)) * self._scales
+        scales = _GATE_SCALES.repeat(size)
+        self._input_weights = weights.get("weight_ih_l0", 4 * size, input_size).T * scales
+        self._hidden_weights = np.ascontiguousarray(weights.get("weight_hh_l0", 4 * size, size).T * scales / 2)
+        self._bias = (weights.get("bias_ih_l0", 4 * size) + weights.get("bias_hh_l0", 4 * size)) * scales
+        self._shifts = 2 - 2 * scales
         self._size, self._reverse = size, reverse
 
     def run(self, vectors: np.ndarray, steps: Steps, out: np.ndarray) -> None:
@@ -37,18 +38,21 @@ class Lstm:
         projected = vectors @ self._input_weights
         projected += self._bias
         hidden_states, cell_states = np.zeros((2, inputs.shape[1], self._size), np.float32)
+        # Written in place: fresh arrays of this size would cost page faults at every step.
+        buffers = np.empty((2, inputs.shape[1], 4 * self._size), np.float32)
         for step in range(len(inputs))[:: -1 if self._reverse else 1]:
             rows = row_counts[step]
             hidden, cell = hidden_states[:rows], cell_states[:rows]
-            gates = hidden @ self._hidden_weights
-            gates += projected[inputs[step, :rows]]
+            gates = np.matmul(hidden, self._hidden_weights, out=buffers[0, :rows])
+            gates += projected.take(inputs[step, :rows], 0, buffers[1, :rows], "clip")
             np.tanh(gates, out=gates)
-            gates *= self._scales
-            gates += 1 - self._scales
+            # Each sigmoid gate is now twice its value, and so `hidden` is too.
+            gates += self._shifts
             input_gate, forget_gate, candidate, output_gate = gates.reshape(rows, 4, -1).swapaxes(0, 1)
             cell *= forget_gate
-            candidate *= input_gate
-            cell += candidate
+            cell += np.multiply(candidate, input_gate, out=hidden)
+            cell *= 0.5
             np.tanh(cell, out=hidden)
             hidden *= output_gate
             out[outputs[step, :rows]] = hidden
+        out *= 0.5

@@ -67,4 +67,4 @@ class NgramScorer:
 
     def _term_vector(self, term: str) -> np.ndarray:
         features = ngram_features(term, len(self._feature_vectors))
-        return self._feature_vectors[features].sum(0) * len(features) ** -0.5
+        return np.full(len(features), len(features) ** -0.5, np.float32) @ self._feature_vectors.take(features, 0)

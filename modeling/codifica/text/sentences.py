@@ -1,43 +1,51 @@
-"""Where sentences end. Assertion and the outputs' evidence both use this one splitter."""
+"""Where the sentences of a logical line end."""
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from itertools import pairwise
+from bisect import bisect_right
+from collections.abc import Iterator
 
-from codifica.core.resources import read_resource
-from codifica.text.words import Words, fold
+from codifica.text.lexicon import Lexicon
+from codifica.text.phrases import token
+from codifica.text.words import Words
 
-_LINE_BREAK = re.compile(r"\r\n|[\r\n\x0b\x0c\x85\u2028\u2029]")
-_CANDIDATE = re.compile(r"[.!?]\s|[\r\n\x0b\x0c\x85\u2028\u2029]")
-_SHORTEST_WRAPPED_LINE = 30
-
-
-def split_sentences(words: Words) -> list[range]:
-    """Ranges of words that cover the text. A line break ends a sentence only where it is more than wrapping."""
-    candidates = {bisect_left(words.starts, found.end()) for found in _CANDIDATE.finditer(words.text)}
-    starts = [word for word in sorted(candidates) if 0 < word < len(words) and _starts_sentence(words, word)]
-    return [range(start, stop) for start, stop in pairwise([0, *starts, len(words)]) if start < stop]
+_STOP = re.compile(r"[.!?]")
+_CLIPPED = re.compile(r"[a-záéíóú][bcfgmptv]$|[bcdfgpt][rl]$")
 
 
-def _starts_sentence(words: Words, word: int) -> bool:
-    form, previous = words.forms[word], words.forms[word - 1]
-    if previous in ".!?":
-        return True
-    breaks = len(_LINE_BREAK.findall(words.text, words.ends[word - 1], words.starts[word]))
-    if breaks > 1 or (form in "-*•" and previous != ":"):
-        return True
-    if fold(previous) in read_resource("text/sentences.toml")["unfinished"] or form.islower() or not form.isalpha():
+def sentence_starts(words: Words, line: range, lexicon: Lexicon) -> Iterator[int]:
+    """The first word of each sentence but the line's first."""
+    for found in _STOP.finditer(words.text, *words.offsets(line)):
+        mark = bisect_right(words.ends, found.start())
+        if line.start < mark < line[-1] and _ends_sentence(words, mark, lexicon):
+            yield mark + 1
+
+
+def _ends_sentence(words: Words, mark: int, lexicon: Lexicon) -> bool:
+    before, stop, after = words.forms[mark - 1 : mark + 2]
+    if after in ".,;:)?!":
         return False
-    if not form.isupper():
-        return True
-    # Capitals hide where a sentence starts. A heading does start one, and a short line ended one.
-    recent = words.text[max(words.ends[word - 1] - _SHORTEST_WRAPPED_LINE, 0) : words.ends[word - 1]]
-    is_short = len(recent) < _SHORTEST_WRAPPED_LINE or bool(_LINE_BREAK.search(recent))
-    return is_short or ":" in words.forms[word + 1 : word + 3]
+    if stop != ".":
+        return not after.islower() and token(after) not in ("no", "si", "sí")
+    is_spaced = words.ends[mark] < words.starts[mark + 1]
+    # Leader dots, a decimal point, or the inside of "T.A.C."
+    if before == "." or (not is_spaced and ((before.isdigit() and after.isdigit()) or len(before) == len(after) == 1)):
+        return False
+    if token(before) in lexicon.words["leading_abbreviation"]:
+        return False
+    is_connected = token(after) in lexicon.words["connecting"]
+    if token(before) in lexicon.words["abbreviation"] or (len(before) == 1 and before.isalpha()):
+        if (after.istitle() and len(after) > 1) or _is_specimen_letter(words, mark + 1):
+            return True
+        return lexicon.opens_statement(after) and not (after.islower() and _has_capitals(words, mark))
+    # Hardly any Spanish word ends so, so before a small letter it is one that was cut short.
+    if after.islower() and _CLIPPED.search(before):
+        return False
+    return not (is_connected and before.isalpha() and (after.islower() or (before.isupper() and len(before) < 6)))
 
 
-def enclosing(sentences: Sequence[range], span: range) -> range:
-    """The words of the sentences that a span touches."""
-    first, last = (sentences[bisect_right(sentences, w, key=lambda its: its.start) - 1] for w in (span[0], span[-1]))
-    return range(first.start, last.stop)
+def _is_specimen_letter(words: Words, word: int) -> bool:
+    return words.forms[word] in "ABCDEFGH" and words.forms[word + 1 : word + 2] == [")"]
+
+
+def _has_capitals(words: Words, word: int) -> bool:
+    return not words.text[max(words.starts[word] - 200, 0) : words.starts[word]].islower()

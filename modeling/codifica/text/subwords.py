@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +35,8 @@ class SubwordSplitter:
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
         self._normalise = fold if folded else clean
-        self._cache: dict[str, list[int]] = {}
+        # The ids as bytes, which join into an array at once.
+        self._cache: dict[str, bytes] = {}
         probe = tokenizer.encode("?")
         ordinary = [position for position, special in enumerate(probe.special_tokens_mask) if not special]
         #: The special tokens that open and close every sequence, such as [CLS] and [SEP].
@@ -52,10 +53,10 @@ class SubwordSplitter:
             self._cache = {}
         cache = self._cache
         new = list(set(words).difference(cache))
-        cache.update(zip(new, self.pieces(new), strict=True))
+        cache.update((word, array("q", ids).tobytes()) for word, ids in zip(new, self.pieces(new), strict=True))
         pieces = list(map(cache.__getitem__, words))
-        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        return Subwords(np.fromiter(chain.from_iterable(pieces), np.int64), lengths.cumsum() - lengths)
+        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces)) // 8
+        return Subwords(np.frombuffer(b"".join(pieces), np.int64), lengths.cumsum() - lengths)
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word."""

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate
@@ -16,14 +17,22 @@ _WORD = re.compile(
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
     rf"|[^\s{_INVISIBLE}][{_ACCENTS}]*"
 )
-_SPLITTER = re.compile(f"({_WORD.pattern})")
-_JOINER = re.compile(f"[{_JOINERS}]")
+# The first branch is only a short cut, for the commonest case.
+_SPLITTER = re.compile(f"([a-zA-Záéíóúñ]++(?=[ ,.])|{_WORD.pattern})")
+#: A hyphen at the end of a line, between two runs of letters.
+_HYPHENATION = re.compile(r"[-\u00ad\u2010](?<=[^\W\d_]{2}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{2})")
+#: In a line of stains, a final hyphen is a minus sign.
+_STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
+_JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
 
 
 @dataclass
 class Words:
-    """The words of a text: runs of letters, runs of digits, or one other visible character."""
+    """The words of a text: runs of letters, runs of digits, or one other visible character.
+
+    A word that is hyphenated at the end of a line is one word, and its form keeps the hyphen and the line break.
+    """
 
     text: str
     starts: list[int]
@@ -35,7 +44,25 @@ class Words:
         # Gaps and words alternate. Summing their lengths keeps the work for each word out of Python.
         pieces = _SPLITTER.split(text)
         edges = list(accumulate(map(len, pieces)))
-        return cls(text, edges[:-1:2], edges[1::2], pieces[1::2])
+        words = cls(text, edges[:-1:2], edges[1::2], pieces[1::2])
+        hyphenated = [span for found in _HYPHENATION.finditer(text) if (span := words._hyphenated(found))]
+        return words._joined(hyphenated) if hyphenated else words
+
+    def _hyphenated(self, hyphen: re.Match[str]) -> range | None:
+        """The two halves of a word and what lies between, unless the hyphen is the text's own, as in Reed-Sternberg."""
+        span = self.touching(hyphen.start() - 1, hyphen.end() + 1)
+        left, right = self.forms[span[0]], self.forms[span[-1]]
+        if not (right.islower() and left[-1].islower()) and not (left.isupper() and right.isupper()):
+            return None
+        line = self.text[max(hyphen.start() - 40, 0) : hyphen.start()].splitlines()[-1]
+        is_label = self.forms[span.stop : span.stop + 1] == [":"] and len(left) > 7
+        return None if is_label or (left.isupper() and _STAIN_SIGN.search(line)) or fold(left) == "no" else span
+
+    def _joined(self, spans: Sequence[range]) -> "Words":
+        no_start = {word for span in spans for word in span[1:]}
+        starts = [start for word, start in enumerate(self.starts) if word not in no_start]
+        ends = [end for word, end in enumerate(self.ends) if word + 1 not in no_start]
+        return Words(self.text, starts, ends, [self.text[start:end] for start, end in zip(starts, ends, strict=True)])
 
     def __len__(self) -> int:
         return len(self.forms)
@@ -65,4 +92,4 @@ def fold(word: str) -> str:
 
 def wording(term: str) -> str:
     """What two mentions share when they differ only in capitals, accents and spacing."""
-    return " ".join(fold(word) for word in _WORD.findall(term))
+    return " ".join(map(fold, _WORD.findall(term) if term.isprintable() else Words.of(term).forms))

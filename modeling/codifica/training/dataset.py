@@ -11,6 +11,7 @@ from torch.utils.data import ConcatDataset, Dataset
 from codifica.core.record import Document, as_document
 from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import OUTSIDE
+from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
 from codifica.text.windows import Window, cut_windows
 from codifica.text.words import Words, fold
@@ -52,7 +53,7 @@ class WindowDataset(Dataset[dict[str, Any]]):
         self._texts = []
         numbers: dict[str, int] = {}
         for document, soft_tags in documents:
-            words = Words.of(document.text)
+            words = segment(Words.of(document.text), model.rules).words
             targets = encode_targets(model, document, words, self.unrepresentable)
             inside = targets["labels"] != OUTSIDE
             if soft_tags is not None:

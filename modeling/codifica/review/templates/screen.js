@@ -16,7 +16,7 @@ const percent = (score) => (score == null ? "" : score < 0.005 ? "<1%" : score >
 const row = (properties, ...children) => element("li", {}, element("button", properties, ...children));
 
 function flagsOf(mention) {
-  const set = flags.filter((flag) => mention.attributes?.[flag]);
+  const set = flags.filter((flag) => mention.attributes?.[flag] === true);
   return [...set, mention.needs_review && "needs_review", mention.review].filter(Boolean);
 }
 
@@ -71,7 +71,7 @@ function drawMention() {
   const inWords = columns.map(([name, value]) => phrases.columns[name]?.[value]).filter(Boolean);
   const headed = columns.map(([name, value]) => recordColumns[name] && `${recordColumns[name]} ${value}`);
   const values = Object.values(mention.attributes ?? {}).filter((value) => typeof value === "string");
-  const facts = [...(inWords.length ? inWords : [mention.label]), ...values, ...headed];
+  const facts = [...(inWords.length ? inWords : [mention.label]), ...values, ...headed, phrases.sections[mention.section]];
   facts.push(mention.score != null && `${phrases.score} ${percent(mention.score)}`);
   byId("summary").replaceChildren(
     element("h3", {}, mention.text),

@@ -1,0 +1,115 @@
+"""A sentence as the assertion rules read it: plain tokens, and the cues among them."""
+
+import re
+from collections.abc import Container, Iterable, Sequence
+
+from codifica.pipeline.cues import UNREAD, Cues
+from codifica.text.phrases import token
+from codifica.text.segments import Segment
+from codifica.text.words import Words
+
+#: Stands for each word of a mention, so that none is taken for a cue.
+MASK = "_"
+#: Stand for a dash or a bar, and for a slash, between two phrases rather than inside a word.
+DASH, SLASH = "–", "\u2215"
+FULL_STOPS = frozenset(".;!")
+CLAUSE_MARKS = FULL_STOPS | frozenset(f",:()?{DASH}{SLASH}")
+_BOX = re.compile(
+    r"(?i)(?=[\[(☐□☒☑])"
+    r"(?:(?P<empty>\[ *\]|\( +\)|[☐□])(?P<answer> *(s[ií]|no|presente|ausente)\b(?! se))?|[\[(] ?x ?[\])]|[☒☑])"
+)
+_ADJUNCT_OPENERS = ("en", "con", "por", "tras", "mediante", "segun")
+#: A list's header is read with each item, and so only its end.
+_LONGEST_HEADER = 30
+
+
+class Passage:
+    def __init__(self, words: Words, segments: Sequence[Segment], masked: Container[int], cues: Cues) -> None:
+        """Of several segments, each but the last is read as the label of the next."""
+        self.classes = cues.words
+        self.tokens: list[str] = []
+        #: The tokens with the mentions' own words.
+        self.unmasked: list[str] = []
+        #: Each word's place among the tokens.
+        self.places: dict[int, int] = {}
+        for segment in segments[:-1]:
+            self._read(words, segment.body[-_LONGEST_HEADER:], segment.values, masked)
+            self._separate()
+        self._read(words, segments[-1].body, segments[-1].values, masked)
+        self._add(".")
+        self.cues = {cue.start: cue for cue in cues.phrases.find(self.tokens, self._ends_clause)}
+
+    def _add(self, mark: str) -> None:
+        self.tokens.append(mark)
+        self.unmasked.append(mark)
+
+    def _separate(self) -> None:
+        if self.tokens[-1:] != [":"]:
+            self._add(":")
+
+    def _read(self, words: Words, span: range, values: Iterable[int], masked: Container[int]) -> None:
+        values, boxes = set(values), _check_boxes(words, span)
+        tokens, unmasked, places = self.tokens, self.unmasked, self.places
+        for word, plain in zip(span, map(token, words.forms[span.start : span.stop]), strict=True):
+            if values and self._opens_next_field(words, word, values):
+                self._add(DASH)
+            elif word in values:
+                self._separate()
+            places[word] = len(tokens)
+            if word in masked:
+                tokens.append(MASK)
+                unmasked.append(plain)
+            elif word in boxes:
+                tokens += boxes[word]
+                unmasked += boxes[word]
+            elif plain.isalnum() or (plain := _mark(words, word, plain)):
+                tokens.append(plain)
+                unmasked.append(plain)
+
+    def _opens_next_field(self, words: Words, word: int, values: Container[int]) -> bool:
+        """As "Metástasis" does in "Necrosis: no Metástasis: sí", with or without a gap before it."""
+        if ":" not in self.tokens[-5:-1] or self.tokens[-1] == ":":
+            return False
+        return word in values or (
+            words.forms[word].istitle() and self.tokens[-2:] == [":", "no"] and len(self.tokens) > 2
+        )
+
+    def _ends_clause(self, place: int) -> bool:
+        """Also before a last adjunct, as in "no se identifica en los cortes"."""
+        word = self.tokens[place]
+        if word == "," and self.tokens[place - 1] in self.classes["verb"]:
+            return self.tokens[place + 1] not in (*_ADJUNCT_OPENERS, "a", "ni")
+        if word not in _ADJUNCT_OPENERS:
+            # A colon opens what follows: "no se observa: atipia".
+            return word in CLAUSE_MARKS and word != ":"
+        for word in self.tokens[place + 1 : place + 10]:
+            if word in CLAUSE_MARKS:
+                return word not in ":,"
+            if word == MASK or any(word in self.classes[name] for name in ("other_subject", "evidence", "earlier")):
+                break
+        return False
+
+
+def _check_boxes(words: Words, span: range) -> dict[int, tuple[str, ...]]:
+    """How the words of a form's boxes are read. An answer that is not ticked is left out, and a finding is denied."""
+    readings: dict[int, tuple[str, ...]] = {}
+    for found in _BOX.finditer(words.text, *words.offsets(span)) if span else ():
+        box = words.touching(*found.span())
+        readings |= dict.fromkeys(box, ())
+        if not found["answer"]:
+            readings[box.start] = (DASH, "sin") if found["empty"] else (DASH,)
+    return readings
+
+
+def _mark(words: Words, word: int, plain: str) -> str:
+    """The token for a number or a punctuation mark. Empty for a mark that plays no part."""
+    start = words.starts[word]
+    before, after = words.text[start - 1 : start], words.text[start + 1 : start + 2]
+    if plain in ("...", "_", "=", "*", "[", "]") or (plain in ",:" and before.isdigit() and after.isdigit()):
+        return ""
+    if plain in "-−" and before + after == "()":
+        return "negativo"
+    is_spaced = before.isspace() and after.isspace()
+    if plain == "/" and is_spaced and not words.forms[word - 1].isdigit():
+        return SLASH
+    return DASH if plain in "|—" or (plain in "-–" and is_spaced) else "" if plain in UNREAD else plain

@@ -1,0 +1,174 @@
+"""Telling a line that starts something new from one that a hard wrap has cut off the line before."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
+
+from codifica.text.lexicon import LONGEST_HEADING, Lexicon
+from codifica.text.markers import Marker, marker_at
+from codifica.text.phrases import token
+from codifica.text.words import Words
+
+LINE_BREAK = re.compile(r"\r\n|[\r\n\x0b\x0c\x85\u2028\u2029]")
+#: No text is wrapped at fewer columns.
+_NARROWEST_WRAP = 24
+_SHORTEST_UNPROVEN_WRAP = 34
+#: Proportional fonts make full lines differ in length.
+_FULL_SHARE = 0.85
+#: A line this much longer than the wrapped ones was never wrapped.
+_OVERLONG_SHARE = 1.6
+#: A text is wrapped throughout if it has so many plain wraps, or if every line is this near the longest.
+_SURE_WRAP_COUNT, _BLOCK_SHARE = 3, 0.7
+_LONGEST_LABEL = 8
+
+
+class Line(NamedTuple):
+    words: range
+    indent: int
+    length: int
+    follows_blank: bool
+    marker: Marker | None
+
+
+def split_lines(words: Words) -> list[Line]:
+    """The lines that hold a word. A word that was hyphenated stays in the line where it begins."""
+    edges = [0, *(found.end() for found in LINE_BREAK.finditer(words.text)), len(words.text)]
+    lines, follows_blank = [], False
+    for start, end in pairwise(edges):
+        if span := range(bisect_left(words.starts, start), bisect_left(words.starts, end)):
+            indent = len(words.text[start : words.starts[span[0]]].lstrip("\ufeff").expandtabs(4))
+            length = min(words.ends[span[-1]], end) - start
+            lines.append(Line(span, indent, length, follows_blank, marker_at(words, span[0])))
+        follows_blank = not words.text[start:end].strip()
+    return lines
+
+
+class LineJoiner:
+    """Some breaks are plainly wraps. They show how wide the text is, which settles the others."""
+
+    def __init__(self, words: Words, lexicon: Lexicon) -> None:
+        self._words, self._lexicon, self._lines = words, lexicon, split_lines(words)
+        lengths = [line.length for line in self._lines]
+        wrapped = [line.length for line, after in pairwise(self._lines) if self._is_plain_wrap(line, after)]
+        self._longest = max(lengths, default=0)
+        self._width = median_low(wrapped) if wrapped and median_low(wrapped) >= _NARROWEST_WRAP else None
+        is_block = len(lengths) > _SURE_WRAP_COUNT and min(lengths[:-1]) >= _BLOCK_SHARE * self._longest
+        self._is_wrapped_throughout = self._width is not None and (len(wrapped) >= _SURE_WRAP_COUNT or is_block)
+        self._markers = {(line.marker.style, line.marker.rank) for line in self._lines if line.marker}
+
+    def logical_lines(self) -> list[Line]:
+        """Each with the lines that were wrapped off it."""
+        joined = self._lines[:1]
+        for line, after in pairwise(self._lines):
+            if self._is_wrap(line, after, joined[-1]):
+                joined[-1] = joined[-1]._replace(words=range(joined[-1].words.start, after.words.stop))
+            else:
+                joined.append(after)
+        return joined
+
+    def _is_plain_wrap(self, line: Line, after: Line) -> bool:
+        if after.follows_blank or after.marker or self._is_answered(line):
+            return False
+        starts_small = self._words.forms[after.words[0]].islower()
+        return (starts_small and not self._words.quote(line.words).islower()) or self._is_unfinished(line)
+
+    def _is_wrap(self, line: Line, after: Line, whole: Line) -> bool:
+        """The signs in order of strength. `whole` is the logical line so far, of which `line` is the last part."""
+        forms = self._words.forms
+        last, first = forms[line.words[-1]], forms[after.words[0]]
+        is_paragraph_end = last == "." and self._width is None and not first.islower() and first not in ",.;:)"
+        if after.follows_blank or is_paragraph_end or not any(map(str.isalnum, self._words.quote(line.words))):
+            return False
+        opens_statement, is_full = self._lexicon.opens_statement(first), self._is_full(line, after)
+
+        # Markers and the last word.
+        if after.marker:
+            # As in "de células⏎B. Se inicia": a lone number or letter opens no list, nor does a sign in prose.
+            style, rank = after.marker.style, after.marker.rank
+            is_sign = style in "+>" and self._is_wrapped_throughout
+            is_listed = (
+                not is_sign
+                if after.marker.is_bullet
+                else not self._markers.isdisjoint({(style, rank - 1), (style, rank + 1)})
+            )
+            return (is_full or self._is_unfinished(line)) and not is_listed and last not in ".:"
+        if self._is_answered(line):
+            return is_full and (first.islower() or token(first) == "se")
+        if self._is_unfinished(line):
+            return not (token(last) == "no" and opens_statement and not first.islower() and token(first) != "se")
+
+        # Headings, on either side.
+        label = self._label(after)
+        if self._is_heading(whole, line.words.stop) and not (
+            is_full and self._is_wrapped_throughout and first.islower()
+        ):
+            return False
+        if self._lexicon.heading(label) or (not first.islower() and self._is_heading(after, after.words.stop)):
+            return False
+
+        # The letter case, the indent and the punctuation.
+        opening = forms[min(whole.marker.stop if whole.marker else whole.words.start, line.words[-1])]
+        is_hanging = whole.marker is not None and after.indent > whole.indent and not label and not opens_statement
+        if (first.islower() and not opening.islower()) or (is_hanging and not first.istitle() and last not in ".:"):
+            return True
+        if label and self._label(whole) and (whole.words == line.words or not is_full):
+            return False
+        if last == "," or first in ",.;:)":
+            return True
+        if opens_statement and last != "." and (first.istitle() or not self._is_wrapped_throughout):
+            return False
+
+        # The length. With no plain wrap to show a width, it counts only where the letter case says nothing.
+        if self._width is not None:
+            return is_full
+        text = self._words.quote(line.words) + first
+        is_long = self._length_with_next(line, after) >= max(_FULL_SHARE * self._longest, _SHORTEST_UNPROVEN_WRAP)
+        return is_long and (text.isupper() or text.islower()) and last not in ".:"
+
+    def _length_with_next(self, line: Line, after: Line) -> int:
+        """A word is wrapped with whatever clings to it."""
+        start = self._words.starts[after.words[0]]
+        return line.length + 1 + len(self._words.text[start : start + 40].split()[0])
+
+    def _is_full(self, line: Line, after: Line) -> bool:
+        if self._width is None or line.length > _OVERLONG_SHARE * self._width:
+            return False
+        return self._length_with_next(line, after) >= _FULL_SHARE * self._width
+
+    def _is_unfinished(self, line: Line) -> bool:
+        *_, before, last = ["", *self._words.forms[max(line.words.stop - 2, line.words.start) : line.words.stop]]
+        # As in "hepatitis A".
+        if not last.isalpha() or (len(last) == 1 and last.isupper() and not self._words.quote(line.words).isupper()):
+            return False
+        lists = ("unfinished", "transitive", "verb_after_no") if token(before) == "no" else ("unfinished", "transitive")
+        return any(token(last) in self._lexicon.words[name] for name in lists)
+
+    def _is_answered(self, line: Line) -> bool:
+        """Whether it ends in a field's short answer, as in "Fumador: no" or "Necrosis .... no se observa"."""
+        if not self._words.forms[line.words[-1]].isalpha():
+            return False
+        tail = [token(form) for form in self._words.forms[max(line.words.stop - 3, line.words.start) : line.words.stop]]
+        if tail[-1] in ("no", "ninguna"):
+            start = line.words[-1]
+        elif tail[-1] in self._lexicon.words["transitive"] and "no" in tail:
+            start = line.words.stop - len(tail) + tail.index("no")
+        else:
+            return False
+        if start == line.words.start:
+            return tail == ["no"] or (start > 0 and self._words.forms[start - 1] == ":")
+        gap = self._words.text[self._words.ends[start - 1] : self._words.starts[start]]
+        before = self._words.text[max(self._words.ends[start - 1] - 2, 0) : self._words.ends[start - 1]]
+        return before[-1] in ":=…?|]☒☑" or before in ("..", "__", "--", " -") or "\t" in gap or len(gap) > 2
+
+    def _label(self, line: Line) -> Sequence[str]:
+        """The words before the colon of a `field: value` line."""
+        forms = self._words.forms[line.words.start : min(line.words.stop, line.words.start + _LONGEST_LABEL + 1)]
+        label = forms[: forms.index(":")] if ":" in forms else []
+        return [] if "." in label else label
+
+    def _is_heading(self, line: Line, stop: int) -> bool:
+        start = line.marker.stop if line.marker else line.words.start
+        return stop - start <= LONGEST_HEADING and self._lexicon.heading(self._words.forms[start:stop]) is not None

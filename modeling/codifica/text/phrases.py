@@ -1,0 +1,123 @@
+"""Finding the phrases of a word list in a text.
+
+In a list, commas separate phrases, which have no capitals, and no accents but those of sí and mamá:
+
+    de/del          a choice of words
+    posible(s|mente)  a word, bare or with one of these endings
+    observ~         the finite forms and the gerund of a regular verb in -ar
+    [la/el]         a choice that may be left out
+    @verb           any word of the list's class of that name
+    #, yyyy         a number other than 0; a year
+    .               at the end: the phrase must end a clause, and something must come before it
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from codifica.text.words import Words, clean, fold
+
+_VERB_ENDINGS = "a|an|o|aron|aba|aban|amos|ando|andose"
+#: Without their accents, these are other words.
+_ACCENTED = ("sí", "mamá")
+_YEAR = re.compile(r"(19|20)\d\d")
+
+
+@lru_cache(maxsize=1 << 16)
+def token(word: str) -> str:
+    """The form in which a word is looked up."""
+    if word.isdigit():
+        return "0" if word in ("0", "00") else "yyyy" if _YEAR.fullmatch(word) else "#"
+    if (lower := clean(word).lower()) in _ACCENTED:
+        return lower
+    return "'" if word in "’´`" else fold(word)
+
+
+def tokens_of(text: str) -> list[str]:
+    return [token(word) for word in Words.of(text).forms]
+
+
+def word_classes(lists: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    """A class may name those before it."""
+    classes = {"slash": frozenset("/")}
+    for name, listed in lists.items():
+        classes[name] = frozenset().union(*(_choices(word, classes) for word in listed.replace(",", " ").split()))
+    return classes
+
+
+def _choices(slot: str, classes: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    words: set[str] = set()
+    for choice in slot.strip("[]").split("/"):
+        if choice.startswith("@"):
+            words |= classes[choice[1:]]
+        elif choice.endswith("~"):
+            words |= {choice[:-1] + ending for ending in _VERB_ENDINGS.split("|")}
+        else:
+            stem, _, endings = choice.removesuffix(")").partition("(")
+            words |= {stem, *(stem + ending for ending in endings.split("|"))}
+    return frozenset(words)
+
+
+class Match(NamedTuple):
+    kind: str
+    start: int
+    stop: int
+
+
+class _Phrase(NamedTuple):
+    kind: str
+    #: The choices for each word after the first.
+    rest: Sequence[frozenset[str]]
+    ends_clause: bool
+
+
+class Phrases:
+    """Of the phrases that start at a word, the longest wins, and then the one that comes first."""
+
+    def __init__(
+        self, lists: Mapping[str, str], classes: Mapping[str, frozenset[str]], literal: Iterable[tuple[str, list[str]]]
+    ) -> None:
+        """`lists` has the patterns of each kind. The `literal` phrases are a kind and tokens, and come first."""
+        self._by_first: dict[str, list[_Phrase]] = {}
+        for kind, words in literal:
+            self._add(kind, [frozenset([word]) for word in words], False)
+        for kind, listed in lists.items():
+            for pattern in filter(None, map(str.strip, listed.split(","))):
+                slots = pattern.removesuffix(" .").split()
+                options = [[_choices(slot, classes), *[frozenset[str]()] * slot.startswith("[")] for slot in slots]
+                for chosen in product(*options):
+                    self._add(kind, [*filter(None, chosen)], pattern.endswith(" ."))
+        # Scores of phrases begin with "no" or "de", and the second word rules out nearly all.
+        self._beginning = lru_cache(maxsize=1 << 14)(self._phrases_beginning)
+        for phrases in self._by_first.values():
+            phrases.sort(key=lambda phrase: -len(phrase.rest) - phrase.ends_clause / 2)
+
+    def _add(self, kind: str, slots: Sequence[frozenset[str]], ends_clause: bool) -> None:
+        phrase = _Phrase(kind, slots[1:], ends_clause)
+        for first in slots[0] if slots else ():
+            self._by_first.setdefault(first, []).append(phrase)
+
+    def begins_with(self, word: str) -> bool:
+        return word in self._by_first
+
+    def match(self, tokens: Sequence[str], start: int, is_end: Callable[[int], bool] = bool) -> Match | None:
+        """`is_end` says whether a clause ends before a token."""
+        for kind, rest, ends_clause in self._beginning(*tokens[start : start + 2]):
+            stop = start + 1 + len(rest)
+            fits = stop <= len(tokens) and all(map(frozenset.__contains__, rest, tokens[start + 1 : stop]))
+            if fits and (not ends_clause or (start > 0 and is_end(stop))):
+                return Match(kind, start, stop)
+        return None
+
+    def _phrases_beginning(self, first: str, second: str = "") -> list[_Phrase]:
+        return [phrase for phrase in self._by_first.get(first, ()) if not phrase.rest or second in phrase.rest[0]]
+
+    def find(self, tokens: Sequence[str], is_end: Callable[[int], bool]) -> Iterator[Match]:
+        """From left to right, without overlaps."""
+        stop = 0
+        for start, word in enumerate(tokens):
+            if word in self._by_first and start >= stop and (found := self.match(tokens, start, is_end)):
+                stop = found.stop
+                yield found

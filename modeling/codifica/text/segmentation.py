@@ -1,0 +1,106 @@
+"""Segmenting a text. Tagging, assertion, training and the outputs all use this one result."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
+from codifica.text.lexicon import LONGEST_HEADING, Lexicon, lexicon_with
+from codifica.text.lines import LINE_BREAK, Line, LineJoiner
+from codifica.text.lists import find_lists
+from codifica.text.markers import BULLETS, marker_at
+from codifica.text.phrases import token
+from codifica.text.sections import find_sections
+from codifica.text.segments import Segment, Segmentation
+from codifica.text.sentences import sentence_starts
+from codifica.text.words import Words
+
+#: What parts a field from its value: a colon, leader dots, or the gap between two columns.
+_SEPARATOR = re.compile(r"(?::(?!(?<=\d:)\d\d\b)|=|…|\.\.\.|\. \. \.|___|\t|   )[.…_ \t]*")
+_INLINE_ITEM = re.compile(f"[:{BULLETS}]")
+_LONGEST_INLINE_HEADING = 4
+
+
+def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
+    lexicon = lexicon_with(rules)
+    lines = [
+        part for line in LineJoiner(words, lexicon).logical_lines() for part in _split_inline(words, line, lexicon)
+    ]
+    words, lines = _with_stops(words, lines)
+    segments = [its for line in lines for its in _sentences(words, line, lexicon)]
+    segmentation = Segmentation(words, segments)
+    _find_fields(segmentation)
+    find_sections(segmentation, lexicon)
+    find_lists(segmentation, lexicon)
+    return segmentation
+
+
+def _split_inline(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Line]:
+    """An export may have lost its line breaks. Bullets, and headings with a capital and a colon, still show them."""
+    for found in _INLINE_ITEM.finditer(words.text, *words.offsets(line.words)):
+        word = bisect_right(words.ends, found.start())
+        start = _heading_start(words, line, word, lexicon) if found[0] == ":" else word
+        if start > line.words.start:
+            yield line._replace(words=range(line.words.start, start))
+            line = Line(range(start, line.words.stop), line.indent, 0, False, marker_at(words, start))
+    yield line
+
+
+def _heading_start(words: Words, line: Line, colon: int, lexicon: Lexicon) -> int:
+    body = line.marker.stop if line.marker else line.words.start
+    if colon - body <= LONGEST_HEADING and lexicon.heading(words.forms[body:colon]):
+        return 0
+    for start in range(max(colon - _LONGEST_INLINE_HEADING, body + 1), colon):
+        first, before = words.forms[start], words.forms[start - 1]
+        # In capitals, only a longer heading stands out from the words before it.
+        stands_out = first[0].isupper() and (not before.isupper() or (colon - start > 1 and first.isalpha()))
+        is_apart = token(before) not in lexicon.words["unfinished"] and before not in "(,/-"
+        if stands_out and is_apart and len(first) > 2 and lexicon.heading(words.forms[start:colon]):
+            return start
+    return 0
+
+
+def _with_stops(words: Words, lines: Sequence[Line]) -> tuple[Words, list[Line]]:
+    """Taggers learn from prose, where punctuation ends a mention. So a line that has none gets a full stop."""
+    starts: list[int] = []
+    ends: list[int] = []
+    forms: list[str] = []
+    moved = []
+    for line in lines:
+        span, shift = slice(line.words.start, line.words.stop), len(forms) - line.words.start
+        starts += words.starts[span]
+        ends += words.ends[span]
+        forms += words.forms[span]
+        if forms[-1] not in ".:;" and line is not lines[-1]:
+            starts.append(ends[-1])
+            ends.append(ends[-1])
+            forms.append(".")
+        marker = line.marker and line.marker._replace(stop=min(line.marker.stop, line.words.stop) + shift)
+        moved.append(line._replace(words=range(line.words.start + shift, len(forms)), marker=marker))
+    return Words(words.text, starts, ends, forms), moved
+
+
+def _sentences(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Segment]:
+    current = Segment(line.words, True, line.indent, line.follows_blank, line.marker)
+    for start in sentence_starts(words, line.words, lexicon):
+        # The full stop of "A." ends no sentence.
+        if start > current.body.start and words.starts[start] < words.ends[start]:
+            current.words = range(current.words.start, start)
+            yield current
+            marker = marker_at(words, start)
+            marker = marker if marker and marker.stop < line.words.stop else None
+            current = Segment(range(start, line.words.stop), marker is not None, line.indent, marker=marker)
+    yield current
+
+
+def _find_fields(segmentation: Segmentation) -> None:
+    words = segmentation.words
+    for found in _SEPARATOR.finditer(words.text):
+        value = bisect_left(words.starts, found.end())
+        if value < len(words) and words.starts[value] < words.ends[value]:
+            its = segmentation.segments[segmentation.index(value)]
+            # The indent of a wrapped line is no gap between columns.
+            gap = words.text[words.ends[value - 1] : words.starts[value]]
+            is_indent = found[0].isspace() and LINE_BREAK.search(gap)
+            if value > its.body.start and not is_indent:
+                its.values.append(value)
