@@ -7,7 +7,7 @@ import time
 
 from codifica.io.terminal import print_table
 
-ROUNDS = 7
+ROUNDS = 5
 COMMANDS = {
     "import transformers": [sys.executable, "-c", "from transformers import PreTrainedModel"],
     "codifica annotate": [sys.executable, "-m", "codifica", "annotate", "-"],

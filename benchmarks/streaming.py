@@ -24,13 +24,15 @@ def measure(name: str, source: Path) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="CANTEMIST, for its background set")
-    texts = [document.text for document in read_splits(parser.parse_args().corpus)["background"]]
+    parser.add_argument("--times", type=int, default=10, help="how many times the longest run repeats that set")
+    arguments = parser.parse_args()
+    texts = [document.text for document in read_splits(arguments.corpus)["background"]]
     one_line, rows = " ".join(" ".join(texts[:1000]).split()), []
     with tempfile.TemporaryDirectory() as folder:
         for length in (10, 250_000, 500_000, 1_000_000):
             Path(folder, "note.txt").write_text(one_line[:length], encoding="utf-8")
             rows.append(measure(f"one line of {length:,} characters", Path(folder, "note.txt")))
-        for count in (len(texts) // 5, 10 * len(texts)):
+        for count in (len(texts) // 5, arguments.times * len(texts)):
             with Path(folder, "notes.jsonl").open("w", encoding="utf-8") as stream:
                 stream.writelines(f"{json.dumps({'id': n, 'text': texts[n % len(texts)]})}\n" for n in range(count))
             rows.append(measure(f"{count:,} notes", Path(folder, "notes.jsonl")))

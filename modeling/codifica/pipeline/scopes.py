@@ -71,7 +71,8 @@ def find_scopes(passage: Passage) -> Iterator[Scope]:
 
 def _is_plan(passage: Passage, cue: Match) -> bool:
     words = [word for word in passage.tokens[cue.stop : cue.stop + 3] if word not in passage.classes["determiner"]]
-    return bool(words) and words[0] in passage.classes["procedure"]
+    is_proposal = not passage.classes["proposal"].isdisjoint(passage.tokens[cue.start : cue.stop])
+    return is_proposal and not passage.classes["procedure"].isdisjoint(words[:1])
 
 
 def _has_rival(passage: Passage, cue: Match) -> bool:
@@ -90,7 +91,8 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
     while place < limit:
         word, after_verb = tokens[place], place > start and lacks_verb and tokens[place - 1] in classes["verb"]
         if word in CLAUSE_MARKS:
-            if word == ":" and (in_adjunct or cue.kind == "differential" or _is_open(passage, place, lacks_object)):
+            is_awaited = place == start or in_adjunct or cue.kind == "differential"
+            if word == ":" and (is_awaited or _is_open(passage, place, lacks_object)):
                 is_list, lacks_object, in_adjunct, lacks_verb = True, False, False, False
                 limit = min(place + 2 * _LONGEST_SCOPE, len(tokens))
             elif (
@@ -137,7 +139,7 @@ def _ends(passage: Passage, place: int, flag: str, is_list: bool, lacks_verb: bo
         if word == "con":
             return not ((is_list and flag == "uncertain") or tokens[place + 1] in classes["article"])
         return word != "ni" and not (is_list and word == "y" and flag == "uncertain" and tokens[place + 1] != "se")
-    if lacks_verb or tokens[place - 1] in _CONJUNCTIONS or tokens[place - 1] == "que":
+    if lacks_verb or tokens[place - 1] in (*_CONJUNCTIONS, "que", "si"):
         return False
     is_noun = tokens[place - 1] in classes["determiner"] | classes["preposition"] or tokens[place + 1] in ("de", "d")
     is_verb = word in classes["verb"] and not is_noun and not (is_list and flag == "uncertain")
