@@ -12,6 +12,14 @@ def test_the_bundled_tumour_model_codes_the_examples(cli, root):
     codes = {record["id"]: {mention["code"][:6] for mention in record["mentions"]} for record in found}
     assert {"8500/3", "8720/3"} <= codes["mama"] and {"8140/3", "8000/6"} <= codes["pulmon"]
     assert "9650/3" in codes["linfoma"]
+    flags = {
+        m["text"]: [name for name, is_set in m["attributes"].items() if is_set] for r in found for m in r["mentions"]
+    }
+    assert [flags[text] for text in ("LEUCEMIA", "melanoma", "carcinomatosis")] == [
+        ["negated"],
+        ["family"],
+        ["uncertain"],
+    ]
 
 
 def test_the_bundled_occupation_model_says_whose_occupation_it_is(cli, root):

@@ -85,6 +85,8 @@ def sentences(text):
         "No se observa evidencia de\ncarcinoma.",
         "El estudio de extensión no muestra\nmetástasis.",
         "Linfoma no\nHodgkin.",
+        "La médula ósea no\npresenta datos de leucemia.",
+        "Fumador no|\nCarcinoma de pulmón",
         "- Carcinoma ductal\n  infiltrante|\n- Sin necrosis",
         "1. Gastritis|\n2. Adenocarcinoma",
         "1.No hay tumor.",

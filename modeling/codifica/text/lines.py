@@ -98,7 +98,9 @@ class LineJoiner:
         if self._is_answered(line):
             return is_full and (first.islower() or token(first) == "se")
         if self._is_unfinished(line):
-            return not (token(last) == "no" and opens_statement and not first.islower() and token(first) != "se")
+            # "Fumador no⏎Carcinoma" is two statements, and "la médula no⏎presenta" one.
+            is_verb = token(first) == "se" or token(first) in self._lexicon.words["transitive"]
+            return token(last) != "no" or is_verb or first.islower() or not opens_statement
 
         # Headings, on either side.
         label = self._label(after)
