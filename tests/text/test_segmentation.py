@@ -85,6 +85,8 @@ def sentences(text):
         "No se observa evidencia de\ncarcinoma.",
         "El estudio de extensión no muestra\nmetástasis.",
         "Linfoma no\nHodgkin.",
+        "Metástasis ganglionares\n(0/7)",
+        "( ) Linfoma|\n(X) Carcinoma",
         "La médula ósea no\npresenta datos de leucemia.",
         "Fumador no|\nCarcinoma de pulmón",
         "- Carcinoma ductal\n  infiltrante|\n- Sin necrosis",
@@ -186,3 +188,7 @@ def test_segments_cover_the_words_and_no_offset_moves(text):
     triples = zip(found.words.starts, found.words.ends, found.words.forms, strict=True)
     assert [its for its in triples if its[0] < its[1]] == list(zip(words.starts, words.ends, words.forms, strict=True))
     assert not any(found.words.forms[mark].isalnum() for mark in found.item_ends())
+
+
+def test_an_answer_may_be_wrapped_after_its_no():
+    assert sentences("Carcinoma: no\nse puede descartar.") == ["Carcinoma: no se puede descartar."]

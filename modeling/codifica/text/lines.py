@@ -96,7 +96,7 @@ class LineJoiner:
             )
             return (is_full or self._is_unfinished(line)) and not is_listed and last not in ".:"
         if self._is_answered(line):
-            return is_full and (first.islower() or token(first) == "se")
+            return first == "se" or (is_full and (first.islower() or token(first) == "se"))
         if self._is_unfinished(line):
             # "Fumador no⏎Carcinoma" is two statements, and "la médula no⏎presenta" one.
             is_verb = token(first) == "se" or token(first) in self._lexicon.words["transitive"]
@@ -118,7 +118,7 @@ class LineJoiner:
             return True
         if label and self._label(whole) and (whole.words == line.words or not is_full):
             return False
-        if last == "," or first in ",.;:)":
+        if last == "," or first in ",.;:)" or (first == "(" and last.isalpha() and self._opens_aside(after)):
             return True
         if opens_statement and last != "." and (first.istitle() or not self._is_wrapped_throughout):
             return False
@@ -129,6 +129,10 @@ class LineJoiner:
         text = self._words.quote(line.words) + first
         is_long = self._length_with_next(line, after) >= max(_FULL_SHARE * self._longest, _SHORTEST_UNPROVEN_WRAP)
         return is_long and (text.isupper() or text.islower()) and last not in ".:"
+
+    def _opens_aside(self, line: Line) -> bool:
+        """Of a line that starts with a bracket: that it is no box of a form."""
+        return self._words.forms[line.words.start + 1 : line.words.start + 2] not in ([")"], ["x"], ["X"])
 
     def _length_with_next(self, line: Line, after: Line) -> int:
         """A word is wrapped with whatever clings to it."""
