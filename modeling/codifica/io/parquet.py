@@ -1,5 +1,6 @@
 """Parquet tables. pyarrow is imported on first use, since it is slow to load."""
 
+import json
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -28,10 +29,15 @@ def count_parquet_rows(path: Path) -> int:
 
 
 def write_parquet(sheet: Sheet, path: Path) -> None:
+    import pyarrow.json
     import pyarrow.parquet
 
     types = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
     schema = pyarrow.schema({name: types[kind] for name, kind in sheet.columns.items()})
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-        while rows := list(islice(sheet.rows, 10_000)):
-            writer.write_table(pyarrow.table([list(column) for column in zip(*rows, strict=True)], schema=schema))
+        while rows := list(islice(sheet.rows, 2_000)):
+            # Through JSON, because pyarrow imports pandas to read Python lists, which costs memory.
+            lines = "\n".join(json.dumps(dict(zip(sheet.columns, row, strict=True))) for row in rows).encode()
+            reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines))
+            parsing = pyarrow.json.ParseOptions(explicit_schema=schema)
+            writer.write_table(pyarrow.json.read_json(pyarrow.BufferReader(lines), reading, parsing))
