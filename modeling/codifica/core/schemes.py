@@ -49,6 +49,10 @@ class Scheme:
         """The usual form of a code as a list spells it."""
         return code
 
+    def as_written(self, term: str) -> str:
+        """A term of the code list, without what only a code list would add."""
+        return term
+
     def axes(self, code: str) -> tuple[str, ...]:
         """The pieces that the code heads predict. Joined, they are the code."""
         return (code,)
@@ -109,6 +113,10 @@ class IcdO(Scheme):
     def canonical(self, code: str) -> str:
         code = code.upper()
         return code[1:].removeprefix("-").lstrip() if code.startswith("M") else code
+
+    def as_written(self, term: str) -> str:
+        # "Not otherwise specified", in Spanish and in English.
+        return re.sub(r"(?i),?\s+(SAI|NOS|NEOM)\b", "", term)
 
     def axes(self, code: str) -> tuple[str, ...]:
         return code[:3], code[3], code[4:]

@@ -29,6 +29,8 @@ class CodificaModel(CheckpointModel):
     _supports_sdpa = True
     # Otherwise the Trainer takes the loss for a sum, and scales it wrongly under gradient accumulation.
     accepts_loss_kwargs = False
+    #: The pipeline's `Linker` protocol.
+    reads_context = False
 
     def __init__(self, config: CodificaConfig) -> None:
         super().__init__(config)

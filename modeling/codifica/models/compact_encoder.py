@@ -1,4 +1,4 @@
-"""The encoder of the bundled models: subword vectors under a bidirectional LSTM.
+"""The subword-level compact encoder: subword vectors under a bidirectional LSTM.
 
 This module trains it. On a CPU, inference is done by `runtime/compact.py`.
 """
@@ -12,7 +12,7 @@ from codifica.models.configuration import CompactEncoderConfig
 from codifica.models.tensors import pick
 
 _TRAINED_VECTOR_DROPOUT = 0.15
-_SUBWORD_DROPOUT = 0.05
+_STEP_DROPOUT = 0.05
 
 
 class CompactEmbeddings(nn.Module):
@@ -34,7 +34,28 @@ class CompactEmbeddings(nn.Module):
         return torch.cat([nn.functional.embedding(input_ids, self.frozen), trained], -1)
 
 
-class CompactEncoder(PreTrainedModel):
+class BiLstm(nn.Module):
+    """Two one-way LSTMs: a two-way one would read the padding, and packed sequences are slow on a CPU."""
+
+    def add_lstms(self, input_size: int, output_size: int, dropout: float) -> None:
+        self.rightward = nn.LSTM(input_size, output_size // 2, batch_first=True)
+        self.leftward = nn.LSTM(input_size, output_size // 2, batch_first=True)
+        self._dropout = dropout
+
+    def read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        if self.training:
+            vectors = self._drop_features(vectors) * (torch.rand_like(vectors[..., :1]) > _STEP_DROPOUT)
+        mirrored = (lengths - 1 - torch.arange(vectors.shape[1], device=vectors.device)) % vectors.shape[1]
+        leftward = pick(self.leftward(pick(vectors, mirrored))[0], mirrored)
+        states = torch.cat([self.rightward(vectors)[0], leftward], -1)
+        return self._drop_features(states) if self.training else states
+
+    def _drop_features(self, vectors: Tensor) -> Tensor:
+        """Drop the same features all along a sequence."""
+        return vectors * nn.functional.dropout(torch.ones_like(vectors[:, :1]), self._dropout)
+
+
+class CompactEncoder(PreTrainedModel, BiLstm):
     config_class = CompactEncoderConfig
     _input_embed_layer = "embeddings"
     _supports_sdpa = True
@@ -42,9 +63,7 @@ class CompactEncoder(PreTrainedModel):
     def __init__(self, config: CompactEncoderConfig) -> None:
         super().__init__(config)
         self.embeddings = CompactEmbeddings(config)
-        # Two one-way LSTMs: a two-way one would read the padding, and packed sequences are slow on a CPU.
-        self.rightward = nn.LSTM(self.embeddings.embedding_dim, config.hidden_size // 2, batch_first=True)
-        self.leftward = nn.LSTM(self.embeddings.embedding_dim, config.hidden_size // 2, batch_first=True)
+        self.add_lstms(self.embeddings.embedding_dim, config.hidden_size, config.dropout)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -57,16 +76,5 @@ class CompactEncoder(PreTrainedModel):
         self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, inputs_embeds: Tensor | None = None
     ) -> BaseModelOutput:
         vectors = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
-        if self.training:
-            vectors = self._drop_features(vectors) * (torch.rand_like(vectors[..., :1]) > _SUBWORD_DROPOUT)
-        positions = torch.arange(vectors.shape[1], device=vectors.device)
         mask = torch.ones_like(vectors[..., 0], dtype=torch.long) if attention_mask is None else attention_mask
-        lengths = mask.sum(1, keepdim=True)
-        mirrored = (lengths - 1 - positions) % vectors.shape[1]
-        leftward = pick(self.leftward(pick(vectors, mirrored))[0], mirrored)
-        states = torch.cat([self.rightward(vectors)[0], leftward], -1)
-        return BaseModelOutput(last_hidden_state=self._drop_features(states) if self.training else states)
-
-    def _drop_features(self, vectors: Tensor) -> Tensor:
-        """Drop the same features all along a sequence."""
-        return vectors * nn.functional.dropout(torch.ones_like(vectors[:, :1]), self.config.dropout)
+        return BaseModelOutput(last_hidden_state=self.read(vectors, mask.sum(1, keepdim=True)))

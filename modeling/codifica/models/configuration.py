@@ -40,6 +40,8 @@ class TaggerConfig(AnnotatorConfig):
     encoder: dict[str, Any] | None = None
     #: Whether the tokenizer is given words without capitals and accents.
     folded: bool = False
+    #: Whether each sentence is read alone. Only one that is longer than a window is then cut.
+    sentences: bool = False
     window: int = 300
     context: int = 100
     #: Windows in one pass at inference.
@@ -49,6 +51,8 @@ class TaggerConfig(AnnotatorConfig):
     #: `axes`, `tree` or None.
     code_heads: str | None = "axes"
     valid_codes_only: bool = False
+    #: Its numbers of `keys` and `trees`, and their `depth`.
+    reranker: dict[str, int] | None = None
     linker: dict[str, Any] | None = None
 
 
@@ -68,6 +72,14 @@ class NgramLinkerConfig(CodificaConfig):
     buckets: int = 16384
     hidden_size: int = 96
     dropout: float = 0.3
+    #: How many words it reads on each side of a mention.
+    context_words: int = 0
+    #: How many wordings have a code of their own.
+    known_terms: int = 0
+    #: Where a wording has a cue's `words`, that `part` of its code is expected to match `values`.
+    cues: list[dict[str, str]] | None = None
+    #: A code that begins with none of these is less likely.
+    usual_stems: list[str] | None = None
 
 
 class Seq2SeqLinkerConfig(CodificaConfig):
@@ -93,6 +105,22 @@ class CompactEncoderConfig(PreTrainedConfig):
     frozen_size: int = 192
     trained_size: int = 48
     #: Both directions together.
+    hidden_size: int = 320
+    dropout: float = 0.35
+
+
+class WordEncoderConfig(PreTrainedConfig):
+    model_type = "codifica-word-encoder"
+
+    vocab_size: int = 0
+    #: Subwords from this id up continue a word.
+    first_continuation: int = 0
+    frozen_size: int = 256
+    buckets: int = 16384
+    trained_size: int = 32
+    lexicon_entries: int = 0
+    members: int = 1
+    #: Both directions of all the members together.
     hidden_size: int = 320
     dropout: float = 0.35
 

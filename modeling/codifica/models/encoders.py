@@ -9,6 +9,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from codifica.models.compact_encoder import CompactEncoder
 from codifica.models.configuration import TwoExpertsConfig, nested
+from codifica.models.word_encoder import WordEncoder
 
 
 class TwoExperts(PreTrainedModel):
@@ -42,7 +43,7 @@ class TwoExperts(PreTrainedModel):
 
 def build_encoder(config: Mapping[str, Any]) -> Any:
     """An encoder with fresh weights."""
-    for own_class in (CompactEncoder, TwoExperts):
+    for own_class in (CompactEncoder, WordEncoder, TwoExperts):
         if config["model_type"] == own_class.config_class.model_type:
             return own_class(own_class.config_class.from_dict(dict(config)))
     return without_pooler(AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False))

@@ -18,14 +18,16 @@ from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.crf import Crf
 from codifica.models.encoders import build_encoder
 from codifica.models.network import TorchNetwork
+from codifica.models.reranker import RerankerWeights
 from codifica.models.tensors import numpy_weights, pick
 from codifica.models.tree_heads import TreeHeads
 from codifica.pipeline.identity import Part
 from codifica.pipeline.protocols import WordScores
 from codifica.runtime.checkpoint import Fetch
 from codifica.runtime.code_axes import AxisDecoder
-from codifica.runtime.compact import CompactNetwork, is_compact
+from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.int8 import Int8Encoder
+from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.tagger import HeadLayout, Network, WindowTagger
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
@@ -62,6 +64,7 @@ class Tagger(Annotator):
             self.code_heads = AxisHeads(codes, size)
         elif codes is not None:
             self.code_heads = TreeHeads(codes, size)
+        self.reranker = RerankerWeights(config.reranker) if config.reranker else None
         self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
         self.splitter: SubwordSplitter
         #: Takes the encoder's place in `score_words`.
@@ -102,11 +105,13 @@ class Tagger(Annotator):
         config, scout = vars(self.config), self._scouts[0].to(self.device) if self._scouts else None
         network: Network
         if self.is_compact and self.device.type == "cpu":
-            network = CompactNetwork(config, Weights(numpy_weights(self)), self._layout)
+            network = compact_network(config, Weights(numpy_weights(self)), self._layout)
         else:
             network = TorchNetwork(self)
+        reranker = self.reranker and SpanReranker.of(config["reranker"], Weights(numpy_weights(self.reranker)))
+        tagger = WindowTagger(config, self._layout, self.splitter, network, scout, reranker)
         with self._inference():
-            return WindowTagger(config, self._layout, self.splitter, network, scout).score_words(texts, coded, top_k)
+            return tagger.score_words(texts, coded, top_k)
 
     def _identity_part(self) -> Part:
         scouts, int8 = [scout._identify() for scout in self._scouts], self.fast_encoder is not None
@@ -147,7 +152,7 @@ class Tagger(Annotator):
         code_targets: Tensor | None,
         soft_tags: Tensor | None,
     ) -> Tensor:
-        """The sum of the heads' cross-entropies, each a mean over the windows' own words."""
+        """The sum of the heads' cross-entropies, each a mean over the windows' own words or over sentences."""
         own = labels != IGNORED
         own_states = states[own]
         tags = F.one_hot(labels.clamp(min=0), len(self.tag_set)).float()
@@ -164,7 +169,8 @@ class Tagger(Annotator):
                 loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")
         if self.code_heads is not None and code_targets is not None:
             loss = loss + self.code_heads.loss(own_states, code_targets[own])
-        return loss / len(own_states)
+        # A batch of short sentences must not count for as much as one of long ones.
+        return loss / (len(labels) if self.config.sentences else len(own_states))
 
     def _tag_probabilities(self, states: Tensor, is_word: Tensor) -> Tensor:
         log_emissions = self.tag_head(states).float().log_softmax(-1)

@@ -14,8 +14,8 @@ def pick(states: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
-    """In single precision. It shares the memory of a tensor that is already so, on the CPU."""
-    return tensor.detach().float().cpu().numpy()
+    """Floats are in single precision. It shares the memory of a tensor that is already so, on the CPU."""
+    return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
 
 def numpy_weights(module: nn.Module) -> dict[str, np.ndarray]:

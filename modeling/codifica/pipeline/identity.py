@@ -20,6 +20,7 @@ SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
+    *("sentences", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
 #: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
 _IGNORED_KEYS = re.compile(
@@ -86,7 +87,8 @@ def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules =
     settings = [
         [
             part.model_type,
-            _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key) is not None}),
+            # A setting that is off counts as one that an older format lacks.
+            _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key)}),
             [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)],
         ]
         for part in parts

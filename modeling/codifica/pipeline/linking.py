@@ -12,6 +12,7 @@ from codifica.pipeline.rankings import Ranking, add_rankings, scaled
 
 _ALTERNATIVES = 3
 _CACHED_TERMS = 20_000
+_SURE = 0.8
 
 
 def scored_code(scheme: Scheme, code: str, score: float) -> ScoredCode:
@@ -43,10 +44,10 @@ class Linking:
 
 
 class TermCache:
-    """Links each distinct term once. Only for a linker that does not read the context."""
+    """Links each distinct term once. Only a term that leaves its code in doubt is linked again, in its context."""
 
     def __init__(self, linker: Linker) -> None:
-        self._linker = linker
+        self._linker, self.reads_context = linker, linker.reads_context
         self._known: dict[tuple[str, str | None, int], Ranking] = {}
 
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
@@ -54,5 +55,11 @@ class TermCache:
             self._known = {}
         known, keys = self._known, [(query.term, query.label, top_k) for query in queries]
         if new := {key: query for key, query in zip(keys, queries, strict=True) if key not in known}:
-            known.update(zip(new, self._linker.rank_codes(list(new.values()), top_k), strict=True))
-        return [known[key] for key in keys]
+            alone = [query._replace(span=range(0)) for query in new.values()]
+            known.update(zip(new, self._linker.rank_codes(alone, top_k), strict=True))
+        rankings = [known[key] for key in keys]
+        if self.reads_context and (doubtful := [n for n, its in enumerate(rankings) if its and its[0][1] < _SURE]):
+            in_context = self._linker.rank_codes([queries[number] for number in doubtful], top_k)
+            for number, ranking in zip(doubtful, in_context, strict=True):
+                rankings[number] = ranking
+        return rankings

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from codifica.pipeline.rankings import Ranking, add_rankings
+from codifica.pipeline.tags import Span
 from codifica.text.words import Words
 
 
@@ -20,6 +21,8 @@ class WordScores:
     layers: dict[str, np.ndarray] = field(default_factory=dict)
     #: The code heads' shortlist for each word that may be in a mention.
     codes: dict[int, Ranking] = field(default_factory=dict)
+    #: A reranker's candidates with their probabilities. The mentions are then chosen from these, not from `tags`.
+    spans: dict[Span, float] | None = None
 
     def mean_codes(self, words: range) -> Ranking:
         return add_rankings((self.codes.get(word, []) for word in words), len(words)) if self.codes else []
@@ -37,9 +40,14 @@ class Query(NamedTuple):
     #: None where it is not known.
     label: str | None
     context: Words
+    #: Empty to ask about the term alone.
     span: range
 
 
 class Linker(Protocol):
+    @property
+    def reads_context(self) -> bool:
+        """Whether the words around a term can change its codes."""
+
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         """The best codes of each mention."""

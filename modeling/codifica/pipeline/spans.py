@@ -1,6 +1,6 @@
 """From a tagger's scores to spans: the mentions with their attributes, and the entities."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,23 +16,34 @@ from codifica.text.words import Words
 MIN_PROBABILITY = 0.01
 
 
-def span_probabilities(probabilities: np.ndarray, tags: TagSet) -> dict[Span, float]:
+def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
     """Every likely span, with the probability that it opens, goes on at each next word, and closes."""
     closed = tags.convert(probabilities, TagSet(tags.labels, "bioes"))
     by_label = closed[:, 1:].reshape(len(closed), len(tags.labels), 4)
     found = {}
-    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= MIN_PROBABILITY).tolist():
+    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= least).tolist():
         still_open, _, _, ends_here = by_label[start, label].tolist()
         stop = start + 1
         while True:
-            if ends_here >= MIN_PROBABILITY:
+            if ends_here >= least:
                 found[Span(range(start, stop), tags.labels[label])] = ends_here
-            if still_open < MIN_PROBABILITY or stop == len(closed):
+            if still_open < least or stop == len(closed):
                 break
             _, inside, end, _ = by_label[stop, label].tolist()
             share = still_open / max(inside + end, still_open)
             still_open, ends_here, stop = share * inside, share * end, stop + 1
     return found
+
+
+def best_disjoint(spans: Mapping[Span, float], floor: float) -> dict[Span, float]:
+    """Those that reach the floor and share no word with a likelier one, in the order of the text."""
+    taken: set[int] = set()
+    kept = []
+    for span, probability in sorted(spans.items(), key=lambda item: -item[1]):
+        if probability >= floor and taken.isdisjoint(span.words):
+            taken.update(span.words)
+            kept.append((span, probability))
+    return dict(sorted(kept, key=lambda item: item[0].words.start))
 
 
 @dataclass
@@ -65,8 +76,17 @@ class SpanDecoder:
         decoded = tags.spans(tags.decode(probabilities, self.constrained))
         return {span: likely.get(span, MIN_PROBABILITY) for span in decoded}, likely
 
+    def _choose(self, analysis: Analysis, spans: dict[Span, float]) -> tuple[dict[Span, float], dict[Span, float]]:
+        """The same, of spans that a reranker has scored."""
+        marks = set(analysis.segmentation.item_ends() if analysis.segmentation else ())
+        likely = {span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.words)}
+        return best_disjoint(likely, self.floor), likely
+
     def _find_mentions(self, analysis: Analysis, scores: WordScores) -> None:
-        decoded, likely = self._decode(analysis, scores.tags, self.tags)
+        if scores.spans is None:
+            decoded, likely = self._decode(analysis, scores.tags, self.tags)
+        else:
+            decoded, likely = self._choose(analysis, scores.spans)
         kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
         analysis.spans = likely | decoded if self.suggest else kept
         for span, probability in kept.items():

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from codifica.core.task import Task
 from codifica.pipeline.protocols import Linker, Query, WordScores, WordTagger
 from codifica.pipeline.rankings import Ranking, add_rankings, led_by
-from codifica.pipeline.tags import TagSet, layer_tags
+from codifica.pipeline.tags import Span, TagSet, layer_tags
 from codifica.text.words import Words
 
 
@@ -24,6 +25,14 @@ def vote_on_code(rankings: Sequence[Ranking]) -> Ranking:
 def _mean(probabilities: Sequence[np.ndarray]) -> np.ndarray:
     # In double precision the mean of equal votes is exactly that vote.
     return np.asarray(np.mean(probabilities, axis=0, dtype=np.float64), np.float32)
+
+
+def _mean_spans(by_member: Sequence[dict[Span, float] | None]) -> dict[Span, float] | None:
+    """None unless every member has a reranker."""
+    reranked = [spans for spans in by_member if spans is not None]
+    if len(reranked) < len(by_member):
+        return None
+    return {span: fmean(its.get(span, 0) for its in reranked) for spans in reranked for span in spans}
 
 
 @dataclass
@@ -42,7 +51,7 @@ class TaggerVote:
         layers = {n: _mean([s.layers[n] for s in by_member if n in s.layers]) for n in layer_tags(self.task)}
         words = {word for scores in by_member for word in scores.codes}
         codes = {word: vote_on_code([scores.codes.get(word, []) for scores in by_member]) for word in words}
-        return WordScores(_mean(tags), layers, codes)
+        return WordScores(_mean(tags), layers, codes, _mean_spans([scores.spans for scores in by_member]))
 
 
 @dataclass
@@ -50,6 +59,10 @@ class LinkerVote:
     """The mean over all the members. One without a linker has already voted through its code heads."""
 
     members: Sequence[Linker | None]
+
+    @property
+    def reads_context(self) -> bool:
+        return any(linker.reads_context for linker in self.members if linker is not None)
 
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         by_member = [linker.rank_codes(queries, top_k) for linker in self.members if linker is not None]

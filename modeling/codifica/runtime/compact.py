@@ -1,20 +1,17 @@
-"""A compact tagger's network on NumPy: subword vectors, bidirectional LSTMs and linear heads."""
+"""Which taggers are compact, and the network of the subword-level ones on NumPy."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from codifica.runtime.lstm import Lstm, Steps
-from codifica.runtime.tagger import HeadLayout
-from codifica.runtime.threads import parallel_map
+from codifica.runtime.lstm import BiLstm, Steps
+from codifica.runtime.tagger import HeadLayout, Network
 from codifica.runtime.weights import Linear, Weights
+from codifica.runtime.word_network import WordNetwork
 from codifica.text.windows import NO_WORD, Batch
 
-_COMPACT, _CHAIN = "codifica-compact", "codifica-two-experts"
-#: With fewer windows, two threads would mostly wait for the interpreter's lock.
-_PARALLEL_ROWS = 24
+_SUBWORDS, _WORDS, _CHAIN = "codifica-compact", "codifica-word-encoder", "codifica-two-experts"
 
 
 def _experts(encoder: Mapping[str, Any]) -> list[Mapping[str, Any]]:
@@ -22,30 +19,19 @@ def _experts(encoder: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def is_compact(encoder: Mapping[str, Any]) -> bool:
-    """Whether an encoder's config is that of a compact encoder, or of a chain of two."""
-    return all(expert.get("model_type") == _COMPACT for expert in _experts(encoder))
+    """Whether an encoder's config is that of a compact encoder, or of a chain of two subword-level ones."""
+    return encoder.get("model_type") == _WORDS or all(its.get("model_type") == _SUBWORDS for its in _experts(encoder))
+
+
+def compact_network(config: Mapping[str, Any], weights: Weights, layout: HeadLayout) -> Network:
+    return (WordNetwork if config["encoder"]["model_type"] == _WORDS else SubwordNetwork)(config, weights, layout)
 
 
 def _input_size(config: Mapping[str, Any]) -> int:
     return int(config["frozen_size"] + config["trained_size"])
 
 
-class _BiLstm:
-    def __init__(self, config: Mapping[str, Any], weights: Weights) -> None:
-        self.size = config["hidden_size"]
-        self._directions = [
-            Lstm(weights.under(name), _input_size(config), self.size // 2, reverse=name == "leftward")
-            for name in ("rightward", "leftward")
-        ]
-
-    def __call__(self, vectors: np.ndarray, steps: Steps, output_count: int) -> np.ndarray:
-        states = np.zeros((output_count, self.size), np.float32)
-        with parallel_map() if steps.row_counts[0] >= _PARALLEL_ROWS else nullcontext(map) as run:
-            list(run(lambda lstm, out: lstm.run(vectors, steps, out), self._directions, np.split(states, 2, 1)))
-        return states
-
-
-class CompactNetwork:
+class SubwordNetwork:
     fills_batches = True
 
     def __init__(self, config: Mapping[str, Any], weights: Weights, layout: HeadLayout) -> None:
@@ -56,9 +42,10 @@ class CompactNetwork:
             first_weights.stored("embeddings.frozen", first["vocab_size"], first["frozen_size"]),
             first_weights.stored("embeddings.trained.weight", first["vocab_size"], first["trained_size"]),
         ]
-        self._first = _BiLstm(first, first_weights)
-        self._second = _BiLstm(others[0], encoder.under("second")) if others else None
-        self._bridge = None
+        self._first = BiLstm(first_weights, _input_size(first), first["hidden_size"])
+        self._second = self._bridge = None
+        if others:
+            self._second = BiLstm(encoder.under("second"), _input_size(others[0]), others[0]["hidden_size"])
         if others and _input_size(others[0]) != self._first.size:
             self._bridge = Linear(encoder.under("bridge"), self._first.size, _input_size(others[0]))
         size = (self._second or self._first).size

@@ -1,15 +1,19 @@
-"""One direction of an LSTM, with the weights of torch's."""
+"""LSTMs, with the weights of torch's."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 
+from codifica.runtime.threads import parallel_map
 from codifica.runtime.weights import Weights
 
 #: sigmoid(x) is (1 + tanh(x / 2)) / 2, so with halved weights one tanh serves all four gates.
 #: They are in torch's order: input, forget, cell candidate, output.
 _GATE_SCALES = np.array([0.5, 0.5, 1, 0.5], np.float32)
+#: With fewer rows, two threads would mostly wait for the interpreter's lock.
+_PARALLEL_ROWS = 24
 
 
 class Steps(NamedTuple):
@@ -56,3 +60,18 @@ class Lstm:
             hidden *= output_gate
             out[outputs[step, :rows]] = hidden
         out *= 0.5
+
+
+class BiLstm:
+    def __init__(self, weights: Weights, input_size: int, size: int) -> None:
+        self.size = size
+        self._directions = [
+            Lstm(weights.under(name), input_size, size // 2, reverse=name == "leftward")
+            for name in ("rightward", "leftward")
+        ]
+
+    def __call__(self, vectors: np.ndarray, steps: Steps, output_count: int) -> np.ndarray:
+        states = np.zeros((output_count, self.size), np.float32)
+        with parallel_map() if steps.row_counts[0] >= _PARALLEL_ROWS else nullcontext(map) as run:
+            list(run(lambda lstm, out: lstm.run(vectors, steps, out), self._directions, np.split(states, 2, 1)))
+        return states

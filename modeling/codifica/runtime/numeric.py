@@ -13,3 +13,7 @@ def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
     count = min(count, scores.shape[1])
     best = np.sort(np.argpartition(-scores, count - 1, 1)[:, :count], 1)
     return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), 1, kind="stable"), 1)
+
+
+def sigmoid(log_odds: np.ndarray) -> np.ndarray:
+    return np.asarray(0.5 + 0.5 * np.tanh(log_odds / 2))

@@ -13,8 +13,9 @@ from codifica.runtime.code_axes import AxisDecoder
 from codifica.runtime.code_tree import CodeTree
 from codifica.runtime.crf import crf_marginals
 from codifica.runtime.numeric import softmax
+from codifica.runtime.reranker import SpanReranker
 from codifica.text.subwords import SubwordSplitter
-from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_windows
+from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sentences, cut_windows
 from codifica.text.words import Words
 
 _CPU_BATCH_POSITIONS = 1024
@@ -58,6 +59,7 @@ class WindowTagger:
     network: Network
     #: A faster model. Only the passages in which it sees a possible mention are read.
     scout: WordTagger | None = None
+    reranker: SpanReranker | None = None
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         layout = self.layout
@@ -69,6 +71,10 @@ class WindowTagger:
         work = sorted(self._windows(texts, forced), key=lambda item: -len(item[1].input_ids))
         for items in self._batches(work):
             self._score_batch(items, results, forced, top_k)
+        if self.reranker is not None:
+            reranked = self.reranker(texts, [scores.tags for scores in results], layout.tags)
+            for scores, spans in zip(results, reranked, strict=True):
+                scores.spans = spans
         return results
 
     def _score_batch(
@@ -109,11 +115,13 @@ class WindowTagger:
         scouted = None if self.scout is None else self.scout.score_words(texts, [[]] * len(texts), 1)
         for index, words in enumerate(texts):
             subwords = self.splitter.split(words.forms)
-            if scouted is None:
-                windows = cut_windows(subwords, *sizes)
-            else:
+            if scouted is not None:
                 likely = np.flatnonzero(candidates(scouted[index].tags)).tolist()
                 windows = cut_passages(subwords, sorted({*likely, *forced[index]}), *sizes)
+            elif self.config.get("sentences"):
+                windows = cut_sentences(subwords, words.sentence_starts, *sizes)
+            else:
+                windows = cut_windows(subwords, *sizes)
             yield from ((index, window) for window in windows)
 
     def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:

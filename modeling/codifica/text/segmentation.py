@@ -28,6 +28,7 @@ def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
     ]
     words, lines = _with_stops(words, lines)
     segments = [its for line in lines for its in _sentences(words, line, lexicon)]
+    words.sentence_starts = [its.words.start for its in segments]
     segmentation = Segmentation(words, segments)
     _find_fields(segmentation)
     find_sections(segmentation, lexicon)

@@ -34,7 +34,20 @@ def cut_windows(
 ) -> list[Window]:
     """Windows that own every word exactly once. `shift` moves their edges back by so many subwords."""
     edges = [(start, start + size) for start in range(-shift, len(subwords.ids), size)]
-    return _windows_at(edges, subwords, context, opening, closing)
+    return _windows_at(_with_context(edges, context), subwords, opening, closing)
+
+
+def cut_sentences(
+    subwords: Subwords, starts: Sequence[int], size: int, context: int, opening: Sequence[int], closing: Sequence[int]
+) -> list[Window]:
+    """A window for each sentence, or several for a long one. No context reaches into another sentence."""
+    edges = np.append(subwords.firsts, len(subwords.ids))[[*starts, -1]].tolist()
+    bounds = [
+        (max(start - context, low), start, min(start + size, high), min(start + size + context, high))
+        for low, high in pairwise(edges)
+        for start in range(low, high, size)
+    ]
+    return _windows_at(bounds, subwords, opening, closing)
 
 
 def cut_passages(
@@ -56,13 +69,18 @@ def cut_passages(
         edges.append((start, stop))
     pieces = [(start, stop, -((start - stop) // size)) for start, stop in edges]
     cuts = [np.linspace(start, stop, count + 1).astype(int).tolist() for start, stop, count in pieces]
-    return _windows_at([pair for its in cuts for pair in pairwise(its)], subwords, context, opening, closing)
+    edges = [pair for its in cuts for pair in pairwise(its)]
+    return _windows_at(_with_context(edges, context), subwords, opening, closing)
+
+
+def _with_context(edges: Sequence[tuple[int, int]], context: int) -> list[tuple[int, ...]]:
+    return [(max(start - context, 0), start, stop, stop + context) for start, stop in edges]
 
 
 def _windows_at(
-    edges: Sequence[tuple[int, int]], subwords: Subwords, context: int, opening: Sequence[int], closing: Sequence[int]
+    bounds: Sequence[tuple[int, ...]], subwords: Subwords, opening: Sequence[int], closing: Sequence[int]
 ) -> list[Window]:
-    bounds = [(max(start - context, 0), start, stop, stop + context) for start, stop in edges]
+    """A window's bounds are the subwords at which its context begins, it begins, it ends and its context ends."""
     before, after = np.array(opening, np.int64), np.array(closing, np.int64)
     windows = []
     for (low, *_, high), words in zip(bounds, subwords.firsts.searchsorted(bounds).tolist(), strict=True):

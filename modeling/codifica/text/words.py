@@ -38,6 +38,8 @@ class Words:
     starts: list[int]
     ends: list[int]
     forms: list[str]
+    #: The first word of each sentence, once the text is segmented.
+    sentence_starts: Sequence[int] = (0,)
 
     @classmethod
     def of(cls, text: str) -> "Words":

@@ -11,18 +11,17 @@ from transformers import set_seed
 
 from codifica.core.errors import CodificaError
 from codifica.models.compact_encoder import CompactEncoder
-from codifica.models.configuration import CompactEncoderConfig, TaggerConfig, nested
+from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.encoders import TwoExperts
 from codifica.models.tagger import Tagger
 from codifica.models.tree_heads import TreeHeads
+from codifica.models.word_encoder import WordEncoder
 from codifica.pipeline.tags import OUTSIDE
-from codifica.text.subwords import SubwordSplitter
-from codifica.training.corpus_vectors import corpus_vectors
+from codifica.training.compact_building import build_compact_encoder
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
 from codifica.training.recipe import COMPACT, Encoder, Recipe
 from codifica.training.recipe_files import RecipeSource, read_recipe
-from codifica.training.vocabulary import borrowed_vectors, build_vocabulary, count_words
 from codifica.training.warm_start import inherit_heads
 
 
@@ -37,23 +36,30 @@ def new_tagger(
     return build_tagger(recipe, gather(recipe, read_corpus(data), terminology))
 
 
-def build_tagger(recipe: Recipe, data: TrainingData) -> Tagger:
+def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None) -> Tagger:
+    """If it is to be `like` a word-level tagger, it has one member and shares that one's vocabulary."""
     set_seed(recipe.seed)
-    base = data.base
-    encoder, tokenizer = (base.encoder, base.splitter.tokenizer) if base else _encoder(recipe.encoder, data)
+    if base := data.base:
+        encoder, tokenizer = base.encoder, base.splitter.tokenizer
+    elif like and isinstance(like.encoder, WordEncoder):
+        encoder, tokenizer = like.encoder.untrained_member(), like.splitter.tokenizer
+    else:
+        encoder, tokenizer = _encoder(recipe.encoder, data)
     experts = [encoder]
     if recipe.second_encoder and not base:
         experts.append(_encoder(recipe.second_encoder, data)[0])
         encoder = TwoExperts.of(*experts)
     heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
-    folded = base.config.folded if base else isinstance(experts[0], CompactEncoder)
+    if base:
+        heads["sentences"] = base.config.sentences
+    folded = base.config.folded if base else isinstance(experts[0], CompactEncoder | WordEncoder)
     config = TaggerConfig(
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
     )
     tagger = Tagger(config)
     tagger.encoder, tagger.terminology = encoder, data.terminology
     tagger.set_tokenizer(tokenizer)
-    if isinstance(experts[-1], CompactEncoder):
+    if isinstance(experts[-1], CompactEncoder | WordEncoder):
         _expect_outside(tagger)
     if base:
         inherit_heads(tagger, base)
@@ -77,25 +83,8 @@ def _expect_outside(tagger: Tagger) -> None:
 
 def _encoder(recipe: Encoder, data: TrainingData) -> tuple[Any, Tokenizer]:
     if recipe.name == COMPACT:
-        return _compact_encoder(recipe, data)
+        return build_compact_encoder(recipe, data)
     encoder, tokenizer = load_encoder(recipe.name)
     if recipe.frozen_layers is not None:
         freeze_lower_layers(encoder, recipe.frozen_layers)
-    return encoder, tokenizer
-
-
-def _compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactEncoder, Tokenizer]:
-    source, source_tokenizer = load_encoder(recipe.vectors) if recipe.vectors else (None, None)
-    texts = [document.text for document in (*data.train, *data.unlabelled)]
-    counts = count_words([*texts, *(term for term, _ in data.synonyms())])
-    tokenizer, origins = build_vocabulary(counts, recipe.vocabulary_size, source_tokenizer)
-    frozen = torch.zeros(len(origins), 0)
-    if source is not None:
-        frozen = borrowed_vectors(origins, source.get_input_embeddings().weight.detach(), recipe.frozen_size)
-    if recipe.corpus_size:
-        counted = corpus_vectors(texts, SubwordSplitter(tokenizer, folded=True), recipe.corpus_size)
-        frozen = torch.cat([frozen, counted], 1)
-    sizes = recipe.model_dump(include={"trained_size", "hidden_size", "dropout"})
-    encoder = CompactEncoder(CompactEncoderConfig(vocab_size=len(origins), frozen_size=frozen.shape[1], **sizes))
-    encoder.embeddings.frozen.copy_(frozen)
     return encoder, tokenizer

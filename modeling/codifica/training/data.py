@@ -7,7 +7,7 @@ import random
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from codifica.models.loading import load_checkpoint
 from codifica.models.tagger import Tagger
 from codifica.training.duplicates import without_copies
 from codifica.training.recipe import Recipe, Splits
+from codifica.training.wordlists import Wordlist, read_wordlist
 
 Rows = Iterable[Document | Mapping[str, Any]]
 #: A path, a `DatasetDict`, or the rows of one split.
@@ -46,9 +47,25 @@ class TrainingData:
     splits: Splits
     #: The trained tagger that the run starts from.
     base: Tagger | None = None
+    wordlist: Wordlist = field(default_factory=Wordlist)
 
     def synonyms(self) -> list[tuple[str, str]]:
         return self.terminology.synonyms() if self.terminology else []
+
+    def official_terms(self) -> list[tuple[str, str]]:
+        """The terminology's terms that a text may use as they are."""
+        if self.terminology is None:
+            return []
+        kept = slice(1 if self.wordlist.descriptions_only else None)
+        terms = {code: its[kept] for code, its in self.terminology.terms.items() if self.wordlist.codes.search(code)}
+        return [(self.task.scheme.as_written(t), code) for t, code in replace(self.terminology, terms=terms).synonyms()]
+
+    def listed_terms(self) -> list[tuple[str, str]]:
+        valid = set(self.task.codes)
+        return [(term, code) for term, code in self.wordlist.terms(self.task.scheme) if code in valid]
+
+    def terms(self) -> list[tuple[str, str]]:
+        return [*self.official_terms(), *self.listed_terms()]
 
     def coded_mentions(self) -> list[tuple[str, str]]:
         pairs = ((mention.text, mention.code) for document in self.train for mention in document.mentions)
@@ -56,6 +73,8 @@ class TrainingData:
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps([self.task.to_dict(), self.synonyms()]).encode())
+        if self.wordlist.term_files:
+            digest.update((self.wordlist.model_dump_json() + json.dumps(self.listed_terms())).encode())
         for document in (*self.train, *self.dev, *self.unlabelled):
             digest.update(json.dumps(document.to_dict()).encode())
         return digest.hexdigest()
@@ -101,7 +120,7 @@ def gather(
     # A few gold codes are typos that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
     task = replace(task, codes=sorted({*seen, *task.codes, *(terminology.terms if terminology else ())}))
-    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base)
+    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base, read_wordlist(recipe.wordlist))
 
 
 def _resolved(splits: Splits, corpus: Corpus) -> Splits:

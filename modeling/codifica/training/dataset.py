@@ -1,8 +1,9 @@
 """Documents as training windows."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
-from codifica.text.windows import Window, cut_windows
+from codifica.text.windows import Window, cut_sentences, cut_windows
 from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
@@ -21,11 +22,14 @@ from codifica.training.targets import encode_targets
 
 #: A window in which the teacher gives a word this probability of being in a mention is sampled as one with a mention.
 _TEACHER_THRESHOLD = 0.1
+#: Of the sentences, so that the model also copes with text that nothing has segmented.
+_JOINED_SHARE = 0.1
 
 
 @dataclass
 class _Text:
     subwords: Subwords
+    sentence_starts: Sequence[int]
     targets: dict[str, np.ndarray]
     #: Whether each word is in a mention.
     inside: np.ndarray
@@ -59,7 +63,9 @@ class WindowDataset(Dataset[dict[str, Any]]):
             if soft_tags is not None:
                 targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _TEACHER_THRESHOLD
             numbered = np.array([numbers.setdefault(fold(word), len(numbers)) for word in words.forms], np.int32)
-            self._texts.append(_Text(model.splitter.split(words.forms), targets, inside, numbered))
+            self._texts.append(
+                _Text(model.splitter.split(words.forms), words.sentence_starts, targets, inside, numbered)
+            )
         everything = np.concatenate([text.words for text in self._texts])
         mentioned = np.bincount(everything, np.concatenate([text.inside for text in self._texts]))
         self._mention_rates = mentioned / (np.bincount(everything) + 1)
@@ -69,13 +75,10 @@ class WindowDataset(Dataset[dict[str, Any]]):
     def _draw(self, epoch: int) -> None:
         """Choose an epoch's windows. Their number never changes, since the `Trainer` counts its steps once."""
         random = np.random.default_rng([self._seed, epoch])
-        config, splitter = self._model.config, self._model.splitter
         full: list[tuple[_Text, Window]] = []
         empty: list[tuple[_Text, Window]] = []
         for text in self._texts:
-            shift = int(random.integers(config.window)) if self._sampling.shift else 0
-            edges = splitter.opening, splitter.closing
-            for window in cut_windows(text.subwords, config.window, config.context, *edges, shift):
+            for window in self._cut(text, random):
                 (full if text.inside[window.own.start : window.own.stop].any() else empty).append((text, window))
         rates = np.array([self._mention_rates[text.words[w.own.start : w.own.stop]].max() for text, w in empty])
         order = np.argsort(random.exponential(size=len(empty)) / (rates + 0.05) ** self._sampling.focus)
@@ -84,6 +87,19 @@ class WindowDataset(Dataset[dict[str, Any]]):
         if self._limit is not None:
             chosen, wanted = [chosen[index] for index in random.permutation(wanted)], min(wanted, self._limit)
         self._windows = [chosen[index % len(chosen)] for index in range(len(self._windows) or wanted)]
+
+    def _cut(self, text: _Text, random: np.random.Generator) -> list[Window]:
+        config, splitter = self._model.config, self._model.splitter
+        sizes = config.window, config.context, splitter.opening, splitter.closing
+        if not config.sentences:
+            shift = int(random.integers(config.window)) if self._sampling.shift else 0
+            return cut_windows(text.subwords, *sizes, shift)
+        first, *others = text.sentence_starts or [0]
+        is_joined = random.random(len(others)) < (_JOINED_SHARE if self._sampling.shift else 0)
+        return cut_sentences(text.subwords, [first, *compress(others, ~is_joined)], *sizes)
+
+    def _lengths(self) -> Iterator[int]:
+        return (len(window.word_positions) for _, window in self._windows)
 
     def __len__(self) -> int:
         return len(self._windows)
@@ -111,8 +127,24 @@ class SampledWindows(WindowDataset):
 
 
 class Mixture(ConcatDataset[dict[str, Any]]):
+    """With a `batch_size`, it shuffles itself, so that the windows of a batch have about one length."""
+
     datasets: list[Any]
+
+    def __init__(self, datasets: Sequence[WindowDataset], batch_size: int | None = None, seed: int = 0) -> None:
+        super().__init__(datasets)
+        self.is_shuffled = batch_size is not None
+        self._batch_size, self._seed, self._order = batch_size, seed, np.arange(len(self))
 
     def draw(self, epoch: int) -> None:
         for dataset in self.datasets:
             dataset._draw(epoch)
+        if self._batch_size is not None:
+            random = np.random.default_rng([self._seed, epoch])
+            lengths = np.array([length for dataset in self.datasets for length in dataset._lengths()])
+            order = np.argsort(lengths * random.uniform(0.8, 1.2, len(lengths)))
+            whole = len(order) - len(order) % self._batch_size
+            self._order = np.append(random.permutation(order[:whole].reshape(-1, self._batch_size)), order[whole:])
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return super().__getitem__(int(self._order[index]))

@@ -57,6 +57,8 @@ def fit(
         added.append(_RedrawWindows(draw))
     trainer_class = trainer_arguments.pop("trainer_class", Trainer)
     arguments = _arguments(schedule, folder, seed, evaluates)
+    if getattr(trainer_arguments["train_dataset"], "is_shuffled", False):
+        arguments.train_sampling_strategy = "sequential"
     optimizers = (_optimizer(model.to(arguments.device), schedule), None)
     trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
     trainer.remove_callback(PrinterCallback)

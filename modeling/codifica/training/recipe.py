@@ -36,6 +36,10 @@ class Encoder(Section):
     name: str = COMPACT
     #: Of a pretrained encoder: None trains all; a number freezes the embeddings and that many layers.
     frozen_layers: NonNegativeInt | None = None
+    #: Of the compact encoder: whether it takes a step for each subword, or for each word with its lexicon features.
+    level: Literal["subword", "word"] = "subword"
+    #: Of the word-level encoder: the taggers that it averages, each of `hidden_size` and trained for all the epochs.
+    members: PositiveInt = 1
     #: Of the compact encoder: the model whose input embeddings give the frozen vectors.
     vectors: str | None = None
     vocabulary_size: PositiveInt = 26_000
@@ -50,6 +54,7 @@ class Encoder(Section):
 class Heads(Section):
     """These fields go into the tagger's config under the same names."""
 
+    sentences: bool = False
     window: PositiveInt = 300
     context: NonNegativeInt = 100
     batch_size: PositiveInt = 32
@@ -92,8 +97,10 @@ class Sampling(Section):
     empty_share: Share = 1.0
     #: How strongly that choice favours windows with words that are often in mentions. 0 is uniform.
     focus: NonNegativeFloat = 0
-    #: Whether the windows' edges move each epoch.
+    #: Whether the windows' edges move each epoch. With `heads.sentences`, some sentences are then read together.
     shift: bool = False
+    #: Synthetic texts in an epoch, for each window of the gold.
+    synthetic: NonNegativeFloat = 0
 
 
 class Distillation(Section):
@@ -108,6 +115,13 @@ class Distillation(Section):
     empty_share: Share = 0.05
 
 
+class Reranker(Section):
+    #: One more tagger is trained for each, to find candidates in the documents that it did not see.
+    folds: Annotated[int, Field(ge=2)] = 4
+    trees: PositiveInt = 300
+    depth: Annotated[int, Field(gt=0, le=8)] = 4
+
+
 class NgramLinker(Section):
     kind: Literal["ngram"]
     buckets: PositiveInt = 16384
@@ -115,6 +129,12 @@ class NgramLinker(Section):
     dropout: Dropout = 0.3
     #: The weight of a synonym. A wording that was annotated once weighs 3.
     terminology_weight: NonNegativeFloat = 0.9
+    #: Whether it keeps a table of whole terms, the word list's cues, and the usual codes.
+    rules: bool = False
+    #: How many words on each side of a mention it reads, where the term alone leaves the code in doubt.
+    context_words: NonNegativeInt = 0
+    #: Synthetic terms to learn from, such as a known term with a grade.
+    synthetic: NonNegativeInt = 0
     training: Schedule = Schedule(
         epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False
     )
@@ -167,6 +187,8 @@ class Recipe(Section):
     licence: str = "other"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
     splits: Splits = Splits()
+    #: Adds the project's own terms to the terminology's, and its lines to the synthetic texts.
+    wordlist: Literal["tumours", "occupations"] | None = None
     encoder: Encoder = Encoder()
     #: Makes a two-experts model.
     second_encoder: Encoder | None = None
@@ -175,6 +197,8 @@ class Recipe(Section):
     training: Schedule = Schedule()
     #: Format 1 stores it as `teaching`.
     distillation: Distillation | None = Field(None, serialization_alias="teaching")
+    #: It also chooses `heads.span_floor`.
+    reranker: Reranker | None = None
     linker: Annotated[Linker, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.
     half_precision_file: bool = False

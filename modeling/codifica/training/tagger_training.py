@@ -1,12 +1,15 @@
-"""Training a tagger and its linker."""
+"""Training a tagger, with its linker and its reranker."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from transformers import TrainerCallback
 
 from codifica.models.annotator import Annotator
+from codifica.models.loading import load_checkpoint
 from codifica.models.tagger import Tagger
 from codifica.training.building import build_tagger
 from codifica.training.collator import WindowCollator
@@ -18,8 +21,13 @@ from codifica.training.linkers import train_linker
 from codifica.training.metrics import SpanF1
 from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Sampling
+from codifica.training.reranking import add_reranker
+from codifica.training.synthetic import synthetic_texts
 
 logger = logging.getLogger(__name__)
+
+#: The synthetic texts are made once: this many epochs' worth.
+_SYNTHETIC_EPOCHS = 8
 
 
 def train_tagger(
@@ -33,28 +41,55 @@ def train_tagger(
     # First, because it is quick, and so a fault in it costs no hours.
     if recipe.linker and data.task.codes:
         model.set_linker(train_linker(recipe, data, checkpoints).requires_grad_(False))
+    windows = _training_windows(model, recipe, data, teacher, checkpoints / "labels")
+    lost, total = windows.datasets[0].unrepresentable, sum(len(document.mentions) for document in data.train)
+    if processes().is_main_process:
+        causes = "".join(f"; {count} with {cause}" for cause, count in lost.most_common())
+        logger.info(f"{lost.total()} of {total} gold mentions cannot be represented exactly{causes}")
+    _fit(model, recipe, data, windows, checkpoints / "tagger", callbacks)
+    if recipe.reranker:
+        add_reranker(model, recipe, data, checkpoints, partial(_train_fold_tagger, recipe, model))
+    return model
+
+
+def _train_fold_tagger(recipe: Recipe, whole: Tagger, data: TrainingData, folder: Path) -> Tagger:
+    if data.base:
+        # The run has trained the base's encoder in place.
+        data = replace(data, base=load_checkpoint(str(recipe.base)))
+    model = build_tagger(recipe, data, whole)
+    _fit(model, recipe, data, _training_windows(model, recipe, data, None, folder), folder, ())
+    return model
+
+
+def _fit(
+    model: Tagger,
+    recipe: Recipe,
+    data: TrainingData,
+    windows: Mixture,
+    folder: Path,
+    callbacks: Sequence[TrainerCallback],
+) -> None:
+    # The members take the batches in turn.
+    members, schedule = getattr(model.encoder.config, "members", 1), recipe.training
+    lengths = {"epochs": schedule.epochs * members, "steps": schedule.steps and schedule.steps * members}
     fit(
         model,
-        recipe.training,
-        checkpoints / "tagger",
+        schedule.model_copy(update=lengths),
+        folder,
         recipe.seed,
         callbacks,
-        train_dataset=_training_windows(model, recipe, data, teacher, checkpoints / "labels"),
+        train_dataset=windows,
         eval_dataset=WindowDataset(model, data.dev) if data.dev else None,
         data_collator=WindowCollator(),
         compute_metrics=SpanF1(model),
     )
-    return model
 
 
 def _training_windows(
     model: Tagger, recipe: Recipe, data: TrainingData, teacher: Annotator | None, labels: Path
 ) -> Mixture:
+    """The gold comes first."""
     gold = SampledWindows(model, [(document, None) for document in data.train], recipe.sampling, recipe.seed)
-    causes = "".join(f"; {count} with {cause}" for cause, count in gold.unrepresentable.most_common())
-    total = sum(len(document.mentions) for document in data.train)
-    if processes().is_main_process:
-        logger.info(f"{gold.unrepresentable.total()} of {total} gold mentions cannot be represented exactly{causes}")
     parts = [gold]
     if teacher is not None and recipe.distillation is not None:
         sampling = Sampling(empty_share=recipe.distillation.empty_share, focus=1, shift=True)
@@ -62,4 +97,7 @@ def _training_windows(
         parts.append(
             SampledWindows(model, label_texts(teacher, model, data.unlabelled, labels), sampling, recipe.seed, limit)
         )
-    return Mixture(parts)
+    limit = round(recipe.sampling.synthetic * len(gold))
+    if texts := synthetic_texts(data, _SYNTHETIC_EPOCHS * limit, recipe.seed):
+        parts.append(SampledWindows(model, [(text, None) for text in texts], Sampling(), recipe.seed, limit))
+    return Mixture(parts, recipe.training.batch_size if model.config.sentences else None, recipe.seed)

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from torch import Tensor
 
 from codifica.text.words import Words, clean, fold
 
-_UNKNOWN = "[UNK]"
-_CONTINUATION = "##"
+_UNKNOWN, _PADDING = "[UNK]", "[PAD]"
+CONTINUATION = "##"
 _PLAIN_PIECE_LENGTH = 4
 #: A word must be this common to be an entry of its own, which keeps rare names out of a checkpoint.
 _WHOLE_WORD_COUNT = 5
@@ -45,12 +45,24 @@ def build_vocabulary(counts: Mapping[str, int], size: int, source: Tokenizer | N
     worth = Counter({entry: 6 * count for entry, count in piece_counts.items()})
     worth.update({word: count for word, count in word_counts.items() if count >= _WHOLE_WORD_COUNT})
     alphanumeric = string.ascii_lowercase + string.digits
-    fixed = [_UNKNOWN, *alphanumeric, *string.punctuation, *(_CONTINUATION + letter for letter in alphanumeric)]
+    fixed = [_UNKNOWN, *alphanumeric, *string.punctuation, *(CONTINUATION + letter for letter in alphanumeric)]
     entries = list(dict.fromkeys([*fixed, *sorted(worth, key=lambda entry: (-worth[entry], entry))]))
     ids = {entry: index for index, entry in enumerate(entries[: max(size, len(fixed))])}
     tokenizer = Tokenizer(models.WordPiece(ids, unk_token=_UNKNOWN))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     return tokenizer, {entry: origins[entry] for entry in ids}
+
+
+def word_tokenizer(tokenizer: Tokenizer) -> tuple[Tokenizer, int]:
+    """The same entries with the continuations last, and the first of those. It folds and splits raw text itself."""
+    ids = tokenizer.get_vocab()
+    entries = [_PADDING, *sorted(ids, key=lambda entry: (entry.startswith(CONTINUATION), ids[entry]))]
+    reordered = Tokenizer(models.WordPiece({entry: id for id, entry in enumerate(entries)}, unk_token=_UNKNOWN))
+    folding = [normalizers.NFKD(), normalizers.Replace(Regex(r"[\p{Mn}\p{Cf}]"), ""), normalizers.Lowercase()]
+    reordered.normalizer = normalizers.Sequence(folding)
+    reordered.pre_tokenizer = pre_tokenizers.Split(Regex(r"\p{L}+|\d+|\S"), "removed", invert=True)
+    reordered.decoder = decoders.WordPiece()
+    return reordered, sum(not entry.startswith(CONTINUATION) for entry in entries)
 
 
 def _pieces(word: str, source: Tokenizer | None) -> Iterator[tuple[str, int]]:
@@ -63,7 +75,7 @@ def _pieces(word: str, source: Tokenizer | None) -> Iterator[tuple[str, int]]:
         cuts = [(max(start - 1, 0), end - 1, origin) for (start, end), origin in offsets]
     for start, end, origin in cuts:
         if piece := fold(word[start:end]).strip():
-            yield _CONTINUATION + piece if start else piece, origin
+            yield CONTINUATION + piece if start else piece, origin
 
 
 def borrowed_vectors(origins: Origins, embeddings: Tensor, size: int) -> Tensor:

@@ -12,7 +12,7 @@ from codifica.models.configuration import NgramLinkerConfig
 from codifica.models.tensors import numpy_weights
 from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
-from codifica.runtime.ngram_linker import CodeClasses, NgramScorer
+from codifica.runtime.ngram_linker import CONTEXT_STRENGTH, CodeClasses, NgramScorer
 from codifica.runtime.weights import Weights
 
 
@@ -23,6 +23,8 @@ class NgramLinker(CodificaModel):
     """
 
     config_class = NgramLinkerConfig
+    term_hashes: Tensor
+    term_codes: Tensor
 
     def __init__(self, config: NgramLinkerConfig) -> None:
         super().__init__(config)
@@ -31,6 +33,10 @@ class NgramLinker(CodificaModel):
         self.feature_vectors = nn.Parameter(torch.empty(config.buckets, config.hidden_size))
         self.node_vectors = nn.Parameter(torch.empty(len(self.nodes), config.hidden_size))
         self.bias = nn.Parameter(torch.empty(sum(self.axes.sizes)))
+        self.reads_context = config.context_words > 0
+        if config.known_terms:
+            self.register_buffer("term_hashes", torch.zeros(config.known_terms, dtype=torch.int64))
+            self.register_buffer("term_codes", torch.zeros(config.known_terms, dtype=torch.int32))
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -43,11 +49,22 @@ class NgramLinker(CodificaModel):
         return {"features": torch.from_numpy(np.concatenate(features)), "counts": torch.tensor([*map(len, features)])}
 
     def forward(
-        self, features: Tensor, counts: Tensor, labels: Tensor | None = None, weights: Tensor | None = None
+        self,
+        features: Tensor,
+        counts: Tensor,
+        labels: Tensor | None = None,
+        weights: Tensor | None = None,
+        context_features: Tensor | None = None,
+        context_counts: Tensor | None = None,
     ) -> dict[str, Tensor]:
         strengths = F.dropout(counts.rsqrt().repeat_interleave(counts), self.config.dropout, self.training)
         starts = counts.cumsum(0) - counts
         terms = F.embedding_bag(features, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
+        if context_features is not None and context_counts is not None:
+            starts = context_counts.cumsum(0) - context_counts
+            terms = terms + CONTEXT_STRENGTH * F.embedding_bag(
+                context_features, self.feature_vectors, starts, mode="sum"
+            )
         lineages = torch.as_tensor(self.classes.lineages, device=self.device)
         lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=self.device)
         logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)

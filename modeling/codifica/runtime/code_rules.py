@@ -1,0 +1,71 @@
+"""What the n-gram linker knows beside its weights: whole terms, cue words, and which codes are usual."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from codifica.core.schemes import Scheme
+from codifica.core.task import Task
+from codifica.pipeline.rankings import Ranking, add_rankings, scaled
+from codifica.runtime.code_axes import CodeAxes
+from codifica.runtime.numeric import softmax
+from codifica.runtime.weights import Weights
+from codifica.text.hashes import find
+
+#: Of a known term's probability: what goes to its code, whatever the classifier says.
+_KNOWN_SHARE = 0.8
+#: Taken from the logit of each value that contradicts a cue.
+_CUE_PENALTY = 4
+_UNUSUAL_FACTOR = 0.1
+#: At least so many codes are weighed by whether they are usual.
+_SHORTLIST = 8
+
+
+def wording_hashes(wordings: Iterable[str]) -> np.ndarray:
+    digests = (hashlib.blake2b(its.encode(), digest_size=8).digest() for its in wordings)
+    return np.frombuffer(b"".join(digests), "<i8")
+
+
+def stem(scheme: Scheme, code: str) -> str:
+    """A code's first two parts, such as a histology with a behaviour. Few of the valid pairs are ever used."""
+    return "".join(scheme.parts(code)[:2])
+
+
+class CodeRules:
+    """A linker of format 1 has none of the three, and is then ranked by its logits alone."""
+
+    def __init__(self, config: Mapping[str, Any], weights: Weights, task: Task, axes: CodeAxes) -> None:
+        self._task, self._axes, self._usual = task, axes, set(config.get("usual_stems") or ())
+        count = config.get("known_terms") or 0
+        self._hashes, self._codes = (
+            weights.stored(name, count) if count else np.zeros(0, np.int64) for name in ("term_hashes", "term_codes")
+        )
+        self._cues: list[list[tuple[re.Pattern[str], np.ndarray]]] = [[] for _ in axes.values]
+        for cue in config.get("cues") or ():
+            axis = task.scheme.part_names.index(cue["part"])
+            contradicts = np.array([not re.fullmatch(cue["values"], value) for value in axes.values[axis]])
+            self._cues[axis].append((re.compile(cue["words"]), _CUE_PENALTY * contradicts))
+
+    def rank(self, wordings: Sequence[str], logits: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
+        """`logits` has those of each part of the code, and is changed. For each part, the first cue found counts."""
+        for cues, its_logits in zip(self._cues, logits, strict=True):
+            for row, wording in enumerate(wordings if cues else ()):
+                its_logits[row] -= next((penalties for words, penalties in cues if words.search(wording)), 0)
+        rankings = self._axes.best_valid([*map(softmax, logits)], max(top_k, _SHORTLIST) if self._usual else top_k)
+        if self._usual:
+            rankings = [*map(self._usual_first, rankings)]
+        for row, known in enumerate(find(self._hashes, wording_hashes(wordings)).tolist()):
+            if known >= 0:
+                code = self._task.codes[self._codes[known]]
+                rankings[row] = add_rankings([[(code, _KNOWN_SHARE)], scaled(rankings[row], 1 - _KNOWN_SHARE)])
+        return [ranking[:top_k] for ranking in rankings]
+
+    def _usual_first(self, ranking: Ranking) -> Ranking:
+        """The scores keep their sum."""
+        scheme, usual = self._task.scheme, self._usual
+        weighed = [(code, score * (1 if stem(scheme, code) in usual else _UNUSUAL_FACTOR)) for code, score in ranking]
+        before, after = (sum(score for _, score in its) for its in (ranking, weighed))
+        return add_rankings([weighed], after / before) if after else ranking

@@ -1,0 +1,54 @@
+"""The span reranker: it corrects a tagger's probabilities by the document and by how like spans were annotated."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from codifica.pipeline.tags import Span, TagSet
+from codifica.runtime.numeric import sigmoid
+from codifica.runtime.span_features import Candidates, find_candidates
+from codifica.runtime.trees import Trees
+from codifica.runtime.weights import Weights
+from codifica.text.hashes import find
+from codifica.text.words import Words
+
+
+class KeyCounts(NamedTuple):
+    """How the training documents' candidates fared, by hashed key."""
+
+    #: Sorted.
+    keys: np.ndarray
+    #: Keys by three sums: of the candidates, of the annotated ones, and of the tagger's probabilities.
+    counts: np.ndarray
+
+    def features(self, candidates: Candidates) -> np.ndarray:
+        """The candidates' own, and four more for each of their keys."""
+        rows = find(self.keys, candidates.keys)
+        counts = np.zeros((*rows.shape, 3), np.float32)
+        counts[rows >= 0] = self.counts[rows[rows >= 0]]
+        seen, annotated, expected = np.moveaxis(counts, -1, 0)
+        rate = (annotated + candidates.probabilities[:, None]) / (seen + 1)
+        surprise = np.log((annotated + 0.5) / (expected + 0.5))
+        return np.concatenate([candidates.features, seen, annotated, rate, surprise], 1)
+
+
+class SpanReranker(NamedTuple):
+    counts: KeyCounts
+    trees: Trees
+
+    @classmethod
+    def of(cls, sizes: Mapping[str, int], weights: Weights) -> "SpanReranker":
+        keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
+        columns, thresholds = weights.stored("columns", trees, depth), weights.get("thresholds", trees, depth)
+        counts = KeyCounts(weights.stored("keys", keys), weights.stored("counts", keys, 3))
+        return cls(counts, Trees(columns, thresholds, weights.get("leaves", trees, 2**depth)))
+
+    def __call__(self, texts: Sequence[Words], tagged: Sequence[np.ndarray], tags: TagSet) -> list[dict[Span, float]]:
+        """Each text's candidates with their probabilities."""
+        spans: list[dict[Span, float]] = [{} for _ in texts]
+        if candidates := find_candidates(texts, tagged, tags):
+            probabilities = sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist()
+            for span, number, probability in zip(candidates.spans, candidates.documents, probabilities, strict=True):
+                spans[number][span] = probability
+        return spans
