@@ -1,7 +1,11 @@
 import io
 import os
+import re
+import shutil
+import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -78,8 +82,9 @@ def checkpoint(data, tmp_path_factory):
     tumours, occupations = (data.cantemist, data.tumour_codes), (data.meddoprof, data.occupation_codes)
     seq2seq = {"linker.hidden_size": 32, "linker.training.steps": 120, "linker.training.checkpoint_steps": 60}
     runs = {
-        "compact": ("cantemist", tumours, tiny.COMPACT | tiny.LINKER),
-        "occupations": ("meddoprof", occupations, tiny.COMPACT | tiny.LINKER),
+        "compact": ("cantemist", tumours, tiny.WORDS),
+        "reranked": ("cantemist-reranked", tumours, tiny.RERANKED),
+        "occupations": ("meddoprof", occupations, tiny.WORDS),
         "multihead": ("cantemist-multihead", tumours, tiny.quick_paper(data.bert)),
         "two-experts": (
             "cantemist-two-experts",
@@ -107,3 +112,18 @@ def checkpoint(data, tmp_path_factory):
         return folder / name
 
     return trained
+
+
+@pytest.fixture
+def former_bundled(tmp_path):
+    """Gives the folder that an error message says to take from the repository's history."""
+
+    def follow(message):
+        commit, folder = re.search(r"worktree add \S+ (\w+).*codifica-1.0/(\S+)", " ".join(message.split())).groups()
+        command = ["git", "-C", ROOT, "archive", "--format=zip", f"{commit}:{folder}"]
+        if not shutil.which("git") or (archive := subprocess.run(command, capture_output=True)).returncode:
+            pytest.skip("the repository's history is not here")
+        zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(tmp_path / "former")
+        return tmp_path / "former"
+
+    return follow

@@ -13,7 +13,9 @@ from datasets import Features
 
 import codifica
 from codifica.io.jsonl import read_records
+from codifica.training.data import gather, read_corpus
 from codifica.training.recipe_files import read_recipe
+from tests import invented
 from tests.outsider import TEXT
 
 STORED = Path(__file__).parent / "stored" / "1"
@@ -74,3 +76,30 @@ def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path):
     old, new = sorted(tmp_path.glob("out/*"))
     assert old.stat().st_mtime_ns == written and pq.read_schema(old) == pq.read_schema(new)
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == ["007", "008", "009"]
+
+
+def stopped(run, folder):
+    folder.mkdir()
+    (folder / "run.json").write_text(json.dumps({key: run[key] for key in ("format_version", "recipe", "data")}))
+    return folder
+
+
+def test_a_stopped_training_keeps_its_recipe_though_the_built_in_one_has_changed(data, tmp_path):
+    run = json.loads((STORED / "compact/run.json").read_bytes())
+    model = codifica.train("cantemist", data.cantemist, stopped(run, tmp_path / "run"), data.tumour_codes)
+    assert (model.config.encoder["model_type"], model.config.window) == ("codifica-compact", 16)
+
+
+def test_a_stopped_fine_tuning_of_formerly_bundled_weights_says_how_to_finish(tmp_path, former_bundled):
+    notes, overrides = invented.tumour_notes(2), {"training.epochs": 1, "linker.training.epochs": 1}
+    recipe = read_recipe("cantemist-finetune", overrides)
+    run = {
+        "format_version": 1,
+        "recipe": recipe.model_dump(),
+        "data": gather(recipe, read_corpus(notes), None).digest(),
+    }
+    folder = stopped(run, tmp_path / "run")
+    with pytest.raises(codifica.CodificaError, match="--set base=") as refused:
+        codifica.train(recipe, notes, folder)
+    model = codifica.train(recipe, notes, folder, overrides={"base": str(former_bundled(str(refused.value)))})
+    assert model.config.encoder["model_type"] == "codifica-compact"

@@ -9,6 +9,7 @@ from tests import invented
 
 COMPACT = {
     "encoder.vectors": None,
+    "encoder.corpus_size": 0,
     "encoder.trained_size": 24,
     "encoder.hidden_size": 48,
     "encoder.dropout": 0.05,
@@ -29,6 +30,9 @@ LINKER = {
     "linker.training.learning_rate": 0.05,
     "linker.training.checkpoint_steps": 1000,
 }
+#: What the word-level recipes add.
+WORDS = COMPACT | LINKER | {"linker.synthetic": 40, "training.epochs": 12, "training.batch_size": 32}
+RERANKED = WORDS | {"encoder.members": 2, "reranker.folds": 2, "reranker.trees": 10, "linker.training.epochs": 20}
 
 
 def write_bert(folder, size=32, seed=0):

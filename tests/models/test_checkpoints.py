@@ -46,7 +46,7 @@ def cut(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: edit_config(folder, format_version=2), "format 2, newer than 1; upgrade codifica"),
+        (lambda folder: edit_config(folder, format_version=3), "format 3, newer than 2; upgrade codifica"),
         (lambda folder: edit_config(folder, model_type="bert"), "not a codifica checkpoint"),
         (lambda folder: edit_config(folder, code_heads="axes"), "the weight file lacks code_heads"),
         (lambda folder: edit_config(folder, tags="bio"), "the weights do not fit the config"),

@@ -91,8 +91,6 @@ def test_other_cue_rules_give_another_identity_but_a_run_outlives_them(cli, tmp_
     ("begun_with", "options"),
     [
         *((begun_with, ["-m", STORED / name]) for name, begun_with in RELEASED.items()),
-        ("cantemist@e46f627b", []),
-        ("meddoprof@2bf8e29e", ["-m", "meddoprof"]),
         ("cantemist-multihead@fc776045", ["-m", STORED / "multihead", "--scout", STORED / "compact"]),
     ],
 )
@@ -102,3 +100,11 @@ def test_a_run_begun_under_the_first_release_resumes_with_the_same_checkpoint_al
     again = cli("annotate", tmp_path / "notes.jsonl", "-o", tmp_path / "out.jsonl", "--resume", *options)
     assert again.status == 0
     assert [json.loads(line)["id"] for line in (tmp_path / "out.jsonl").read_bytes().splitlines()] == ["a", "b"]
+
+
+@pytest.mark.parametrize("begun_with", ["cantemist@e46f627b", "meddoprof@2bf8e29e"])
+def test_a_run_begun_with_formerly_bundled_weights_says_how_to_finish(cli, tmp_path, former_bundled, begun_with):
+    name = begun_with.partition("@")[0]
+    refused = resume(cli, tmp_path, begun_with, "-m", name)
+    assert refused.status and len((tmp_path / "out.jsonl").read_bytes().splitlines()) == 1
+    assert resume(cli, tmp_path, begun_with, "-m", former_bundled(refused.err)).status == 0

@@ -15,9 +15,12 @@ from tests import invented
 
 SMALL = {"encoder.vectors": None, "encoder.trained_size": 8, "encoder.hidden_size": 12, "encoder.corpus_size": 4}
 SMALL |= {"heads.window": 7, "heads.context": 2, "splits.test": []}
-CHAIN = {"second_encoder": {"vocabulary_size": 1, "hidden_size": 10}}
+SUBWORDS = {"encoder.level": "subword", "heads.sentences": False}
+CHAIN = SUBWORDS | {"second_encoder": {"vocabulary_size": 1, "hidden_size": 10}}
 VARIANTS = {
     "crf": ("cantemist", {}),
+    "subwords": ("cantemist", SUBWORDS),
+    "members": ("meddoprof", {"encoder.members": 3}),
     "attributes and entities": ("meddoprof", {"entities": True}),
     "axis heads": ("cantemist", {"heads.code_heads": "axes", "heads.crf": False}),
     "tree heads": ("meddoprof", {"heads.code_heads": "tree"}),

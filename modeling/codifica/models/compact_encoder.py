@@ -64,7 +64,7 @@ class CompactEncoder(PreTrainedModel, BiLstm):
         super().__init__(config)
         self.embeddings = CompactEmbeddings(config)
         self.add_lstms(self.embeddings.embedding_dim, config.hidden_size, config.dropout)
-        self.post_init()
+        PreTrainedModel.post_init(self)
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Embedding):

@@ -51,6 +51,8 @@ class TaggerConfig(AnnotatorConfig):
     #: `axes`, `tree` or None.
     code_heads: str | None = "axes"
     valid_codes_only: bool = False
+    #: Whether a first pass chooses the sentences that are read.
+    gate: bool = False
     #: Its numbers of `keys` and `trees`, and their `depth`.
     reranker: dict[str, int] | None = None
     linker: dict[str, Any] | None = None

@@ -18,7 +18,7 @@ from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.crf import Crf
 from codifica.models.encoders import build_encoder
 from codifica.models.network import TorchNetwork
-from codifica.models.reranker import RerankerWeights
+from codifica.models.stored_arrays import GateArrays, RerankerArrays
 from codifica.models.tensors import numpy_weights, pick
 from codifica.models.tree_heads import TreeHeads
 from codifica.pipeline.identity import Part
@@ -27,7 +27,6 @@ from codifica.runtime.checkpoint import Fetch
 from codifica.runtime.code_axes import AxisDecoder
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.int8 import Int8Encoder
-from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.tagger import HeadLayout, Network, WindowTagger
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
@@ -64,7 +63,8 @@ class Tagger(Annotator):
             self.code_heads = AxisHeads(codes, size)
         elif codes is not None:
             self.code_heads = TreeHeads(codes, size)
-        self.reranker = RerankerWeights(config.reranker) if config.reranker else None
+        self.gate = GateArrays(self.encoder.config.vocab_size) if config.gate else None
+        self.reranker = RerankerArrays(config.reranker) if config.reranker else None
         self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
         self.splitter: SubwordSplitter
         #: Takes the encoder's place in `score_words`.
@@ -104,12 +104,10 @@ class Tagger(Annotator):
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         config, scout = vars(self.config), self._scouts[0].to(self.device) if self._scouts else None
         network: Network
-        if self.is_compact and self.device.type == "cpu":
-            network = compact_network(config, Weights(numpy_weights(self)), self._layout)
-        else:
-            network = TorchNetwork(self)
-        reranker = self.reranker and SpanReranker.of(config["reranker"], Weights(numpy_weights(self.reranker)))
-        tagger = WindowTagger(config, self._layout, self.splitter, network, scout, reranker)
+        is_numpy = self.is_compact and self.device.type == "cpu"
+        weights = Weights(numpy_weights(self, ("",) if is_numpy else ("gate.", "reranker.")))
+        network = compact_network(config, weights, self._layout) if is_numpy else TorchNetwork(self)
+        tagger = WindowTagger.of(config, self._layout, self.splitter, network, weights, scout)
         with self._inference():
             return tagger.score_words(texts, coded, top_k)
 

@@ -18,8 +18,8 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
     return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
 
-def numpy_weights(module: nn.Module) -> dict[str, np.ndarray]:
-    return {name: to_numpy(tensor) for name, tensor in module.state_dict().items()}
+def numpy_weights(module: nn.Module, prefixes: tuple[str, ...] = ("",)) -> dict[str, np.ndarray]:
+    return {name: to_numpy(tensor) for name, tensor in module.state_dict().items() if name.startswith(prefixes)}
 
 
 def module_digest(module: nn.Module) -> str:

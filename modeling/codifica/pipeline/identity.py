@@ -14,13 +14,13 @@ from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 #: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
 SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
-    *("sentences", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
+    *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
 #: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
 _IGNORED_KEYS = re.compile(

@@ -7,7 +7,7 @@ from typing import Any
 from codifica.core.errors import CodificaError
 
 #: Raised whenever a stored checkpoint would mean something else to newer code.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
 WEIGHT_FILE = "model.safetensors"
 

@@ -19,7 +19,6 @@ from codifica.runtime.checkpoint import WEIGHT_FILE
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.locating import fetch_file
 from codifica.runtime.ngram_linker import CodeClasses, NgramScorer
-from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.tagger import HeadLayout, WindowTagger
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
@@ -84,6 +83,5 @@ def _load(config: Mapping[str, Any], task: Task, weights: Weights, parts: list[P
         raise CodificaError(f"{weights.source}: the checkpoint lacks {name}")
     splitter, layout = SubwordSplitter(read_tokenizer(path), config["folded"]), HeadLayout(task, config)
     parts.append(Part(_TAGGER, config, [splitter.digest]))
-    reranker = SpanReranker.of(sizes, weights.under("reranker")) if (sizes := config.get("reranker")) else None
-    tagger = WindowTagger(config, layout, splitter, compact_network(config, weights, layout), reranker=reranker)
+    tagger = WindowTagger.of(config, layout, splitter, compact_network(config, weights, layout), weights)
     return tagger, load_part(config["linker"], "linker")[1] if config["linker"] else None

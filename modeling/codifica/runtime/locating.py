@@ -39,6 +39,14 @@ def locate(model: str | os.PathLike[str], **hub_arguments: Any) -> tuple[str, di
     return source, config
 
 
+def former_bundled(name: str, option: str) -> str:
+    """How to get the weights that release 1.0 bundled under a name, and give them to `option`."""
+    return (
+        "in a clone of codifica, run `git worktree add ../codifica-1.0 a458c22`, "
+        f"and add {option}../codifica-1.0/modeling/codifica/pretrained/{name} to this command"
+    )
+
+
 def fetch_file(source: str, name: str) -> Path | None:
     """A file of a located checkpoint, or None if it has no such file."""
     if Path(source).is_dir():

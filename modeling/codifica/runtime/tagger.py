@@ -12,8 +12,10 @@ from codifica.pipeline.tags import TagSet, candidates, layer_tags
 from codifica.runtime.code_axes import AxisDecoder
 from codifica.runtime.code_tree import CodeTree
 from codifica.runtime.crf import crf_marginals
+from codifica.runtime.gate import SentenceGate
 from codifica.runtime.numeric import softmax
 from codifica.runtime.reranker import SpanReranker
+from codifica.runtime.weights import Weights
 from codifica.text.subwords import SubwordSplitter
 from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sentences, cut_windows
 from codifica.text.words import Words
@@ -59,7 +61,23 @@ class WindowTagger:
     network: Network
     #: A faster model. Only the passages in which it sees a possible mention are read.
     scout: WordTagger | None = None
+    gate: SentenceGate | None = None
     reranker: SpanReranker | None = None
+
+    @classmethod
+    def of(
+        cls,
+        config: Mapping[str, Any],
+        layout: HeadLayout,
+        splitter: SubwordSplitter,
+        network: Network,
+        weights: Weights,
+        scout: WordTagger | None = None,
+    ) -> "WindowTagger":
+        """With the gate and the reranker that the checkpoint has."""
+        gate = SentenceGate.of(config["encoder"]["vocab_size"], weights.under("gate")) if config.get("gate") else None
+        reranker = SpanReranker.of(sizes, weights.under("reranker")) if (sizes := config.get("reranker")) else None
+        return cls(config, layout, splitter, network, scout, gate, reranker)
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         layout = self.layout
@@ -119,7 +137,9 @@ class WindowTagger:
                 likely = np.flatnonzero(candidates(scouted[index].tags)).tolist()
                 windows = cut_passages(subwords, sorted({*likely, *forced[index]}), *sizes)
             elif self.config.get("sentences"):
-                windows = cut_sentences(subwords, words.sentence_starts, *sizes)
+                gate = self.gate if words.forms and not forced[index] else None
+                is_read = gate.is_open(subwords, words.sentence_starts) if gate else None
+                windows = cut_sentences(subwords, words.sentence_starts, *sizes, is_read)
             else:
                 windows = cut_windows(subwords, *sizes)
             yield from ((index, window) for window in windows)

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from codifica.runtime.crf import crf_marginals
 from codifica.runtime.lstm import BiLstm, Steps
+from codifica.runtime.numeric import softmax
 from codifica.runtime.tagger import HeadLayout
 from codifica.runtime.term_lexicon import FEATURE_STATES, TermLexicon
 from codifica.runtime.weights import Weights
 from codifica.runtime.word_inputs import LEXICON_SIZE, WordInputs, frozen_vectors, word_inputs
 from codifica.text.windows import Batch
+
+_SURE = 0.95
 
 
 class _Member:
@@ -54,15 +58,27 @@ class WordNetwork:
             _Member(sizes, encoder.under(f"members.{number}"), its_heads)
             for number, its_heads in enumerate(np.split(matrix.T, sizes["members"]))
         ]
-        tag_count = len(layout.tags)
+        self._tags, tag_count = layout.tags, len(layout.tags)
         self.transitions = weights.get("crf.transitions", tag_count, tag_count) if config["crf"] else None
 
     def word_states(self, batch: Batch) -> np.ndarray:
         words = word_inputs(batch.input_ids, batch.attention_mask, self._config, self._spellings, self._lexicon)
         frozen, rows = frozen_vectors(self._frozen, words), np.argsort(-words.lengths, kind="stable")
-        logits = sum(member.logits(frozen, words, rows) for member in self._members) / len(self._members)
+        first, *others = self._members
+        logits = first.logits(frozen, words, rows)
+        if others and (doubtful := self._is_doubtful(logits + self._bias, words.lengths[rows])).any():
+            total = logits[doubtful] + sum(member.logits(frozen, words, rows[doubtful]) for member in others)
+            logits[doubtful] = total / len(self._members)
         places = np.take_along_axis(words.word_of_subword, batch.word_positions.clip(min=0), 1)
         return logits[np.argsort(rows)[:, None], places] + self._bias
+
+    def _is_doubtful(self, logits: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Whether the first member is unsure of any word of each row. Only those rows are worth the others' time."""
+        tags = softmax(logits[..., self._columns["tag_head"]])
+        is_word = np.arange(logits.shape[1]) < lengths[:, None]
+        if self.transitions is not None:
+            tags = crf_marginals(tags, self.transitions, self._tags, is_word)
+        return np.asarray(((tags.max(-1) < _SURE) & is_word).any(1))
 
     def logits(self, head: str, states: np.ndarray) -> np.ndarray:
         return states[..., self._columns[head]]

@@ -1,8 +1,8 @@
 """Sliding windows of subwords, with context on each side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -38,13 +38,19 @@ def cut_windows(
 
 
 def cut_sentences(
-    subwords: Subwords, starts: Sequence[int], size: int, context: int, opening: Sequence[int], closing: Sequence[int]
+    subwords: Subwords,
+    starts: Sequence[int],
+    size: int,
+    context: int,
+    opening: Sequence[int],
+    closing: Sequence[int],
+    is_read: Iterable[bool] | None = None,
 ) -> list[Window]:
     """A window for each sentence, or several for a long one. No context reaches into another sentence."""
     edges = np.append(subwords.firsts, len(subwords.ids))[[*starts, -1]].tolist()
     bounds = [
         (max(start - context, low), start, min(start + size, high), min(start + size + context, high))
-        for low, high in pairwise(edges)
+        for low, high in compress(pairwise(edges), repeat(True) if is_read is None else is_read)
         for start in range(low, high, size)
     ]
     return _windows_at(bounds, subwords, opening, closing)

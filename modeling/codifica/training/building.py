@@ -50,6 +50,8 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
         experts.append(_encoder(recipe.second_encoder, data)[0])
         encoder = TwoExperts.of(*experts)
     heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
+    if heads["span_floor"] is None:
+        heads["span_floor"] = 0.5
     if base:
         heads["sentences"] = base.config.sentences
     folded = base.config.folded if base else isinstance(experts[0], CompactEncoder | WordEncoder)

@@ -15,6 +15,7 @@ from codifica.training.corpus_vectors import corpus_vectors
 from codifica.training.data import TrainingData
 from codifica.training.pretrained import load_encoder
 from codifica.training.recipe import Encoder
+from codifica.training.synthetic import compounds
 from codifica.training.vocabulary import CONTINUATION, borrowed_vectors, build_vocabulary, count_words, word_tokenizer
 
 #: The values of the frozen vectors are about a half, so this fills int8 and clips few.
@@ -31,7 +32,7 @@ def build_compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactE
 
     reordered, first_continuation = word_tokenizer(tokenizer)
     splitter = SubwordSplitter(reordered, folded=True)
-    terms = (splitter.split(Words.of(term).forms) for term, _ in data.terms())
+    terms = (splitter.split(Words.of(term).forms) for term in (*dict(data.terms()), *compounds(data)))
     lexicon = TermLexicon.of(run_hashes(term.ids, (term.ids < first_continuation).nonzero()[0]) for term in terms)
     config = WordEncoderConfig(
         vocab_size=reordered.get_vocab_size(),
@@ -41,9 +42,9 @@ def build_compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactE
         **sizes | {"hidden_size": recipe.members * recipe.hidden_size},
     )
     words = WordEncoder(config)
-    rows = [reordered.token_to_id(tokenizer.id_to_token(id)) for id in range(len(frozen))]
+    rows = [reordered.token_to_id(str(tokenizer.id_to_token(id))) for id in range(len(frozen))]
     words.frozen[rows] = (frozen * _INT8_SCALE).round().clamp(-127, 127).to(torch.int8)
-    entries = (reordered.id_to_token(id).removeprefix(CONTINUATION) for id in range(config.vocab_size))
+    entries = (str(reordered.id_to_token(id)).removeprefix(CONTINUATION) for id in range(config.vocab_size))
     words.spellings = torch.tensor([*map(spelling, entries)])
     words.term_hashes, words.term_kinds = map(torch.from_numpy, lexicon)
     return words, reordered

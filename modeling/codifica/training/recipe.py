@@ -65,7 +65,8 @@ class Heads(Section):
     code_heads: Literal["axes", "tree"] | None = "axes"
     valid_codes_only: bool = False
     ranking: Literal["best", "any"] = "best"
-    span_floor: Share = 0.0
+    #: None has the reranker's cross-validation choose it. Without a reranker, it is then 0.5.
+    span_floor: Share | None = 0.0
     suggest: bool = False
     #: None fits it on the held-out splits, if there are any and the ranking is `any`.
     calibration: tuple[PositiveFloat, float] | None = None
@@ -197,7 +198,8 @@ class Recipe(Section):
     training: Schedule = Schedule()
     #: Format 1 stores it as `teaching`.
     distillation: Distillation | None = Field(None, serialization_alias="teaching")
-    #: It also chooses `heads.span_floor`.
+    #: Adds a first pass that skips sentences, and may lose this share of the mentions. Only at the word level.
+    gate: Share | None = None
     reranker: Reranker | None = None
     linker: Annotated[Linker, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.models.reranker import RerankerWeights
+from codifica.models.stored_arrays import RerankerArrays
 from codifica.models.tagger import Tagger
 from codifica.pipeline.spans import best_disjoint
 from codifica.pipeline.tags import Span
@@ -58,7 +57,7 @@ def add_reranker(
     # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
     documents = sorted(data.train, key=lambda document: not document.mentions)
     if len(documents) < count or not documents[count - 1].mentions:
-        raise CodificaError(f"a reranker needs {count} or more documents with mentions; set reranker=null")
+        return logger.warning(f"the model gets no reranker: that takes {count} or more documents with mentions")
     for number in range(count):
         logger.info(f"the reranker's tagger {number + 1} of {count}")
         unseen = documents[number::count]
@@ -67,12 +66,14 @@ def add_reranker(
         size = round(_SYNTHETIC_TEXTS * sum(len(its.mentions) for its in unseen)) if recipe.sampling.synthetic else 0
         lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
         if not (gold := _judged(tagger, unseen)):
-            raise CodificaError("the taggers find no span to rerank; train for longer, or set reranker=null")
+            return logger.warning("the model gets no reranker: its taggers find no span in unseen documents")
         folds.append(_Fold(gold, _judged(tagger, lines)))
     total = sum(len(document.mentions) for document in documents)
-    reranker, model.config.span_floor = _fit(folds, total, recipe.reranker, recipe.seed)
+    reranker, floor = _fit(folds, total, recipe.reranker, recipe.seed)
+    if recipe.heads.span_floor is None:
+        model.config.span_floor = floor
     sizes = {"keys": len(reranker.counts.keys), "trees": recipe.reranker.trees, "depth": recipe.reranker.depth}
-    model.config.reranker, model.reranker = sizes, RerankerWeights(sizes).to(model.device)
+    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
     arrays = reranker.counts._asdict() | reranker.trees._asdict()
     model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 

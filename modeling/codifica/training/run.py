@@ -29,7 +29,7 @@ from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import RecipeSource, overlaid, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
-from codifica.training.run_folder import RunFolder, score_table
+from codifica.training.run_folder import RunFolder, as_begun, score_table
 from codifica.training.tagger_training import train_tagger
 
 logger = logging.getLogger(__name__)
@@ -81,6 +81,7 @@ def train(
 
 def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
     """Each member and each ensemble gets a folder in `out`. Returns the two-step ensemble."""
+    recipe = as_begun(out, recipe)
     members = [member for group in member_recipes(recipe).values() for member in group]
     data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
@@ -99,9 +100,9 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
 
 
 def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
-    began = time.monotonic()
+    began, recipe = time.monotonic(), as_begun(out, recipe)
     data = sources.gathered(recipe)
-    folder = RunFolder(out, recipe, data.digest())
+    folder = RunFolder(out, recipe, data.digest(), data.base and data.base._identify())
     if folder.results is not None:
         logger.info(f"{out}: this run has already ended")
         return load_checkpoint(out)

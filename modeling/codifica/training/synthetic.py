@@ -57,13 +57,22 @@ def varied(term: str, code: str, wordlist: Wordlist, generator: random.Random) -
     return text.replace("{}", term), variant.codes.sub(variant.becomes, code, 1)
 
 
+def compounds(data: TrainingData) -> list[str]:
+    """The terms with each variant that is written as one word with them, as in "exminero"."""
+    texts = [(its.terms, text) for its in data.wordlist.variants for text in its.texts if re.search(r"\w\{\}", text)]
+    return [text.format(term) for suits, text in texts for term, _ in data.terms() if suits.search(wording(term))]
+
+
 def _filled(text: str, wordlist: Wordlist, generator: random.Random) -> str:
     return _FILLER.sub(lambda found: generator.choice(wordlist.fillers[found[1]]), text)
 
 
 def _shuffled_terms(data: TrainingData, generator: random.Random) -> Iterator[tuple[str, str]]:
     """The word list's terms and the terminology's in turn, so that neither outnumbers the other."""
-    lists = [cycle(generator.sample(its, len(its))) for its in (data.listed_terms(), data.official_terms()) if its]
+    listed = data.listed_terms()
+    # A single word, above all an abbreviation, has no other word to give it away.
+    listed += [(term, code) for term, code in listed if " " not in term] + [its for its in listed if its[0].isupper()]
+    lists = [cycle(generator.sample(its, len(its))) for its in (listed, data.official_terms()) if its]
     return (next(its) for its in cycle(lists))
 
 
@@ -72,7 +81,7 @@ def _corpus_slots(data: TrainingData) -> list[tuple[Document, Mention]]:
     known = {wording(term) for term, _ in data.terms()}
     # A doctor's place in a sentence does not suit any other occupation.
     kinds = [its.attributes.items() for its in data.wordlist.templates] or [{}.items()]
-    slots = []
+    slots: list[tuple[Document, Mention]] = []
     for document in data.train:
         chosen = [m for m in document.mentions if wording(m.text) in known]
         if chosen := [m for m in chosen if any(kind <= m.attributes.items() for kind in kinds)]:

@@ -11,12 +11,14 @@ from transformers import TrainerCallback
 from codifica.models.annotator import Annotator
 from codifica.models.loading import load_checkpoint
 from codifica.models.tagger import Tagger
+from codifica.models.word_encoder import WordEncoder
 from codifica.training.building import build_tagger
 from codifica.training.collator import WindowCollator
 from codifica.training.data import TrainingData
 from codifica.training.dataset import Mixture, SampledWindows, WindowDataset
 from codifica.training.distillation import label_texts
 from codifica.training.fitting import fit
+from codifica.training.gate_training import add_gate
 from codifica.training.linkers import train_linker
 from codifica.training.metrics import SpanF1
 from codifica.training.processes import processes
@@ -47,6 +49,8 @@ def train_tagger(
         causes = "".join(f"; {count} with {cause}" for cause, count in lost.most_common())
         logger.info(f"{lost.total()} of {total} gold mentions cannot be represented exactly{causes}")
     _fit(model, recipe, data, windows, checkpoints / "tagger", callbacks)
+    if recipe.gate is not None and model.config.sentences and isinstance(model.encoder, WordEncoder):
+        add_gate(model, data, recipe.gate, recipe.seed)
     if recipe.reranker:
         add_reranker(model, recipe, data, checkpoints, partial(_train_fold_tagger, recipe, model))
     return model

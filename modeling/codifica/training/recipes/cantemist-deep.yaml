@@ -1,6 +1,10 @@
-extends: cantemist
+extends: compact
 name: cantemist-deep
-description: Two compact encoders in a chain. It is slower than the bundled model, and is one of its teachers.
+description: Two subword-level compact encoders in a chain.
+task: cantemist
+splits:
+  train: [train, dev1]
+  test: [dev2]
 encoder:
   frozen_size: 192
   corpus_size: 96
@@ -10,6 +14,8 @@ second_encoder:
   vocabulary_size: 1
   trained_size: 320
   dropout: 0.2
+heads:
+  span_floor: 0.5
 training:
   epochs: 9
 linker: null

@@ -1,6 +1,14 @@
-extends: cantemist
-description: The bundled tumour model, with dev2 held out.
+extends: compact
+name: cantemist
+description: A subword-level tumour model that also learns from three teachers, with dev2 held out.
+task: cantemist
+splits:
+  train: [train, dev1]
+  test: [dev2]
 encoder:
+  frozen_size: 160
+  corpus_size: 64
+  trained_size: 32
   dropout: 0.3
 training:
   learning_rate: 0.004

@@ -1,4 +1,4 @@
-extends: cantemist-distilled
+extends: cantemist-reranked
 description: The bundled tumour model, trained on all three splits.
 licence: apache-2.0
 splits:

@@ -1,5 +1,5 @@
 name: compact
-description: The compact tagger and the n-gram linker, with the labels and the code scheme of the data.
+description: The subword-level compact tagger and the n-gram linker, with the labels and the code scheme of the data.
 encoder:
   name: compact
   vectors: sentence-transformers/LaBSE

@@ -9,6 +9,7 @@ splits:
 sampling:
   empty_share: 0.15
   focus: 0
+  synthetic: 0.4
 training:
   epochs: 8
 linker:

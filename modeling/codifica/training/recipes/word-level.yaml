@@ -10,6 +10,7 @@ heads:
   window: 128
   context: 16
   batch_size: 1024
+  span_floor: null
 sampling:
   empty_share: 0.2
   focus: 1

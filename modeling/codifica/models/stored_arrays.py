@@ -1,12 +1,14 @@
-"""The span reranker's arrays, as a part of a checkpoint. `runtime/reranker.py` reads them."""
+"""Parts of a tagger that only NumPy reads. As buffers, their arrays go into the checkpoint's one weight file."""
 
 from collections.abc import Mapping
 
 import torch
 from torch import nn
 
+from codifica.runtime.gate import WORD_BUCKETS
 
-class RerankerWeights(nn.Module):
+
+class RerankerArrays(nn.Module):
     def __init__(self, sizes: Mapping[str, int]) -> None:
         super().__init__()
         keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
@@ -15,3 +17,10 @@ class RerankerWeights(nn.Module):
         self.register_buffer("columns", torch.zeros(trees, depth, dtype=torch.int64))
         self.register_buffer("thresholds", torch.zeros(trees, depth))
         self.register_buffer("leaves", torch.zeros(trees, 2**depth))
+
+
+class GateArrays(nn.Module):
+    def __init__(self, vocabulary_size: int) -> None:
+        super().__init__()
+        self.register_buffer("subword_scores", torch.zeros(vocabulary_size))
+        self.register_buffer("word_scores", torch.zeros(WORD_BUCKETS))
