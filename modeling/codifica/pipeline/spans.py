@@ -1,5 +1,6 @@
 """From a tagger's scores to spans: the mentions with their attributes, and the entities."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from codifica.text.words import Words
 
 #: Less likely spans and codes are not considered.
 MIN_PROBABILITY = 0.01
+#: A word whose spans have this much probability together is in a mention, however doubtful its edges are.
+_SURE_WORD = 0.7
 
 
 def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
@@ -77,18 +80,27 @@ class SpanDecoder:
         return {span: likely.get(span, MIN_PROBABILITY) for span in decoded}, likely
 
     def _choose(self, analysis: Analysis, spans: dict[Span, float]) -> tuple[dict[Span, float], dict[Span, float]]:
-        """The same, of spans that a reranker has scored."""
+        """The mentions and all the likely spans, of those that a reranker has scored."""
         marks = set(analysis.segmentation.item_ends() if analysis.segmentation else ())
         likely = {span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.words)}
-        return best_disjoint(likely, self.floor), likely
+        totals: dict[int, float] = defaultdict(float)
+        for span, probability in likely.items():
+            for word in span.words:
+                totals[word] += probability
+        kept = best_disjoint(likely, self.floor)
+        taken = {word for span in kept for word in span.words}
+        sure = {word for word, total in totals.items() if total >= _SURE_WORD} - taken
+        rescued = {span: its for span, its in likely.items() if not sure.isdisjoint(span.words)}
+        return best_disjoint(kept | rescued, 0), likely
 
     def _find_mentions(self, analysis: Analysis, scores: WordScores) -> None:
         if scores.spans is None:
             decoded, likely = self._decode(analysis, scores.tags, self.tags)
+            kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
+            likely |= decoded
         else:
-            decoded, likely = self._choose(analysis, scores.spans)
-        kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
-        analysis.spans = likely | decoded if self.suggest else kept
+            kept, likely = self._choose(analysis, scores.spans)
+        analysis.spans = likely if self.suggest else kept
         for span, probability in kept.items():
             mention = analysis.mentions[span] = _mention(analysis.words, span, probability)
             for name in self.task.attributes:
