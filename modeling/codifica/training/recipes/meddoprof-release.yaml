@@ -1,4 +1,4 @@
-extends: meddoprof
+extends: meddoprof-reranked
 description: The bundled occupation model, trained on all the training cases.
 licence: apache-2.0
 splits:

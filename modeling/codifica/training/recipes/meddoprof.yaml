@@ -1,6 +1,6 @@
 extends: word-level
 name: meddoprof
-description: The bundled occupation model, with dev held out.
+description: One word-level occupation tagger and its linker, with dev held out.
 task: meddoprof
 wordlist: occupations
 splits:
@@ -14,5 +14,7 @@ training:
   epochs: 8
 linker:
   dropout: 0.3
+  terminology_weight: 0.25
+  synthetic: 2000
   training:
     learning_rate: 0.005
