@@ -36,6 +36,11 @@ def test_a_diagnosis_line_is_coded(tumours, layout):
         assert codes == {term: [code] for term, code in DIAGNOSES.items()}
 
 
+@pytest.mark.parametrize("line", ["Dx: CARCINOMA MICROCÍTICO (DE CÉLULAS PEQUEÑAS).", "Astrocitoma pilocítico (grado 1 OMS)."])
+def test_a_tumour_whose_edges_are_in_doubt_is_still_found(tumours, line):
+    assert [mention.code[:4] for mention in tumours.annotate(line).mentions] in (["8041"], ["9421"])
+
+
 @pytest.mark.parametrize("stage", ["pT1cN0M0", "pT2 N1 M0", "cT3N0Mx", "ypT1a pN0 (sn) cM0"])
 @pytest.mark.parametrize("layout", ["{}", "Carcinoma de mama {} tratado con cirugía.", "Se estadifica como {}."])
 def test_a_stage_without_metastasis_affirms_none(tumours, stage, layout):

@@ -10,13 +10,13 @@ from codifica.core.record import Mention
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.protocols import WordScores
-from codifica.pipeline.tags import Span, TagSet, layer_tags
+from codifica.pipeline.tags import OUTSIDE, Span, TagSet, layer_tags
 from codifica.text.words import Words
 
 #: Less likely spans and codes are not considered.
 MIN_PROBABILITY = 0.01
-#: A word whose spans have this much probability together is in a mention, however doubtful its edges are.
-_SURE_WORD = 0.7
+#: A word is in a mention, however doubtful its edges are, if the tagger is this sure and the reranker does not object.
+_SURE_WORD = 0.99
 
 
 def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
@@ -79,7 +79,7 @@ class SpanDecoder:
         decoded = tags.spans(tags.decode(probabilities, self.constrained))
         return {span: likely.get(span, MIN_PROBABILITY) for span in decoded}, likely
 
-    def _choose(self, analysis: Analysis, spans: dict[Span, float]) -> tuple[dict[Span, float], dict[Span, float]]:
+    def _choose(self, analysis: Analysis, spans: dict[Span, float], tags: np.ndarray) -> tuple[dict[Span, float], dict[Span, float]]:
         """The mentions and all the likely spans, of those that a reranker has scored."""
         marks = set(analysis.segmentation.item_ends() if analysis.segmentation else ())
         likely = {span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.words)}
@@ -89,7 +89,7 @@ class SpanDecoder:
                 totals[word] += probability
         kept = best_disjoint(likely, self.floor)
         taken = {word for span in kept for word in span.words}
-        sure = {word for word, total in totals.items() if total >= _SURE_WORD} - taken
+        sure = {word for word, total in totals.items() if total >= 0.5 and 1 - tags[word, OUTSIDE] >= _SURE_WORD} - taken
         rescued = {span: its for span, its in likely.items() if not sure.isdisjoint(span.words)}
         return best_disjoint(kept | rescued, 0), likely
 
@@ -99,7 +99,7 @@ class SpanDecoder:
             kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
             likely |= decoded
         else:
-            kept, likely = self._choose(analysis, scores.spans)
+            kept, likely = self._choose(analysis, scores.spans, scores.tags)
         analysis.spans = likely if self.suggest else kept
         for span, probability in kept.items():
             mention = analysis.mentions[span] = _mention(analysis.words, span, probability)

@@ -5,4 +5,4 @@ splits:
   train: [train, dev1, dev2]
   test: []
 heads:
-  calibration: [0.812, -0.941]  # fitted on dev2 by the run that held it out
+  calibration: [0.896, -0.332]  # fitted on dev2 by the run that held it out
