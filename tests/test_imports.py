@@ -4,7 +4,7 @@ import sys
 import pytest
 
 #: A package imports only those before it.
-ORDER = ["core", "text", "pipeline", "runtime", "io", "review", "corpora", "scoring", "models"]
+ORDER = ["core", "text", "pipeline", "registry", "runtime", "io", "review", "corpora", "scoring", "models"]
 ORDER += ["batch", "server", "training", "cli"]
 TORCH = {"torch", "transformers", "accelerate", "sentence_transformers"}
 
@@ -46,4 +46,4 @@ def test_only_models_and_training_import_torch(imports):
 
 def test_the_pipeline_needs_only_numpy_and_tokenizers(imports):
     assert libraries(imports["core"]) == set()
-    assert libraries(imports["text"] | imports["pipeline"]) == {"numpy", "tokenizers"}
+    assert libraries(imports["text"] | imports["pipeline"] | imports["registry"]) == {"numpy", "tokenizers"}

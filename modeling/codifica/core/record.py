@@ -1,4 +1,4 @@
-"""The record: documents, mentions and codes.
+"""The record: documents, mentions, codes and tumours.
 
 These dataclasses are its only definition. JSON, its validation, JSON Schema and Arrow are derived from `record_fields`.
 """
@@ -39,7 +39,7 @@ class RecordPart:
         for name, _, default, _, required, _, load in record_fields(cls):
             value = record[name] if required and default is None else record.get(name)
             value = default if value is None else value
-            values[name] = value if load is None else load(value)
+            values[name] = value if load is None or value is None else load(value)
         return cls(**values)
 
 
@@ -95,6 +95,40 @@ class Mention(RecordPart):
 
 
 @dataclass
+class Evidence(RecordPart):
+    """The span of the text that a field of a tumour rests on."""
+
+    _always = _required = ("field", "start", "end")
+
+    field: str
+    start: int
+    end: int
+
+
+@dataclass
+class Tumour(RecordPart):
+    """A tumour as a registry records it. A field that the text does not state is None."""
+
+    _always, _required = ("morphology", "topography"), ("morphology", "topography")
+
+    #: `dddd/d`. A metastasis has the behaviour and the site of its primary.
+    morphology: str
+    topography: str
+    grade: str | None = None
+    laterality: str | None = None
+    tnm: str | None = None
+    #: Whether the sampled tissue is itself a metastasis.
+    metastatic: bool | None = None
+    #: The probability that the morphology and the site's first three characters are both right.
+    score: float | None = None
+    needs_review: bool | None = None
+    reasons: list[str] = field(default_factory=list)
+    #: Of the morphology.
+    description: str | None = None
+    evidence: list[Evidence] = field(default_factory=list)
+
+
+@dataclass
 class Document(RecordPart):
     """A text with its mentions in text order and its codes best first."""
 
@@ -111,6 +145,12 @@ class Document(RecordPart):
     columns: dict[str, Any] = field(default_factory=dict)
     #: The mentions that a reviewer took out.
     rejected: list[Mention] = field(default_factory=list)
+    #: Whether a registry records it. This and the fields below are None or empty except from a tumour model.
+    reportable: bool | None = None
+    #: The principal one first.
+    tumours: list[Tumour] | None = None
+    needs_review: bool | None = None
+    reasons: list[str] = field(default_factory=list)
 
 
 def as_document(row: Document | Mapping[str, Any]) -> Document:
@@ -166,6 +206,8 @@ def is_part(kind: Any) -> bool:
 def _converters(kind: Any) -> tuple[_Convert, _Convert]:
     if get_origin(kind) is list:
         [item] = get_args(kind)
+        if item is str:
+            return list, list
         dump, load = (item.to_dict, item.from_dict) if is_part(item) else (list, tuple)
         return lambda values: [*map(dump, values)], lambda values: [*map(load, values)]
     if get_origin(kind) is dict:

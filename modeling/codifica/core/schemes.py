@@ -36,6 +36,8 @@ class Scheme:
     official_list: str | None = None
     #: Whether SNOMED CT concepts are among the codes.
     has_snomed = False
+    #: Whether the codes are tumours' morphologies, of which a registry's fields can be made.
+    codes_tumours = False
     _expected = "a code"
 
     def fits(self, code: str) -> bool:
@@ -108,6 +110,7 @@ class IcdO(Scheme):
     # The official list describes few codes with a grade, and none with /H.
     refinement = re.compile(r"/H$|(?<=/\d)\d$")
     official_list = "TeMU-BSC/cantemist-evaluation-library/HEAD/valid-codes.tsv"
+    codes_tumours = True
     _expected = "an ICD-O-3 morphology code such as 8140/3, 8140/31 or 8140/3/H"
 
     def canonical(self, code: str) -> str:

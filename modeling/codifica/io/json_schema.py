@@ -7,10 +7,10 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, Mention, ScoredCode, is_part, record_fields
+from codifica.core.record import Document, Evidence, Mention, ScoredCode, Tumour, is_part, record_fields
 
 #: As the OpenAPI description names them.
-_NAMES = {Document: "Record", Mention: "Span", ScoredCode: "Code"}
+_NAMES = {Document: "Record", Mention: "Span", ScoredCode: "Code", Tumour: "Tumour", Evidence: "Evidence"}
 
 
 @cache

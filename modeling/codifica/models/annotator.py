@@ -9,6 +9,7 @@ from codifica.pipeline.protocols import Linker, Query, WordScores
 from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.stages import build_stages
 from codifica.pipeline.tags import TagSet, layer_tags
+from codifica.registry.stage import registry_stages
 from codifica.text.words import Words
 
 
@@ -29,4 +30,5 @@ class Annotator(CodificaModel):
         return self.pipeline().rank_terms([(query.term, query.label) for query in queries], top_k)
 
     def _stages(self) -> dict[str, Stage]:
-        return build_stages(self.task, vars(self.config), self, self.span_linker(), self.rules)
+        stages = build_stages(self.task, vars(self.config), self, self.span_linker(), self.rules)
+        return stages | registry_stages(self.task, self.rules)

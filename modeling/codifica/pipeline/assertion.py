@@ -33,11 +33,12 @@ class Assertion:
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
             assert analysis.segmentation is not None, "the segmentation stage comes first"
-            _assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules))
+            masked = {word for span in analysis.mentions for word in span.words}
+            assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules), masked)
 
 
-def _assert_mentions(segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues) -> None:
-    masked = {word for span in mentions for word in span.words}
+def assert_mentions(segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues, masked: set[int]) -> None:
+    """`masked` has the words of these mentions and of any others."""
     for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
         passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
         by_token = defaultdict(list)

@@ -11,10 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.resources import read_resource
+from codifica.core.resources import resource_text
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 3
+_RULES_VERSION = 4
+_WORD_LISTS = (
+    *("pipeline/cues.toml", "text/layout.toml"),
+    *(f"registry/{name}.toml" for name in ("cues", "morphology", "rules", "sites", "weights")),
+)
 #: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
 SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
@@ -113,7 +117,8 @@ def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
 
 @cache
 def _rules_digest() -> str:
-    return digest_of([_RULES_VERSION, read_resource("pipeline/cues.toml"), read_resource("text/layout.toml")])[:4]
+    # As text, since a model without a registry stage has no use for the parsed lists.
+    return digest_of([_RULES_VERSION, *map(resource_text, _WORD_LISTS)])[:4]
 
 
 def _format_1_settings(part: Part) -> str:

@@ -46,6 +46,8 @@ class Pipeline:
                 stage(analyses)
         if self.terminology:
             self.terminology.describe(item for analysis in analyses for item in scored_items(analysis.document))
+            for tumour in (tumour for analysis in analyses for tumour in analysis.document.tumours or ()):
+                tumour.description = self.terminology.description(tumour.morphology)
         return analyses
 
     def link(self, terms: Sequence[str], top_k: int, labels: Sequence[str | None] | None) -> list[list[ScoredCode]]:

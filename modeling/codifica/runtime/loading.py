@@ -15,6 +15,7 @@ from codifica.pipeline.protocols import Linker
 from codifica.pipeline.stages import build_stages
 from codifica.pipeline.tags import TagSet
 from codifica.pipeline.voting import LinkerVote, TaggerVote
+from codifica.registry.stage import registry_stages
 from codifica.runtime.checkpoint import WEIGHT_FILE
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.locating import fetch_file
@@ -36,7 +37,8 @@ def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRu
         task = Task.from_dict(config["task"])
         tagger, linker = _load(config, task, Weights(arrays, source), parts)
         identity = identify(config["name"], weights_digest(arrays[name] for name in sorted(arrays)), parts, rules)
-        return Pipeline(task, identity, build_stages(task, config, tagger, linker, rules))
+        stages = build_stages(task, config, tagger, linker, rules)
+        return Pipeline(task, identity, stages | (registry_stages(task, rules) if tagger else {}))
     except SafetensorError as error:
         raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
     except KeyError as error:

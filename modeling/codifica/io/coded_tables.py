@@ -1,0 +1,129 @@
+"""A registry's own coding: a table with a tumour in each row, or JSON Lines with each report's `tumours`."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from codifica.core.errors import CodificaError
+from codifica.io.dates import read_date
+from codifica.io.tables import table_rows
+from codifica.io.text import read_text
+from codifica.registry.codes import is_reportable
+from codifica.registry.gold import OTHER_FIELDS, GoldReport, GoldTumour
+from codifica.text.words import wording
+
+_HEADINGS = {
+    "morphology": "morfologia mor morfo histologia",
+    "behaviour": "behavior comportamiento beh",
+    "topography": "topografia top topo site localizacion",
+    "laterality": "lateralidad lado",
+    "grade": "grado",
+    "metastatic": "metastasis metastasico",
+    "reportable": "registrable notificable",
+    "id": "informe report biopsia",
+    "patient": "paciente nhc regno",
+    "date": "fecha incid",
+}
+_FIELDS = {heading: name for name, headings in _HEADINGS.items() for heading in headings.split()}
+_CODES = {
+    "morphology": (re.compile(r"(?:m\W*)?([89]\d{3})\W?([0-369])\d?(?:/h)?"), r"\1/\2", "8140/3"),
+    "topography": (re.compile(r"c?\W*(\d\d)[.,]?(\d)"), r"C\1.\2", "C18.7"),
+}
+_SIDES = {"r": "right", "d": "right", "1": "right", "l": "left", "i": "left", "e": "left", "2": "left"}
+_SIDES |= {"b": "bilateral", "4": "bilateral"}
+_TRUTH = dict.fromkeys(("true", "yes", "si", "s", "1", "verdadero"), True)
+_TRUTH |= dict.fromkeys(("false", "no", "n", "0", "falso", ""), False)
+
+
+def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each after its place, with the fields' own names. A JSON object of patients gives a row for each."""
+    if path.suffix.lower() == ".json" and (patients := _patients(path)):
+        yield from ((f"{path}[{name}]", {"patient": name, "tumours": its}) for name, its in patients.items())
+        return
+    for place, row in table_rows(path):
+        named = {wording(heading): cell for heading, cell in row.items()}
+        yield place, {_FIELDS.get(heading, heading): cell for heading, cell in named.items()} | named
+
+
+def _patients(path: Path) -> dict[str, list[Any]] | None:
+    try:
+        whole = json.loads(read_text(path).lstrip("\ufeff"))
+    except ValueError:
+        return None
+    return whole if isinstance(whole, dict) and all(isinstance(its, list) for its in whole.values()) else None
+
+
+def read_gold_reports(path: Path) -> dict[str, GoldReport]:
+    reports: dict[str, GoldReport] = {}
+    for place, row in coded_rows(path):
+        tumours = _tumours(row, place)
+        report = reports.setdefault(_key(row, "id", place), GoldReport(False, [], "tumours" in row and "reportable" not in row))
+        report.tumours += tumours
+        if _text(row.get("reportable")):
+            report.reportable |= _truth(row["reportable"], "reportable", place)
+        else:
+            report.reportable |= any(is_reportable(its.morphology[0], its.topography[0]) for its in tumours)
+    return reports
+
+
+def read_primaries(path: Path) -> dict[str, list[GoldTumour]]:
+    """By patient."""
+    patients: dict[str, list[GoldTumour]] = {}
+    for place, row in coded_rows(path):
+        patients.setdefault(_key(row, "patient", place), []).extend(_tumours(row, place, is_dated=True))
+    return patients
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell).strip()
+
+
+def _key(row: Mapping[str, Any], name: str, place: str) -> str:
+    if not (key := _text(row.get(name))):
+        raise CodificaError(f"{place}: the row has no {name!r}")
+    return key
+
+
+def _truth(cell: object, name: str, place: str) -> bool:
+    if (value := _TRUTH.get(wording(_text(cell)))) is None:
+        raise CodificaError(f"{place}: {name!r} must be yes or no")
+    return value
+
+
+def _tumours(row: Mapping[str, Any], place: str, is_dated: bool = False) -> list[GoldTumour]:
+    if not {"tumours", "morphology"} & set(row):
+        raise CodificaError(f"{place}: no 'morphology' column, and no 'tumours'")
+    listed = row["tumours"] or [] if "tumours" in row else [row] * bool(row["morphology"] or row.get("topography"))
+    if not isinstance(listed, list) or not all(isinstance(its, dict) for its in listed):
+        raise CodificaError(f"{place}: 'tumours' must be a list of objects")
+    return [_tumour(its, place, is_dated) for its in listed]
+
+
+def _tumour(row: Mapping[str, Any], place: str, is_dated: bool) -> GoldTumour:
+    morphology = _codes(row, "morphology", place, _text(row.get("behaviour")))
+    others = {name: _text(row[name]) for name in OTHER_FIELDS if name in row}
+    values: dict[str, Any] = dict(others)
+    if "laterality" in others:
+        values["laterality"] = _SIDES.get(others["laterality"][:1].lower())
+    if "grade" in others:
+        values["grade"] = next(iter(re.findall("[1-4]", others["grade"])), None)
+    if "metastatic" in others:
+        values["metastatic"] = _truth(others["metastatic"], "metastatic", place)
+    if is_dated:
+        try:
+            values["date"] = read_date(row["date"]) if _text(row.get("date")) else None
+        except CodificaError as error:
+            raise CodificaError(f"{place}: {error}") from None
+    return GoldTumour([re.sub("/[69]", "/3", its) for its in morphology], _codes(row, "topography", place), values)
+
+
+def _codes(row: Mapping[str, Any], name: str, place: str, behaviour: str = "") -> list[str]:
+    """A cell may list several. A histology may have its behaviour in a column of its own."""
+    pattern, form, example = _CODES[name]
+    cells = map(_text, row[name] if isinstance(row.get(name), list) else re.split(r"[;|]", _text(row.get(name))))
+    found = [pattern.fullmatch(cell.lower() + behaviour * (len(cell) == 4)) for cell in cells]
+    if not found or not all(found):
+        raise CodificaError(f"{place}: {name!r} is not a code such as {example}")
+    return [its.expand(form) for its in found if its]

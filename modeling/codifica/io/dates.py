@@ -1,0 +1,51 @@
+"""Dates as people type them, day first."""
+
+import datetime
+import re
+
+from codifica.core.errors import CodificaError
+from codifica.text.words import fold
+
+_MONTHS = "ene jan gen|feb|mar|abr apr|may mai|jun|jul|ago aug|sep set|oct|nov|dic dec des"
+_MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS.split("|"), 1) for name in names.split()}
+_GAP = r"(?: del? | d'|[-/., ]+)"
+_DAY, _MONTH = r"(?P<day>\d\d?)[o°]?", r"(?P<month>\d\d?|[a-z]{3,10})"
+_TIME = r"(?:(?:t|,? |, a las )\d\d?:\d\d.*)?\.?"
+_FORMS = [
+    re.compile(f"(?:[a-z]{{3,10}},? )?{form}{_TIME}")
+    for form in (
+        rf"(?P<year>\d{{4}}){_GAP}{_MONTH}{_GAP}{_DAY}",
+        rf"{_DAY}{_GAP}{_MONTH}{_GAP}(?P<year>\d{{4}}|\d\d)",
+        rf"(?P<month>[a-z]{{3,10}}){_GAP}{_DAY}{_GAP}(?P<year>\d{{4}})",
+        r"(?P<day>\d\d?)(?P<month>[a-z]{3})(?P<year>\d{4}|\d\d)",
+        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)(?:\d{4}|\d{6})?",
+        r"(?P<day>\d\d)(?P<month>\d\d)(?P<year>\d{4})",
+    )
+]
+_FIRST_YEAR = 1900
+
+
+def read_date(cell: object) -> datetime.date:
+    """An error never quotes the cell, which may be a patient's."""
+    text = " ".join(fold(str("" if cell is None else cell)).split())
+    if not text:
+        raise CodificaError("the date is empty")
+    forms = [found for form in _FORMS if (found := form.fullmatch(text))]
+    dates = {date for found in forms if (date := _date(found["year"], found["month"], found["day"]))}
+    if len(dates) == 1:
+        return dates.pop()
+    if dates or re.fullmatch(rf"\d{{4,6}}|{_MONTH}{_GAP}\d{{4}}|\d{{4}}{_GAP}\d\d?", text):
+        raise CodificaError("the date is ambiguous; write its day, month and year, as in 31/12/2024")
+    cause = "is no past day of the calendar, read day first" if forms else "cannot be read"
+    raise CodificaError(f"the date {cause}; write it as 31/12/2024 or 2024-12-31")
+
+
+def _date(year: str, month: str, day: str) -> datetime.date | None:
+    today, number = datetime.date.today(), int(year)
+    if len(year) == 2:
+        number += 2000 if 2000 + number <= today.year else 1900
+    try:
+        date = datetime.date(number, int(month) if month.isdigit() else _MONTH_NUMBERS.get(month[:3], 0), int(day))
+    except ValueError:
+        return None
+    return date if _FIRST_YEAR <= number and date <= today + datetime.timedelta(1) else None

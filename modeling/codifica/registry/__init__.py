@@ -1,0 +1,1 @@
+"""What a cancer registry records: the tumours of a report, and the primaries of a patient."""

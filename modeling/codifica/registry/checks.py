@@ -1,0 +1,40 @@
+"""Edit checks: combinations that are impossible, or rare enough to be read again."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from codifica.registry.codes import is_among, is_malignant, rules
+from codifica.text.words import wording
+
+_SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
+#: A lone M is "mujer" in one hospital and "masculino" in the next.
+_SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male") | dict.fromkeys(
+    ("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female"
+)
+
+
+def sex_in(columns: Mapping[str, Any]) -> str | None:
+    """`male` or `female`, if a column says so."""
+    cells = (cell for name, cell in columns.items() if set(wording(name).split()).intersection(_SEX_COLUMNS))
+    return _SEXES.get(wording(str(next(cells, ""))).rstrip(" ."))
+
+
+@cache
+def is_unusual_at(morphology: str, site: str) -> bool:
+    checks = rules()["checks"]
+    if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
+        return True
+    only_at = checks["only_at"].items()
+    return any(is_among(morphology, types) and not is_among(site, sites) for types, sites in only_at)
+
+
+def failed_checks(morphology: str, site: str, sex: str | None) -> list[str]:
+    checks, other = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
+    failures = {
+        "the morphology is unusual at this site": is_malignant(morphology) and is_unusual_at(morphology, site),
+        "this site has no in-situ tumours": morphology[5] == "2" and is_among(site, checks["never_in_situ"]),
+        "the site does not fit the patient's sex": other and is_among(site, checks[f"{other}_sites"]),
+        "the morphology does not fit the patient's sex": other and is_among(morphology, checks[f"{other}_types"]),
+    }
+    return [reason for reason, fails in failures.items() if fails]

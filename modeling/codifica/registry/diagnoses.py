@@ -1,0 +1,125 @@
+"""What tells a report's own diagnosis from a tumour that it only names, and the principal tumour from the rest."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from codifica.pipeline.calibration import log_odds
+from codifica.registry.codes import group_breadth, is_among, is_malignant, may_be_same_type, morphology_group
+from codifica.registry.findings import Finding
+from codifica.registry.morphology import tables
+from codifica.registry.ranking import Candidate, Features
+from codifica.registry.report import BACKGROUND_SECTIONS, CONCLUDING_SECTIONS, Report
+
+_HEDGE_REACH = 8
+#: So many sentences after a finding are read for what they say of it.
+_FOLLOWING = 12
+
+
+def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Candidate[Finding]]:
+    live = [finding for finding in findings if not finding.is_excluded and not finding.is_vague]
+    types = Counter(finding.morphology for finding in live)
+    groups = Counter(morphology_group(finding.morphology) for finding in live)
+    denied = {finding.segment: finding for finding in findings if finding.has("negated")}
+    seen, candidates = set(), []
+    for finding in live:
+        features = _of_type(finding) | _of_wording(finding) | _of_place(finding)
+        if report.genre == "report":
+            features |= _of_what_follows(finding, live, denied)
+        kind = report.sections[finding.segment], is_malignant(finding.morphology), group_breadth(finding.morphology)
+        features["first of its section"] = kind not in seen
+        features["same type"] = math.log(types[finding.morphology])
+        features["same group"] = math.log(groups[morphology_group(finding.morphology)]) * (kind[2] == 0)
+        seen.add(kind)
+        candidates.append(Candidate(finding, features))
+    return candidates
+
+
+def has_accepted_hedge(finding: Finding) -> bool:
+    report = finding.report
+    around = report.before(finding.words.start, _HEDGE_REACH) + report.after(finding.words.stop, 2)
+    return report.any_of("accepted_hedge", around) and not report.any_of("denial", around)
+
+
+def _of_type(finding: Finding) -> Features:
+    morphology = finding.morphology
+    return {
+        "bias": 1,
+        f"breadth {group_breadth(morphology)}": 1,
+        f"behaviour {morphology[5]}": 1,
+        "unspecific": is_among(morphology, tables()["unspecific"]),
+        "metastasis": finding.is_metastasis,
+        "passed over": finding.is_passed_over,
+        "score": max(min(log_odds(finding.mention.score or 0), 3), -3) / 3,
+        "length": math.log(len(finding.words)),
+    }
+
+
+def _of_wording(finding: Finding) -> Features:
+    report, words = finding.report, finding.words
+    before, after = report.before(words.start, 8), report.after(words.stop, 6)
+    is_hedged = finding.has("uncertain") and has_accepted_hedge(finding)
+    return {
+        "hedged": is_hedged,
+        "doubted": finding.has("uncertain") and not is_hedged,
+        "historical": finding.has("historical"),
+        "hypothetical": finding.has("hypothetical"),
+        "background": report.any_of("background", before),
+        "reason": before[:1] == ["por"] and not report.any_of("spread", before) and not finding.is_metastasis,
+        "treated": report.any_of("treated", after),
+        "recurrence": report.any_of("recurrence", before[:4] + after[:2]),
+        "component": report.any_of("component", before[:3]) or report.any_of("beside", after),
+        "after a denial": report.any_of("denial", before),
+        "opens its clause": not any(map(str.isalpha, before)),
+        "after a colon": report.tokens[words.start - len(before) - 1] == ":",
+        "provisional": report.has(finding.segment, "provisional"),
+        "final": report.has(finding.segment, "final"),
+        "from histology": report.has(finding.segment, "histology"),
+        "with details": report.has(finding.segment, "detail"),
+        "of nodes": report.has(finding.segment, "nodes"),
+    }
+
+
+def _of_place(finding: Finding) -> Features:
+    report = finding.report
+    section, later = report.sections[finding.segment], report.sections[finding.segment + 1 :]
+    is_outside = section not in CONCLUDING_SECTIONS and "diagnosis" in report.sections
+    return {
+        f"in {section}": 1,
+        "outside the diagnosis": is_outside,
+        "before the diagnosis": is_outside and section is None and "diagnosis" in later,
+        "first sentence": finding.segment == 0 and len(later) > 0,
+        "position": finding.segment / len(report.segments),
+    }
+
+
+def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int, Finding]) -> Features:
+    """In its own specimen, or in an addendum."""
+    report, specimen = finding.report, finding.report.specimens[finding.segment]
+    numbers = range(finding.segment + 1, len(report.segments))
+    following = [n for n in numbers if report.specimens[n] in (specimen, None) or specimen is None][:_FOLLOWING]
+    following = [number for number in following if report.sections[number] not in BACKGROUND_SECTIONS]
+    denials = [denied[number] for number in following if number in denied and not report.has(number, "aspect")]
+    others = [its for its in live if its.segment in following and not its.has("uncertain")]
+    is_amended = report.sections[finding.segment] != "addendum" and "addendum" in report.sections
+    amendments = [its for its in live if report.sections[its.segment] == "addendum"] if is_amended else []
+    retracted = [its for its in denied.values() if is_amended and report.sections[its.segment] == "addendum"]
+    is_cancer = is_malignant(finding.morphology)
+    return {
+        "denied later": is_cancer and any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
+        "benign later": is_cancer and any(not is_malignant(its.morphology) for its in others),
+        "harmless later": any(is_harmless(report, number) for number in following),
+        "details later": any(report.has(n, "detail") and not report.has(n, "denial") for n in following),
+        "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
+        "amended": bool(amendments) and all(its.morphology != finding.morphology for its in amendments),
+        "retracted": any(its.morphology[:3] in (finding.morphology[:3], "800") for its in retracted),
+    }
+
+
+def is_harmless(report: Report, segment: int) -> bool:
+    return report.has(segment, "harmless") or any(word.endswith("itis") for word in report.vocabulary(segment))
+
+
+def _opens_sample(report: Report, segment: int) -> bool:
+    """As "Mama derecha, biopsia:" does."""
+    return ":" in report.vocabulary(segment) and report.has(segment, "sample")

@@ -1,0 +1,159 @@
+"""A tumour's grade, stage and side, each with the characters that state it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from codifica.registry.codes import is_among
+from codifica.registry.findings import Finding
+from codifica.registry.report import BACKGROUND_SECTIONS, Report
+from codifica.registry.site_names import SiteName
+
+_NUMBER = r"(?:[1-4]|iv|i{1,3})\b"
+_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
+_DEGREES = {"bien": "1", "ben": "1", "moder": "2", "mod": "2", "media": "2", "semi": "2"}
+_DEGREE = r"(?:bien|ben|moderad\w+|mod \.|mod|medianamente|semi|pobre\w*|poco?|escasamente|mal)"
+_GRADE = re.compile(
+    rf"\b(?:{_DEGREE} (?:a|y|-|/) )?(?P<degree>{_DEGREE}) ?(?:- )?dif(?:erencia\w+|\b)"
+    rf"|\bdiferenciacion (?:\w+ )?(?:: )?(?P<amount>buena|bien|moderad|pobre|escasa|poco)\w*"
+    r"|\b(?P<none>indiferenciad[oa]|anaplasic[oa])\b"
+    rf"|\b(?:(?:grado|grau|sbr|figo(?= [1-3]))(?: (?!nuclear)[a-z]+| [(),-]){{0,9}}?(?: :)? (?:g )?|g ?|gh )"
+    rf"(?:{_NUMBER} [-/] )?(?P<number>{_NUMBER})(?! \+| [,.] \d| (?:mm|cm|puntos))"
+    r"|\b(?:nottingham|sbr|richardson|elston)(?: [a-z]+| [(:,]){0,4}? (?P<sum>[3-9])\b(?! \+)"
+)
+#: Scales whose numbers are no histological grade.
+_OTHER_SCALE = re.compile(
+    r"gleason|isup|grupo|nuclear|fuhrman|furhman|regresion|ryan|mandard|miller|respuesta|budding|displasia|\b[cn]i[nc]\b"
+    r"|toxicidad|fibrosis|esteatosis|clark|trg|actividad|estadio|neutropenia|astenia"
+)
+_UNGRADED = "8720-8790 9380-9539 9590-9999"
+_PREFIX = r"(?:y ?[pc]|r ?p|[pcry])"
+_NOTE = r"(?: ?\((?:sn|m|i[+-]|mi|mol[+-]|f|DCIS|CDIS|\d)\))*"
+_STAGE = re.compile(
+    rf"(?<![^\W\d])(?P<prefix>{_PREFIX} ?)?(?P<T>T ?(?:is|mi|[0-4](?:mi|[a-e][1-3]?)?|[ax]){_NOTE})(?![a-bd-lq-x\d])"
+    rf"|(?<![^\W\d]){_PREFIX}?(?P<N>N ?(?:[0-3](?:mi|[a-c])?|x){_NOTE})(?![a-bd-lq-x\d])"
+    rf"|(?<![^\W\d]){_PREFIX}?(?P<M>M ?(?:[01][a-d]?|x))(?![^\W_])",
+    re.IGNORECASE,
+)
+#: Without the spaces, a category's letter follows the last one's.
+_RUN_ON = re.compile(r"(?i)(?<=\d[a-d]|[TN][xa]|is|mi)(?=[pc]?[NM][0-3x])")
+_SIDE_REACH = 5
+
+
+class Stated(NamedTuple):
+    value: str
+    start: int
+    end: int
+
+
+def scope_of(finding: Finding, others: Sequence[Finding]) -> list[int]:
+    """The segments that may describe a tumour, nearest first. `others` are the report's other tumours."""
+    report, own = finding.report, finding.segment
+    if report.genre == "case":
+        return [own]
+    taken = sorted(its.segment for its in others if its.segment != own)
+    stop = next((number for number in taken if number > own), len(report.segments))
+    earlier = () if taken and taken[0] < own else range(own - 1, -1, -1)
+    specimens = (report.specimens[own], None) if taken else report.specimens
+    numbers = [*range(own, stop), *earlier]
+    return [n for n in numbers if n == own or (report.sections[n] not in BACKGROUND_SECTIONS and report.specimens[n] in specimens)]
+
+
+def grade_of(finding: Finding, scope: Sequence[int]) -> Stated | None:
+    """The highest of the nearest sentence that states one."""
+    if finding.morphology[5] == "3" and not is_among(finding.morphology, _UNGRADED):
+        for number in scope:
+            if grades := list(_grades(finding.report, finding.report.segments[number].words)):
+                return max(grades, key=lambda grade: (grade[0], grade[1].value))[1]
+    return None
+
+
+def _grades(report: Report, words: range) -> Iterator[tuple[bool, Stated]]:
+    """Each after whether it is stated outright, and not as a score."""
+    text = report.plain(words)
+    for found in _GRADE.finditer(text):
+        if found["number"]:
+            before = re.split(r"[,;()] (?=[a-z])", text[max(found.start() - 30, 0) : found.start()])[-1]
+            after = re.split(r"[,;.]| (?:con|y|sin) ", text[found.end() : found.end() + 22])[0]
+            if _OTHER_SCALE.search(f"{before}{found[0]}{after}"):
+                continue
+            value = _ROMAN.get(found["number"], found["number"])
+        elif found["sum"]:
+            value = "1" if found["sum"] < "6" else "2" if found["sum"] < "8" else "3"
+        else:
+            degree = (found["degree"] or found["amount"] or "").replace("buena", "bien")
+            value = next((its for start, its in _DEGREES.items() if degree.startswith(start)), "3" if degree else "4")
+        first = words.start + text.count(" ", 0, found.start())
+        span = range(first, min(first + found[0].count(" ") + 1, words.stop))
+        yield not found["sum"], Stated(value, *report.words.offsets(span))
+
+
+def stage_of(report: Report, scope: Sequence[int]) -> Stated | None:
+    """The categories may be on lines of their own. A bare T is a stage only with an N: it may be a vertebra."""
+    stages: list[list[tuple[re.Match[str], int]]] = []
+    for number in scope:
+        start, end = report.words.offsets(report.segments[number].words)
+        for found, offset in _categories(report.words.text[start:end], start):
+            if found["T"]:
+                stages.append([(found, offset)])
+            elif stages and found.lastgroup not in [its.lastgroup for its, _ in stages[-1]]:
+                stages[-1].append((found, offset))
+    stages = [its for its in stages if its[0][0]["prefix"] or len(its) > 1]
+    if not stages:
+        return None
+    # A summary line repeats the categories that the lines above it gave one by one.
+    stage = max(stages, key=lambda its: ("c" not in (its[0][0]["prefix"] or "").lower(), len(its)))
+    (first, start), (last, end) = stage[0], max(stage, key=lambda its: its[0].end() + its[1])
+    value = (first["prefix"] or "").lower() + "".join(_spelled(its[str(its.lastgroup)]) for its, _ in stage)
+    return Stated(value.replace(" ", ""), first.start() + start, max(last.end() + end, first.end() + start))
+
+
+def _categories(text: str, start: int) -> Iterator[tuple[re.Match[str], int]]:
+    """Each with the offset of the text that it was found in."""
+    for piece in _RUN_ON.split(text):
+        yield from ((found, start) for found in _STAGE.finditer(piece))
+        start += len(piece)
+
+
+def _spelled(category: str) -> str:
+    return category[0].upper() + re.sub(r"x|\(..is\)", lambda found: found[0].upper(), category[1:].lower())
+
+
+def side_of(report: Report, names: Sequence[tuple[SiteName, float]]) -> Stated | None:
+    """`names` are those of the tumour's organ, each with the probability that it is about this tumour."""
+    votes: dict[str, float] = defaultdict(float)
+    evidence: dict[str, range] = {}
+    for name, probability in names:
+        if found := _side_near(report, name):
+            votes[found[0]] += probability
+            evidence.setdefault(*found)
+    if not votes:
+        return _side_in_field(report)
+    side = max(votes, key=votes.__getitem__)
+    return Stated(side, *report.words.offsets(evidence[side]))
+
+
+def _side_near(report: Report, name: SiteName) -> tuple[str, range] | None:
+    words = name.words
+    # The lung has a middle lobe on one side only, and MI is a breast only beside a quadrant or a biopsy.
+    if name.key == "C34.2" or (name.key == "C50.9" and "mi" in report.tokens[words.start : words.stop]):
+        return "right" if name.key == "C34.2" else "left", words
+    stop = words.stop + len(report.after(words.stop, _SIDE_REACH))
+    for word in range(max(words.start - 1, 0), stop):
+        sides = ("bilateral",) if word < words.start else ("right", "left", "bilateral")
+        if side := next((side for side in sides if report.tokens[word] in report.cues[side]), None):
+            return side, range(word, word + 1)
+        if word >= words.stop and report.tokens[word] in ("con", "y", "que", "sin"):
+            break
+    return None
+
+
+def _side_in_field(report: Report) -> Stated | None:
+    """As in "Lateralidad: derecha"."""
+    for label in (word for word, token in enumerate(report.tokens) if token in ("lateralidad", "lado")):
+        for word in range(label + 1, min(label + 5, len(report.tokens))):
+            for side in ("right", "left", "bilateral"):
+                if report.tokens[word] in report.cues[side]:
+                    return Stated(side, *report.words.offsets(range(word, word + 1)))
+    return None

@@ -1,0 +1,44 @@
+"""Log-linear choices among candidates. tools/fit_registry.py fits the weights."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from codifica.core.resources import read_resource
+
+Item = TypeVar("Item")
+#: A feature that is left out is 0.
+Features = dict[str, float]
+#: By decision, by genre, by feature.
+Weights = Mapping[str, Mapping[str, Mapping[str, float]]]
+
+
+class Candidate(NamedTuple, Generic[Item]):
+    item: Item
+    features: Features
+
+
+def bundled_weights() -> Weights:
+    return read_resource("registry/weights.toml")
+
+
+class Ranker(NamedTuple):
+    weights: Weights
+    #: `report` or `case`.
+    genre: str
+
+    def logit(self, decision: str, features: Features) -> float:
+        weights = self.weights[decision][self.genre]
+        return sum(weights.get(name, 0) * value for name, value in features.items() if value)
+
+    def probability(self, decision: str, *features: Features) -> float:
+        """That the answer is yes, for any of them."""
+        odds = sum(math.exp(self.logit(decision, its)) for its in features)
+        return odds / (1 + odds)
+
+    def ranked(self, decision: str, candidates: Sequence[Candidate[Item]]) -> list[tuple[Item, float]]:
+        """Best first, with probabilities that add up to 1."""
+        odds = [math.exp(self.logit(decision, features)) for _, features in candidates]
+        total = sum(odds)
+        shares = [(candidate.item, its / total) for candidate, its in zip(candidates, odds, strict=True)]
+        return sorted(shares, key=lambda share: -share[1])

@@ -1,0 +1,95 @@
+"""A text as the registry rules read it: its words, and the part that each sentence plays."""
+
+from collections.abc import Mapping
+from functools import cache, cached_property, lru_cache
+from itertools import takewhile
+
+from codifica.core.resources import read_resource
+from codifica.text.markers import marker_at
+from codifica.text.phrases import token, word_classes
+from codifica.text.segments import Segmentation
+from codifica.text.words import clean, fold
+
+BACKGROUND_SECTIONS = ("clinical_data", "history", "family_history")
+CONCLUDING_SECTIONS = ("diagnosis", "addendum")
+_STORY_WORDS = 3
+_CLAUSE_ENDS = frozenset(".;:")
+
+
+@cache
+def cue_words() -> Mapping[str, frozenset[str]]:
+    return word_classes(read_resource("registry/cues.toml")["words"])
+
+
+@lru_cache(maxsize=1 << 16)
+def _token(word: str) -> str:
+    # Without its tilde, a year is a site.
+    return "año" if clean(word).lower() == "año" else token(word)
+
+
+class Report:
+    def __init__(self, segmentation: Segmentation) -> None:
+        self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
+        self.tokens = [*map(_token, self.words.forms)]
+        self.cues = cue_words()
+        #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
+        self.genre = "case" if len(self.cues["story"].intersection(self.tokens)) >= _STORY_WORDS else "report"
+        self._vocabularies: dict[int, frozenset[str]] = {}
+
+    @cached_property
+    def sections(self) -> list[str | None]:
+        """Each segment's. All that follows an addendum's heading is the addendum."""
+        sections = [segment.section for segment in self.segments]
+        if "addendum" in sections:
+            first = sections.index("addendum")
+            sections[first:] = ["addendum"] * (len(sections) - first)
+        if self.genre == "report":
+            self._end_background(sections)
+        return sections
+
+    def _end_background(self, sections: list[str | None]) -> None:
+        """Where no heading opens the diagnosis, the clinical data end with their line, or else their sentence."""
+        last = max((n for n, its in enumerate(self.segments) if its.heading in BACKGROUND_SECTIONS), default=None)
+        if last is None or "diagnosis" in sections[last:]:
+            return
+        first = last + (not self.segments[last].values)
+        following = range(first + 1, len(sections))
+        end = next((number for number in following if self.segments[number].opens_item), first + 1)
+        for number in takewhile(lambda number: sections[number] in BACKGROUND_SECTIONS, range(end, len(sections))):
+            sections[number] = None
+
+    @cached_property
+    def specimens(self) -> list[str | None]:
+        """Each segment's letter or number. A number may also be no more than an item of a list."""
+        labels, number = [], None
+        for segment in self.segments:
+            marker = marker_at(self.words, segment.values[0]) if segment.heading and segment.values else segment.marker
+            if marker and marker.style in ("number", "roman"):
+                number = marker.label
+            elif segment.heading:
+                number = None
+            labels.append(segment.specimen or number)
+        return labels
+
+    def has(self, segment: int, cue: str) -> bool:
+        return not self.cues[cue].isdisjoint(self.vocabulary(segment))
+
+    def vocabulary(self, segment: int) -> frozenset[str]:
+        if segment not in self._vocabularies:
+            words = self.segments[segment].words
+            self._vocabularies[segment] = frozenset(self.tokens[words.start : words.stop])
+        return self._vocabularies[segment]
+
+    def before(self, word: int, reach: int) -> list[str]:
+        """The tokens of its clause that come before a word, nearest first."""
+        return [*takewhile(lambda its: its not in _CLAUSE_ENDS, self.tokens[max(word - reach, 0) : word][::-1])]
+
+    def after(self, stop: int, reach: int) -> list[str]:
+        return [*takewhile(lambda its: its not in _CLAUSE_ENDS, self.tokens[stop : stop + reach])]
+
+    def any_of(self, cue: str, tokens: list[str]) -> bool:
+        return not self.cues[cue].isdisjoint(tokens)
+
+    def plain(self, words: range) -> str:
+        """Without capitals or accents, and with a space between any two words."""
+        return " ".join(map(fold, self.words.forms[words.start : words.stop]))

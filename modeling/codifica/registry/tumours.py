@@ -1,0 +1,130 @@
+"""The tumours that a text diagnoses, the principal first."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from codifica.registry.codes import is_among, is_malignant, is_systemic, may_be_same_type, rules, site_group
+from codifica.registry.codes import group_breadth
+from codifica.registry.diagnoses import diagnosis_candidates
+from codifica.registry.fields import side_of
+from codifica.registry.findings import Finding
+from codifica.registry.morphology import narrowed, site_of_origin
+from codifica.registry.ranking import Candidate, Ranker
+from codifica.registry.report import Report
+from codifica.registry.site_names import SiteName
+from codifica.registry.sites import Site, SiteFinder
+
+#: Low, because a missed cancer is the worst error.
+LEAST_CANCER_PROBABILITY = 0.3
+_LEAST_PROBABILITY = 0.6
+#: A long text may name scores of tumours.
+_MOST_CONSIDERED = 24
+
+
+@dataclass
+class Diagnosis:
+    """A finding with its site."""
+
+    finding: Finding
+    site: Site
+    #: The names of its organ and subsite, best first, each with the probability that it is the one meant.
+    names: list[tuple[SiteName, float]]
+    organ_probability: float
+    subsite_probability: float
+
+    @cached_property
+    def morphology(self) -> str:
+        return narrowed(self.finding.morphology, self.site.code, self.finding.description)
+
+
+class TumourFinder:
+    def __init__(self, report: Report, findings: Sequence[Finding], ranker: Ranker) -> None:
+        self.report, self.ranker, self.sites = report, ranker, SiteFinder(report, findings)
+        candidates = diagnosis_candidates(report, findings)
+        self.malignant = [its for its in candidates if is_malignant(its.item.morphology)]
+        self.benign = [its for its in candidates if not is_malignant(its.item.morphology)]
+        self.cancer_probability = self.probability(self.malignant)
+
+    def probability(self, candidates: Sequence[Candidate[Finding]]) -> float:
+        """That the text diagnoses any of them."""
+        return self.ranker.probability("diagnosed", *(features for _, features in candidates))
+
+    def diagnoses(self) -> list[Diagnosis]:
+        cancers = self._distinct(self.malignant) if self.cancer_probability >= LEAST_CANCER_PROBABILITY else []
+        # A case's tumours are the patient's primaries.
+        is_wanted = not (cancers and self.report.genre == "case") and self.probability(self.benign) >= 0.5
+        others = self._distinct(self.benign) if is_wanted else []
+        return cancers + [its for its in others if not any(_is_precursor(its, cancer) for cancer in cancers)]
+
+    def _distinct(self, candidates: Sequence[Candidate[Finding]]) -> list[Diagnosis]:
+        features = dict(candidates)
+        principal, *others = (finding for finding, _ in self.ranker.ranked("principal", candidates))
+        found = [self.located(principal)]
+        for finding in others[:_MOST_CONSIDERED]:
+            its = features[finding]
+            is_aside = any(its.get(name) for name in ("component", "doubted", "amended", "provisional", "passed over"))
+            if is_aside or finding.morphology < "8006" or its["outside the diagnosis"] > (self.report.genre == "case"):
+                continue
+            if self.ranker.probability("diagnosed", its) >= _LEAST_PROBABILITY and self._may_differ(finding, found):
+                diagnosis = self.located(finding)
+                if all(_is_another(diagnosis, earlier) for earlier in found):
+                    found.append(diagnosis)
+        return found
+
+    def _may_differ(self, finding: Finding, found: Sequence[Diagnosis]) -> bool:
+        """A quick test, which spares most findings the search for their site."""
+        if not any(may_be_same_type(finding.morphology, its.morphology) for its in found):
+            return True
+        return not finding.is_metastasis and (self.report.genre == "report" or self.sites.own_name(finding) is not None)
+
+    def located(self, finding: Finding) -> Diagnosis:
+        organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))
+        organ, organ_probability = _likeliest(organs, 3)
+        subsites = self.ranker.ranked("subsite", self.sites.subsite_candidates(finding, organ))
+        site, subsite_probability = _likeliest(subsites, 5)
+        names = [(its.name, p) for its, p in organs if its.name and its.code[:3] == site.code[:3]]
+        names += [(its.name, p * organ_probability) for its, p in subsites if its.name and its.code == site.code]
+        names.sort(key=lambda item: -item[1])
+        diagnosis = Diagnosis(finding, site, names, organ_probability, subsite_probability)
+        diagnosis.site = site._replace(code=site_of_origin(diagnosis.morphology, site.code))
+        return diagnosis
+
+
+def _likeliest(ranked: Sequence[tuple[Site, float]], characters: int) -> tuple[Site, float]:
+    """The best site among those whose codes begin alike and have the most probability together."""
+    totals: dict[str, float] = defaultdict(float)
+    for site, probability in ranked:
+        totals[site.code[:characters]] += probability
+    best = max(totals, key=totals.__getitem__)
+    return next(site for site, _ in ranked if site.code.startswith(best)), totals[best]
+
+
+def _is_precursor(benign: Diagnosis, cancer: Diagnosis) -> bool:
+    return benign.finding.segment == cancer.finding.segment
+
+
+def _is_another(later: Diagnosis, earlier: Diagnosis) -> bool:
+    report, finding = later.finding.report, later.finding
+    specimens = {report.specimens[its.finding.segment] for its in (later, earlier)}
+    is_apart = len(specimens - {None}) == 2
+    is_kin = may_be_same_type(later.morphology, earlier.morphology)
+    if is_kin and (is_systemic(later.morphology) or is_among(later.site.code, rules()["ill_defined"])):
+        return False
+    if site_group(later.site.code) != site_group(earlier.site.code):
+        is_its_own = later.site.name is not None and later.organ_probability >= _LEAST_PROBABILITY
+        return (is_its_own and not finding.is_metastasis) if is_kin else is_its_own or later.site.name is None
+    if report.genre == "case":
+        return False
+    if is_kin or group_breadth(later.morphology):
+        # Two lesions of the skin or the bowel, or one in each breast. A prostate's cores are one tumour.
+        return is_apart and later.morphology[5] >= earlier.morphology[5] and _places(later) != _places(earlier)
+    is_component = later.morphology[5] == "2" or finding.segment == earlier.finding.segment
+    return is_apart or not is_component
+
+
+def _places(diagnosis: Diagnosis) -> tuple[str, str | None]:
+    site = diagnosis.site.code
+    side = side_of(diagnosis.finding.report, diagnosis.names) if is_among(site, rules()["paired"]) else None
+    return site if is_among(site, "C18 C44") else site[:3], side and side.value
