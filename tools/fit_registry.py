@@ -110,12 +110,14 @@ def fit_choices(groups):
     return {decision: fit(decision, its) for decision, its in by_decision.items()}
 
 
-def first_tumour(finder, gold):
-    """As a group for the score."""
-    for diagnosis in finder.diagnoses()[:1]:
-        tumours = gold.tumours[: 1 if gold.is_case else None]
-        right = any(diagnosis.morphology in its.morphology and its.has_site(diagnosis.site.code) for its in tumours)
-        yield yes_or_no(finder.report.genre, score_features(finder, diagnosis), right)
+def scored_tumours(finder, gold):
+    """The groups for the score. A case's first tumour must be its principal one, and no tumour is right twice."""
+    left = list(gold.tumours)
+    for number, diagnosis in enumerate(finder.diagnoses()):
+        wanted = left[:1] if gold.is_case and number == 0 else left
+        fits = [its for its in wanted if diagnosis.morphology in its.morphology and its.has_site(diagnosis.site.code)]
+        left = [its for its in left if not fits or its is not fits[0]]
+        yield yes_or_no(finder.report.genre, score_features(finder, diagnosis, number == 0), bool(fits))
 
 
 def labelled_texts(corpus):
@@ -140,7 +142,7 @@ def fit_all(analyses, gold):
 
     groups = [read(start, fold, choices) for fold in folds]
     unseen = [start | fit_choices(all_but(number, groups)) for number in range(FOLDS)]
-    firsts = [read(weights, fold, first_tumour) for weights, fold in zip(unseen, folds, strict=True)]
+    firsts = [read(weights, fold, scored_tumours) for weights, fold in zip(unseen, folds, strict=True)]
     for number, fold in enumerate(folds):
         Registry(weights=unseen[number] | {"score": fit("score", all_but(number, firsts))})(fold)
     return fit_choices(all_but(None, groups)) | {"score": fit("score", all_but(None, firsts))}

@@ -12,6 +12,7 @@ from codifica.registry.ranking import Candidate, Features
 from codifica.registry.report import BACKGROUND_SECTIONS, CONCLUDING_SECTIONS, Report
 
 _HEDGE_REACH = 8
+_SURE = 0.6
 #: So many sentences after a finding are read for what they say of it.
 _FOLLOWING = 12
 
@@ -21,6 +22,9 @@ def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Ca
     types = Counter(finding.morphology for finding in live)
     groups = Counter(morphology_group(finding.morphology) for finding in live)
     denied = {finding.segment: finding for finding in findings if finding.has("negated")}
+    last = {morphology_group(finding.morphology): finding for finding in live}
+    specific = (its for its in live if not is_among(its.morphology, tables()["unspecific"]) and not its.has("uncertain"))
+    narrowed = {morphology_group(its.morphology) for its in specific if its.morphology[5] == "3"}
     seen, candidates = set(), []
     for finding in live:
         features = _of_type(finding) | _of_wording(finding) | _of_place(finding)
@@ -30,6 +34,8 @@ def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Ca
         features["first of its section"] = kind not in seen
         features["same type"] = math.log(types[finding.morphology])
         features["same group"] = math.log(groups[morphology_group(finding.morphology)]) * (kind[2] == 0)
+        features["narrowed elsewhere"] = features["unspecific"] and morphology_group(finding.morphology) in narrowed
+        features["group's last place"] = last[morphology_group(finding.morphology)].segment / len(report.segments)
         seen.add(kind)
         candidates.append(Candidate(finding, features))
     return candidates
@@ -38,7 +44,7 @@ def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Ca
 def has_accepted_hedge(finding: Finding) -> bool:
     report = finding.report
     around = report.before(finding.words.start, _HEDGE_REACH) + report.after(finding.words.stop, 2)
-    return report.any_of("accepted_hedge", around) and not report.any_of("denial", around)
+    return report.any_of("accepted_hedge", around) and not report.any_of("denial", around) and "descartar" not in around
 
 
 def _of_type(finding: Finding) -> Features:
@@ -65,10 +71,16 @@ def _of_wording(finding: Finding) -> Features:
         "historical": finding.has("historical"),
         "hypothetical": finding.has("hypothetical"),
         "background": report.any_of("background", before),
-        "reason": before[:1] == ["por"] and not report.any_of("spread", before) and not finding.is_metastasis,
+        "referral": report.any_of("referral", report.label_before(words.start)),
+        "withdrawn": report.any_of("withdrawn", before),
+        "opens its line": finding.opens_line,
+        "a description": report.tokens[words.start] in report.cues["vague"] and (finding.mention.score or 0) < _SURE,
+        "reason": before[:1] == ["por"] and any("ectomi" in its or its in report.cues["done"] for its in before),
         "treated": report.any_of("treated", after),
         "recurrence": report.any_of("recurrence", before[:4] + after[:2]),
         "component": report.any_of("component", before[:3]) or report.any_of("beside", after),
+        "with a share": "%" in after[:3],
+        "in brackets": "(" in before and ")" not in before[: before.index("(")],
         "after a denial": report.any_of("denial", before),
         "opens its clause": not any(map(str.isalpha, before)),
         "after a colon": report.tokens[words.start - len(before) - 1] == ":",
@@ -104,16 +116,35 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
     is_amended = report.sections[finding.segment] != "addendum" and "addendum" in report.sections
     amendments = [its for its in live if report.sections[its.segment] == "addendum"] if is_amended else []
     retracted = [its for its in denied.values() if is_amended and report.sections[its.segment] == "addendum"]
+    named = [its for its in others if report.tokens[its.words.start] not in report.cues["vague"] and its.morphology > "8006"]
     is_cancer = is_malignant(finding.morphology)
     return {
         "denied later": is_cancer and any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
         "benign later": is_cancer and any(not is_malignant(its.morphology) for its in others),
+        "ends harmless": bool(following) and is_harmless(report, following[-1]),
+        "inconclusive": any(report.has(number, "inconclusive") for number in following),
+        "a description, a type follows": report.tokens[finding.words.start] in report.cues["vague"] and bool(named),
+        "narrowed in its sentence": any(_narrows(its, finding) for its in live if its.segment == finding.segment),
+        "another type follows": any(_is_conclusion(its) and its.morphology != finding.morphology for its in others),
         "harmless later": any(is_harmless(report, number) for number in following),
         "details later": any(report.has(n, "detail") and not report.has(n, "denial") for n in following),
         "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
         "amended": bool(amendments) and all(its.morphology != finding.morphology for its in amendments),
         "retracted": any(its.morphology[:3] in (finding.morphology[:3], "800") for its in retracted),
     }
+
+
+def _narrows(later: Finding, finding: Finding) -> bool:
+    """As in "adenocarcinoma compatible con colangiocarcinoma"."""
+    between = finding.report.tokens[finding.words.stop : later.words.start]
+    is_tied = 0 < len(between) <= 5 and finding.report.any_of("accepted_hedge", between)
+    return is_tied and later.morphology != finding.morphology and later.morphology > "8011"
+
+
+def _is_conclusion(finding: Finding) -> bool:
+    """It opens a line or a field, and has a type."""
+    is_first = not any(map(str.isalpha, finding.report.before(finding.words.start, 3)))
+    return is_first and finding.morphology > "8011" and (finding.mention.score or 0) >= _SURE
 
 
 def is_harmless(report: Report, segment: int) -> bool:

@@ -14,11 +14,17 @@ _NUMBER = r"(?:[1-4]|iv|i{1,3})\b"
 _ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 _DEGREES = {"bien": "1", "ben": "1", "moder": "2", "mod": "2", "media": "2", "semi": "2"}
 _DEGREE = r"(?:bien|ben|moderad\w+|mod \.|mod|medianamente|semi|pobre\w*|poco?|escasamente|mal)"
+#: What may stand between "grado" and its number.
+_SCALE = (
+    r"histolog\w+|histopatolog\w+|de|del|la|y|segun|diferenciacion|combinado|global|final|total|tumoral|tumor|escala|sistema"
+    r"|clasificacion|modificad[oa]|arquitectural|figo|oms|who|fnclcc|nottingham|scarff|bloom|richardson|elston|ellis|sbr"
+    r"|broders|edmondson|steiner"
+)
 _GRADE = re.compile(
     rf"\b(?:{_DEGREE} (?:a|y|-|/) )?(?P<degree>{_DEGREE}) ?(?:- )?dif(?:erencia\w+|\b)"
     rf"|\bdiferenciacion (?:\w+ )?(?:: )?(?P<amount>buena|bien|moderad|pobre|escasa|poco)\w*"
     r"|\b(?P<none>indiferenciad[oa]|anaplasic[oa])\b"
-    rf"|\b(?:(?:grado|grau|sbr|figo(?= [1-3]))(?: (?!nuclear)[a-z]+| [(),-]){{0,9}}?(?: :)? (?:g )?|g ?|gh )"
+    rf"|\b(?:(?:grado|grau|sbr|figo(?= [1-3]))(?: (?:{_SCALE})| [(),-]){{0,12}}?(?: :)? (?:g )?|g ?|gh )"
     rf"(?:{_NUMBER} [-/] )?(?P<number>{_NUMBER})(?! \+| [,.] \d| (?:mm|cm|puntos))"
     r"|\b(?:nottingham|sbr|richardson|elston)(?: [a-z]+| [(:,]){0,4}? (?P<sum>[3-9])\b(?! \+)"
 )
@@ -27,17 +33,17 @@ _OTHER_SCALE = re.compile(
     r"gleason|isup|grupo|nuclear|fuhrman|furhman|regresion|ryan|mandard|miller|respuesta|budding|displasia|\b[cn]i[nc]\b"
     r"|toxicidad|fibrosis|esteatosis|clark|trg|actividad|estadio|neutropenia|astenia"
 )
-_UNGRADED = "8720-8790 9380-9539 9590-9999"
+_UNGRADED = "8720-8790 9380-9489 9505-9539 9590-9999"
 _PREFIX = r"(?:y ?[pc]|r ?p|[pcry])"
 _NOTE = r"(?: ?\((?:sn|m|i[+-]|mi|mol[+-]|f|DCIS|CDIS|\d)\))*"
 _STAGE = re.compile(
-    rf"(?<![^\W\d])(?P<prefix>{_PREFIX} ?)?(?P<T>T ?(?:is|mi|[0-4](?:mi|[a-e][1-3]?)?|[ax]){_NOTE})(?![a-bd-lq-x\d])"
-    rf"|(?<![^\W\d]){_PREFIX}?(?P<N>N ?(?:[0-3](?:mi|[a-c])?|x){_NOTE})(?![a-bd-lq-x\d])"
+    rf"(?<![^\W\d])(?P<prefix>{_PREFIX})?(?P<T>T ?(?:is|mi|[0-4](?:mi|[a-e][1-3]?)?|[ax]){_NOTE})(?![^\W_])"
+    rf"|(?<![^\W\d]){_PREFIX}?(?P<N>N ?(?:[0-3](?:mi|[a-c])?|x){_NOTE})(?![^\W_])"
     rf"|(?<![^\W\d]){_PREFIX}?(?P<M>M ?(?:[01][a-d]?|x))(?![^\W_])",
     re.IGNORECASE,
 )
 #: Without the spaces, a category's letter follows the last one's.
-_RUN_ON = re.compile(r"(?i)(?<=\d[a-d]|[TN][xa]|is|mi)(?=[pc]?[NM][0-3x])")
+_RUN_ON = re.compile(r"(?i)(?:(?<=\d)|(?<=\d[a-e]|[TN][xa]|is|mi))(?=(?:y?p)?[NM][0-3x]|(?<!\d)c[NM][0-3x])")
 _SIDE_REACH = 5
 
 
@@ -120,25 +126,33 @@ def _spelled(category: str) -> str:
     return category[0].upper() + re.sub(r"x|\(..is\)", lambda found: found[0].upper(), category[1:].lower())
 
 
-def side_of(report: Report, names: Sequence[tuple[SiteName, float]]) -> Stated | None:
+def side_of(finding: Finding, names: Sequence[tuple[SiteName, float]]) -> Stated | None:
     """`names` are those of the tumour's organ, each with the probability that it is about this tumour."""
+    report = finding.report
     votes: dict[str, float] = defaultdict(float)
     evidence: dict[str, range] = {}
     for name, probability in names:
-        if found := _side_near(report, name):
+        if (found := _side_near(report, name)) and not (found[0] == "bilateral" and _is_incidental(report, name)):
             votes[found[0]] += probability
             evidence.setdefault(*found)
     if not votes:
-        return _side_in_field(report)
+        return None if finding.is_metastasis or report.genre == "case" else _only_side(finding)
     side = max(votes, key=votes.__getitem__)
     return Stated(side, *report.words.offsets(evidence[side]))
+
+
+def _is_incidental(report: Report, name: SiteName) -> bool:
+    """Both ovaries are scanned, and removed, for a tumour in one."""
+    return name.kind == "procedures" or (report.genre == "report" and report.sections[name.segment] in BACKGROUND_SECTIONS)
 
 
 def _side_near(report: Report, name: SiteName) -> tuple[str, range] | None:
     words = name.words
     # The lung has a middle lobe on one side only, and MI is a breast only beside a quadrant or a biopsy.
-    if name.key == "C34.2" or (name.key == "C50.9" and "mi" in report.tokens[words.start : words.stop]):
+    if name.key == "C34.2" or (name.key[:3] == "C50" and "mi" in report.tokens[max(words.start - 1, 0) : words.stop + 2]):
         return "right" if name.key == "C34.2" else "left", words
+    if initial := {"D": "right", "I": "left"}.get("".join(report.words.forms[words.stop : words.stop + 1])):
+        return initial, range(words.stop, words.stop + 1)
     stop = words.stop + len(report.after(words.stop, _SIDE_REACH))
     for word in range(max(words.start - 1, 0), stop):
         sides = ("bilateral",) if word < words.start else ("right", "left", "bilateral")
@@ -149,11 +163,13 @@ def _side_near(report: Report, name: SiteName) -> tuple[str, range] | None:
     return None
 
 
-def _side_in_field(report: Report) -> Stated | None:
-    """As in "Lateralidad: derecha"."""
-    for label in (word for word, token in enumerate(report.tokens) if token in ("lateralidad", "lado")):
-        for word in range(label + 1, min(label + 5, len(report.tokens))):
-            for side in ("right", "left", "bilateral"):
-                if report.tokens[word] in report.cues[side]:
-                    return Stated(side, *report.words.offsets(range(word, word + 1)))
-    return None
+def _only_side(finding: Finding) -> Stated | None:
+    """The one side that its specimen has, as in "Lateralidad: derecha". A node's side is not the tumour's."""
+    report, specimens = finding.report, (finding.report.specimens[finding.segment], None)
+    sides: dict[str, int] = {}
+    for number, segment in enumerate(report.segments):
+        if report.specimens[number] in specimens and not report.has(number, "aspect") and not report.has(number, "background"):
+            for side in ("right", "left"):
+                sides |= {side: word for word in segment.words if report.tokens[word] in report.cues[side]}
+    stated = [Stated(side, *report.words.offsets(range(word, word + 1))) for side, word in sides.items()]
+    return stated[0] if len(stated) == 1 else None

@@ -9,13 +9,13 @@ from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
 from codifica.pipeline.tags import Span
-from codifica.registry.codes import is_malignant
-from codifica.registry.morphology import recorded, tables
+from codifica.registry.codes import UNKNOWN_SITE, is_malignant
+from codifica.registry.morphology import narrowed, recorded, tables
 from codifica.registry.report import Report
 
 _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
-_PASSED_OVER_SCORE = 0.1
+_NEAR_MISS = 0.15
 
 
 @dataclass(eq=False)
@@ -43,6 +43,11 @@ class Finding:
     @property
     def is_excluded(self) -> bool:
         return self.has("negated") or self.has("family")
+
+    @property
+    def opens_line(self) -> bool:
+        segment = self.report.segments[self.segment]
+        return segment.opens_item and self.words.start == segment.body.start
 
     @cached_property
     def is_metastasis(self) -> bool:
@@ -75,26 +80,29 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     limit = len(report.tokens)
     for finding in reversed(findings):
         finding.limit = limit
+        finding.morphology = narrowed(finding.morphology, UNKNOWN_SITE, finding.description)
         limit = limit if finding.morphology < "8006" else finding.words.start
     return findings
 
 
 @lru_cache(maxsize=1 << 16)
 def _stem_code(token: str) -> str | None:
-    return next((code for stem, code in tables()["stems"].items() if stem in token and len(token) < 30), None)
+    stems = (code for stem, code in tables()["stems"].items() if stem in token)
+    return next(stems, tables()["abbreviations"].get(token))
 
 
 def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[Span, Mention]:
-    """Each takes the likeliest span that fell short, if there is one. A missed cancer is the worst error."""
+    """The spans that fell a little short, and the words of a cancer. A missed cancer is the worst error."""
+    stems = {word: code for word, code in enumerate(map(_stem_code, report.tokens)) if code}
+    short = sorted(analysis.spans.items(), key=lambda item: -item[1])
+    spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
     taken = {word for span in analysis.mentions for word in span.words}
     found: dict[Span, Mention] = {}
-    for word, code in enumerate(map(_stem_code, report.tokens)):
-        if code and word not in taken:
-            free = [its for its in analysis.spans if word in its.words and taken.isdisjoint(its.words)]
-            span = max(free, key=analysis.spans.__getitem__, default=Span(range(word, word + 1), ""))
-            code, score = next(iter(analysis.rankings.get(span, ())), (code, _PASSED_OVER_SCORE))
-            found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", code, score)
+    for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
+        ranking = analysis.rankings.get(span) or [(stems.get(span.words.start), _NEAR_MISS)]
+        if taken.isdisjoint(span.words) and ranking[0][0]:
+            found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", *ranking[0])
             taken.update(span.words)
-    if found:
-        assert_mentions(report.segmentation, found, cues_with(rules), taken)
+    found = dict(sorted(found.items(), key=lambda item: item[0].words.start))
+    assert_mentions(report.segmentation, found, cues_with(rules), taken)
     return found

@@ -1,5 +1,6 @@
 """A text as the registry rules read it: its words, and the part that each sentence plays."""
 
+import re
 from collections.abc import Mapping
 from functools import cache, cached_property, lru_cache
 from itertools import takewhile
@@ -13,6 +14,11 @@ from codifica.text.words import clean, fold
 BACKGROUND_SECTIONS = ("clinical_data", "history", "family_history")
 CONCLUDING_SECTIONS = ("diagnosis", "addendum")
 _STORY_WORDS = 3
+_SPECIMEN = re.compile(
+    r"(?:tumor|lesion|rotulad[oa]|muestra|frasco|pieza|biopsia|fragmento|polipo|nodulo) (?:(?:n|no|#) (?:[.°o] )?)?"
+    r"([1-9]|[a-f]) [,:(.)-](?! \d)|([a-f1-9]) [y,-] [b-g2-9] [.):]"
+)
+_LONGEST_VALUE = 10
 _CLAUSE_ENDS = frozenset(".;:")
 
 
@@ -61,14 +67,18 @@ class Report:
     @cached_property
     def specimens(self) -> list[str | None]:
         """Each segment's letter or number. A number may also be no more than an item of a list."""
-        labels, number = [], None
+        labels, label = [], None
         for segment in self.segments:
-            marker = marker_at(self.words, segment.values[0]) if segment.heading and segment.values else segment.marker
-            if marker and marker.style in ("number", "roman"):
-                number = marker.label
-            elif segment.heading:
-                number = None
-            labels.append(segment.specimen or number)
+            start = segment.values[0] if segment.heading and segment.values else segment.words.start
+            marker, opening = marker_at(self.words, start), self.plain(range(start, start + 5))
+            if found := _SPECIMEN.match(opening):
+                label = found[1] or found[2]
+            elif marker and marker.label and not (segment.heading and not segment.values):
+                # Numbered findings may be listed under a lettered specimen.
+                label = None if segment.specimen and marker.style != "letter" else marker.label.lower()
+            elif segment.heading and not (segment.marker and segment.marker.is_bullet):
+                label = None
+            labels.append(label or (segment.specimen and segment.specimen.lower()))
         return labels
 
     def has(self, segment: int, cue: str) -> bool:
@@ -86,6 +96,11 @@ class Report:
 
     def after(self, stop: int, reach: int) -> list[str]:
         return [*takewhile(lambda its: its not in _CLAUSE_ENDS, self.tokens[stop : stop + reach])]
+
+    def label_before(self, word: int) -> list[str]:
+        """The last tokens of the label of the field that a word is in."""
+        colon = word - len(self.before(word, _LONGEST_VALUE)) - 1
+        return self.before(colon, 3) if colon > 0 and self.tokens[colon] == ":" else []
 
     def any_of(self, cue: str, tokens: list[str]) -> bool:
         return not self.cues[cue].isdisjoint(tokens)

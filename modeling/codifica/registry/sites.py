@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from codifica.registry.checks import is_unusual_at
@@ -66,7 +66,9 @@ class SiteFinder:
         tissue = tissue_of(morphology, {its.key[:3] for its in self.names})
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in self.names]
         counts = Counter(site.code[:3] for site in sites)
-        fits = {code: self._fit(finding, code) for code in {site.code for site in sites}}
+        sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
+        sampled = sample and sample.site(tissue)[:3]
+        fits = {code: self._fit(finding, code) | {"metastasis, sampled organ": code[:3] == sampled} for code in {site.code for site in sites}}
         candidates = [
             Candidate(site, features | fits[site.code] | {"repeated": math.log(counts[site.code[:3]])})
             for site, features in zip(sites, self._features(finding, self.names), strict=True)
@@ -125,7 +127,7 @@ class SiteFinder:
             "site of metastases, metastasis": is_secondary and finding.is_metastasis,
             "nodes, solid tumour": site[:3] == "C77" and not is_systemic(morphology),
             "no epithelium": is_epithelial and is_among(site, "C38 C40-C42 C47-C49 C70-C72"),
-            "ill defined": is_among(site, "C26 C39 C76"),
+            "ill defined": is_among(site, "C26 C39 C72.9 C76"),
             "stated unknown": site == UNKNOWN_SITE,
         }
 
@@ -135,6 +137,7 @@ class SiteFinder:
         specimen, header = report.specimens[finding.segment], report.segments[finding.segment].header
         plain = [name for name in names if self._is_plain(name)]
         last = next((name for name in reversed(plain) if name.words.start < start), None)
+        is_named = report.genre == "report" and last is not None and not finding.is_metastasis
         for name in names:
             context, owner = self._context(name)
             distance, its_specimen = name.segment - finding.segment, report.specimens[name.segment]
@@ -147,6 +150,10 @@ class SiteFinder:
                 features["same specimen" if its_specimen == specimen else "other specimen"] = 1
             if owner is not None:
                 features[_relation(owner, finding)] = 1
+            if report.sections[name.segment] == report.sections[finding.segment]:
+                features["in its section"] = 1
+            elif is_named and report.sections[name.segment] in BACKGROUND_SECTIONS:
+                features["background, sample named"] = 1
             if name is last:
                 features["last before"] = 1
             if plain and name is plain[0]:
@@ -175,21 +182,25 @@ class SiteFinder:
             owner = self._findings[place - 1] if place else None
             if owner and (owner.segment != segment or name.words.start - owner.words.stop > _ATTACHED):
                 owner = None
-            between = before[: max(name.words.start - owner.words.stop, 0)] if owner else before
+            is_inside = owner is not None and name.words.start < owner.words.stop
+            between = before[: name.words.start - (owner.words.start if is_inside else owner.words.stop)] if owner else before
+            # In "metástasis hepática de carcinoma renal" and "metástasis de mama", the last site is the primary.
+            lead = [*takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)]
+            is_deposit = (report.any_of("metastasis", lead) or report.any_of("progression", lead)) and before[0] not in ("de", "del")
             cues = {
                 name.kind: True,
                 f"in {report.sections[segment]}": True,
                 "origin": report.any_of("origin", before[:4]) or report.any_of("origin", after[:1]),
                 "spread": report.any_of("spread", between),
                 "margin": report.any_of("margin", between[:4]),
-                "metastasis": report.any_of("metastasis", between) and not report.any_of("origin", before[:4]),
+                "metastasis": is_deposit,
                 "denied": report.any_of("denial", between),
                 "location": report.has(segment, "location"),
                 "sample": report.has(segment, "sample") or name.kind == "procedures",
                 "lesion": report.any_of("lesion", before),
                 "clear": segment not in self._with_tumour and report.has(segment, "denial"),
                 "opens its sentence": name.words.start - report.segments[segment].body.start < 2,
-                "straight after a tumour": owner is not None and len(between) <= 2,
+                "straight after a tumour": owner is not None and name.words.start - owner.words.stop <= 2,
                 "in a list": "," in between,
             }
             self._contexts[name] = {cue: 1 for cue, holds in cues.items() if holds}, owner
@@ -206,6 +217,8 @@ def _relation(owner: Finding, finding: Finding) -> str:
         return "of this tumour"
     if owner.is_vague:
         return "of a vague tumour"
+    if owner.morphology == finding.morphology:
+        return "of the same morphology"
     is_kin = may_be_same_type(owner.morphology, finding.morphology)
     if not is_kin or is_malignant(owner.morphology) != is_malignant(finding.morphology):
         return "of another type"

@@ -17,13 +17,14 @@ from codifica.registry.codes import (
     is_malignant,
     is_reportable,
     is_systemic,
+    may_be_same_type,
     rules,
     site_group,
 )
 from codifica.registry.diagnoses import has_accepted_hedge, is_harmless
-from codifica.registry.fields import Stated, grade_of, scope_of, side_of, stage_of
+from codifica.registry.fields import Stated, grade_of, scope_of, stage_of
 from codifica.registry.findings import Finding, find_findings
-from codifica.registry.morphology import narrowed, tables
+from codifica.registry.morphology import narrowed, recorded, tables
 from codifica.registry.ranking import Features, Ranker, Weights, bundled_weights
 from codifica.registry.report import CONCLUDING_SECTIONS, Report
 from codifica.registry.tumours import Diagnosis, TumourFinder
@@ -97,7 +98,7 @@ def _tumour(finder: TumourFinder, diagnosis: Diagnosis, diagnoses: Sequence[Diag
     scope = scope_of(finding, others)
     stated = {
         "grade": grade_of(finding, scope) if morphology[5] == "3" else None,
-        "laterality": side_of(report, diagnosis.names) if is_among(site.code, rules()["paired"]) else None,
+        "laterality": diagnosis.side,
         "tnm": stage_of(report, scope) if is_malignant(morphology) else None,
     }
     spans = [("morphology", finding.mention.start, finding.mention.end)]
@@ -109,7 +110,7 @@ def _tumour(finder: TumourFinder, diagnosis: Diagnosis, diagnoses: Sequence[Diag
         metastatic = metastatic and morphology[5] == "3" and not is_systemic(morphology)
         sample = finder.sites.sample_name(finding)
         spans += [("metastatic", *report.words.offsets(sample.words if sample else finding.words))] * metastatic
-    score = finder.ranker.probability("score", score_features(finder, diagnosis))
+    score = finder.ranker.probability("score", score_features(finder, diagnosis, diagnosis is diagnoses[0]))
     doubts = {
         "it is unclear whether the text diagnoses a cancer": is_malignant(morphology)
         and finder.cancer_probability < _DOUBT[1],
@@ -133,10 +134,12 @@ def metastasis_features(finder: TumourFinder, diagnosis: Diagnosis) -> Features:
     name = finder.sites.sample_name(finding)
     sample = name and name.site("C49" if site[:3] != "C44" else "C44")
     is_elsewhere = sample is not None and site_group(sample) != site_group(site)
+    later = [n for n in range(finding.segment + 1, len(report.segments)) if not report.has(n, "denial")]
     primaries = [its for its, _ in finder.malignant if its.morphology > "8006" and not its.is_metastasis]
     return {
         "bias": 1,
         "worded so": finding.is_metastasis,
+        "worded so later": any(report.has(n, "metastasis") and not report.has(n, "aspect") for n in later),
         "sample elsewhere": is_elsewhere,
         "sample at a site of metastases": is_elsewhere and is_among(sample, rules()["common_metastatic"]),
         "sample of the organ": sample is not None and not is_elsewhere,
@@ -148,22 +151,27 @@ def metastasis_features(finder: TumourFinder, diagnosis: Diagnosis) -> Features:
     }
 
 
-def score_features(finder: TumourFinder, diagnosis: Diagnosis) -> Features:
+def score_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -> Features:
     """Of whether the morphology and the site are both right."""
     finding, morphology, site = diagnosis.finding, diagnosis.morphology, diagnosis.site
     candidates = finder.malignant if is_malignant(finding.morphology) else finder.benign
     ranked = finder.ranker.ranked("principal", candidates)
+    if not is_first:
+        ranked = [(its, p) for its, p in ranked if may_be_same_type(its.morphology, finding.morphology)]
     agreement = sum(p for its, p in ranked if narrowed(its.morphology, site.code, its.description) == morphology)
+    agreement /= sum(p for _, p in ranked)
     best, second = finding.mention.score or 0, max((its.score or 0 for its in finding.mention.alternatives if its.code[:4] != finding.code[:4]), default=0)
     return {
         "bias": 1,
+        "further tumour": not is_first,
+        "not malignant": not is_malignant(morphology),
         "diagnosed": math.log(finder.probability(candidates)),
         "organ": math.log(diagnosis.organ_probability),
         "organ odds": min(log_odds(diagnosis.organ_probability), 5) / 5,
         "agreement": math.log(max(agreement, 0.05)),
         "mention": max(min(log_odds(best), 3), -3) / 3,
         "runner-up": second / max(best, second, 1e-6),
-        "narrowed": morphology != finding.morphology,
+        "narrowed": morphology != recorded(finding.code),
         "unspecific": is_among(morphology, tables()["unspecific"]),
         "broad group": group_breadth(morphology) > 0,
         "passed over": finding.is_passed_over,

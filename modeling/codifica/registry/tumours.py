@@ -8,7 +8,7 @@ from functools import cached_property
 from codifica.registry.codes import is_among, is_malignant, is_systemic, may_be_same_type, rules, site_group
 from codifica.registry.codes import group_breadth
 from codifica.registry.diagnoses import diagnosis_candidates
-from codifica.registry.fields import side_of
+from codifica.registry.fields import Stated, side_of
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import narrowed, site_of_origin
 from codifica.registry.ranking import Candidate, Ranker
@@ -19,6 +19,8 @@ from codifica.registry.sites import Site, SiteFinder
 #: Low, because a missed cancer is the worst error.
 LEAST_CANCER_PROBABILITY = 0.3
 _LEAST_PROBABILITY = 0.6
+#: With one of these features, a finding is never a further tumour.
+_ASIDES = ("component", "with a share", "doubted", "amended", "provisional", "passed over", "a description, a type follows")
 #: A long text may name scores of tumours.
 _MOST_CONSIDERED = 24
 
@@ -32,7 +34,16 @@ class Diagnosis:
     #: The names of its organ and subsite, best first, each with the probability that it is the one meant.
     names: list[tuple[SiteName, float]]
     organ_probability: float
-    subsite_probability: float
+    #: The same tumour, found again in the other ovary or eye.
+    twin: "Diagnosis | None" = None
+
+    @property
+    def side(self) -> Stated | None:
+        if not is_among(self.site.code, rules()["paired"]):
+            return None
+        side = side_of(self.finding, self.names)
+        other = self.twin and self.twin.side
+        return other._replace(value="bilateral") if side and other and side.value != other.value else side
 
     @cached_property
     def morphology(self) -> str:
@@ -64,12 +75,14 @@ class TumourFinder:
         found = [self.located(principal)]
         for finding in others[:_MOST_CONSIDERED]:
             its = features[finding]
-            is_aside = any(its.get(name) for name in ("component", "doubted", "amended", "provisional", "passed over"))
+            is_aside = any(its.get(name) for name in _ASIDES)
             if is_aside or finding.morphology < "8006" or its["outside the diagnosis"] > (self.report.genre == "case"):
                 continue
             if self.ranker.probability("diagnosed", its) >= _LEAST_PROBABILITY and self._may_differ(finding, found):
                 diagnosis = self.located(finding)
-                if all(_is_another(diagnosis, earlier) for earlier in found):
+                if twins := [its for its in found if _is_twin(diagnosis, its)]:
+                    twins[0].twin = twins[0].twin or diagnosis
+                elif all(_is_another(diagnosis, earlier) for earlier in found):
                     found.append(diagnosis)
         return found
 
@@ -77,17 +90,19 @@ class TumourFinder:
         """A quick test, which spares most findings the search for their site."""
         if not any(may_be_same_type(finding.morphology, its.morphology) for its in found):
             return True
-        return not finding.is_metastasis and (self.report.genre == "report" or self.sites.own_name(finding) is not None)
+        if finding.is_metastasis or found[0].finding.is_metastasis:
+            return False
+        return (self.report.genre == "report" or self.sites.own_name(finding) is not None)
 
     def located(self, finding: Finding) -> Diagnosis:
         organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))
         organ, organ_probability = _likeliest(organs, 3)
         subsites = self.ranker.ranked("subsite", self.sites.subsite_candidates(finding, organ))
-        site, subsite_probability = _likeliest(subsites, 5)
+        site = _likeliest(subsites, 5)[0]
         names = [(its.name, p) for its, p in organs if its.name and its.code[:3] == site.code[:3]]
         names += [(its.name, p * organ_probability) for its, p in subsites if its.name and its.code == site.code]
         names.sort(key=lambda item: -item[1])
-        diagnosis = Diagnosis(finding, site, names, organ_probability, subsite_probability)
+        diagnosis = Diagnosis(finding, site, names, organ_probability)
         diagnosis.site = site._replace(code=site_of_origin(diagnosis.morphology, site.code))
         return diagnosis
 
@@ -105,6 +120,11 @@ def _is_precursor(benign: Diagnosis, cancer: Diagnosis) -> bool:
     return benign.finding.segment == cancer.finding.segment
 
 
+def _is_twin(later: Diagnosis, earlier: Diagnosis) -> bool:
+    is_single = is_among(later.site.code, rules()["bilateral_as_one"]) and later.site.code == earlier.site.code
+    return is_single and may_be_same_type(later.morphology, earlier.morphology)
+
+
 def _is_another(later: Diagnosis, earlier: Diagnosis) -> bool:
     report, finding = later.finding.report, later.finding
     specimens = {report.specimens[its.finding.segment] for its in (later, earlier)}
@@ -119,12 +139,12 @@ def _is_another(later: Diagnosis, earlier: Diagnosis) -> bool:
         return False
     if is_kin or group_breadth(later.morphology):
         # Two lesions of the skin or the bowel, or one in each breast. A prostate's cores are one tumour.
-        return is_apart and later.morphology[5] >= earlier.morphology[5] and _places(later) != _places(earlier)
-    is_component = later.morphology[5] == "2" or finding.segment == earlier.finding.segment
-    return is_apart or not is_component
+        return is_apart and _is_elsewhere(later, earlier)
+    is_listed = all(its.finding.opens_line for its in (later, earlier))
+    return is_apart or (is_listed and later.morphology[5] != "2")
 
 
-def _places(diagnosis: Diagnosis) -> tuple[str, str | None]:
-    site = diagnosis.site.code
-    side = side_of(diagnosis.finding.report, diagnosis.names) if is_among(site, rules()["paired"]) else None
-    return site if is_among(site, "C18 C44") else site[:3], side and side.value
+def _is_elsewhere(later: Diagnosis, earlier: Diagnosis) -> bool:
+    sites = {its.site.code for its in (later, earlier) if its.site.code[4] != "9"}
+    sides = {side.value for its in (later, earlier) if (side := its.side)}
+    return len(sides) == 2 or (len(sites) == 2 and is_among(later.site.code, rules()["counted_by_subsite"]))
