@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from codifica.core.logs import log_to_standard_error as _log_to_standard_error
 
 if TYPE_CHECKING:
+    from codifica.batch.patients import primaries
     from codifica.core.errors import CodificaError
-    from codifica.core.record import Document, Mention, ScoredCode
+    from codifica.core.record import Document, Mention, ScoredCode, Tumour
     from codifica.models.acceleration import accelerate
     from codifica.models.loading import ensemble, load
     from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
@@ -33,12 +34,14 @@ __all__ = [
     "SpanF1",
     "Tagger",
     "TaggerConfig",
+    "Tumour",
     "WindowCollator",
     "WindowDataset",
     "accelerate",
     "ensemble",
     "load",
     "new_tagger",
+    "primaries",
     "show",
     "train",
 ]
@@ -48,7 +51,8 @@ _MODULES = {
     "models.acceleration": ("accelerate",),
     "review.page": ("show",),
     "models.loading": ("ensemble", "load"),
-    "core.record": ("Document", "Mention", "ScoredCode"),
+    "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
+    "batch.patients": ("primaries",),
     "core.errors": ("CodificaError",),
     "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
     "training.building": ("new_tagger",),

@@ -67,5 +67,7 @@ class Writer:
             write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
         elif self.format == "html":
             stream.write(render_page(documents, self.task.scheme, self.terminology, self.language))
+        elif self.format == "jsonl":
+            write_records(documents, stream)
         else:
-            (write_records if self.format == "jsonl" else print_documents)(documents, stream)
+            print_documents(documents, stream, self.rows != "tumours")

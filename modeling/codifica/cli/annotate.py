@@ -30,6 +30,7 @@ class Format(StrEnum):
 class Rows(StrEnum):
     mentions = "mentions"
     documents = "documents"
+    tumours = "tumours"
 
 
 _NEED_A_PATH = (Format.xlsx, Format.parquet, Format.brat, Format.submission)
@@ -45,13 +46,13 @@ def annotate(
         Path | None, typer.Option("--output", "-o", help="A file; a folder for brat and submission.")
     ] = None,
     terminology: options.TerminologyFile = None,
-    text_column: Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of notes.")] = None,
-    id_column: Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids.")] = None,
-    rows: Annotated[Rows, typer.Option(help="What a row of csv, xlsx or parquet is.")] = Rows.mentions,
+    text_column: options.TextColumn = None,
+    id_column: options.IdColumn = None,
+    rows: Annotated[Rows, typer.Option(help="What a row of csv, xlsx or parquet is. A table can be of tumours.")] = Rows.mentions,
     language: options.Language = options.Languages.es,
     min_score: options.MinScore = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")] = False,
+    overwrite: options.Overwrite = False,
     max_characters: Annotated[int, typer.Option(min=1, help="Longer notes are refused.")] = MAX_CHARACTERS,
     workers: Annotated[int | None, typer.Option(min=1, help="Processes, or actors on Ray.")] = None,
     ray: Annotated[bool, typer.Option("--ray", help="Run on a Ray cluster that is started here.")] = False,
@@ -71,7 +72,7 @@ def annotate(
     on_ray = ray or ray_address is not None
     if on_ray and (output is None or format not in (None, Format.parquet)):
         raise CodificaError("Ray writes a folder of Parquet records, named with -o")
-    format = Format.parquet if on_ray else format or _format_of(output)
+    format = Format.parquet if on_ray else format or options.format_of(output, Format)
     if output is None and (format in _NEED_A_PATH or resume):
         raise CodificaError(f"{'--resume' if resume else f'-f {format}'} needs an output; name it with -o")
     reading = Reading(text_column, id_column, max_characters)
@@ -102,6 +103,8 @@ def annotate(
                 raise typer.Exit(2)
             pipeline = options.build_pipeline(chosen)
             pipeline.check_finds_mentions()
+            if rows == Rows.tumours and not pipeline.task.scheme.codes_tumours:
+                raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
             from codifica.batch.run import Run
             from codifica.batch.writer import Writer
 
@@ -119,12 +122,3 @@ def annotate(
             f"{count:,} notes coded into {output}" + (f"; {reading.refused:,} refused" if reading.refused else "")
         )
     raise typer.Exit(0 if not reading.refused else 1 if count else 2)
-
-
-def _format_of(output: Path | None) -> Format:
-    suffix = output.suffix.lower().lstrip(".") if output else "txt"
-    if suffix in ("txt", "json", "htm"):
-        return {"txt": Format.table, "json": Format.jsonl, "htm": Format.html}[suffix]
-    if suffix not in Format.__members__:
-        raise CodificaError(f"{output}: the extension names no format; choose one with -f")
-    return Format(suffix)

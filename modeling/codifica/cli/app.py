@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from codifica import __version__
-from codifica.cli import annotate, codes, evaluate, serve, train
+from codifica.cli import annotate, codes, evaluate, primaries, serve, train
 from codifica.core.errors import CodificaError
 from codifica.core.logs import StandardErrorHandler
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 for command in (
     annotate.annotate,
+    primaries.primaries,
     codes.link,
     codes.terminology,
     serve.serve,

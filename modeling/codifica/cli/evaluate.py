@@ -3,8 +3,9 @@
 import json
 import logging
 import sys
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,11 +14,13 @@ from codifica.core.errors import CodificaError
 
 logger = logging.getLogger(__name__)
 
+_REGISTRY_TASKS = ("tumours", "primaries")
+
 
 def evaluate(
-    gold: Annotated[Path, typer.Option(help="A submission layout, a split's folder, a BRAT folder or JSON Lines.")],
-    pred: Annotated[Path, typer.Option(help="The predictions, in any of the same forms.")],
-    task: Annotated[str, typer.Option(help="cantemist, meddoprof, or custom for another corpus.")] = "custom",
+    gold: Annotated[Path, typer.Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")],
+    pred: Annotated[Path, typer.Option(help="The predictions, in any of the same forms. For tumours, records.")],
+    task: Annotated[str, typer.Option(help="cantemist, meddoprof, custom for another corpus, tumours or primaries.")] = "custom",
     terminology: options.TerminologyFile = None,
     split: Annotated[str | None, typer.Option(help="The split to take, where --gold is a whole corpus.")] = None,
     errors: Annotated[bool, typer.Option("--errors", help="Add the error analysis and confidence intervals.")] = False,
@@ -30,13 +33,16 @@ def evaluate(
     from codifica.core.schemes import infer_scheme
     from codifica.core.shared_tasks import TASKS
     from codifica.io.code_lists import find_terminology
+    from codifica.io.coded_tables import is_coded_table
     from codifica.scoring import report
     from codifica.scoring.annotations import read_annotation_set
     from codifica.scoring.errors import analyse_errors, training_codes
     from codifica.scoring.tracks import score_tracks
 
-    if task not in (*TASKS, "custom"):
-        raise CodificaError(f"no task {task!r}; choose {', '.join(TASKS)} or custom")
+    if task not in (*TASKS, "custom", *_REGISTRY_TASKS):
+        raise CodificaError(f"no task {task!r}; choose {', '.join((*TASKS, *_REGISTRY_TASKS))} or custom")
+    if task in _REGISTRY_TASKS or (task == "custom" and is_coded_table(gold)):
+        return _evaluate_tumours(gold, pred, task, as_json)
     expected, predicted = read_annotation_set(gold, split), read_annotation_set(pred)
     codes = [code for name in expected.ids for _, code in expected.labelled_spans("norm", name)]
     scheme = TASKS[task].scheme if task in TASKS else infer_scheme(codes)
@@ -55,3 +61,27 @@ def evaluate(
         print(json.dumps(scores, indent=1))
     else:
         report.print_scores(scores, sys.stdout)
+
+
+def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
+    """Unless the task says, the predictions show whether they are reports' tumours or patients' primaries."""
+    from codifica.io.coded_tables import coded_rows, read_gold_reports, read_predictions, read_primaries
+    from codifica.io.terminal import print_table
+    from codifica.scoring.tumours import score_patients, score_reports
+
+    expected: dict[str, Any]
+    predicted: dict[str, Any]
+    if task == "primaries" or (task == "custom" and any("omop" in row for _, row in islice(coded_rows(pred), 1))):
+        expected, predicted = read_primaries(gold), read_primaries(pred)
+        scores = score_patients(expected, predicted)
+    else:
+        expected, predicted = read_gold_reports(gold), read_predictions(pred)
+        scores = score_reports(expected, predicted)
+    if expected.keys().isdisjoint(predicted):
+        raise CodificaError(f"{gold} and {pred} have no id in common")
+    if extra := len(predicted.keys() - expected.keys()):
+        logger.info(f"note: {extra} of the predictions' ids are not in the gold, and are ignored")
+    if as_json:
+        print(json.dumps(scores, indent=1))
+    else:
+        print_table([{"measure": name, **row} for name, row in scores.items()], sys.stdout)

@@ -4,13 +4,16 @@ import gc
 import logging
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 
 logger = logging.getLogger(__name__)
+
+_Format = TypeVar("_Format", bound=StrEnum)
 
 if TYPE_CHECKING:
     from codifica.batch.options import PipelineOptions
@@ -36,8 +39,11 @@ SentenceEncoder = Annotated[str, typer.Option(metavar="NAME", help="The encoder 
 RulesFile = Annotated[
     Path | None, typer.Option("--rules", metavar="FILE", help="Your own cues, headings and abbreviations, in TOML.")
 ]
+TextColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of notes.")]
+IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Language = Annotated[Languages, typer.Option(help="Of the page, and of behaviours in words.")]
+Language = Annotated[Languages, typer.Option(help="Of the page, and of behaviours and reasons in tables.")]
 MinScore = Annotated[float | None, typer.Option(min=0, max=1, help="Mark the mentions below it as needing review.")]
 Device = Annotated[
     str,
@@ -49,6 +55,14 @@ Int8 = Annotated[bool, typer.Option("--int8", help="Run a pretrained encoder in 
 Scout = Annotated[
     str | None, typer.Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")
 ]
+
+
+def format_of(output: Path | None, formats: type[_Format]) -> _Format:
+    suffix = output.suffix.lower().lstrip(".") if output else "txt"
+    name = {"txt": "table", "json": "jsonl", "htm": "html"}.get(suffix, suffix)
+    if name not in formats.__members__:
+        raise CodificaError(f"{output}: the extension names no format; choose one with -f")
+    return formats(name)
 
 
 def local_rules(path: Path | None) -> LocalRules:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Tumour
 from codifica.io.dates import read_date
-from codifica.io.tables import table_rows
+from codifica.io.tables import TABLE_SUFFIXES, table_rows
 from codifica.io.text import read_text
 from codifica.registry.codes import is_reportable
 from codifica.registry.gold import OTHER_FIELDS, GoldReport, GoldTumour
@@ -45,6 +46,31 @@ def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     for place, row in table_rows(path):
         named = {wording(heading): cell for heading, cell in row.items()}
         yield place, {_FIELDS.get(heading, heading): cell for heading, cell in named.items()} | named
+
+
+def is_coded_table(path: Path) -> bool:
+    """Whether it codes tumours, and not mentions."""
+    if not (path.is_file() and path.suffix.lower() in TABLE_SUFFIXES):
+        return False
+    try:
+        row = next(coded_rows(path), ("", {}))[1]
+    except CodificaError:
+        return False
+    return "mentions" not in row and ("tumours" in row or "topography" in row)
+
+
+def read_predictions(path: Path) -> dict[str, Document]:
+    """From records, or from a table with a row for each tumour."""
+    documents: dict[str, Document] = {}
+    for place, row in coded_rows(path):
+        document = documents.setdefault(name := _key(row, "id", place), Document(name, "", tumours=[]))
+        flags = [its.get("needs_review") for its in row.get("tumours") or [row] if isinstance(its, dict)]
+        for its, flag in zip(_tumours(row, place), flags, strict=False):
+            needs_review = _truth(flag, "needs_review", place)
+            tumour = Tumour(its.morphology[0], its.topography[0], **its.others, needs_review=needs_review)
+            document.tumours = [*(document.tumours or ()), tumour]
+            document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
+    return documents
 
 
 def _patients(path: Path) -> dict[str, list[Any]] | None:

@@ -1,11 +1,14 @@
 """Which column holds the text, and which the id."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document
+from codifica.core.record import Document, record_fields
 from codifica.io.reading import Reading
 from codifica.text.words import fold
 
@@ -14,6 +17,8 @@ _TEXT_WORDS = {*_PLAIN_TEXT_NAMES, "nota", "notas", "note", "notes", "informe", 
 _TEXT_WORDS |= {"diagnostico", "descripcion", "observaciones", "evolucion", "comentario", "comentarios", "body"}
 _ID_WORDS = {"id", "identificador", "identifier", "nhc", "filename"}
 _OTHER_WORDS = _ID_WORDS | {"fecha", "date", "tipo", "type", "num", "numero", "n", "no", "cod", "codigo", "code"}
+_PATIENT_WORDS = {"nhc", "paciente", "patient"}
+_RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 _LONGEST_HEADING = 8
 
 
@@ -56,7 +61,8 @@ class Columns(NamedTuple):
             plain = [name for name in texts if fold(name) in _PLAIN_TEXT_NAMES]
             texts = plain or list(_prose_columns(texts, names, sample))
         text = the_one(texts, "--text-column", reading.text_column)
-        others = [name for name in names if name != text]
+        kept = [_words(name) for name in reading.kept_columns if name != "id"]
+        others = [name for name in names if name != text and _words(name) not in kept]
         if reading.id_column is not None:
             ids = [name for name in names if _words(name) == _words(reading.id_column)]
         else:
@@ -74,10 +80,30 @@ class Columns(NamedTuple):
             raise CodificaError(f"{place}: {self.text!r} is not text")
         name = _as_text(row.get(self.id or "")).strip() or fallback_id
         # A record may be annotated again, and its old result is no column.
-        stale = ("mentions", "codes", "model", "entities", "rejected", "columns") if "mentions" in row else ()
-        others = {key: value for key, value in row.items() if key not in (self.text, self.id, *stale)}
-        others |= row["columns"] if stale and isinstance(row.get("columns"), dict) else {}
-        return Document(name, reading.checked(_as_text(text), place), columns=others)
+        stale = _RESULT_FIELDS if "mentions" in row else ()
+        # A patient's number stays a column though it serves as the id, since primaries are grouped by it.
+        taken = (self.text, None if self.id and _is_patient(self.id) else self.id, *stale)
+        others = {key: value for key, value in row.items() if key not in taken}
+        others |= _carried(row.get("columns")) if stale else {}
+        return reading.finish(Document(name, reading.checked(_as_text(text), place), columns=others), row, place)
+
+
+def find_cell(row: Mapping[str, Any], column: str) -> Any:
+    """Whatever the capitals and accents of its heading. A whole number loses the ".0" that pandas gave it."""
+    name = column if column in row else next((name for name in row if _words(name) == _words(column)), column)
+    return _as_text(row[name])
+
+
+@cache
+def _is_patient(name: str) -> bool:
+    return bool(_PATIENT_WORDS & set(_words(name)))
+
+
+def _carried(columns: object) -> dict[str, Any]:
+    """A record's. In the Parquet records of a Ray run, they are JSON."""
+    with suppress(ValueError):
+        columns = json.loads(columns) if isinstance(columns, str) else columns
+    return columns if isinstance(columns, dict) else {}
 
 
 def _as_text(value: object) -> str:

@@ -1,9 +1,12 @@
 """How notes are to be read, and where refusals go."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from codifica.core.errors import CodificaError
+from codifica.core.record import Document
 
 logger = logging.getLogger(__name__)
 
@@ -16,6 +19,15 @@ class Reading:
     id_column: str | None = None
     max_characters: int = MAX_CHARACTERS
     refused: int = 0
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        """Those that are never guessed to be the id."""
+        return ()
+
+    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
+        """The last step in reading a table's row, for a subclass that wants more of it."""
+        return note
 
     def refuse(self, error: CodificaError) -> None:
         self.refused += 1

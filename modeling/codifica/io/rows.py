@@ -1,7 +1,7 @@
-"""Results as flat rows: one a mention, or one a document."""
+"""Results as flat rows: one a mention, a document or a tumour."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,11 +9,14 @@ from codifica.core.local_rules import LocalRules
 from codifica.core.record import CONTEXT_FLAGS, STATUS_FLAGS, Document, Mention, ScoredCode
 from codifica.core.task import Task
 from codifica.io.language import phrases
+from codifica.registry.codes import is_reportable
 from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 _EVIDENCE_REACH = 300
+TUMOUR_COLUMNS: dict[str, type] = dict.fromkeys(("topography", "morphology", "description", "grade", "laterality", "tnm"), str)
+TUMOUR_COLUMNS |= {"metastatic": bool, "score": float, "needs_review": bool, "reasons": str}
 
 
 @dataclass
@@ -25,7 +28,7 @@ class Sheet:
 
 
 def sheets(documents: Iterable[Document], task: Task, language: str, rules: LocalRules) -> dict[str, Sheet]:
-    """Both views. `documents` is read once for its columns, and again for each view that is read."""
+    """The views. `documents` is read once for its columns, and again for each view that is read."""
     carried = list(dict.fromkeys(name for document in documents for name in document.columns))
     mention_columns = {
         "id": str,
@@ -44,6 +47,7 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     mention_columns |= {"section": str} | {flag: task.attribute_types[flag] for flag in CONTEXT_FLAGS}
     document_columns = {"id": str, "mentions": int, "needs_review": int}
     document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
+    document_columns |= {"reportable": bool, "reasons": str} if task.scheme.codes_tumours else {}
 
     def sheet(name: str, columns: dict[str, type], rows: Iterator[tuple[Document, dict[str, Any]]]) -> Sheet:
         headings = dict(columns)
@@ -57,10 +61,36 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     def mention_rows() -> Iterator[tuple[Document, dict[str, Any]]]:
         return ((d, row) for d in documents if d.mentions for row in _mention_rows(d, task, language, rules))
 
-    return {
+    views = {
         "mentions": sheet("mentions", mention_columns, mention_rows()),
-        "documents": sheet("documents", document_columns, ((d, _document_row(d)) for d in documents)),
+        "documents": sheet("documents", document_columns, ((d, _document_row(d, language)) for d in documents)),
     }
+    if task.scheme.codes_tumours:
+        tumour_columns = {"id": str, "reportable": bool} | TUMOUR_COLUMNS | {"evidence": str, "model": str}
+        views["tumours"] = sheet("tumours", tumour_columns, ((d, row) for d in documents for row in _tumour_rows(d, language)))
+    return views
+
+
+def tumour_cells(fields: Mapping[str, Any], language: str) -> dict[str, Any]:
+    """A tumour's fields, with its reasons in one cell."""
+    return {**fields, "reasons": _reasons(fields.get("reasons", ()), language)}
+
+
+def _reasons(reasons: Iterable[str], language: str) -> str | None:
+    return "; ".join(phrases(language)["reasons"].get(reason, reason) for reason in reasons) or None
+
+
+def _tumour_rows(document: Document, language: str) -> Iterator[dict[str, Any]]:
+    """A report that needs review has a row even without a tumour, so that none is passed over in silence."""
+    own = {"id": document.id, "model": document.model}
+    doubts = [] if document.reportable else document.reasons
+    for tumour in document.tumours or ():
+        quotes = (f"{its.field}: {' '.join(document.text[its.start : its.end].split())}" for its in tumour.evidence)
+        fields = tumour.to_dict() | {"reasons": [*doubts, *tumour.reasons], "evidence": "; ".join(quotes)}
+        fields |= {"reportable": is_reportable(tumour.morphology, tumour.topography), "needs_review": bool(fields["reasons"])}
+        yield tumour_cells(fields, language) | own
+    if doubts and not document.tumours:
+        yield tumour_cells({"reportable": False, "needs_review": True, "reasons": doubts}, language) | own
 
 
 def _as_cell(value: object) -> str | None:
@@ -89,7 +119,7 @@ def _evidence(mention: Mention, segmentation: Segmentation) -> str:
     return " ".join(text.split())
 
 
-def _document_row(document: Document) -> dict[str, Any]:
+def _document_row(document: Document, language: str) -> dict[str, Any]:
     carried = [code for code in document.codes if not code.suggested]
     return {
         "id": document.id,
@@ -102,4 +132,6 @@ def _document_row(document: Document) -> dict[str, Any]:
         "affirmed_codes": _joined(code for code in carried if code.affirmed),
         "suggested_codes": _joined(code for code in document.codes if code.suggested),
         "model": document.model,
+        "reportable": document.reportable,
+        "reasons": _reasons(document.reasons, language),
     }

@@ -1,7 +1,8 @@
 """Results as tables for a person at a terminal."""
 
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, TextIO
 
 from rich import box
 from rich.console import Console
@@ -10,6 +11,8 @@ from rich.text import Text
 
 from codifica.core.record import Document, Mention, ScoredCode
 from codifica.core.schemes import RECORD_COLUMNS
+
+_PAGE_ROWS = 1000
 
 
 def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = "", footer: str = "") -> None:
@@ -40,8 +43,11 @@ def _printable(text: str) -> str:
     return "".join(character for character in " ".join(text.split()) if character.isprintable())
 
 
-def print_documents(documents: Iterable[Document], stream: TextIO) -> None:
+def print_documents(documents: Iterable[Document], stream: TextIO, with_mentions: bool = True) -> None:
     for document in documents:
+        if not with_mentions:
+            _print_tumours(document, stream, document.id)
+            continue
         rows: list[dict[str, object]] = [
             {
                 "span": f"{mention.start}-{mention.end}",
@@ -65,6 +71,35 @@ def print_documents(documents: Iterable[Document], stream: TextIO) -> None:
         }
         footer = "; ".join(f"{name}: {_listed(codes)}" for name, codes in lists.items() if codes)
         print_table(rows, stream, document.id, footer if rows else "no mentions")
+        if document.tumours or document.needs_review:
+            _print_tumours(document, stream)
+
+
+def _print_tumours(document: Document, stream: TextIO, title: str = "") -> None:
+    rows = []
+    for tumour in document.tumours or ():
+        quotes = [document.text[its.start : its.end] for its in tumour.evidence if its.field in ("morphology", "topography")]
+        rows.append(_tumour_cells(tumour.to_dict()) | {"evidence": " | ".join(dict.fromkeys(quotes))})
+    review = f"; needs review: {'; '.join(document.reasons)}" if document.reasons else ""
+    print_table(rows, stream, title, ("reportable" if document.reportable else "not reportable") + review)
+
+
+def _tumour_cells(fields: Mapping[str, Any]) -> dict[str, object]:
+    cells = {name: fields.get(name) for name in ("topography", "morphology", "grade", "laterality", "tnm")}
+    return cells | {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
+
+
+def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
+    """A table is laid out in memory, so many rows make several."""
+    rows = (
+        {"patient": its["patient"], "date": its["date"], **_tumour_cells(its)}
+        | {"reports": " ".join(its["reports"]), "needs review": "; ".join(its.get("reasons", ()))}
+        for its in primaries
+    )
+    page = list(islice(rows, _PAGE_ROWS))
+    print_table(page, stream, footer="" if page else "no primaries")
+    while page := list(islice(rows, _PAGE_ROWS)):
+        print_table(page, stream)
 
 
 def scheme_cells(item: Mention | ScoredCode) -> dict[str, object]:

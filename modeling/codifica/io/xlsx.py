@@ -17,6 +17,7 @@ from codifica.io.text import opened
 
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 _WIDTHS = {"mention": 32, "description": 40, "descriptions": 50, "sentence": 80, "behaviour": 24, "label": 24}
+_WIDTHS |= {"reasons": 40, "evidence": 80, "reports": 30}
 
 
 @contextmanager

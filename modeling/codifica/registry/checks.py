@@ -7,6 +7,7 @@ from typing import Any
 from codifica.registry.codes import is_among, is_malignant, rules
 from codifica.text.words import wording
 
+SITE_NOT_KNOWN = "the primary site is not known"
 _SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
 #: A lone M is "mujer" in one hospital and "masculino" in the next.
 _SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male") | dict.fromkeys(

@@ -9,7 +9,7 @@ from codifica.core.record import Evidence, Tumour
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.calibration import log_odds
-from codifica.registry.checks import failed_checks, is_unusual_at, sex_in
+from codifica.registry.checks import SITE_NOT_KNOWN, failed_checks, is_unusual_at, sex_in
 from codifica.registry.codes import (
     UNKNOWN_SITE,
     group_breadth,
@@ -115,7 +115,7 @@ def _tumour(finder: TumourFinder, diagnosis: Diagnosis, diagnoses: Sequence[Diag
         "it is unclear whether the text diagnoses a cancer": is_malignant(morphology)
         and finder.cancer_probability < _DOUBT[1],
         "the diagnosis is not stated as certain": finding.has("uncertain") and not has_accepted_hedge(finding),
-        "the primary site is not known": site.code == UNKNOWN_SITE,
+        SITE_NOT_KNOWN: site.code == UNKNOWN_SITE,
         "the site is in doubt": score < LEAST_SURE_SCORE and diagnosis.organ_probability < LEAST_SURE_SCORE,
     }
     reasons = failed_checks(morphology, site.code, sex) + [reason for reason, holds in doubts.items() if holds]

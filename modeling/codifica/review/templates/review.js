@@ -95,12 +95,23 @@ function reviewedCodes(record, mentions) {
   return all.filter(({ code }, index) => all.findIndex((item) => item.code === code) === index);
 }
 
+// The page does not work the tumours out again, so it flags those whose mention was rejected or recoded.
+function doubtedTumours({ tumours, reasons }, mentions) {
+  const reason = "a reviewer changed the mentions that it rests on";
+  const changed = mentions.filter(({ review }) => review === "rejected" || review === "recoded");
+  const isDoubted = ({ evidence }) => changed.some(({ start }) => start === evidence?.[0]?.start);
+  const flagged = (given) => ({ needs_review: true, reasons: [...new Set([...(given ?? []), reason])] });
+  if (!tumours?.some(isDoubted)) return {};
+  return { tumours: tumours.map((its) => (isDoubted(its) ? { ...its, ...flagged(its.reasons) } : its)), ...flagged(reasons) };
+}
+
 function reviewedRecord(record, items) {
   if (!items.some((item) => item.decision)) return record;
   const all = items.map(reviewedMention).sort((a, b) => a.start - b.start || a.end - b.end);
   const mentions = all.filter(({ review }) => review !== "rejected");
   const rejected = [...(record.rejected ?? []), ...all.filter(({ review }) => review === "rejected")];
-  return { ...record, mentions, codes: reviewedCodes(record, mentions), rejected: rejected.length ? rejected : undefined };
+  const codes = reviewedCodes(record, mentions);
+  return { ...record, mentions, codes, rejected: rejected.length ? rejected : undefined, ...doubtedTumours(record, all) };
 }
 
 function download() {

@@ -1,0 +1,70 @@
+"""`codifica primaries`."""
+
+import logging
+from contextlib import closing
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codifica.cli import options
+from codifica.core.errors import CodificaError
+
+logger = logging.getLogger(__name__)
+
+
+class Format(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+    xlsx = "xlsx"
+    canreg = "canreg"
+    fhir = "fhir"
+
+
+def primaries(
+    inputs: Annotated[list[Path], typer.Argument(help="Tables of reports, their records, or a Ray run's folder.")],
+    patient_column: Annotated[str, typer.Option(metavar="NAME", help="The column that says whose a report is.")],
+    date_column: Annotated[str, typer.Option(metavar="NAME", help="The column of dates, day first or ISO.")],
+    format: Annotated[Format | None, typer.Option("--format", "-f", help="By default, that of -o's extension.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file.")] = None,
+    model: options.Model = "cantemist",
+    terminology: options.TerminologyFile = None,
+    text_column: options.TextColumn = None,
+    id_column: options.IdColumn = None,
+    language: options.Language = options.Languages.es,
+    overwrite: options.Overwrite = False,
+    workers: Annotated[int, typer.Option(min=1, help="Processes that code the reports.")] = 1,
+    rules: options.RulesFile = None,
+) -> None:
+    """Give each patient's primary tumours, by the IARC rules of 2004."""
+    from codifica.batch.destination import protect_inputs
+    from codifica.batch.options import PipelineOptions
+    from codifica.batch.patients import PatientStore
+    from codifica.batch.primaries_writer import write_primaries
+    from codifica.batch.reports import ReportReading, fill_store
+    from codifica.io.sources import find_sources
+
+    format = format or options.format_of(output, Format)
+    if output is None and format == Format.xlsx:
+        raise CodificaError("-f xlsx needs an output; name it with -o")
+    reading = ReportReading(text_column, id_column, patient_column=patient_column, date_column=date_column)
+    if not (sources := find_sources(inputs, reading)):
+        raise typer.Exit(2)
+    if output and output.exists():
+        protect_inputs(output, sources)
+        if not (overwrite and output.is_file()):
+            raise CodificaError(f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite"))
+    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules))
+    with closing(PatientStore()) as store:
+        fill_store(store, sources, reading, chosen, options.build_pipeline, workers)
+        if reading.refused and not store.reports:
+            raise typer.Exit(2)
+        write_primaries(store.primaries(), format, output, language)
+    if output:
+        logger.info(f"the primaries of {store.reports:,} reports are in {output}")
+    if store.doubtful:
+        remedy = "`codifica annotate --rows tumours` lists them"
+        logger.warning(f"{store.doubtful:,} of the reports gave no primary but need review; {remedy}")
+    raise typer.Exit(1 if reading.refused else 0)

@@ -1,0 +1,70 @@
+import csv
+import io
+import json
+
+import openpyxl
+import pytest
+from fastapi.testclient import TestClient
+
+from codifica.batch.options import PipelineOptions
+from codifica.server.app import create_app
+from codifica.server.guard import Limits
+
+GOLD = """Informe;Topografía;Morfología;Lateralidad;Grado
+B24-0312;C504;M-8500/3;Izquierda;G2
+B24-0587;C50.4;85003;2;2
+B23-2210;187;8140/3;;3
+B24-0901;C44.5;8090/3|8097/3;;
+B25-0140;C20.9;8140/6;;9
+B24-1433;;;;
+"""
+
+
+@pytest.fixture
+def export(root):
+    return root / "examples/pathology.csv"
+
+
+def test_a_row_is_a_tumour_or_a_report_that_needs_review(cli, tmp_path):
+    texts = ["Sigma: adenocarcinoma G1.", "Gastritis crónica.", "Diagnóstico: ver hoja adjunta.", "Cuello: lipoma."]
+    (table := tmp_path / "in.csv").write_text("id,nhc,texto\n" + "".join(f"{n},0{n},{t}\n" for n, t in enumerate(texts)), "utf-8")
+    rows = list(csv.DictReader(io.StringIO(cli("annotate", table, "-f", "csv", "--rows", "tumours").out)))
+    assert [[row[name] for name in ("nhc", "reportable", "morphology", "topography", "needs_review")] for row in rows] == [
+        ["00", "True", "8140/3", "C18.7", "False"],
+        ["02", "False", "", "", "True"],
+        ["03", "False", "8850/0", "C49.0", "False"],
+    ]
+    assert "topography: Sigma; grade: G1" in rows[0]["evidence"] and "parece un diagnóstico" in rows[1]["reasons"]
+    assert cli("annotate", table, "--rows", "tumours", "-m", "meddoprof").status == 2
+
+
+def test_the_screen_the_workbook_and_the_service_show_the_tumour(cli, export, tmp_path):
+    for rows in ("mentions", "tumours"):
+        shown = cli("annotate", export, "--rows", rows).out
+        assert "C50.4" in shown and "not reportable" in shown and ("span" in shown) == (rows == "mentions")
+    cli("annotate", export, "-o", tmp_path / "out.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    assert book.sheetnames == ["mentions", "documents", "tumours"] and book["tumours"]["C2"].value == "C50.4"
+    client = TestClient(create_app(PipelineOptions().build(), Limits(None, 1000, 1), "es"), base_url="http://127.0.0.1")
+    assert client.post("/annotate", json={"text": "Ciego: adenocarcinoma."}).json()["tumours"][0]["topography"] == "C18.0"
+
+
+@pytest.mark.parametrize("predictions", ["records.jsonl", "tumours.csv"])
+def test_tumours_are_scored_against_a_registrys_table(cli, export, tmp_path, predictions):
+    (gold := tmp_path / "gold.csv").write_text(GOLD, encoding="cp1252")
+    cli("annotate", export, "-o", tmp_path / predictions, "--rows", "tumours")
+    scores = json.loads(cli("evaluate", "--gold", gold, "--pred", tmp_path / predictions, "--json").out)
+    counts = {name: f"{its['right']}/{its['of']}" for name, its in scores.items() if not name.startswith("unflagged")}
+    expected = {"found": "5/5", "cleared": "1/1", "morphology": "5/5", "site": "4/5", "subsite": "3/5"}
+    assert counts == expected | {"laterality": "5/5", "grade": "4/5"}
+    gold.write_text(GOLD.replace("C504", "mama"), encoding="utf-8")
+    result = cli("evaluate", "--gold", gold, "--pred", tmp_path / predictions)
+    assert result.status == 2 and "gold.csv:2: 'topography' is not a code" in result.err
+
+
+def test_primaries_are_scored_by_patient(cli, export, tmp_path):
+    cli("primaries", export, "--patient-column", "nhc", "--date-column", "fecha", "-o", pred := tmp_path / "pred.jsonl")
+    rows = ["nhc,fecha,top,mor,beh", "0041,5/2/2024,509,8500,3", "0107,20/11/2023,187,8140,3", "0263,,,,"]
+    (gold := tmp_path / "gold.csv").write_text("\n".join(rows))
+    scores = json.loads(cli("evaluate", "--gold", gold, "--pred", pred, "--json").out)
+    assert scores == {"patients": {"per cent": 66.7, "right": 2, "of": 3}}
