@@ -1,11 +1,13 @@
 """What tells a report's own diagnosis from a tumour that it only names, and the principal tumour from the rest."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from codifica.pipeline.calibration import log_odds
 from codifica.registry.codes import group_breadth, is_among, is_malignant, may_be_same_type, morphology_group
+from codifica.registry.fields import stage_of
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import tables
 from codifica.registry.ranking import Candidate, Features
@@ -57,13 +59,14 @@ def _of_type(finding: Finding) -> Features:
         "metastasis": finding.is_metastasis,
         "passed over": finding.is_passed_over,
         "score": max(min(log_odds(finding.mention.score or 0), 3), -3) / 3,
-        "length": math.log(len(finding.words)),
+        "length": math.log(min(len(finding.words), 3)),
     }
 
 
 def _of_wording(finding: Finding) -> Features:
     report, words = finding.report, finding.words
     before, after = report.before(words.start, 8), report.after(words.stop, 6)
+    rest = report.after(words.stop, 14)
     is_hedged = finding.has("uncertain") and has_accepted_hedge(finding)
     return {
         "hedged": is_hedged,
@@ -72,11 +75,15 @@ def _of_wording(finding: Finding) -> Features:
         "hypothetical": finding.has("hypothetical"),
         "background": report.any_of("background", before),
         "referral": report.any_of("referral", report.label_before(words.start)),
+        "given as the type": report.tokens[report.segments[finding.segment].body.start] in report.cues["subtype"],
         "withdrawn": report.any_of("withdrawn", before),
         "opens its line": finding.opens_line,
         "a description": report.tokens[words.start] in report.cues["vague"] and (finding.mention.score or 0) < _SURE,
         "reason": before[:1] == ["por"] and any("ectomi" in its or its in report.cues["done"] for its in before),
         "treated": report.any_of("treated", after),
+        "treated, further on": report.any_of("treated", rest[6:]),
+        "positive": report.any_of("positive", before),
+        "no tumour word": not finding.has_tumour_word,
         "recurrence": report.any_of("recurrence", before[:4] + after[:2]),
         "component": report.any_of("component", before[:3]) or report.any_of("beside", after),
         "with a share": "%" in after[:3],
@@ -118,15 +125,21 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
     retracted = [its for its in denied.values() if is_amended and report.sections[its.segment] == "addendum"]
     named = [its for its in others if report.tokens[its.words.start] not in report.cues["vague"] and its.morphology > "8006"]
     is_cancer = is_malignant(finding.morphology)
-    return {
-        "denied later": is_cancer and any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
-        "benign later": is_cancer and any(not is_malignant(its.morphology) for its in others),
+    stage = stage_of(report, [finding.segment, *numbers]) if is_cancer else None
+    of_a_cancer = {
+        "staged": stage is not None and not re.match("c|.*T0", stage.value),
+        "denied later": any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
+        "benign later": any(not is_malignant(its.morphology) for its in others),
         "ends harmless": bool(following) and is_harmless(report, following[-1]),
+        "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
+        "share that is clear": sum(report.has(n, "denial") or is_harmless(report, n) for n in following) / (len(following) + 1),
         "inconclusive": any(report.has(number, "inconclusive") for number in following),
+        "harmless later": any(is_harmless(report, number) for number in following),
+    }
+    return (of_a_cancer if is_cancer else {}) | {
         "a description, a type follows": report.tokens[finding.words.start] in report.cues["vague"] and bool(named),
         "narrowed in its sentence": any(_narrows(its, finding) for its in live if its.segment == finding.segment),
         "another type follows": any(_is_conclusion(its) and its.morphology != finding.morphology for its in others),
-        "harmless later": any(is_harmless(report, number) for number in following),
         "details later": any(report.has(n, "detail") and not report.has(n, "denial") for n in following),
         "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
         "amended": bool(amendments) and all(its.morphology != finding.morphology for its in amendments),

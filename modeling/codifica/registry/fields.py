@@ -131,7 +131,10 @@ def side_of(finding: Finding, names: Sequence[tuple[SiteName, float]]) -> Stated
     report = finding.report
     votes: dict[str, float] = defaultdict(float)
     evidence: dict[str, range] = {}
+    specimens = (report.specimens[finding.segment], None)
     for name, probability in names:
+        if report.genre == "report" and specimens[0] and report.specimens[name.segment] not in specimens:
+            continue
         if (found := _side_near(report, name)) and not (found[0] == "bilateral" and _is_incidental(report, name)):
             votes[found[0]] += probability
             evidence.setdefault(*found)

@@ -1,7 +1,9 @@
 """The tumours that a text names: the model's mentions, and the words of a cancer that it passed over."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.record import Mention
@@ -16,6 +18,7 @@ from codifica.registry.report import Report
 _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
 _NEAR_MISS = 0.15
+_TUMOUR_WORD = re.compile(r"omas?$|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$")
 
 
 @dataclass(eq=False)
@@ -26,6 +29,8 @@ class Finding:
     is_passed_over: bool
     #: The first word of the next finding that has a type of its own.
     limit: int = 0
+    #: As in "adenocarcinoma, que corresponde a una metástasis".
+    is_called_metastasis: bool = False
 
     def __post_init__(self) -> None:
         self.code = str(self.mention.code)
@@ -54,8 +59,18 @@ class Finding:
         """Whether it is worded as one. In "carcinoma con metástasis", the carcinoma is not."""
         report = self.report
         own = report.tokens[self.words.start : self.words.stop] + report.after(self.words.stop, 3)
-        own = own[: own.index("con")] if "con" in own else own
-        return report.any_of("metastasis", own + report.before(self.words.start, 6))
+        if "con" in own:
+            own = own[: own.index("con")]
+        elif self.code[5] == "6" and "estadio" not in own and report.genre == "report":
+            return True
+        return self.is_called_metastasis or report.any_of("metastasis", own + report.before(self.words.start, 6))
+
+    @property
+    def has_tumour_word(self) -> bool:
+        """The model may take any odd word on a line of its own for a tumour."""
+        forms = self.report.words.forms[self.words.start : self.words.stop]
+        tokens = self.report.tokens[self.words.start : self.words.stop]
+        return any(map(str.isupper, forms)) or any(_stem_code(its) or _TUMOUR_WORD.search(its) for its in tokens)
 
     @cached_property
     def description(self) -> str:
@@ -82,6 +97,11 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
         finding.limit = limit
         finding.morphology = narrowed(finding.morphology, UNKNOWN_SITE, finding.description)
         limit = limit if finding.morphology < "8006" else finding.words.start
+    for finding, following in pairwise(findings):
+        is_near = following.segment - finding.segment <= 1 and not following.is_excluded
+        is_tied = is_near and report.any_of("equated", report.before(following.words.start, 3))
+        words = report.tokens[following.words.start : following.words.stop]
+        finding.is_called_metastasis = is_near and ("krukenberg" in words or (is_tied and following.code[5] == "6"))
     return findings
 
 
@@ -91,17 +111,26 @@ def _stem_code(token: str) -> str | None:
     return next(stems, tables()["abbreviations"].get(token))
 
 
+def _is_carcinoma(report: Report, word: int) -> bool:
+    """Whether "ca" is followed by a word, and not by a marker's number or a level of calcium."""
+    following = [its for its in report.tokens[word + 1 : word + 3] if its not in ".-"]
+    return report.genre == "report" and bool(following) and following[0].isalpha()
+
+
 def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[Span, Mention]:
     """The spans that fell a little short, and the words of a cancer. A missed cancer is the worst error."""
     stems = {word: code for word, code in enumerate(map(_stem_code, report.tokens)) if code}
+    stems = {word: code for word, code in stems.items() if report.tokens[word] != "ca" or _is_carcinoma(report, word)}
     short = sorted(analysis.spans.items(), key=lambda item: -item[1])
     spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
     taken = {word for span in analysis.mentions for word in span.words}
     found: dict[Span, Mention] = {}
     for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
-        ranking = analysis.rankings.get(span) or [(stems.get(span.words.start), _NEAR_MISS)]
-        if taken.isdisjoint(span.words) and ranking[0][0]:
-            found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", *ranking[0])
+        code, score = next(iter(analysis.rankings.get(span, ())), ("", _NEAR_MISS))
+        if code < "8006":
+            code = next((stems[word] for word in span.words if word in stems), code)
+        if code and taken.isdisjoint(span.words):
+            found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", code, score)
             taken.update(span.words)
     found = dict(sorted(found.items(), key=lambda item: item[0].words.start))
     assert_mentions(report.segmentation, found, cues_with(rules), taken)

@@ -36,7 +36,7 @@ def narrowed(morphology: str, site: str, description: str) -> str:
     for types, sites, words, result in tables()["narrowing"]["rules"]:
         fits = is_among(morphology, types) and (not sites or is_among(site, sites))
         # A benign tumour is only ever made malignant.
-        if fits and (is_malignant(morphology) or result == "/3") and re.search(words, description):
+        if fits and (is_malignant(morphology) or result.endswith("/3")) and re.search(words, description):
             histology, _, behaviour = result.partition("/")
             morphology = f"{histology or morphology[:4]}/{behaviour or morphology[5]}"
     return morphology

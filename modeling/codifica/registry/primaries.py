@@ -116,6 +116,12 @@ def _type_rank(tumour: Tumour) -> tuple[Any, ...]:
     return morphology[5], -group_breadth(morphology), not tumour.metastatic, is_specific, morphology
 
 
+def _may_come_from(tumours: Sequence[Tumour], primary: Tumour) -> bool:
+    first = tumours[0]
+    is_alike = first.morphology == primary.morphology and is_among(first.topography, rules()["common_metastatic"])
+    return is_alike or all(its.metastatic for its in tumours)
+
+
 def _doubts(group: Sequence[Sighting], others: Sequence[Sequence[Sighting]]) -> list[str]:
     tumours = [its.tumour for its in group]
     sides = {(its.topography[:3], its.laterality) for its in tumours if its.laterality and not its.metastatic}
@@ -124,6 +130,6 @@ def _doubts(group: Sequence[Sighting], others: Sequence[Sequence[Sighting]]) -> 
         "a report has no readable date": any(its.date is None for its in group),
         "a report with no primary site was counted with it": len({*map(_has_no_site, tumours)}) > 1,
         "tumours on both sides were counted as one": len(sides) > len(dict(sides)) and not is_systemic(tumours[0].morphology),
-        "it may be a metastasis of another of the patient's primaries": bool(rivals) and all(its.metastatic for its in tumours),
+        "it may be a metastasis of another of the patient's primaries": any(_may_come_from(tumours, its) for its in rivals),
     }
     return [reason for reason, holds in doubts.items() if holds]

@@ -14,9 +14,11 @@ from codifica.text.words import clean, fold
 BACKGROUND_SECTIONS = ("clinical_data", "history", "family_history")
 CONCLUDING_SECTIONS = ("diagnosis", "addendum")
 _STORY_WORDS = 3
+#: An option of a form, up to the next box.
+_UNTICKED = re.compile(r"(?:\[ *\]|\( +\)|[☐□])[^\[(☐□☒☑\r\n]*")
 _SPECIMEN = re.compile(
     r"(?:tumor|lesion|rotulad[oa]|muestra|frasco|pieza|biopsia|fragmento|polipo|nodulo) (?:(?:n|no|#) (?:[.°o] )?)?"
-    r"([1-9]|[a-f]) [,:(.)-](?! \d)|([a-f1-9]) [y,-] [b-g2-9] [.):]"
+    r"([1-9]|[a-f]) [,:(.)-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z])"
 )
 _LONGEST_VALUE = 10
 _CLAUSE_ENDS = frozenset(".;:")
@@ -36,7 +38,11 @@ def _token(word: str) -> str:
 class Report:
     def __init__(self, segmentation: Segmentation) -> None:
         self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
-        self.tokens = [*map(_token, self.words.forms)]
+        self._forms = list(self.words.forms)
+        for option in _UNTICKED.finditer(self.words.text):
+            words = self.words.touching(*option.span())
+            self._forms[words.start : words.stop] = ["no", *"_" * (len(words) - 1)]
+        self.tokens = [*map(_token, self._forms)]
         self.cues = cue_words()
         #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
         self.genre = "case" if len(self.cues["story"].intersection(self.tokens)) >= _STORY_WORDS else "report"
@@ -107,4 +113,4 @@ class Report:
 
     def plain(self, words: range) -> str:
         """Without capitals or accents, and with a space between any two words."""
-        return " ".join(map(fold, self.words.forms[words.start : words.stop]))
+        return " ".join(map(fold, self._forms[words.start : words.stop]))

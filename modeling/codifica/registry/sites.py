@@ -1,6 +1,7 @@
 """The candidates for a tumour's site, and what speaks for each."""
 
 import math
+import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ from codifica.registry.site_names import SiteName, find_site_names, is_region_ti
 
 #: A site this near after a tumour is said of it.
 _ATTACHED = 6
+#: The words before a landmark, nearest first: "a 6 cm de la".
+_DISTANCE = re.compile(r"(la |el )?del? [cm]m #( [,.] #)? a\b")
 _JOINING = (["y"], ["e"], ["-"], ["/"], ["y", "el"], ["y", "la"], ["y", "de"], ["y", "del"])
 
 
@@ -59,7 +62,9 @@ class SiteFinder:
         near = [its for its in plain if its.segment == own]
         same = [its for its in plain if specimens[own] is not None and specimens[its.segment] == specimens[own]]
         concluding = [its for its in plain if self.report.sections[its.segment] == self.report.sections[own]]
-        return next(iter(near or same or concluding or plain), None)
+        names = near or same or concluding or plain
+        # In "mama derecha, ganglio centinela", it is the node.
+        return next((its for its in names if finding.is_metastasis and its.key[:3] == "C77"), next(iter(names), None))
 
     def organ_candidates(self, finding: Finding) -> list[Candidate[Site]]:
         morphology, usual = finding.morphology, usual_sites(finding.morphology)
@@ -70,7 +75,7 @@ class SiteFinder:
         sampled = sample and sample.site(tissue)[:3]
         fits = {code: self._fit(finding, code) | {"metastasis, sampled organ": code[:3] == sampled} for code in {site.code for site in sites}}
         candidates = [
-            Candidate(site, features | fits[site.code] | {"repeated": math.log(counts[site.code[:3]])})
+            Candidate(site, fits[site.code] | features | {"repeated": math.log(counts[site.code[:3]])})
             for site, features in zip(sites, self._features(finding, self.names), strict=True)
         ]
         unknown: Features = {"unknown": 1, "unknown, metastasis": finding.is_metastasis, "unknown, implied": bool(usual)}
@@ -129,6 +134,7 @@ class SiteFinder:
             "no epithelium": is_epithelial and is_among(site, "C38 C40-C42 C47-C49 C70-C72"),
             "ill defined": is_among(site, "C26 C39 C72.9 C76"),
             "stated unknown": site == UNKNOWN_SITE,
+            "stated unknown, no metastasis": site == UNKNOWN_SITE and not finding.is_metastasis,
         }
 
     def _features(self, finding: Finding, names: Sequence[SiteName]) -> list[Features]:
@@ -164,6 +170,8 @@ class SiteFinder:
                 is_sample = name.words.start < start and context.get("sample", 0)
                 features["metastasis, sample"], features["metastasis, of a tumour"] = is_sample, owner is not None
                 features["metastasis, background"] = report.sections[name.segment] in BACKGROUND_SECTIONS
+            if "origin" in context:
+                features["site of metastases, metastasis"] = features["metastasis, sampled organ"] = 0
             rows.append(features)
         return rows
 
@@ -187,14 +195,16 @@ class SiteFinder:
             # In "metástasis hepática de carcinoma renal" and "metástasis de mama", the last site is the primary.
             lead = [*takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)]
             is_deposit = (report.any_of("metastasis", lead) or report.any_of("progression", lead)) and before[0] not in ("de", "del")
+            is_denied = report.any_of("denial", between) or (owner is not None and owner.is_excluded)
+            is_origin = report.any_of("origin", before[:4]) or report.any_of("origin", after[:1])
             cues = {
                 name.kind: True,
                 f"in {report.sections[segment]}": True,
-                "origin": report.any_of("origin", before[:4]) or report.any_of("origin", after[:1]),
+                "origin": is_origin and not is_denied,
                 "spread": report.any_of("spread", between),
-                "margin": report.any_of("margin", between[:4]),
+                "margin": report.any_of("margin", between[:4]) or _DISTANCE.match(" ".join(before)) is not None,
                 "metastasis": is_deposit,
-                "denied": report.any_of("denial", between),
+                "denied": is_denied,
                 "location": report.has(segment, "location"),
                 "sample": report.has(segment, "sample") or name.kind == "procedures",
                 "lesion": report.any_of("lesion", before),
@@ -215,6 +225,8 @@ def _relation(owner: Finding, finding: Finding) -> str:
         return "of a metastasis"
     if owner is finding:
         return "of this tumour"
+    if owner.has("historical") and not finding.is_metastasis and finding.report.genre == "report":
+        return "of a past tumour"
     if owner.is_vague:
         return "of a vague tumour"
     if owner.morphology == finding.morphology:

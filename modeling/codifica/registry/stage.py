@@ -87,7 +87,7 @@ def _looks_like_a_tumour(report: Report, stated: Sequence[int], findings: Sequen
     words = {word for number in affirmed for word in report.vocabulary(number)} - report.cues["not_a_tumour"]
     if any(word.endswith(("oma", "omas")) and len(word) > 5 for word in words) and not findings:
         return True
-    is_explained = any(report.has(number, "denial") or is_harmless(report, number) for number in stated)
+    is_explained = any(report.has(n, "denial") or report.has(n, "inconclusive") or is_harmless(report, n) for n in stated)
     return "diagnosis" in report.sections and not is_explained
 
 

@@ -17,10 +17,10 @@ from codifica.registry.site_names import SiteName
 from codifica.registry.sites import Site, SiteFinder
 
 #: Low, because a missed cancer is the worst error.
-LEAST_CANCER_PROBABILITY = 0.3
+LEAST_CANCER_PROBABILITY = 0.25
 _LEAST_PROBABILITY = 0.6
 #: With one of these features, a finding is never a further tumour.
-_ASIDES = ("component", "with a share", "doubted", "amended", "provisional", "passed over", "a description, a type follows")
+_ASIDES = ("component", "with a share", "doubted", "amended", "provisional", "passed over", "no tumour word", "a description, a type follows")
 #: A long text may name scores of tumours.
 _MOST_CONSIDERED = 24
 
@@ -65,7 +65,7 @@ class TumourFinder:
     def diagnoses(self) -> list[Diagnosis]:
         cancers = self._distinct(self.malignant) if self.cancer_probability >= LEAST_CANCER_PROBABILITY else []
         # A case's tumours are the patient's primaries.
-        is_wanted = not (cancers and self.report.genre == "case") and self.probability(self.benign) >= 0.5
+        is_wanted = not (cancers and self.report.genre == "case") and self.probability(self.benign) >= LEAST_CANCER_PROBABILITY
         others = self._distinct(self.benign) if is_wanted else []
         return cancers + [its for its in others if not any(_is_precursor(its, cancer) for cancer in cancers)]
 
