@@ -130,6 +130,7 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
         "staged": stage is not None and not re.match("c|.*T0", stage.value),
         "denied later": any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
         "benign later": any(not is_malignant(its.morphology) for its in others),
+        "beside a benign tumour": any(not is_malignant(its.morphology) and _is_conclusion(its) for its in live),
         "ends harmless": bool(following) and is_harmless(report, following[-1]),
         "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
         "share that is clear": sum(report.has(n, "denial") or is_harmless(report, n) for n in following) / (len(following) + 1),

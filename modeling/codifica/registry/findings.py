@@ -18,7 +18,7 @@ from codifica.registry.report import Report
 _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
 _NEAR_MISS = 0.15
-_TUMOUR_WORD = re.compile(r"omas?$|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$")
+_TUMOUR_WORD = re.compile(r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$")
 
 
 @dataclass(eq=False)
@@ -40,10 +40,14 @@ class Finding:
     def has(self, flag: str) -> bool:
         return self.mention.attributes.get(flag) is True
 
-    @property
+    @cached_property
     def is_vague(self) -> bool:
-        """As "tumour" and "mass" are."""
-        return self.morphology < "8006" and not is_malignant(self.morphology)
+        """As "tumour" is, and "lesión hepática", which case reports taught the model to code as a metastasis."""
+        if self.morphology > "8006":
+            return False
+        tokens = self.report.tokens[self.words.start : self.words.stop]
+        is_plain = any(map(_stem_code, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
+        return not is_malignant(self.morphology) or (self.code[5] == "6" and not is_plain)
 
     @property
     def is_excluded(self) -> bool:

@@ -48,7 +48,9 @@ class SiteFinder:
 
     @cached_property
     def names(self) -> list[SiteName]:
-        return find_site_names(self.report)
+        """Without those that are said of a relative's tumour."""
+        names = find_site_names(self.report)
+        return [its for its in names if (owner := self._context(its)[1]) is None or not owner.has("family")]
 
     def own_name(self, finding: Finding) -> SiteName | None:
         """The first site that is said of a finding."""
@@ -221,7 +223,7 @@ def _relation(owner: Finding, finding: Finding) -> str:
     """Of the tumour that a site is said of, to the one whose site is sought."""
     if owner.is_excluded:
         return "of an excluded tumour"
-    if owner.morphology < "8006" and owner.is_metastasis:
+    if owner.morphology < "8006" and (owner.is_metastasis or owner.code[5] == "6"):
         return "of a metastasis"
     if owner is finding:
         return "of this tumour"

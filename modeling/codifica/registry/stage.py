@@ -144,7 +144,7 @@ def metastasis_features(finder: TumourFinder, diagnosis: Diagnosis) -> Features:
         "sample at a site of metastases": is_elsewhere and is_among(sample, rules()["common_metastatic"]),
         "sample of the organ": sample is not None and not is_elsewhere,
         "primary unknown": site == UNKNOWN_SITE,
-        "origin stated": report.has(finding.segment, "origin"),
+        "origin stated": is_elsewhere and report.has(finding.segment, "origin"),
         "infiltration by": report.before(finding.words.start, 1) == ["por"],
         "primary diagnosed": any(report.sections[its.segment] == report.sections[finding.segment] for its in primaries),
         "staged": stage_of(report, scope_of(finding, ())) is not None,
