@@ -36,9 +36,16 @@ def measure(count: int, records: list[str]) -> dict[str, object]:
         _, status, usage = os.wait4(process.pid, 0)
         if status:
             sys.exit("the command failed")
-        seconds, megabytes = time.perf_counter() - began, usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+        seconds, megabytes = (
+            time.perf_counter() - began,
+            usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10),
+        )
         with output.open("rb") as rows:
-            sizes = {"records": count, "input MB": source.stat().st_size // 2**20, "primaries": sum(1 for _ in rows) - 1}
+            sizes = {
+                "records": count,
+                "input MB": source.stat().st_size // 2**20,
+                "primaries": sum(1 for _ in rows) - 1,
+            }
         return sizes | {"seconds": seconds, "peak MB": megabytes}
 
 
@@ -47,8 +54,21 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=1_000_000)
     count = parser.parse_args().records
     # In a process of its own, since a child's peak counts its parent's memory.
-    coded = subprocess.check_output([sys.executable, "-m", "codifica", "annotate", *Path(__file__).parent.glob("data/reports-*.jsonl"), "-f", "jsonl"])
-    records = [json.dumps({k: v for k, v in json.loads(line).items() if k not in ("id", "columns")}) for line in coded.splitlines()]
+    coded = subprocess.check_output(
+        [
+            sys.executable,
+            "-m",
+            "codifica",
+            "annotate",
+            *Path(__file__).parent.glob("data/reports-*.jsonl"),
+            "-f",
+            "jsonl",
+        ]
+    )
+    records = [
+        json.dumps({k: v for k, v in json.loads(line).items() if k not in ("id", "columns")})
+        for line in coded.splitlines()
+    ]
     print_table([measure(its, records) for its in (count // 10, count)], sys.stdout)
 
 

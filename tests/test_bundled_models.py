@@ -36,7 +36,9 @@ def test_a_diagnosis_line_is_coded(tumours, layout):
         assert codes == {term: [code] for term, code in DIAGNOSES.items()}
 
 
-@pytest.mark.parametrize("line", ["Dx: CARCINOMA MICROCÍTICO (DE CÉLULAS PEQUEÑAS).", "Astrocitoma pilocítico (grado 1 OMS)."])
+@pytest.mark.parametrize(
+    "line", ["Dx: CARCINOMA MICROCÍTICO (DE CÉLULAS PEQUEÑAS).", "Astrocitoma pilocítico (grado 1 OMS)."]
+)
 def test_a_tumour_whose_edges_are_in_doubt_is_still_found(tumours, line):
     assert [mention.code[:4] for mention in tumours.annotate(line).mentions] in (["8041"], ["9421"])
 

@@ -56,12 +56,16 @@ def fit(decision, groups):
     for _ in range(300):
         weights = start + changes[0] + changes[1:]
         odds = np.exp((inputs @ weights.T)[np.arange(len(inputs)), genres])
-        errors = odds / np.bincount(owners, odds)[owners] - odds * is_right / np.bincount(owners, odds * is_right)[owners]
+        errors = (
+            odds / np.bincount(owners, odds)[owners] - odds * is_right / np.bincount(owners, odds * is_right)[owners]
+        )
         by_genre = np.stack([errors * (genres == number) for number in range(len(GENRES))]) @ inputs
         gradient = np.vstack([by_genre.sum(0), by_genre]) + penalties * changes
         squares += gradient**2
         changes -= 0.3 * gradient / np.sqrt(squares + 1e-3)
-    return {genre: dict(zip(names, its.round(2).tolist(), strict=True)) for genre, its in zip(GENRES, weights, strict=True)}
+    return {
+        genre: dict(zip(names, its.round(2).tolist(), strict=True)) for genre, its in zip(GENRES, weights, strict=True)
+    }
 
 
 def yes_or_no(genre, features, is_yes):
@@ -77,7 +81,10 @@ def choices(finder, gold):
             continue
         rows, findings = [its.features for its in candidates], [its.item for its in candidates]
         fits = [
-            [narrowed(finding.morphology, its.topography[0], finding.description) in its.morphology for finding in findings]
+            [
+                narrowed(finding.morphology, its.topography[0], finding.description) in its.morphology
+                for finding in findings
+            ]
             for its in tumours
         ]
         right = np.any(fits, 0).tolist() if np.any(fits) else [bool(tumours)] * len(rows)
@@ -85,7 +92,9 @@ def choices(finder, gold):
         if not tumours:
             continue
         yield "principal", (genre, rows, fits[0])
-        finding = next((its for its, _ in finder.ranker.ranked("principal", candidates) if fits[0][findings.index(its)]), None)
+        finding = next(
+            (its for its, _ in finder.ranker.ranked("principal", candidates) if fits[0][findings.index(its)]), None
+        )
         if finding is None:
             continue
         # Of two tumours of one type, the finding may be either.
@@ -135,7 +144,9 @@ def fit_all(analyses, gold):
     folds = [analyses[number::FOLDS] for number in range(FOLDS)]
 
     def read(weights, fold, groups):
-        return [group for its in fold for group in groups(Registry(weights=weights).read(its)[0], gold[its.document.id])]
+        return [
+            group for its in fold for group in groups(Registry(weights=weights).read(its)[0], gold[its.document.id])
+        ]
 
     def all_but(left_out, groups):
         return [group for number, its in enumerate(groups) if number != left_out for group in its]
@@ -160,7 +171,9 @@ def print_scores(documents, gold):
     for genre in GENRES:
         its = {name: report for name, report in gold.items() if report.is_case == (genre == "case")}
         rows = [{"measure": name, **row} for name, row in score_reports(its, documents).items()]
-        firsts = [(its[name], tumours[0]) for name in its if its[name].reportable and (tumours := documents[name].tumours)]
+        firsts = [
+            (its[name], tumours[0]) for name in its if its[name].reportable and (tumours := documents[name].tumours)
+        ]
         right = [(row := report.agreement(tumour))["morphology"] and row["site"] for report, tumour in firsts]
         error = calibration_error(np.array([tumour.score for _, tumour in firsts]), np.array(right))
         print_table(rows, sys.stdout, f"{genre}s, cross-validated", f"calibration error {error:.3f}")

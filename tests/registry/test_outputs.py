@@ -27,9 +27,13 @@ def export(root):
 
 def test_a_row_is_a_tumour_or_a_report_that_needs_review(cli, tmp_path):
     texts = ["Sigma: adenocarcinoma G1.", "Gastritis crónica.", "Diagnóstico: ver hoja adjunta.", "Cuello: lipoma."]
-    (table := tmp_path / "in.csv").write_text("id,nhc,texto\n" + "".join(f"{n},0{n},{t}\n" for n, t in enumerate(texts)), "utf-8")
+    (table := tmp_path / "in.csv").write_text(
+        "id,nhc,texto\n" + "".join(f"{n},0{n},{t}\n" for n, t in enumerate(texts)), "utf-8"
+    )
     rows = list(csv.DictReader(io.StringIO(cli("annotate", table, "-f", "csv", "--rows", "tumours").out)))
-    assert [[row[name] for name in ("nhc", "reportable", "morphology", "topography", "needs_review")] for row in rows] == [
+    assert [
+        [row[name] for name in ("nhc", "reportable", "morphology", "topography", "needs_review")] for row in rows
+    ] == [
         ["00", "True", "8140/3", "C18.7", "False"],
         ["02", "False", "", "", "True"],
         ["03", "False", "8850/0", "C49.0", "False"],
@@ -46,7 +50,9 @@ def test_the_screen_the_workbook_and_the_service_show_the_tumour(cli, export, tm
     book = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert book.sheetnames == ["mentions", "documents", "tumours"] and book["tumours"]["C2"].value == "C50.4"
     client = TestClient(create_app(PipelineOptions().build(), Limits(None, 1000, 1), "es"), base_url="http://127.0.0.1")
-    assert client.post("/annotate", json={"text": "Ciego: adenocarcinoma."}).json()["tumours"][0]["topography"] == "C18.0"
+    assert (
+        client.post("/annotate", json={"text": "Ciego: adenocarcinoma."}).json()["tumours"][0]["topography"] == "C18.0"
+    )
 
 
 @pytest.mark.parametrize("predictions", ["records.jsonl", "tumours.csv"])

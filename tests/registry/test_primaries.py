@@ -83,7 +83,14 @@ def test_python_says_what_a_report_lacks():
     "cell",
     [
         *("3/4/2021", "03-04-21", "3.4.2021", " 03 / 04 / 2021 ", "2021-04-03", "2021/4/3", "20210403", "03042021"),
-        *("3 de abril de 2021", "3-ABR-21", "03APR2021", "sábado, 3 de abril del 2021", "abril 3, 2021", "3 d'abril de 2021"),
+        *(
+            "3 de abril de 2021",
+            "3-ABR-21",
+            "03APR2021",
+            "sábado, 3 de abril del 2021",
+            "abril 3, 2021",
+            "3 d'abril de 2021",
+        ),
         *("03/04/2021 9:15", "2021-04-03T09:15:00Z", "3 abr. 2021", datetime.datetime(2021, 4, 3, 9, 15)),
     ],
 )
@@ -120,7 +127,9 @@ def test_notes_records_and_a_ray_runs_parts_give_the_same_primaries(cli, export,
     documents = [Document.from_dict(json.loads(line)) for line in records.read_bytes().splitlines()]
     (parts := tmp_path / "parts").mkdir()
     for number, document in enumerate(reversed(documents)):
-        pyarrow.parquet.write_table(record_table([document], record_schema(codifica.load().task)), parts / f"{number}.parquet")
+        pyarrow.parquet.write_table(
+            record_table([document], record_schema(codifica.load().task)), parts / f"{number}.parquet"
+        )
     for finished in (records, parts):
         # Finished records need no model.
         assert cli("primaries", finished, *COLUMNS, "-f", "jsonl", "-m", "missing").out == from_notes.out
@@ -167,7 +176,8 @@ def test_the_tables_keep_codes_and_ids_as_text(cli, export, tmp_path):
 
 
 def test_canreg_gets_its_own_forms(cli, tmp_path):
-    text = "nhc;fecha;sexo;Fecha de nacimiento;texto\n5;3/4/2021;Mujer;4/4/1960;PAAF de parótida: carcinoma adenoide quístico."
+    text = "nhc;fecha;sexo;Fecha de nacimiento;texto\n5;3/4/2021;Mujer;4/4/1960;"
+    text += "PAAF de parótida: carcinoma adenoide quístico."
     (table := tmp_path / "in.csv").write_text(text, encoding="utf-8")
     [row] = csv.DictReader(io.StringIO(cli("primaries", table, *COLUMNS, "-f", "canreg").out))
     expected = "RegNo=5 Sex=2 Age=60 BirthD=19600404 InciD=20210403 Top=079 Mor=8200 Beh=3 Bas=5 MPSeq=1 MPTot=1"
@@ -184,4 +194,7 @@ def test_a_fhir_library_accepts_the_bundle(cli, export, tmp_path, rows):
     condition = Bundle.model_validate_json(cli("primaries", export, *COLUMNS, "-f", "fhir").out).entry[0].resource
     [site] = condition.bodySite
     assert (condition.subject.reference, site.coding[0].code) == ("Patient/0041", "C50.4")
-    assert [its.valueCodeableConcept.coding[0].code for its in (condition.extension[0], *site.extension)] == ["8500/3", "7771000"]
+    assert [its.valueCodeableConcept.coding[0].code for its in (condition.extension[0], *site.extension)] == [
+        "8500/3",
+        "7771000",
+    ]

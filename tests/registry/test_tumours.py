@@ -31,7 +31,14 @@ def code():
 
 def summary(document):
     rows = (
-        (its.morphology, its.topography, its.grade and f"G{its.grade}", its.laterality, its.tnm, its.metastatic and "met")
+        (
+            its.morphology,
+            its.topography,
+            its.grade and f"G{its.grade}",
+            its.laterality,
+            its.tnm,
+            its.metastatic and "met",
+        )
         for its in document.tumours
         if is_reportable(its.morphology, its.topography)
     )
@@ -89,7 +96,9 @@ def test_a_doubt_is_given_in_words(code, text, reason):
     assert document.needs_review and re.search(reason, " ".join(document.reasons))
 
 
-@pytest.mark.parametrize(("sex", "is_flagged"), [("Mujer", True), ("F", True), (2, True), ("varón", False), ("M", False)])
+@pytest.mark.parametrize(
+    ("sex", "is_flagged"), [("Mujer", True), ("F", True), (2, True), ("varón", False), ("M", False)]
+)
 def test_a_column_of_sex_is_checked_against_the_site(code, sex, is_flagged):
     [tumour] = code("Próstata, biopsia: adenocarcinoma acinar.", Sexo=sex).tumours
     assert ("the site does not fit the patient's sex" in tumour.reasons) == is_flagged == tumour.needs_review
@@ -98,7 +107,9 @@ def test_a_column_of_sex_is_checked_against_the_site(code, sex, is_flagged):
 def test_a_cancer_that_the_model_passes_over_is_still_found():
     pipeline = PipelineOptions().build()
     del pipeline.stages["spans"]
-    found, denied = pipeline.annotate(["Diagnóstico: Sigma: adenocarcinoma.", "Diagnóstico: Sigma: sin adenocarcinoma."])
+    found, denied = pipeline.annotate(
+        ["Diagnóstico: Sigma: adenocarcinoma.", "Diagnóstico: Sigma: sin adenocarcinoma."]
+    )
     assert (found.mentions, summary(found), denied.reportable) == ([], ["8140/3 C18.7"], False)
 
 

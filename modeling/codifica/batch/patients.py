@@ -45,7 +45,9 @@ class PatientStore:
         for tumour in document.tumours or ():
             if is_reportable(tumour.morphology, tumour.topography):
                 stored = json.dumps(tumour.to_dict()), json.dumps(patient_details(document, tumour))
-                self._database.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", (patient, document.id, date, *stored))
+                self._database.execute(
+                    "INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", (patient, document.id, date, *stored)
+                )
 
     def primaries(self) -> Iterator[Primary]:
         """By patient, and then by date."""

@@ -48,7 +48,9 @@ def annotate(
     terminology: options.TerminologyFile = None,
     text_column: options.TextColumn = None,
     id_column: options.IdColumn = None,
-    rows: Annotated[Rows, typer.Option(help="What a row of csv, xlsx or parquet is. A table can be of tumours.")] = Rows.mentions,
+    rows: Annotated[
+        Rows, typer.Option(help="What a row of csv, xlsx or parquet is. A table can be of tumours.")
+    ] = Rows.mentions,
     language: options.Language = options.Languages.es,
     min_score: options.MinScore = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,

@@ -18,9 +18,13 @@ _REGISTRY_TASKS = ("tumours", "primaries")
 
 
 def evaluate(
-    gold: Annotated[Path, typer.Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")],
+    gold: Annotated[
+        Path, typer.Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")
+    ],
     pred: Annotated[Path, typer.Option(help="The predictions, in any of the same forms. For tumours, records.")],
-    task: Annotated[str, typer.Option(help="cantemist, meddoprof, custom for another corpus, tumours or primaries.")] = "custom",
+    task: Annotated[
+        str, typer.Option(help="cantemist, meddoprof, custom for another corpus, tumours or primaries.")
+    ] = "custom",
     terminology: options.TerminologyFile = None,
     split: Annotated[str | None, typer.Option(help="The split to take, where --gold is a whole corpus.")] = None,
     errors: Annotated[bool, typer.Option("--errors", help="Add the error analysis and confidence intervals.")] = False,

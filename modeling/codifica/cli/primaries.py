@@ -55,7 +55,9 @@ def primaries(
     if output and output.exists():
         protect_inputs(output, sources)
         if not (overwrite and output.is_file()):
-            raise CodificaError(f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite"))
+            raise CodificaError(
+                f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
+            )
     chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules))
     with closing(PatientStore()) as store:
         fill_store(store, sources, reading, chosen, options.build_pipeline, workers)

@@ -13,9 +13,30 @@ from codifica.registry.checks import sex_in
 from codifica.registry.report import cue_words
 from codifica.text.words import wording
 
-VARIABLES = ("RegNo", "FamN", "FirstN", "Sex", "Age", "BirthD", "Addr", "InciD", "Top", "Mor", "Beh", "Bas", "MPSeq", "MPTot")
+VARIABLES = (
+    "RegNo",
+    "FamN",
+    "FirstN",
+    "Sex",
+    "Age",
+    "BirthD",
+    "Addr",
+    "InciD",
+    "Top",
+    "Mor",
+    "Beh",
+    "Bas",
+    "MPSeq",
+    "MPTot",
+)
 #: The columns that a variable is copied from, besides one of its own name.
-_COLUMNS = {"FamN": "apellidos?|surname", "FirstN": "nombres?", "Age": "edad", "BirthD": ".*(nac|birth).*", "Addr": "municipio|direccion"}
+_COLUMNS = {
+    "FamN": "apellidos?|surname",
+    "FirstN": "nombres?",
+    "Age": "edad",
+    "BirthD": ".*(nac|birth).*",
+    "Addr": "municipio|direccion",
+}
 
 
 def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
@@ -27,7 +48,9 @@ def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
 
 @cache
 def _variable(column: str) -> str | None:
-    return next((name for name, its in _COLUMNS.items() if re.fullmatch(f"{name.lower()}|{its}", wording(column))), None)
+    return next(
+        (name for name, its in _COLUMNS.items() if re.fullmatch(f"{name.lower()}|{its}", wording(column))), None
+    )
 
 
 def _basis(text: str, tumour: Tumour) -> str:

@@ -85,7 +85,9 @@ def read_gold_reports(path: Path) -> dict[str, GoldReport]:
     reports: dict[str, GoldReport] = {}
     for place, row in coded_rows(path):
         tumours = _tumours(row, place)
-        report = reports.setdefault(_key(row, "id", place), GoldReport(False, [], "tumours" in row and "reportable" not in row))
+        report = reports.setdefault(
+            _key(row, "id", place), GoldReport(False, [], "tumours" in row and "reportable" not in row)
+        )
         report.tumours += tumours
         if _text(row.get("reportable")):
             report.reportable |= _truth(row["reportable"], "reportable", place)

@@ -48,4 +48,4 @@ def _date(year: str, month: str, day: str) -> datetime.date | None:
         date = datetime.date(number, int(month) if month.isdigit() else _MONTH_NUMBERS.get(month[:3], 0), int(day))
     except ValueError:
         return None
-    return date if _FIRST_YEAR <= number and date <= today + datetime.timedelta(1) else None
+    return date if number >= _FIRST_YEAR and date <= today + datetime.timedelta(1) else None

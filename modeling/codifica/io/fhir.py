@@ -49,7 +49,9 @@ def _condition(row: Mapping[str, Any]) -> dict[str, Any]:
         "subject": subject,
     }
     if row["date"]:
-        extensions.append({"url": "http://hl7.org/fhir/StructureDefinition/condition-assertedDate", "valueDateTime": row["date"]})
+        extensions.append(
+            {"url": "http://hl7.org/fhir/StructureDefinition/condition-assertedDate", "valueDateTime": row["date"]}
+        )
         condition["recordedDate"] = row["date"]
     if row["needs_review"]:
         condition["verificationStatus"] = _concept(f"{_SYSTEMS}condition-ver-status", "provisional")

@@ -15,7 +15,9 @@ from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 _EVIDENCE_REACH = 300
-TUMOUR_COLUMNS: dict[str, type] = dict.fromkeys(("topography", "morphology", "description", "grade", "laterality", "tnm"), str)
+TUMOUR_COLUMNS: dict[str, type] = dict.fromkeys(
+    ("topography", "morphology", "description", "grade", "laterality", "tnm"), str
+)
 TUMOUR_COLUMNS |= {"metastatic": bool, "score": float, "needs_review": bool, "reasons": str}
 
 
@@ -67,7 +69,9 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     }
     if task.scheme.codes_tumours:
         tumour_columns = {"id": str, "reportable": bool} | TUMOUR_COLUMNS | {"evidence": str, "model": str}
-        views["tumours"] = sheet("tumours", tumour_columns, ((d, row) for d in documents for row in _tumour_rows(d, language)))
+        views["tumours"] = sheet(
+            "tumours", tumour_columns, ((d, row) for d in documents for row in _tumour_rows(d, language))
+        )
     return views
 
 
@@ -87,7 +91,10 @@ def _tumour_rows(document: Document, language: str) -> Iterator[dict[str, Any]]:
     for tumour in document.tumours or ():
         quotes = (f"{its.field}: {' '.join(document.text[its.start : its.end].split())}" for its in tumour.evidence)
         fields = tumour.to_dict() | {"reasons": [*doubts, *tumour.reasons], "evidence": "; ".join(quotes)}
-        fields |= {"reportable": is_reportable(tumour.morphology, tumour.topography), "needs_review": bool(fields["reasons"])}
+        fields |= {
+            "reportable": is_reportable(tumour.morphology, tumour.topography),
+            "needs_review": bool(fields["reasons"]),
+        }
         yield tumour_cells(fields, language) | own
     if doubts and not document.tumours:
         yield tumour_cells({"reportable": False, "needs_review": True, "reasons": doubts}, language) | own

@@ -78,7 +78,9 @@ def print_documents(documents: Iterable[Document], stream: TextIO, with_mentions
 def _print_tumours(document: Document, stream: TextIO, title: str = "") -> None:
     rows = []
     for tumour in document.tumours or ():
-        quotes = [document.text[its.start : its.end] for its in tumour.evidence if its.field in ("morphology", "topography")]
+        quotes = [
+            document.text[its.start : its.end] for its in tumour.evidence if its.field in ("morphology", "topography")
+        ]
         rows.append(_tumour_cells(tumour.to_dict()) | {"evidence": " | ".join(dict.fromkeys(quotes))})
     review = f"; needs review: {'; '.join(document.reasons)}" if document.reasons else ""
     print_table(rows, stream, title, ("reportable" if document.reportable else "not reportable") + review)

@@ -79,7 +79,9 @@ class SpanDecoder:
         decoded = tags.spans(tags.decode(probabilities, self.constrained))
         return {span: likely.get(span, MIN_PROBABILITY) for span in decoded}, likely
 
-    def _choose(self, analysis: Analysis, spans: dict[Span, float], tags: np.ndarray) -> tuple[dict[Span, float], dict[Span, float]]:
+    def _choose(
+        self, analysis: Analysis, spans: dict[Span, float], tags: np.ndarray
+    ) -> tuple[dict[Span, float], dict[Span, float]]:
         """The mentions and all the likely spans, of those that a reranker has scored."""
         marks = set(analysis.segmentation.item_ends() if analysis.segmentation else ())
         likely = {span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.words)}
@@ -89,7 +91,9 @@ class SpanDecoder:
                 totals[word] += probability
         kept = best_disjoint(likely, self.floor)
         taken = {word for span in kept for word in span.words}
-        sure = {word for word, total in totals.items() if total >= 0.5 and 1 - tags[word, OUTSIDE] >= _SURE_WORD} - taken
+        sure = {
+            word for word, total in totals.items() if total >= 0.5 and 1 - tags[word, OUTSIDE] >= _SURE_WORD
+        } - taken
         rescued = {span: its for span, its in likely.items() if not sure.isdisjoint(span.words)}
         return best_disjoint(kept | rescued, 0), likely
 

@@ -25,7 +25,9 @@ def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Ca
     groups = Counter(morphology_group(finding.morphology) for finding in live)
     denied = {finding.segment: finding for finding in findings if finding.has("negated")}
     last = {morphology_group(finding.morphology): finding for finding in live}
-    specific = (its for its in live if not is_among(its.morphology, tables()["unspecific"]) and not its.has("uncertain"))
+    specific = (
+        its for its in live if not is_among(its.morphology, tables()["unspecific"]) and not its.has("uncertain")
+    )
     narrowed = {morphology_group(its.morphology) for its in specific if its.morphology[5] == "3"}
     seen, candidates = set(), []
     for finding in live:
@@ -123,7 +125,9 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
     is_amended = report.sections[finding.segment] != "addendum" and "addendum" in report.sections
     amendments = [its for its in live if report.sections[its.segment] == "addendum"] if is_amended else []
     retracted = [its for its in denied.values() if is_amended and report.sections[its.segment] == "addendum"]
-    named = [its for its in others if report.tokens[its.words.start] not in report.cues["vague"] and its.morphology > "8006"]
+    named = [
+        its for its in others if report.tokens[its.words.start] not in report.cues["vague"] and its.morphology > "8006"
+    ]
     is_cancer = is_malignant(finding.morphology)
     stage = stage_of(report, [finding.segment, *numbers]) if is_cancer else None
     of_a_cancer = {
@@ -132,8 +136,11 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
         "benign later": any(not is_malignant(its.morphology) for its in others),
         "beside a benign tumour": any(not is_malignant(its.morphology) and _is_conclusion(its) for its in live),
         "ends harmless": bool(following) and is_harmless(report, following[-1]),
-        "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
-        "share that is clear": sum(report.has(n, "denial") or is_harmless(report, n) for n in following) / (len(following) + 1),
+        "nothing left": any(
+            report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)
+        ),
+        "share that is clear": sum(report.has(n, "denial") or is_harmless(report, n) for n in following)
+        / (len(following) + 1),
         "inconclusive": any(report.has(number, "inconclusive") for number in following),
         "harmless later": any(is_harmless(report, number) for number in following),
     }

@@ -63,7 +63,11 @@ def scope_of(finding: Finding, others: Sequence[Finding]) -> list[int]:
     earlier = () if taken and taken[0] < own else range(own - 1, -1, -1)
     specimens = (report.specimens[own], None) if taken else report.specimens
     numbers = [*range(own, stop), *earlier]
-    return [n for n in numbers if n == own or (report.sections[n] not in BACKGROUND_SECTIONS and report.specimens[n] in specimens)]
+    return [
+        n
+        for n in numbers
+        if n == own or (report.sections[n] not in BACKGROUND_SECTIONS and report.specimens[n] in specimens)
+    ]
 
 
 def grade_of(finding: Finding, scope: Sequence[int]) -> Stated | None:
@@ -146,13 +150,17 @@ def side_of(finding: Finding, names: Sequence[tuple[SiteName, float]]) -> Stated
 
 def _is_incidental(report: Report, name: SiteName) -> bool:
     """Both ovaries are scanned, and removed, for a tumour in one."""
-    return name.kind == "procedures" or (report.genre == "report" and report.sections[name.segment] in BACKGROUND_SECTIONS)
+    return name.kind == "procedures" or (
+        report.genre == "report" and report.sections[name.segment] in BACKGROUND_SECTIONS
+    )
 
 
 def _side_near(report: Report, name: SiteName) -> tuple[str, range] | None:
     words = name.words
     # The lung has a middle lobe on one side only, and MI is a breast only beside a quadrant or a biopsy.
-    if name.key == "C34.2" or (name.key[:3] == "C50" and "mi" in report.tokens[max(words.start - 1, 0) : words.stop + 2]):
+    if name.key == "C34.2" or (
+        name.key[:3] == "C50" and "mi" in report.tokens[max(words.start - 1, 0) : words.stop + 2]
+    ):
         return "right" if name.key == "C34.2" else "left", words
     if initial := {"D": "right", "I": "left"}.get("".join(report.words.forms[words.stop : words.stop + 1])):
         return initial, range(words.stop, words.stop + 1)
@@ -171,8 +179,13 @@ def _only_side(finding: Finding) -> Stated | None:
     report, specimens = finding.report, (finding.report.specimens[finding.segment], None)
     sides: dict[str, int] = {}
     for number, segment in enumerate(report.segments):
-        if report.specimens[number] in specimens and not report.has(number, "aspect") and not report.has(number, "background"):
-            for side in ("right", "left"):
-                sides |= {side: word for word in segment.words if report.tokens[word] in report.cues[side]}
+        if (
+            report.specimens[number] in specimens
+            and not report.has(number, "aspect")
+            and not report.has(number, "background")
+        ):
+            sides |= {
+                side: w for w in segment.words for side in ("right", "left") if report.tokens[w] in report.cues[side]
+            }
     stated = [Stated(side, *report.words.offsets(range(word, word + 1))) for side, word in sides.items()]
     return stated[0] if len(stated) == 1 else None

@@ -18,7 +18,9 @@ from codifica.registry.report import Report
 _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
 _NEAR_MISS = 0.15
-_TUMOUR_WORD = re.compile(r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$")
+_TUMOUR_WORD = re.compile(
+    r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$"
+)
 
 
 @dataclass(eq=False)

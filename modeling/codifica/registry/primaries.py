@@ -87,7 +87,9 @@ def _row(patient: str, group: Sequence[Sighting], others: Sequence[Sequence[Sigh
         "metastatic": min(group, key=lambda its: bool(its.tumour.metastatic)),
     }
     tumour = replace(typed.tumour, **{name: getattr(its.tumour, name) for name, its in sources.items()})
-    together = {its.tumour.topography[:3] for its in group if its.date == group[0].date and not _has_no_site(its.tumour)}
+    together = {
+        its.tumour.topography[:3] for its in group if its.date == group[0].date and not _has_no_site(its.tumour)
+    }
     if len(together) > 1 and not is_systemic(tumour.morphology):
         tumour.topography = site_group(tumour.topography)
     deciding = (typed.tumour, sources["topography"].tumour)
@@ -97,7 +99,10 @@ def _row(patient: str, group: Sequence[Sighting], others: Sequence[Sequence[Sigh
         tumour.reasons = [reason for reason in tumour.reasons if reason != SITE_NOT_KNOWN]
     tumour.needs_review = bool(tumour.reasons)
     evidence = [
-        {"report": its.report, **span.to_dict()} for name, its in sources.items() for span in its.tumour.evidence if span.field == name
+        {"report": its.report, **span.to_dict()}
+        for name, its in sources.items()
+        for span in its.tumour.evidence
+        if span.field == name
     ]
     return {
         "patient": patient,
@@ -129,7 +134,10 @@ def _doubts(group: Sequence[Sighting], others: Sequence[Sequence[Sighting]]) -> 
     doubts = {
         "a report has no readable date": any(its.date is None for its in group),
         "a report with no primary site was counted with it": len({*map(_has_no_site, tumours)}) > 1,
-        "tumours on both sides were counted as one": len(sides) > len(dict(sides)) and not is_systemic(tumours[0].morphology),
-        "it may be a metastasis of another of the patient's primaries": any(_may_come_from(tumours, its) for its in rivals),
+        "tumours on both sides were counted as one": len(sides) > len(dict(sides))
+        and not is_systemic(tumours[0].morphology),
+        "it may be a metastasis of another of the patient's primaries": any(
+            _may_come_from(tumours, its) for its in rivals
+        ),
     }
     return [reason for reason, holds in doubts.items() if holds]

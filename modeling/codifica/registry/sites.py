@@ -54,7 +54,9 @@ class SiteFinder:
 
     def own_name(self, finding: Finding) -> SiteName | None:
         """The first site that is said of a finding."""
-        return next((its for its in self.names if its.segment == finding.segment and self._context(its)[1] is finding), None)
+        return next(
+            (its for its in self.names if its.segment == finding.segment and self._context(its)[1] is finding), None
+        )
 
     def sample_name(self, finding: Finding) -> SiteName | None:
         """What the tissue is: the first site of the finding's own specimen that is said of no tumour."""
@@ -75,12 +77,19 @@ class SiteFinder:
         counts = Counter(site.code[:3] for site in sites)
         sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
         sampled = sample and sample.site(tissue)[:3]
-        fits = {code: self._fit(finding, code) | {"metastasis, sampled organ": code[:3] == sampled} for code in {site.code for site in sites}}
+        fits = {
+            code: self._fit(finding, code) | {"metastasis, sampled organ": code[:3] == sampled}
+            for code in {site.code for site in sites}
+        }
         candidates = [
             Candidate(site, fits[site.code] | features | {"repeated": math.log(counts[site.code[:3]])})
             for site, features in zip(sites, self._features(finding, self.names), strict=True)
         ]
-        unknown: Features = {"unknown": 1, "unknown, metastasis": finding.is_metastasis, "unknown, implied": bool(usual)}
+        unknown: Features = {
+            "unknown": 1,
+            "unknown, metastasis": finding.is_metastasis,
+            "unknown, implied": bool(usual),
+        }
         candidates.append(Candidate(Site(site_of_origin(morphology, UNKNOWN_SITE), None), unknown))
         if usual:
             implied: Features = {"implied": 1, "implied, metastasis": finding.is_metastasis}
@@ -193,10 +202,14 @@ class SiteFinder:
             if owner and (owner.segment != segment or name.words.start - owner.words.stop > _ATTACHED):
                 owner = None
             is_inside = owner is not None and name.words.start < owner.words.stop
-            between = before[: name.words.start - (owner.words.start if is_inside else owner.words.stop)] if owner else before
+            between = (
+                before[: name.words.start - (owner.words.start if is_inside else owner.words.stop)] if owner else before
+            )
             # In "metástasis hepática de carcinoma renal" and "metástasis de mama", the last site is the primary.
             lead = [*takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)]
-            is_deposit = (report.any_of("metastasis", lead) or report.any_of("progression", lead)) and before[0] not in ("de", "del")
+            is_deposit = (report.any_of("metastasis", lead) or report.any_of("progression", lead)) and before[
+                0
+            ] not in ("de", "del")
             is_denied = report.any_of("denial", between) or (owner is not None and owner.is_excluded)
             is_origin = report.any_of("origin", before[:4]) or report.any_of("origin", after[:1])
             cues = {

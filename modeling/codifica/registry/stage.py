@@ -87,7 +87,9 @@ def _looks_like_a_tumour(report: Report, stated: Sequence[int], findings: Sequen
     words = {word for number in affirmed for word in report.vocabulary(number)} - report.cues["not_a_tumour"]
     if any(word.endswith(("oma", "omas")) and len(word) > 5 for word in words) and not findings:
         return True
-    is_explained = any(report.has(n, "denial") or report.has(n, "inconclusive") or is_harmless(report, n) for n in stated)
+    is_explained = any(
+        report.has(n, "denial") or report.has(n, "inconclusive") or is_harmless(report, n) for n in stated
+    )
     return "diagnosis" in report.sections and not is_explained
 
 
@@ -124,7 +126,14 @@ def _tumour(finder: TumourFinder, diagnosis: Diagnosis, diagnoses: Sequence[Diag
     values = {field: its.value for field, its in stated.items() if isinstance(its, Stated)}
     evidence = [Evidence(*span) for span in spans]
     return Tumour(
-        morphology, site.code, **values, metastatic=metastatic, score=round(score, 4), needs_review=bool(reasons), reasons=reasons, evidence=evidence
+        morphology,
+        site.code,
+        **values,
+        metastatic=metastatic,
+        score=round(score, 4),
+        needs_review=bool(reasons),
+        reasons=reasons,
+        evidence=evidence,
     )
 
 
@@ -160,7 +169,10 @@ def score_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
         ranked = [(its, p) for its, p in ranked if may_be_same_type(its.morphology, finding.morphology)]
     agreement = sum(p for its, p in ranked if narrowed(its.morphology, site.code, its.description) == morphology)
     agreement /= sum(p for _, p in ranked)
-    best, second = finding.mention.score or 0, max((its.score or 0 for its in finding.mention.alternatives if its.code[:4] != finding.code[:4]), default=0)
+    best, second = (
+        finding.mention.score or 0,
+        max((its.score or 0 for its in finding.mention.alternatives if its.code[:4] != finding.code[:4]), default=0),
+    )
     return {
         "bias": 1,
         "further tumour": not is_first,

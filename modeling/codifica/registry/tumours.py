@@ -5,8 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from codifica.registry.codes import is_among, is_malignant, is_systemic, may_be_same_type, rules, site_group
-from codifica.registry.codes import group_breadth
+from codifica.registry.codes import (
+    group_breadth,
+    is_among,
+    is_malignant,
+    is_systemic,
+    may_be_same_type,
+    rules,
+    site_group,
+)
 from codifica.registry.diagnoses import diagnosis_candidates
 from codifica.registry.fields import Stated, side_of
 from codifica.registry.findings import Finding
@@ -20,7 +27,16 @@ from codifica.registry.sites import Site, SiteFinder
 LEAST_CANCER_PROBABILITY = 0.25
 _LEAST_PROBABILITY = 0.6
 #: With one of these features, a finding is never a further tumour.
-_ASIDES = ("component", "with a share", "doubted", "amended", "provisional", "passed over", "no tumour word", "a description, a type follows")
+_ASIDES = (
+    "component",
+    "with a share",
+    "doubted",
+    "amended",
+    "provisional",
+    "passed over",
+    "no tumour word",
+    "a description, a type follows",
+)
 #: A long text may name scores of tumours.
 _MOST_CONSIDERED = 24
 
@@ -65,7 +81,9 @@ class TumourFinder:
     def diagnoses(self) -> list[Diagnosis]:
         cancers = self._distinct(self.malignant) if self.cancer_probability >= LEAST_CANCER_PROBABILITY else []
         # A case's tumours are the patient's primaries.
-        is_wanted = not (cancers and self.report.genre == "case") and self.probability(self.benign) >= LEAST_CANCER_PROBABILITY
+        is_wanted = (
+            not (cancers and self.report.genre == "case") and self.probability(self.benign) >= LEAST_CANCER_PROBABILITY
+        )
         others = self._distinct(self.benign) if is_wanted else []
         return cancers + [its for its in others if not any(_is_precursor(its, cancer) for cancer in cancers)]
 
@@ -92,7 +110,7 @@ class TumourFinder:
             return True
         if finding.is_metastasis or found[0].finding.is_metastasis:
             return False
-        return (self.report.genre == "report" or self.sites.own_name(finding) is not None)
+        return self.report.genre == "report" or self.sites.own_name(finding) is not None
 
     def located(self, finding: Finding) -> Diagnosis:
         organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))

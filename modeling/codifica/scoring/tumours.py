@@ -9,7 +9,11 @@ from codifica.registry.gold import OTHER_FIELDS, GoldReport, GoldTumour
 
 def _share(outcomes: Iterable[bool]) -> dict[str, Any]:
     listed = list(outcomes)
-    return {"per cent": round(100 * sum(listed) / len(listed), 1) if listed else None, "right": sum(listed), "of": len(listed)}
+    return {
+        "per cent": round(100 * sum(listed) / len(listed), 1) if listed else None,
+        "right": sum(listed),
+        "of": len(listed),
+    }
 
 
 def score_reports(gold: Mapping[str, GoldReport], predicted: Mapping[str, Document]) -> dict[str, dict[str, Any]]:
@@ -19,7 +23,11 @@ def score_reports(gold: Mapping[str, GoldReport], predicted: Mapping[str, Docume
         "found": _share(bool(documents[name].reportable) for name, its in gold.items() if its.reportable),
         "cleared": _share(not documents[name].reportable for name, its in gold.items() if not its.reportable),
     }
-    firsts = {name: next(iter(documents[name].tumours or ()), None) for name, its in gold.items() if its.reportable and its.tumours}
+    firsts = {
+        name: next(iter(documents[name].tumours or ()), None)
+        for name, its in gold.items()
+        if its.reportable and its.tumours
+    }
     rows = {name: gold[name].agreement(tumour) for name, tumour in firsts.items()}
     for measure in ("morphology", "site", "subsite", *OTHER_FIELDS):
         scores[measure] = _share(row[measure] for row in rows.values() if measure in row)
@@ -38,7 +46,9 @@ def score_patients(
         if not expected or not found:
             return len(expected) == len(found)
         first, *others = expected
-        fitting = (its for its in found if first.has_site(its.topography[0]) and first.others["date"] == its.others["date"])
+        fitting = (
+            its for its in found if first.has_site(its.topography[0]) and first.others["date"] == its.others["date"]
+        )
         return any(is_right(others, [its for its in found if its is not taken]) for taken in fitting)
 
     return {"patients": _share(is_right(its, predicted.get(patient, ())) for patient, its in gold.items())}
