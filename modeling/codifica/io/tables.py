@@ -1,7 +1,7 @@
 """Tables with a note in each row. They are read as a stream."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
@@ -97,19 +97,23 @@ def row_note(columns: Columns, row: Row, fallback_id: str, reading: Reading, pla
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """The rows of a table that need hold no notes, each after its place. Of a workbook, the first sheet."""
-    suffix, reading = path.suffix.lower(), Reading()
-    with sheet_grids(path) if suffix in _WORKBOOK_SUFFIXES else nullcontext({}) as grids:
-        rows: Iterable[tuple[int, Row]]
-        if suffix == ".parquet":
-            rows = enumerate(map(json_safe, parquet_rows(path)), 1)
-        elif suffix in JSON_SUFFIXES:
-            rows = json_rows(path, reading.max_characters)
-        else:
-            rows = named_rows(next(iter(grids.values()), None) or csv_grid(path, reading), reading)[1]
-        for line, row in rows:
-            if isinstance(row, str):
-                raise CodificaError(f"{path}:{line}: {row}")
-            yield f"{path}:{line}", row
+    for line, row in _rows(path, Reading()):
+        if isinstance(row, str):
+            raise CodificaError(f"{path}:{line}: {row}")
+        yield f"{path}:{line}", row
+
+
+def _rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        yield from enumerate(map(json_safe, parquet_rows(path)), 1)
+    elif suffix in JSON_SUFFIXES:
+        yield from json_rows(path, reading.max_characters)
+    elif suffix in _WORKBOOK_SUFFIXES:
+        with sheet_grids(path) as grids:
+            yield from named_rows(next(iter(grids.values()), ()), reading)[1]
+    else:
+        yield from named_rows(csv_grid(path, reading), reading)[1]
 
 
 def count_rows(path: Path, reading: Reading) -> int:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from codifica.core.record import FLAGS
 from codifica.pipeline.calibration import log_odds
 from codifica.registry.codes import group_breadth, is_among, is_malignant, may_be_same_type, morphology_group
 from codifica.registry.fields import stage_of
@@ -107,6 +108,9 @@ def _of_place(finding: Finding) -> Features:
     is_outside = section not in CONCLUDING_SECTIONS and "diagnosis" in report.sections
     return {
         f"in {section}": 1,
+        "the stated diagnosis": section in CONCLUDING_SECTIONS
+        and _is_conclusion(finding)
+        and not any(map(finding.has, FLAGS)),
         "outside the diagnosis": is_outside,
         "before the diagnosis": is_outside and section is None and "diagnosis" in later,
         "first sentence": finding.segment == 0 and len(later) > 0,
@@ -121,6 +125,9 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
     following = [n for n in numbers if report.specimens[n] in (specimen, None) or specimen is None][:_FOLLOWING]
     following = [number for number in following if report.sections[number] not in BACKGROUND_SECTIONS]
     denials = [denied[number] for number in following if number in denied and not report.has(number, "aspect")]
+    if finding.morphology[5] == "2":
+        # That there is no invasive cancer says nothing against one in situ.
+        denials = [its for its in denials if its.morphology[5] == "2"]
     others = [its for its in live if its.segment in following and not its.has("uncertain")]
     is_amended = report.sections[finding.segment] != "addendum" and "addendum" in report.sections
     amendments = [its for its in live if report.sections[its.segment] == "addendum"] if is_amended else []

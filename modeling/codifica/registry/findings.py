@@ -19,7 +19,7 @@ _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
 _NEAR_MISS = 0.15
 _TUMOUR_WORD = re.compile(
-    r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|oide$|situ$"
+    r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|situ$"
 )
 
 
@@ -97,6 +97,7 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     coded = {span: mention for span, mention in analysis.mentions.items() if mention.code}
     passed_over = _passed_over(analysis, report, rules)
     findings = [Finding(report, span.words, its, span in passed_over) for span, its in (coded | passed_over).items()]
+    findings = [its for its in findings if its.has_tumour_word or not its.is_passed_over]
     findings.sort(key=lambda finding: finding.words.start)
     limit = len(report.tokens)
     for finding in reversed(findings):

@@ -74,7 +74,7 @@ class SiteFinder:
         morphology, usual = finding.morphology, usual_sites(finding.morphology)
         tissue = tissue_of(morphology, {its.key[:3] for its in self.names})
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in self.names]
-        counts = Counter(site.code[:3] for site in sites)
+        counts = Counter(site.code[:3] for site in sites if site.name and "denied" not in self._context(site.name)[0])
         sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
         sampled = sample and sample.site(tissue)[:3]
         fits = {
@@ -82,7 +82,7 @@ class SiteFinder:
             for code in {site.code for site in sites}
         }
         candidates = [
-            Candidate(site, fits[site.code] | features | {"repeated": math.log(counts[site.code[:3]])})
+            Candidate(site, fits[site.code] | features | {"repeated": math.log(counts[site.code[:3]] or 1)})
             for site, features in zip(sites, self._features(finding, self.names), strict=True)
         ]
         unknown: Features = {
@@ -161,6 +161,7 @@ class SiteFinder:
             features = context | {"sentences away": math.log(1 + abs(distance))}
             if distance == 0:
                 features["before, in the sentence" if name.words.start < start else "after, in the sentence"] = 1
+                features["labels its sentence"] = ":" in report.tokens[name.words.stop : start]
             elif distance > 0:
                 features["later"] = 1
             if its_specimen is not None and specimen is not None:
