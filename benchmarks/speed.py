@@ -115,6 +115,7 @@ def main() -> None:
     parser.add_argument("--encoder", help="a model with a pretrained encoder, trained without dev2")
     parser.add_argument("--spacy", help="the output of train_spacy.py")
     parser.add_argument("--gpu", action="store_true", help="the GPU's paths, in place of the other ones on the CPU")
+    parser.add_argument("--quick", action="store_true", help="only the baseline and the compact model")
     parser.add_argument("--threads", default="2")
     parser.add_argument("--path", choices=PATHS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -126,6 +127,7 @@ def main() -> None:
     rows = []
     for path, way in PATHS.items():
         is_wanted = path in ("baseline", "compact") or (way.device == "cuda") == arguments.gpu
+        is_wanted &= not arguments.quick or path == "baseline" or way.model == "compact"
         if is_wanted and getattr(arguments, way.model):
             output = subprocess.check_output([sys.executable, *sys.argv, "--path", path], input=gold, env=environment)
             rows.append({"path": path, "documents/s": None, "ratio": None} | json.loads(output.splitlines()[-1]))

@@ -1,4 +1,4 @@
-"""What format version 1 stored, and what it answered. These fixtures never change."""
+"""What each format version stored, and what it answered. These fixtures never change."""
 
 import json
 import shutil
@@ -37,6 +37,25 @@ def test_a_stored_checkpoint_gives_its_answers(name):
     assert [model.link(term)[0].code for term in expected["links"]] == list(expected["links"].values())
     if "mentions" in expected:
         assert holds(model.annotate(TEXT).to_dict()["mentions"], expected["mentions"])
+
+
+def test_a_checkpoint_of_version_2_gives_its_answers_with_and_without_torch(cli):
+    folder = STORED.with_name("2")
+    expected = json.loads((folder / "answers.json").read_bytes())
+    model = codifica.load(folder / "reranked")
+    assert [model.link(term)[0].code for term in expected["links"]] == list(expected["links"].values())
+    from_command = json.loads(cli("annotate", "-", "-m", folder / "reranked", "-f", "jsonl", stdin=TEXT.encode()).out)
+    assert holds(model.annotate(TEXT).to_dict()["mentions"], expected["mentions"])
+    assert holds(from_command["mentions"], expected["mentions"])
+    run = json.loads((folder / "reranked/run.json").read_bytes())
+    assert holds(read_recipe(run["recipe"]).model_dump(mode="json"), run["recipe"])
+
+
+def test_stored_records_with_tumours_open_whole_and_give_their_primaries(cli):
+    path = STORED.with_name("2") / "records.jsonl"
+    assert holds([its.to_dict() for its in read_records(path)], [*map(json.loads, path.read_bytes().splitlines())])
+    rows = cli("primaries", path, "--patient-column", "nhc", "--date-column", "fecha", "-f", "jsonl").out.splitlines()
+    assert [json.loads(row)["omop"] for row in rows] == ["8500/3-C50.4", "8140/3-C18.7", "8097/3-C44.5"]
 
 
 def test_a_stored_recipe_and_stored_records_open_whole():

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from codifica import CodificaError, Document, Mention, ScoredCode
+from codifica import CodificaError, Document, Mention, ScoredCode, Tumour
+from codifica.core.record import Evidence
 from codifica.core.shared_tasks import TASKS
 from codifica.io.arrow import record_schema, record_table
 from codifica.io.json_schema import check_record, record_model
@@ -13,10 +14,11 @@ MENTION = Mention(
     *(0, 5, "a b", "PROFESION", "7112.1", 0.0, {"class": "OTROS", "negated": False}, [(0, 1), (4, 5)]),
     *("albañil", "7112", [CODE], False, "accepted", "diagnosis"),
 )
-DOCUMENT = Document("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION])
+TUMOUR = Tumour("8500/3", "C50.4", "2", "left", "pT1", False, 0.5, True, ["why"], "ductal", [Evidence("grade", 0, 1)])
+DOCUMENT = Document("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"])
 
 
-@pytest.mark.parametrize("part", [CODE, MENTION, DOCUMENT])
+@pytest.mark.parametrize("part", [CODE, MENTION, TUMOUR, DOCUMENT])
 def test_json_and_its_schema_have_every_field(part):
     names = {field.name for field in dataclasses.fields(part)}
     assert set(part.to_dict()) == set(record_model(type(part)).model_json_schema()["properties"]) == names

@@ -25,7 +25,7 @@ class Voter(Annotator):
         return [WordScores(tags, codes={0: self.ballot}) for _ in texts]
 
     def span_linker(self):
-        return SimpleNamespace(rank_codes=lambda queries, top_k: [self.linked for _ in queries])
+        return SimpleNamespace(reads_context=False, rank_codes=lambda queries, top_k: [self.linked for _ in queries])
 
 
 def verdict(*members):

@@ -56,7 +56,7 @@ def test_a_folder_with_something_else_in_it_is_left_alone(checkpoint, data, tmp_
     with pytest.raises(codifica.CodificaError, match=r"begun with sampling\.empty_share=1"):
         codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=SHORT)
     with pytest.raises(codifica.CodificaError, match="begun with other data"):
-        codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=tiny.COMPACT | tiny.LINKER)
+        codifica.train("cantemist", data.cantemist, checkpoint("compact"), overrides=tiny.WORDS)
     (tmp_path / "tesis.docx").touch()
     with pytest.raises(codifica.CodificaError, match="not a training run"):
         codifica.train("cantemist", data.cantemist, tmp_path, overrides=SHORT)

@@ -1,5 +1,6 @@
 """Filling a patient store from files of reports, which may be notes or finished records."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -11,10 +12,13 @@ from codifica.batch.progress import progress_bar
 from codifica.batch.workers import coded_chunks
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour
+from codifica.io.columns import may_be_id
 from codifica.io.dates import read_date
 from codifica.io.reading import Reading
 from codifica.io.sources import Source, count_notes, is_table, read_notes
 from codifica.pipeline.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
 
 #: The columns that carry a note's patient and date through the model.
 _PATIENT, _DATE = " patient", " date"
@@ -37,6 +41,8 @@ class ReportReading(Reading):
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         if row.get("error") and not note.text:
             raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
+        if "mentions" in row and not self._has_columns:
+            self._look_for_patient(note, place)
         try:
             patient, date = patient_of(note, self.patient_column), cell_of(note, self.date_column)
             if "mentions" in row and row.get("reportable") is not None:
@@ -52,6 +58,15 @@ class ReportReading(Reading):
         except CodificaError as error:
             self.refuse(CodificaError(f"{place}: {error}. The report counts, without a date"))
         return note
+
+    def _look_for_patient(self, record: Document, place: object) -> None:
+        """In a table with no other id, `annotate` takes the patient's number for it."""
+        try:
+            cell_of(record, self.patient_column)
+        except KeyError:
+            if may_be_id(self.patient_column):
+                logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
+                self.patient_column = "id"
 
 
 def _restore(note: Document, row: Mapping[str, Any]) -> None:

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
@@ -17,7 +16,6 @@ _TEXT_WORDS = {*_PLAIN_TEXT_NAMES, "nota", "notas", "note", "notes", "informe", 
 _TEXT_WORDS |= {"diagnostico", "descripcion", "observaciones", "evolucion", "comentario", "comentarios", "body"}
 _ID_WORDS = {"id", "identificador", "identifier", "nhc", "filename"}
 _OTHER_WORDS = _ID_WORDS | {"fecha", "date", "tipo", "type", "num", "numero", "n", "no", "cod", "codigo", "code"}
-_PATIENT_WORDS = {"nhc", "paciente", "patient"}
 _RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 _LONGEST_HEADING = 8
 
@@ -81,9 +79,7 @@ class Columns(NamedTuple):
         name = _as_text(row.get(self.id or "")).strip() or fallback_id
         # A record may be annotated again, and its old result is no column.
         stale = _RESULT_FIELDS if "mentions" in row else ()
-        # A patient's number stays a column though it serves as the id, since primaries are grouped by it.
-        taken = (self.text, None if self.id and _is_patient(self.id) else self.id, *stale)
-        others = {key: value for key, value in row.items() if key not in taken}
+        others = {key: value for key, value in row.items() if key not in (self.text, self.id, *stale)}
         others |= _carried(row.get("columns")) if stale else {}
         return reading.finish(Document(name, reading.checked(_as_text(text), place), columns=others), row, place)
 
@@ -94,9 +90,9 @@ def find_cell(row: Mapping[str, Any], column: str) -> Any:
     return _as_text(row[name])
 
 
-@cache
-def _is_patient(name: str) -> bool:
-    return bool(_PATIENT_WORDS & set(_words(name)))
+def may_be_id(name: str) -> bool:
+    """Whether a column of this name may have been taken for the id."""
+    return bool(_ID_WORDS & set(_words(name)))
 
 
 def _carried(columns: object) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.resources import resource_text
+from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
 _RULES_VERSION = 4
@@ -117,8 +117,7 @@ def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
 
 @cache
 def _rules_digest() -> str:
-    # As text, since a model without a registry stage has no use for the parsed lists.
-    return digest_of([_RULES_VERSION, *map(resource_text, _WORD_LISTS)])[:4]
+    return digest_of([_RULES_VERSION, *map(read_resource, _WORD_LISTS)])[:4]
 
 
 def _format_1_settings(part: Part) -> str:

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from codifica.core.record import FLAGS
 from codifica.pipeline.calibration import log_odds
@@ -69,6 +70,7 @@ def _of_type(finding: Finding) -> Features:
 def _of_wording(finding: Finding) -> Features:
     report, words = finding.report, finding.words
     before, after = report.before(words.start, 8), report.after(words.stop, 6)
+    label = [*takewhile(str.isalpha, report.label_before(words.start))]
     rest = report.after(words.stop, 14)
     is_hedged = finding.has("uncertain") and has_accepted_hedge(finding)
     return {
@@ -77,7 +79,7 @@ def _of_wording(finding: Finding) -> Features:
         "historical": finding.has("historical"),
         "hypothetical": finding.has("hypothetical"),
         "background": report.any_of("background", before),
-        "referral": report.any_of("referral", report.label_before(words.start)),
+        "referral": report.any_of("referral", label) or (len(label) == 1 and report.any_of("scan", label)),
         "given as the type": report.tokens[report.segments[finding.segment].body.start] in report.cues["subtype"],
         "withdrawn": report.any_of("withdrawn", before),
         "opens its line": finding.opens_line,

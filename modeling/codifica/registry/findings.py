@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.record import Mention
+from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
@@ -15,6 +16,7 @@ from codifica.registry.codes import UNKNOWN_SITE, is_malignant
 from codifica.registry.morphology import narrowed, recorded, tables
 from codifica.registry.report import Report
 
+_ICDO = SCHEMES["icdo"]
 _DESCRIPTION_WORDS = 14
 _SUBTYPE_LINES = 3
 _NEAR_MISS = 0.15
@@ -94,7 +96,7 @@ class Finding:
 
 def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list[Finding]:
     """In the order of the text."""
-    coded = {span: mention for span, mention in analysis.mentions.items() if mention.code}
+    coded = {span: mention for span, mention in analysis.mentions.items() if _ICDO.fits(mention.code or "")}
     passed_over = _passed_over(analysis, report, rules)
     findings = [Finding(report, span.words, its, span in passed_over) for span, its in (coded | passed_over).items()]
     findings = [its for its in findings if its.has_tumour_word or not its.is_passed_over]
@@ -134,9 +136,9 @@ def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[
     found: dict[Span, Mention] = {}
     for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
         code, score = next(iter(analysis.rankings.get(span, ())), ("", _NEAR_MISS))
-        if code < "8006":
+        if code < "8006" or not _ICDO.fits(code):
             code = next((stems[word] for word in span.words if word in stems), code)
-        if code and taken.isdisjoint(span.words):
+        if _ICDO.fits(code) and taken.isdisjoint(span.words):
             found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", code, score)
             taken.update(span.words)
     found = dict(sorted(found.items(), key=lambda item: item[0].words.start))

@@ -171,7 +171,7 @@ class SiteFinder:
             if report.sections[name.segment] == report.sections[finding.segment]:
                 features["in its section"] = 1
             elif is_named and report.sections[name.segment] in BACKGROUND_SECTIONS:
-                features["background, sample named"] = 1
+                features["background, sample named"], features["origin"] = 1, 0
             if name is last:
                 features["last before"] = 1
             if plain and name is plain[0]:
@@ -212,6 +212,7 @@ class SiteFinder:
                 0
             ] not in ("de", "del")
             is_denied = report.any_of("denial", between) or (owner is not None and owner.is_excluded)
+            is_denied |= "descarta" in before or "excluye" in before
             is_origin = report.any_of("origin", before[:4]) or report.any_of("origin", after[:1])
             cues = {
                 name.kind: True,

@@ -17,8 +17,8 @@ from codifica.text.hashes import find
 
 #: Of a known term's probability: what goes to its code, whatever the classifier says.
 _KNOWN_SHARE = 0.8
-#: Taken from the logit of each value that contradicts a cue.
-_CUE_PENALTY = 4
+#: Taken from the logit of each value that contradicts a cue. Those of a code's first part spread far wider.
+_CUE_PENALTY, _FIRST_PART_PENALTY = 4, 30
 _UNUSUAL_FACTOR = 0.1
 #: At least so many codes are weighed by whether they are usual.
 _SHORTLIST = 8
@@ -47,7 +47,7 @@ class CodeRules:
         for cue in config.get("cues") or ():
             axis = task.scheme.part_names.index(cue["part"])
             contradicts = np.array([not re.fullmatch(cue["values"], value) for value in axes.values[axis]])
-            self._cues[axis].append((re.compile(cue["words"]), _CUE_PENALTY * contradicts))
+            self._cues[axis].append((re.compile(cue["words"]), (_CUE_PENALTY if axis else _FIRST_PART_PENALTY) * contradicts))
 
     def rank(self, wordings: Sequence[str], logits: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
         """`logits` has those of each part of the code, and is changed. For each part, the first cue found counts."""
