@@ -15,7 +15,9 @@ MENTION = Mention(
     *("albañil", "7112", [CODE], False, "accepted", "diagnosis"),
 )
 TUMOUR = Tumour("8500/3", "C50.4", "2", "left", "pT1", False, 0.5, True, ["why"], "ductal", [Evidence("grade", 0, 1)])
-DOCUMENT = Document("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"])
+DOCUMENT = Document(
+    "007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"]
+)
 
 
 @pytest.mark.parametrize("part", [CODE, MENTION, TUMOUR, DOCUMENT])

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import openpyxl
 import pytest
@@ -74,3 +75,11 @@ def test_primaries_are_scored_by_patient(cli, export, tmp_path):
     (gold := tmp_path / "gold.csv").write_text("\n".join(rows))
     scores = json.loads(cli("evaluate", "--gold", gold, "--pred", pred, "--json").out)
     assert scores == {"patients": {"per cent": 66.7, "right": 2, "of": 3}}
+
+
+def test_the_readmes_report_gives_the_readmes_row(cli, root):
+    text, header, _, row = re.search(
+        r"^> (.*)\n\n(.*)\n(.*)\n(.*)", (root / "README.md").read_text("utf-8"), re.M
+    ).groups()
+    [tumour] = json.loads(cli("annotate", "-", "-f", "jsonl", stdin=text.encode()).out)["tumours"]
+    assert [str(tumour[name]).lower() for name in header.split()[1::2]] == row.lower().split()[1::2]

@@ -47,7 +47,9 @@ class CodeRules:
         for cue in config.get("cues") or ():
             axis = task.scheme.part_names.index(cue["part"])
             contradicts = np.array([not re.fullmatch(cue["values"], value) for value in axes.values[axis]])
-            self._cues[axis].append((re.compile(cue["words"]), (_CUE_PENALTY if axis else _FIRST_PART_PENALTY) * contradicts))
+            self._cues[axis].append(
+                (re.compile(cue["words"]), (_CUE_PENALTY if axis else _FIRST_PART_PENALTY) * contradicts)
+            )
 
     def rank(self, wordings: Sequence[str], logits: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
         """`logits` has those of each part of the code, and is changed. For each part, the first cue found counts."""
