@@ -19,10 +19,17 @@ _HEDGE_REACH = 8
 _SURE = 0.6
 #: So many sentences after a finding are read for what they say of it.
 _FOLLOWING = 12
+#: And so many for its stage, which ends a long protocol.
+_PROTOCOL = 80
+#: Each is compared with the others. No report has so many, and the most specific are kept.
+_MOST_FINDINGS = 200
 
 
 def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Candidate[Finding]]:
     live = [finding for finding in findings if not finding.is_excluded and not finding.is_vague]
+    if len(live) > _MOST_FINDINGS:
+        kept = set(sorted(live, key=lambda its: group_breadth(its.morphology))[:_MOST_FINDINGS])
+        live = [finding for finding in live if finding in kept]
     types = Counter(finding.morphology for finding in live)
     groups = Counter(morphology_group(finding.morphology) for finding in live)
     denied = {finding.segment: finding for finding in findings if finding.has("negated")}
@@ -123,7 +130,7 @@ def _of_place(finding: Finding) -> Features:
 def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int, Finding]) -> Features:
     """In its own specimen, or in an addendum."""
     report, specimen = finding.report, finding.report.specimens[finding.segment]
-    numbers = range(finding.segment + 1, len(report.segments))
+    numbers = range(finding.segment + 1, len(report.segments))[:_PROTOCOL]
     following = [n for n in numbers if report.specimens[n] in (specimen, None) or specimen is None][:_FOLLOWING]
     following = [number for number in following if report.sections[number] not in BACKGROUND_SECTIONS]
     denials = [denied[number] for number in following if number in denied and not report.has(number, "aspect")]
@@ -166,7 +173,7 @@ def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int
 
 def _narrows(later: Finding, finding: Finding) -> bool:
     """As in "adenocarcinoma compatible con colangiocarcinoma"."""
-    between = finding.report.tokens[finding.words.stop : later.words.start]
+    between = finding.report.tokens[finding.words.stop : min(later.words.start, finding.words.stop + 6)]
     is_tied = 0 < len(between) <= 5 and finding.report.any_of("accepted_hedge", between)
     return is_tied and later.morphology != finding.morphology and later.morphology > "8011"
 

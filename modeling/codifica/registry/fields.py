@@ -45,6 +45,8 @@ _STAGE = re.compile(
 #: Without the spaces, a category's letter follows the last one's.
 _RUN_ON = re.compile(r"(?i)(?:(?<=\d)|(?<=\d[a-e]|[TN][xa]|is|mi))(?=(?:y?p)?[NM][0-3x]|(?<!\d)c[NM][0-3x])")
 _SIDE_REACH = 5
+#: In words. It bounds the work on a text without punctuation.
+_LONGEST_SENTENCE = 1000
 
 
 class Stated(NamedTuple):
@@ -61,7 +63,7 @@ def scope_of(finding: Finding, others: Sequence[Finding]) -> list[int]:
     taken = sorted(its.segment for its in others if its.segment != own)
     stop = next((number for number in taken if number > own), len(report.segments))
     earlier = () if taken and taken[0] < own else range(own - 1, -1, -1)
-    specimens = (report.specimens[own], None) if taken else report.specimens
+    specimens = (report.specimens[own], None) if taken else set(report.specimens)
     numbers = [*range(own, stop), *earlier]
     return [
         n
@@ -74,7 +76,7 @@ def grade_of(finding: Finding, scope: Sequence[int]) -> Stated | None:
     """The highest of the nearest sentence that states one."""
     if finding.morphology[5] == "3" and not is_among(finding.morphology, _UNGRADED):
         for number in scope:
-            if grades := list(_grades(finding.report, finding.report.segments[number].words)):
+            if grades := list(_grades(finding.report, finding.report.segments[number].words[:_LONGEST_SENTENCE])):
                 return max(grades, key=lambda grade: (grade[0], grade[1].value))[1]
     return None
 
@@ -103,7 +105,7 @@ def stage_of(report: Report, scope: Sequence[int]) -> Stated | None:
     """The categories may be on lines of their own. A bare T is a stage only with an N: it may be a vertebra."""
     stages: list[list[tuple[re.Match[str], int]]] = []
     for number in scope:
-        start, end = report.words.offsets(report.segments[number].words)
+        start, end = report.words.offsets(report.segments[number].words[:_LONGEST_SENTENCE])
         for found, offset in _categories(report.words.text[start:end], start):
             if found["T"]:
                 stages.append([(found, offset)])

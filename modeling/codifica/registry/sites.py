@@ -101,7 +101,7 @@ class SiteFinder:
         prefix, morphology = organ.code[:3], finding.morphology
         tissue = prefix if is_region_tissue(prefix) else "C76"
         own = [name for name in self.names if site_of_origin(morphology, name.site(tissue))[:3] == prefix]
-        covered = {word for name in self.names if name in own or len(name.words) > 1 for word in name.words}
+        covered = {word for name in (*own, *(its for its in self.names if len(its.words) > 1)) for word in name.words}
         parts = [its for its in find_site_names(self.report, prefix) if not covered.issuperset(its.words)]
         names = sorted((*own, *parts), key=lambda name: name.words.start)
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in names]
@@ -124,7 +124,7 @@ class SiteFinder:
         joined = []
         for (first, one), (second, other) in pairwise(sites):
             assert one and other
-            is_joined = self.report.tokens[one.words.stop : other.words.start] in _JOINING
+            is_joined = self.report.tokens[one.words.stop : min(other.words.start, one.words.stop + 3)] in _JOINING
             if is_joined and first != second and (code := f"{first[:3]}.8") in known_sites():
                 joined.append(Site(code, one._replace(words=range(one.words.start, other.words.stop))))
         return joined
@@ -161,7 +161,9 @@ class SiteFinder:
             features = context | {"sentences away": math.log(1 + abs(distance))}
             if distance == 0:
                 features["before, in the sentence" if name.words.start < start else "after, in the sentence"] = 1
-                features["labels its sentence"] = ":" in report.tokens[name.words.stop : start]
+                features["labels its sentence"] = (
+                    ":" in report.tokens[name.words.stop : min(start, name.words.stop + 40)]
+                )
             elif distance > 0:
                 features["later"] = 1
             if its_specimen is not None and specimen is not None:

@@ -72,7 +72,8 @@ def _doubts(finder: TumourFinder, findings: Sequence[Finding], tumours: Sequence
         return ["the tumour's behaviour is uncertain"]
     stated = [n for n, section in enumerate(report.sections) if section in CONCLUDING_SECTIONS]
     stated = stated or [n for n, section in enumerate(report.sections) if section is None]
-    if any(its.has("uncertain") and is_malignant(its.morphology) and its.segment in stated for its in findings):
+    suspected = {its.segment for its in findings if its.has("uncertain") and is_malignant(its.morphology)}
+    if not suspected.isdisjoint(stated):
         return ["a cancer is suspected and not diagnosed"]
     if not tumours and _looks_like_a_tumour(report, stated, findings):
         return ["the text reads like a diagnosis, but no tumour was found in it"]
