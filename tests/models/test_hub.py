@@ -62,7 +62,7 @@ def test_each_push_during_training_is_complete_and_holds_no_training_text(cli, s
     card = ModelCard(commits[-1]["README.md"].decode())
     assert (card.data.language, card.data.pipeline_tag) == (["es"], "token-classification")
     assert [result.dataset_split for result in card.data.eval_results] == ["dev2"] * 3
-    assert "not hospital records" in card.text and "not the tumour's site" in card.text
+    assert "not hospital records" in card.text and "with their site" in card.text
 
 
 def test_refusals_are_clear_and_a_public_repository_needs_consent(cli, stand_in, checkpoint, monkeypatch):
