@@ -14,7 +14,7 @@ def imports(root):
     """By package, the modules that it imports, also inside functions."""
     source = root / "modeling/codifica"
     found = {}
-    for path in source.glob("*/**/*.py"):
+    for path in set(source.glob("*/**/*.py")) - set(source.glob("pretrained/*/*.py")):
         names = found.setdefault(path.relative_to(source).parts[0], set())
         for node in ast.walk(ast.parse(path.read_bytes())):
             if isinstance(node, ast.Import):

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import codifica
+from codifica.models.remote_code import CODE_FILE
 from codifica.runtime.locating import BUNDLED_FOLDER
 from codifica.training.card import draw_precision, write_card
 from codifica.training.recipe_files import read_recipe
@@ -26,6 +27,16 @@ PAPER_SYSTEMS = (
     "meddoprof-seq2seq",
     "meddoprof-semantic",
 )
+PACKAGE_CODE = '''\
+"""This folder is part of the package, so `AutoModel` gets the package's own classes."""
+
+try:
+    from codifica.models.modeling import CodingPipeline, Tagger, TaggerConfig
+except ModuleNotFoundError as error:
+    raise ImportError("this folder needs codifica; a copy made by save_pretrained does not") from error
+
+__all__ = ["CodingPipeline", "Tagger", "TaggerConfig"]
+'''
 
 
 def bundle(release: Path, held_out: Path) -> None:
@@ -41,8 +52,8 @@ def bundle(release: Path, held_out: Path) -> None:
     name = model.config.name
     with tempfile.TemporaryDirectory() as saved:
         model.save_pretrained(saved)
-        # The package's own code runs a bundled model, so it needs no copy.
-        shutil.copytree(saved, BUNDLED_FOLDER / name, ignore=shutil.ignore_patterns("*.py"), dirs_exist_ok=True)
+        Path(saved, CODE_FILE).write_text(PACKAGE_CODE, encoding="utf-8")
+        shutil.copytree(saved, BUNDLED_FOLDER / name, dirs_exist_ok=True)
     (BUNDLED_FOLDER / name).chmod(0o755)
     (CARDS / f"{name}.md").write_text(model.card.replace("precision.svg", f"{name}.svg"), encoding="utf-8")
     (CARDS / f"{name}.svg").write_text(model.plot, encoding="utf-8")

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from codifica.core.record import Document, Mention, ScoredCode, Tumour
     from codifica.models.acceleration import accelerate
     from codifica.models.loading import ensemble, load
-    from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
+    from codifica.models.modeling import (
+        Ensemble,
+        MultiHeadConfig,
+        MultiHeadModel,
+        Tagger,
+        TaggerConfig,
+        TwoExpertsConfig,
+        TwoExpertsModel,
+    )
     from codifica.review.page import show
     from codifica.training.building import new_tagger
     from codifica.training.collator import WindowCollator
@@ -29,12 +37,16 @@ __all__ = [
     "Document",
     "Ensemble",
     "Mention",
+    "MultiHeadConfig",
+    "MultiHeadModel",
     "PushCheckpoints",
     "ScoredCode",
     "SpanF1",
     "Tagger",
     "TaggerConfig",
     "Tumour",
+    "TwoExpertsConfig",
+    "TwoExpertsModel",
     "WindowCollator",
     "WindowDataset",
     "accelerate",
@@ -54,7 +66,15 @@ _MODULES = {
     "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
     "batch.patients": ("primaries",),
     "core.errors": ("CodificaError",),
-    "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
+    "models.modeling": (
+        "Ensemble",
+        "MultiHeadConfig",
+        "MultiHeadModel",
+        "Tagger",
+        "TaggerConfig",
+        "TwoExpertsConfig",
+        "TwoExpertsModel",
+    ),
     "training.building": ("new_tagger",),
     "training.collator": ("WindowCollator",),
     "training.dataset": ("WindowDataset",),

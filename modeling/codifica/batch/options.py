@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.terminology import Terminology
 from codifica.io.code_lists import find_terminology
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.stages import ReviewThreshold
+from codifica.runtime.int8 import check_int8_device
 from codifica.runtime.loading import load_compact_pipeline, runs_on_numpy
 from codifica.runtime.locating import SENTENCE_ENCODER, locate
 from codifica.runtime.threads import limit_threads
@@ -30,8 +30,8 @@ class PipelineOptions:
 
     def build(self, terminology: Terminology | None = None, threads: int | None = None) -> Pipeline:
         """A `terminology` that was already read spares another machine the file."""
-        if self.int8 and self.device not in ("auto", "cpu"):
-            raise CodificaError("--int8 runs on the CPU; leave out --device")
+        if self.int8:
+            check_int8_device(self.device)
         source, config = locate(self.model)
         if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config, self.rules)):
             pipeline.terminology = terminology or find_terminology(self.terminology, pipeline.task.scheme)

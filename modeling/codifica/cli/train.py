@@ -82,7 +82,8 @@ def ensemble(
     """Join models into one that predicts by their vote."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise CodificaError(f"{out}: already exists; choose another folder")
-    from codifica.models.loading import ensemble, quietly
+    from codifica.models.loading import ensemble
+    from codifica.models.quiet import quietly
 
     model = ensemble(models, out.resolve().name)
     with quietly():
@@ -97,7 +98,8 @@ def push(
     revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
-    from codifica.models.loading import load, quietly
+    from codifica.models.loading import load
+    from codifica.models.quiet import quietly
 
     with quietly():
         commit = load(model).push_to_hub(repo_id, private=not public, revision=revision)

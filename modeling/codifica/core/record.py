@@ -153,8 +153,14 @@ class Document(RecordPart):
     reasons: list[str] = field(default_factory=list)
 
 
-def as_document(row: Document | Mapping[str, Any]) -> Document:
-    return row if isinstance(row, Document) else Document.from_dict(row)
+def is_document(value: object) -> bool:
+    """By name, because a model that was loaded as remote code has its own copy of the class."""
+    return isinstance(value, Document) or (type(value).__name__ == "Document" and hasattr(value, "to_dict"))
+
+
+def as_document(row: Any) -> Document:
+    """From a document, a record or a dataset's row."""
+    return row if isinstance(row, Document) else Document.from_dict(row.to_dict() if is_document(row) else row)
 
 
 def scored_items(document: Document) -> list[Mention | ScoredCode]:

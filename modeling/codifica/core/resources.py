@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-#: transformers copies only Python files from a checkpoint, so a checkpoint's copy of this module holds the lists.
+#: transformers copies only Python files from a checkpoint, so a checkpoint's code holds the lists.
 EMBEDDED: dict[str, str] = {}
 
 

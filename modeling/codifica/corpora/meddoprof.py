@@ -21,17 +21,19 @@ def is_dev(document_id: str) -> bool:
 
 
 def norm_table(folder: Path) -> Path | None:
-    return next((path for path in sorted(folder.glob("*norm*.tsv")) if not path.name.startswith(".")), None)
+    paths = [*sorted(folder.glob("*norm*.tsv")), *sorted(folder.glob("*norm*/*.tsv"))]
+    return next((path for path in paths if not path.name.startswith(".")), None)
 
 
 def read_meddoprof(root: Path) -> dict[str, list[Document]]:
-    """Whichever splits are under `root`. A set is the test set when its folder or its code table says so."""
+    """Whichever splits are under `root`. A case is in the test set when its folders or its code table say so."""
     splits = defaultdict(list)
     for ner_folder in folders_named(root, *NER_FOLDERS):
-        folder, table = ner_folder.parent, norm_table(ner_folder.parent)
-        names = [table.name if table else "", "" if folder == root else folder.name]
-        is_test = any("test" in name.lower() for name in names)
+        table = norm_table(ner_folder.parent)
+        names = [table.name if table else "", *ner_folder.relative_to(root).parts]
         for document in _merge_layers(ner_folder, table):
+            *folders, _ = document.id.split("/")
+            is_test = any("test" in name.lower() and "train" not in name.lower() for name in (*names, *folders))
             splits["test" if is_test else "dev" if is_dev(document.id) else "train"].append(document)
     return {split: splits[split] for split in ("train", "dev", "test") if split in splits}
 
@@ -43,11 +45,14 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
 
     documents = read_brat(ner_folder)
     classes, complementary = layer(*CLASS_FOLDERS), layer("meddoprof-complementary-entities")
-    coded = read_norm_table(table, {document.id: document.text for document in documents}) if table else {}
+    texts = {document.id.rpartition("/")[2]: document.text for document in documents}
+    coded = read_norm_table(table, texts) if table else {}
+    if coded and texts and coded.keys().isdisjoint(texts):
+        raise CodificaError(f"{table}: its first column names no document of {ner_folder.name}")
     for document in documents:
         referents = {m.offsets: m.label for m in classes[document.id].mentions} if document.id in classes else {}
         codes = defaultdict(list)
-        for row in coded.get(document.id, ()):
+        for row in coded.get(document.id.rpartition("/")[2], ()):
             codes[row.offsets].append(row.code)
         if strays := sorted((codes.keys() | referents.keys()) - {mention.offsets for mention in document.mentions}):
             start, end = strays[0][0]

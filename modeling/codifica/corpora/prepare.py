@@ -9,10 +9,15 @@ from typing import Any
 import pyarrow.parquet
 import yaml
 
+from codifica.core.shared_tasks import TASKS
 from codifica.corpora.builders import BUILDERS
 from codifica.corpora.download import download_corpus
-from codifica.corpora.splits import PREPARED_FOLDER
+from codifica.corpora.sentences import sentence_rows
+from codifica.corpora.splits import PREPARED_FOLDER, read_splits
 from codifica.io.storage import replacing
+
+#: The second config, and its folder.
+_SENTENCES = "ner"
 
 
 def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
@@ -30,12 +35,22 @@ def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
             rows.to_parquet(partial)
 
     files = sorted(data.glob("*.parquet"), key=lambda path: (path.stem != "train", path.stem))
-    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()
-    # This file overrides the card. `datasets` caches rows by config, so the config holds the content's hash.
-    config = {
-        "config_name": "default",
-        "description": f"sha256:{digest}",
-        "data_files": [{"split": path.stem, "path": f"{PREPARED_FOLDER}/{path.name}"} for path in files],
-    }
-    (out / ".huggingface.yaml").write_text(yaml.safe_dump({"configs": [config]}), encoding="utf-8")
+    labelled = {split: its for split, its in read_splits(out).items() if any(document.mentions for document in its)}
+    for split, documents in labelled.items():
+        with replacing(data / _SENTENCES / f"{split}.parquet") as partial:
+            sentence_rows(documents, TASKS[name].labels).to_parquet(partial)
+    sentences = [data / _SENTENCES / path.name for path in files if path.stem in labelled]
+    configs = [_config(config, its, out) for config, its in (("default", files), (_SENTENCES, sentences)) if its]
+    # This file overrides the card.
+    (out / ".huggingface.yaml").write_text(yaml.safe_dump({"configs": configs}), encoding="utf-8")
     return {path.stem: pyarrow.parquet.read_metadata(path).num_rows for path in files}
+
+
+def _config(name: str, files: Sequence[Path], out: Path) -> dict[str, Any]:
+    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()
+    # `datasets` caches rows by config, so the config holds the content's hash.
+    return {
+        "config_name": name,
+        "description": f"sha256:{digest}",
+        "data_files": [{"split": path.stem, "path": path.relative_to(out).as_posix()} for path in files],
+    }

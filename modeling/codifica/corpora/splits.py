@@ -1,5 +1,7 @@
 """Whatever a user gives as data, as documents by split."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -16,10 +18,23 @@ CORPUS_READERS = {"cantemist": read_cantemist, "meddoprof": read_meddoprof}
 PREPARED_FOLDER = "data"
 #: The one split of data that has none: a plain BRAT folder, or a file of records.
 UNSPLIT = "all"
+_SPLIT_NAME = re.compile(
+    r"(?:(?P<train>train(?:ing)?)|(?P<dev>dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|eval(?:uation)?)|(?P<test>test(?:ing)?))"
+    r"[-_ ]?(?:set|data)?[-_ ]?\d*",
+    re.IGNORECASE,
+)
 
 
-def read_splits(source: Path) -> dict[str, list[Document]]:
-    """Read a corpus zip or folder, prepared data, a BRAT folder, or JSON Lines."""
+def split_role(name: str) -> str | None:
+    """`train`, `dev` or `test`, where a name such as `validation` or `Test_set` says so."""
+    return found.lastgroup if (found := _SPLIT_NAME.fullmatch(name)) else None
+
+
+def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]:
+    """Read a corpus zip or folder, prepared data, a BRAT folder, or JSON Lines.
+
+    With `by_name`, a BRAT folder's subfolders are splits where they are named so.
+    """
     if source.suffix.lower() in (".jsonl", ".json", ".ndjson"):
         return {UNSPLIT: read_records(source)}
     with unpacked(source) as root:
@@ -29,7 +44,7 @@ def read_splits(source: Path) -> dict[str, list[Document]]:
             if splits := reader(root):
                 return splits
         if visible_files(root, ".ann"):
-            return {UNSPLIT: read_brat(root)}
+            return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
     raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 
@@ -40,6 +55,17 @@ def choose_split(splits: Mapping[str, list[Document]], name: str | None, source:
     if name is None or name not in splits:
         raise CodificaError(f"{source}: has no split {name!r}, only {', '.join(splits)}")
     return splits[name]
+
+
+def _by_folder(documents: list[Document]) -> dict[str, list[Document]]:
+    splits = defaultdict(list)
+    for document in documents:
+        names = [name for name in document.id.split("/")[:-1] if split_role(name)]
+        # A folder that is held out wins over one for training, above it or below it.
+        splits[min(names, key=lambda name: split_role(name) == "train", default=UNSPLIT).lower()].append(document)
+    if len(splits) > 1 and UNSPLIT in splits:
+        splits["train"] += splits.pop(UNSPLIT)
+    return dict(splits) if len(splits) > 1 else {UNSPLIT: documents}
 
 
 def _read_prepared(path: Path) -> list[Document]:

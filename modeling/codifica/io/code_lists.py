@@ -6,6 +6,7 @@ from pathlib import Path
 from codifica.core.errors import CodificaError
 from codifica.core.schemes import SCHEMES, Scheme
 from codifica.core.terminology import Terminology
+from codifica.io.downloading import download
 from codifica.io.storage import home_folder, replacing
 from codifica.io.terminology import read_terminology
 
@@ -41,17 +42,13 @@ def store_list(source: Path) -> Path:
 
 
 def download_list(scheme_name: str) -> Path:
-    import http.client
-    import urllib.request
-
     server = os.environ.get("CODIFICA_GITHUB_URL", "https://raw.githubusercontent.com").rstrip("/")
     url = f"{server}/{OFFICIAL_LISTS[scheme_name]}"
     try:
-        with urllib.request.urlopen(url, timeout=60) as response, replacing(_place(scheme_name)) as partial:
-            partial.write_bytes(response.read())
+        with replacing(_place(scheme_name)) as partial:
             # A proxy's error page must not take the place of a good list.
-            read_terminology(partial, SCHEMES[scheme_name])
-    except (OSError, http.client.HTTPException, CodificaError) as error:
+            read_terminology(download(url, partial), SCHEMES[scheme_name])
+    except (OSError, CodificaError) as error:
         cause = "this is not a code list" if isinstance(error, CodificaError) else error
         raise CodificaError(f"{url}: {cause}; fetch the file yourself and run `codifica terminology FILE`") from error
     return _place(scheme_name)

@@ -15,6 +15,7 @@ from codifica.io.storage import replacing
 from codifica.io.text import one_line
 
 NORM_HEADER = ("filename", "text", "span", "code")
+_SPAN_CELLS = re.compile(r"(?:^|\t)(\d+)(?: +|\t)(\d+)(?=\t\D|$)")
 
 
 def read_coding_table(path: Path) -> dict[str, list[str]]:
@@ -32,17 +33,17 @@ def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Ment
     """Each document's coded spans, which have no label. Offsets must lie within the `texts` given."""
     mentions = defaultdict(list)
     for index, (place, row) in enumerate(numbered_rows(path)):
-        if not index and row[-1].lower() == "code":
+        if not index and not any(character.isdigit() for cell in row for character in cell):
             continue
         # The 2022 release gives the two offsets a column each.
-        span = re.fullmatch(r"(\d+) +(\d+)", " ".join(row[2:-1]))
+        span = _SPAN_CELLS.search(middle := "\t".join(row[1:-1]))
         if not span or not row[0]:
             raise CodificaError(f"{place}: expected the columns {', '.join(NORM_HEADER)}, with a span such as '10 18'")
-        start, end = int(span[1]), int(span[2])
+        name, start, end = re.sub(r"\.(txt|ann)$", "", row[0]), int(span[1]), int(span[2])
         # The table's own copy of the text is not compared: official tables drop punctuation from it.
-        whole = texts.get(row[0]) or None
-        text = checked_text(whole, [(start, end)], whole[start:end] if whole else row[1], place)
-        mentions[row[0]].append(Mention(start, end, text, "", row[-1]))
+        whole = texts.get(name) or None
+        quoted = whole[start:end] if whole else middle.replace(span[0], "").strip("\t")
+        mentions[name].append(Mention(start, end, checked_text(whole, [(start, end)], quoted, place), "", row[-1]))
     return dict(mentions)
 
 

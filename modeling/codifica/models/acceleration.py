@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,17 +12,19 @@ from torch import Tensor
 
 from codifica.core.errors import CodificaError
 from codifica.core.extras import require
-from codifica.io.storage import home_folder, replacing
-from codifica.models.loading import ModelSource, load_checkpoint, quietly
+from codifica.io.storage import home_folder
+from codifica.models.loading import ModelSource, as_model
 from codifica.models.modeling import CodificaModel, Tagger
+from codifica.models.quiet import quietly
 from codifica.models.tensors import module_digest
 from codifica.pipeline.identity import digest_of
-from codifica.runtime.int8 import INPUTS, Int8Encoder
+from codifica.runtime.int8 import INPUTS, Int8Encoder, check_int8_device
 
 logger = logging.getLogger(__name__)
 
 # The first in which attention is one operator.
 _OPSET = 23
+_FILE = "encoder.onnx"
 
 
 Model = TypeVar("Model", bound=CodificaModel)
@@ -34,10 +37,14 @@ def accelerate(model: Model, *, int8: bool = False, scout: ModelSource | Codific
     """
     if not int8 and scout is None:
         return model
+    if not isinstance(model, CodificaModel):
+        raise CodificaError("accelerate changes a model in place, so load it with codifica.load, not as remote code")
+    if int8:
+        check_int8_device(model.device.type)
     taggers = [m for m in model.modules() if isinstance(m, Tagger) and not m.is_compact]
     if not taggers:
         raise CodificaError(f"{model.config.name} has no pretrained encoder, so int8 and a scout would gain nothing")
-    scouting = None if scout is None else scout if isinstance(scout, CodificaModel) else load_checkpoint(scout)
+    scouting = None if scout is None else as_model(scout)
     for tagger in taggers:
         if scouting is not None:
             tagger.set_scout(scouting)
@@ -58,14 +65,21 @@ class _LastStates(torch.nn.Module):
 def _converted(encoder: torch.nn.Module) -> Path:
     """The encoder's int8 form. It is converted once, and kept by the digest of its weights."""
     require("onnxruntime", "onnx")
-    path = home_folder() / "int8" / f"{digest_of([_OPSET, str(encoder), module_digest(encoder)])}.onnx"
-    if not path.is_file():
+    folder = home_folder() / "int8" / digest_of([_OPSET, str(encoder), module_digest(encoder)])
+    if not folder.is_dir():
         logger.info("converting the encoder to int8, once")
-        _convert(encoder, path)
-    return path
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+            _convert(encoder, Path(temporary, "plain.onnx"), Path(temporary, "done", _FILE))
+            # Another worker may have been first.
+            with suppress(OSError):
+                Path(temporary, "done").rename(folder)
+    return folder / _FILE
 
 
-def _convert(encoder: torch.nn.Module, path: Path) -> None:
+def _convert(encoder: torch.nn.Module, plain: Path, path: Path) -> None:
+    """Weights go in files of their own, because an ONNX file cannot pass 2 GiB."""
+    path.parent.mkdir()
     require("onnxscript", "onnx")
     quantization = require("onnxruntime.quantization", "onnx")
     # With padding, so that no shortcut for a full mask is traced.
@@ -73,18 +87,18 @@ def _convert(encoder: torch.nn.Module, path: Path) -> None:
     shapes = {name: {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC} for name in INPUTS}
     logging.disable(logging.WARNING)
     try:
-        with tempfile.TemporaryDirectory() as folder, quietly(), warnings.catch_warnings(action="ignore"):
+        with quietly(), warnings.catch_warnings(action="ignore"):
             exported = torch.onnx.export(
                 _LastStates(encoder).eval(), example, dynamic_shapes=shapes, opset_version=_OPSET, verbose=False
             )
             assert exported is not None
+            exported.save(plain, external_data=True)
             # The exporter's own shape notes contradict the quantiser's.
-            proto = exported.model_proto
-            del proto.graph.value_info[:]
-            require("onnx", "onnx").save(proto, plain := Path(folder, "encoder.onnx"))
-            with replacing(path) as partial:
-                quantization.quantize_dynamic(
-                    plain, partial, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
-                )
+            graph = (onnx := require("onnx", "onnx")).load(plain, load_external_data=False)
+            del exported, graph.graph.value_info[:]
+            onnx.save(graph, plain)
+            quantization.quantize_dynamic(
+                plain, path, ["MatMul"], per_channel=True, reduce_range=True, use_external_data_format=True
+            )
     finally:
         logging.disable(logging.NOTSET)

@@ -17,6 +17,7 @@ from codifica.models.configuration import CodificaConfig
 from codifica.models.tensors import module_digest
 from codifica.pipeline.analysis import Stage
 from codifica.pipeline.identity import Identity, Part, identify
+from codifica.pipeline.inputs import is_one_note, notes_of
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
@@ -53,11 +54,11 @@ class CodificaModel(CheckpointModel):
     def annotate(self, texts: Any) -> Any:
         """Find and code the mentions of one text, or of many in order: a list gives a list, a stream a stream.
 
-        A `Document` in place of a text lends its id and its columns to the result.
+        A `Document`, or a row with a `text`, lends its id and its columns to the result. A table is a list of rows.
         """
-        if isinstance(texts, str | Document):
+        if is_one_note(texts):
             return self.annotate([texts])[0]
-        documents = self.pipeline().annotate(texts)
+        documents = self.pipeline().annotate(notes_of(texts))
         return list(documents) if isinstance(texts, Sized) else documents
 
     @overload

@@ -16,7 +16,7 @@ from transformers.utils import cached_file
 from codifica.core.errors import CodificaError
 from codifica.models.configuration import CodificaConfig
 from codifica.models.default_card import default_card
-from codifica.models.remote_code import write_remote_code
+from codifica.models.remote_code import CODE_FILE, remote_code
 from codifica.models.upload import upload
 from codifica.runtime.checkpoint import CONFIG_FILE, WEIGHT_FILE, Fetch, check_format
 
@@ -30,6 +30,7 @@ class CheckpointModel(PreTrainedModel):
 
     config_class: ClassVar[Any] = CodificaConfig
     _classes: ClassVar[dict[str, Any]] = {}
+    _auto_classes: ClassVar[tuple[str, ...]] = ("AutoModel",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -74,9 +75,11 @@ class CheckpointModel(PreTrainedModel):
         folder = Path(save_directory)
         if kwargs.pop("push_to_hub", False):
             raise CodificaError("save the model, then call its push_to_hub, which uploads every file")
+        # Not `type(self)`: a user's subclass is not in the code that is saved.
+        known = self.class_for({"model_type": self.config.model_type})
         self.config.auto_map = {
-            "AutoConfig": f"modeling.{type(self.config).__name__}",
-            "AutoModel": f"modeling.{type(self).__name__}",
+            "AutoConfig": f"modeling.{known.config_class.__name__}",
+            **dict.fromkeys(self._auto_classes, f"modeling.{known.__name__}"),
         }
         self.config.custom_pipelines = {"clinical-coding": {"impl": "modeling.CodingPipeline", "pt": ["AutoModel"]}}
         weights = kwargs.pop("state_dict", None) or self.state_dict()
@@ -86,7 +89,7 @@ class CheckpointModel(PreTrainedModel):
         for path in folder.glob("*.safetensors"):
             # safetensors writes files that only their owner can read.
             shutil.copymode(folder / CONFIG_FILE, path)
-        write_remote_code(folder)
+        (folder / CODE_FILE).write_text(remote_code(), encoding="utf-8", newline="\n")
         for prefix, part in self._parts():
             part.write_files(lambda name, prefix=prefix: folder / f"{prefix}{name}")
         card = self.card or default_card(self.config.name, self.task.name)
@@ -106,6 +109,12 @@ class CheckpointModel(PreTrainedModel):
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         source = os.fspath(pretrained_model_name_or_path)
         hub_arguments = {name: kwargs[name] for name in _HUB_ARGUMENTS if name in kwargs}
+        with suppress(OSError):
+            # `Tagger.from_pretrained` opens the checkpoints of its subclasses too.
+            stored = cls._classes.get(
+                cls.config_class.get_config_dict(source, **hub_arguments)[0].get("model_type"), cls
+            )
+            cls = stored if issubclass(stored, cls) else cls
         wants_report = kwargs.pop("output_loading_info", False)
 
         def fetch(name: str) -> Path:

@@ -3,6 +3,8 @@
 This module trains it. On a CPU, inference is done by `runtime/compact.py`.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -11,7 +13,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from codifica.models.configuration import CompactEncoderConfig
 from codifica.models.tensors import pick
 
-_TRAINED_VECTOR_DROPOUT = 0.15
+TRAINED_VECTOR_DROPOUT = 0.15
 _STEP_DROPOUT = 0.05
 
 
@@ -30,19 +32,28 @@ class CompactEmbeddings(nn.Module):
         trained = self.trained(input_ids)
         if self.training:
             # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
-            trained = trained * (torch.rand_like(trained[..., :1]) > _TRAINED_VECTOR_DROPOUT)
+            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
         return torch.cat([nn.functional.embedding(input_ids, self.frozen), trained], -1)
 
 
-class BiLstm(nn.Module):
+class BiLstmModule(nn.Module):
     """Two one-way LSTMs: a two-way one would read the padding, and packed sequences are slow on a CPU."""
+
+    _gradient_checkpointing_func: Callable[..., Tensor]
 
     def add_lstms(self, input_size: int, output_size: int, dropout: float) -> None:
         self.rightward = nn.LSTM(input_size, output_size // 2, batch_first=True)
         self.leftward = nn.LSTM(input_size, output_size // 2, batch_first=True)
         self._dropout = dropout
+        # transformers sets it, with the function below.
+        self.gradient_checkpointing = False
 
     def read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        if self.gradient_checkpointing and self.training:
+            return self._gradient_checkpointing_func(self._read, vectors, lengths)
+        return self._read(vectors, lengths)
+
+    def _read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
         if self.training:
             vectors = self._drop_features(vectors) * (torch.rand_like(vectors[..., :1]) > _STEP_DROPOUT)
         mirrored = (lengths - 1 - torch.arange(vectors.shape[1], device=vectors.device)) % vectors.shape[1]
@@ -55,7 +66,7 @@ class BiLstm(nn.Module):
         return vectors * nn.functional.dropout(torch.ones_like(vectors[:, :1]), self._dropout)
 
 
-class CompactEncoder(PreTrainedModel, BiLstm):
+class CompactEncoder(PreTrainedModel, BiLstmModule):
     config_class = CompactEncoderConfig
     _input_embed_layer = "embeddings"
     _supports_sdpa = True
@@ -73,8 +84,13 @@ class CompactEncoder(PreTrainedModel, BiLstm):
             module.reset_parameters()
 
     def forward(
-        self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, inputs_embeds: Tensor | None = None
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_hidden_states: bool = False,
     ) -> BaseModelOutput:
         vectors = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
         mask = torch.ones_like(vectors[..., 0], dtype=torch.long) if attention_mask is None else attention_mask
-        return BaseModelOutput(last_hidden_state=self.read(vectors, mask.sum(1, keepdim=True)))
+        states = self.read(vectors, mask.sum(1, keepdim=True))
+        return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)

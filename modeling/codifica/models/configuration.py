@@ -1,4 +1,4 @@
-"""The configs of every model class. A config holds those of its parts as plain dicts."""
+"""The configs of the model classes. A config holds those of its parts as plain dicts."""
 
 from typing import Any
 
@@ -44,6 +44,8 @@ class TaggerConfig(AnnotatorConfig):
     sentences: bool = False
     window: int = 300
     context: int = 100
+    #: Whether masked padding stands in for the left context that a text's first window lacks.
+    padded: bool = False
     #: Windows in one pass at inference.
     batch_size: int = 32
     dropout: float = 0.1
@@ -51,6 +53,8 @@ class TaggerConfig(AnnotatorConfig):
     #: `axes`, `tree` or None.
     code_heads: str | None = "axes"
     valid_codes_only: bool = False
+    #: Whether a word's tag and code are one label, for a mention's code and in a vote. Only with `axes`.
+    whole_labels: bool = False
     #: Whether a first pass chooses the sentences that are read.
     gate: bool = False
     #: Its numbers of `keys` and `trees`, and their `depth`.
@@ -125,14 +129,6 @@ class WordEncoderConfig(PreTrainedConfig):
     #: Both directions of all the members together.
     hidden_size: int = 320
     dropout: float = 0.35
-
-
-class TwoExpertsConfig(PreTrainedConfig):
-    model_type = "codifica-two-experts"
-
-    first: dict[str, Any] | None = None
-    second: dict[str, Any] | None = None
-    hidden_size: int = 0
 
 
 def nested(config: PreTrainedConfig) -> dict[str, Any]:

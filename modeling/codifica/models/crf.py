@@ -33,7 +33,7 @@ class Crf(nn.Module):
         joined = mask[:, 1:] & mask[:, :-1]
         steps = self._expected_steps(targets[:, :-1][joined], targets[:, 1:][joined])
         gold = (log_emissions * targets)[mask].sum() + (transitions * steps).sum()
-        _, totals = _sweep(log_emissions.exp(), transitions.exp(), joined)
+        _, totals = _sweep_tensors(log_emissions.exp(), transitions.exp(), joined)
         return torch.stack(totals, 1)[..., 0][mask].log().sum() - gold
 
     def _expected_steps(self, before: Tensor, after: Tensor) -> Tensor:
@@ -49,13 +49,13 @@ class Crf(nn.Module):
         """Each word's tag probabilities, given all the words that `mask` picks in its row."""
         emissions, transitions = log_emissions.exp(), self._log_transitions().exp()
         joined = mask[:, 1:] & mask[:, :-1]
-        before, _ = _sweep(emissions, transitions, joined)
-        after, _ = _sweep(emissions.flip(1), transitions.T, joined.flip(1))
+        before, _ = _sweep_tensors(emissions, transitions, joined)
+        after, _ = _sweep_tensors(emissions.flip(1), transitions.T, joined.flip(1))
         joint = torch.stack(before, 1) * emissions * torch.stack(after[::-1], 1)
         return joint / joint.sum(-1, keepdim=True)
 
 
-def _sweep(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+def _sweep_tensors(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     """For each position, the weight that reaches each tag from the left, and the total that it is rescaled by."""
     incoming, totals = [torch.ones_like(emissions[:, 0])], []
     steps = joined[..., None].unbind(1)

@@ -19,7 +19,7 @@ ANNOTATE_CALL = 'print(model.annotate("Albañil de 58 años con un linfoma.").to
 
 
 def default_card(name: str, task: str) -> str:
-    metadata = "language: [es]\nlibrary_name: transformers\ntags: [codifica, clinical, custom_code]"
+    metadata = "language: [es]\nlicense: other\nlibrary_name: transformers\ntags: [codifica, clinical, custom_code]"
     about = f"A codifica model for the task `{task}`. Its training data and its scores were not recorded."
     usage = USAGE.format(call=ANNOTATE_CALL)
     return f"---\n{metadata}\n---\n\n# {name}\n\n{about}\n\n## Use\n\n{usage}\n\n## Limits\n\n{LIMITS}\n"

@@ -1,35 +1,20 @@
 """Loading models with the installed code. A checkpoint's own copy of the code is never run."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-from transformers.utils import logging
 
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.io.code_lists import find_terminology
 from codifica.io.rules import read_rules
 from codifica.models.modeling import CodificaModel, Ensemble
+from codifica.models.quiet import quietly
 from codifica.runtime.locating import locate
 
 ModelSource = str | os.PathLike[str]
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without transformers' progress bars and load reports."""
-    had_bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()
 
 
 def load(
@@ -62,4 +47,17 @@ def load_checkpoint(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
 
 def ensemble(models: Iterable[ModelSource | CodificaModel], name: str = "ensemble") -> Ensemble:
     """A model that predicts by the word-wise soft vote of the given ones, which may be ensembles themselves."""
-    return Ensemble.of([model if isinstance(model, CodificaModel) else load(model) for model in models], name)
+    return Ensemble.of([*map(as_model, models)], name)
+
+
+def as_model(model: Any) -> CodificaModel:
+    """A model of the installed classes. One that was loaded as remote code has its own, so it is copied."""
+    if isinstance(model, CodificaModel):
+        return model
+    if isinstance(model, str | os.PathLike):
+        return load(model)
+    if not hasattr(model, "annotate"):
+        raise CodificaError(f"expected a codifica model or its folder, not {type(model).__name__}")
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        model.save_pretrained(folder)
+        return load(folder).to(model.device)

@@ -15,7 +15,9 @@ from codifica.models.ensemble import Ensemble
 from codifica.models.linkers.ngram import NgramLinker
 from codifica.models.linkers.semantic import SemanticLinker
 from codifica.models.linkers.seq2seq import Seq2SeqLinker
+from codifica.models.multihead import MultiHeadConfig, MultiHeadModel
 from codifica.models.tagger import Tagger
+from codifica.models.two_experts import TwoExpertsConfig, TwoExpertsModel
 
 __all__ = [
     "CodificaModel",
@@ -24,6 +26,8 @@ __all__ = [
     "DictionaryConfig",
     "Ensemble",
     "EnsembleConfig",
+    "MultiHeadConfig",
+    "MultiHeadModel",
     "NgramLinker",
     "NgramLinkerConfig",
     "SemanticLinker",
@@ -32,4 +36,6 @@ __all__ = [
     "Seq2SeqLinkerConfig",
     "Tagger",
     "TaggerConfig",
+    "TwoExpertsConfig",
+    "TwoExpertsModel",
 ]

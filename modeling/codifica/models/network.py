@@ -8,12 +8,15 @@ from torch import Tensor
 
 from codifica.models.precision import half_on_gpu
 from codifica.models.tensors import pick, to_numpy
+from codifica.runtime.int8 import check_int8_device
 from codifica.text.windows import Batch
 
 
 class TorchNetwork:
     def __init__(self, tagger: Any) -> None:
         self._tagger, self._device = tagger, tagger.device
+        if tagger.fast_encoder is not None:
+            check_int8_device(self._device.type)
         self.transitions = None if tagger.crf is None else to_numpy(tagger.crf.transitions)
         # The int8 encoder drops the padding itself, and shares a batch's windows among its threads.
         self.fills_batches = self._device.type != "cpu" or tagger.fast_encoder is not None
@@ -27,7 +30,7 @@ class TorchNetwork:
             # Only a large encoder gains from half precision. It and cuDNN's TF32 make scores depend on the batch.
             with torch.backends.cudnn.flags(enabled=False) if self._tagger.is_compact else half_on_gpu(self._device):
                 states = self._tagger.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        return pick(states, word_positions.clamp(min=0)).float()
+        return pick(states, word_positions.clamp(min=0)).to(self._tagger.dtype)
 
     def logits(self, head: str, states: Tensor) -> np.ndarray:
         return to_numpy(self._tagger.get_submodule(head)(states))

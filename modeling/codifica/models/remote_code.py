@@ -1,45 +1,45 @@
 """Writing the code that a checkpoint needs into its folder.
 
-transformers takes remote code only as flat files that import one another. So `core/record.py` is written as
-`core_record.py`, `models/tagger.py` as `tagger.py`, and the imports are rewritten to match.
+It is one file, because transformers warns about each file of remote code that it downloads. The modules that the model
+classes import are joined, each after those that it needs, so no two of them may define the same name.
 """
 
 import json
 import re
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from codifica.core.resources import resource_text
 
+CODE_FILE = "modeling.py"
 _ENTRY = "models.modeling"
-_IMPORT = re.compile(r"^(\s*from )codifica\.([\w.]+)(?= import )", re.MULTILINE)
+_IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')
 
 
-def flat_name(module: str) -> str:
-    return module.removeprefix("models.").replace(".", "_")
-
-
-def flat_modules() -> dict[str, str]:
+def module_sources() -> dict[str, str]:
     """By name, the source of each module that the model classes import, directly or not."""
-    here = Path(__file__).parent
-    if __package__ != "codifica.models":
-        # This is already a checkpoint's copy.
-        return {path.stem: path.read_text(encoding="utf-8") for path in here.glob("[!_]*.py")}
+    package = Path(__file__).parent.parent
     sources: dict[str, str] = {}
     waiting = [_ENTRY]
     while waiting:
         if (module := waiting.pop()) not in sources:
-            sources[module] = here.parent.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
-            waiting += [imported for _, imported in _IMPORT.findall(sources[module])]
+            sources[module] = package.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+            waiting += _IMPORT.findall(sources[module])
+    order = TopologicalSorter({module: _IMPORT.findall(sources[module]) for module in sorted(sources)})
+    return {module: sources[module] for module in order.static_order()}
+
+
+@cache
+def remote_code() -> str:
+    if __package__ != "codifica.models":
+        # This is already a checkpoint's copy.
+        return Path(__file__).read_text(encoding="utf-8")
+    sources = module_sources()
     for name in sorted({name for source in sources.values() for name in _RESOURCE.findall(source)}):
         # As JSON, which is also a Python literal of one line: no line of a list can then look like an import.
         sources["core.resources"] += f"\n\nEMBEDDED[{name!r}] = {json.dumps(resource_text(name), ensure_ascii=False)}\n"
-    return {
-        flat_name(module): _IMPORT.sub(lambda found: f"{found[1]}.{flat_name(found[2])}", source)
-        for module, source in sources.items()
-    }
-
-
-def write_remote_code(folder: Path) -> None:
-    for name, source in flat_modules().items():
-        (folder / f"{name}.py").write_text(source, encoding="utf-8", newline="\n")
+    return "\n\n".join(
+        f"# codifica/{module.replace('.', '/')}.py\n{_IMPORT.sub('', source)}" for module, source in sources.items()
+    )

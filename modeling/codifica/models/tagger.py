@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers import PreTrainedTokenizerFast
+from transformers.modeling_outputs import TokenClassifierOutput
+from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
 from transformers.utils import ModelOutput
 
 from codifica.core.errors import CodificaError
@@ -20,16 +24,25 @@ from codifica.models.encoders import build_encoder
 from codifica.models.network import TorchNetwork
 from codifica.models.stored_arrays import GateArrays, RerankerArrays
 from codifica.models.tensors import numpy_weights, pick
+from codifica.models.tokens import token_windows
 from codifica.models.tree_heads import TreeHeads
 from codifica.pipeline.identity import Part
 from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.tags import TagSet
 from codifica.runtime.checkpoint import Fetch
 from codifica.runtime.code_axes import AxisDecoder
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.int8 import Int8Encoder
 from codifica.runtime.tagger import HeadLayout, Network, WindowTagger
 from codifica.runtime.weights import Weights
-from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.tokenizer_files import (
+    TOKENIZER_FILE,
+    for_raw_text,
+    read_tokenizer,
+    tokenizer_settings,
+    write_tokenizer,
+)
 from codifica.text.windows import NO_WORD
 from codifica.text.words import Words
 
@@ -39,18 +52,30 @@ class TaggerOutput(ModelOutput):
     loss: Tensor | None = None
     #: Windows by words by tags. Not computed in training mode.
     tag_probabilities: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
 
 
 class Tagger(Annotator):
-    """The multi-head model of the CANTEMIST paper and the joint model of the MEDDOPROF paper.
+    """Any encoder under any of the heads: the bundled models, the MEDDOPROF paper's joint model, and their subclasses.
 
     A word is read at its first subword. Its codes come from the linker if there is one, else from the code heads.
     """
 
-    config_class = TaggerConfig
+    config_class: Any = TaggerConfig
+    supports_gradient_checkpointing = True
+    _auto_classes = ("AutoModel", "AutoModelForTokenClassification")
+    # A tree's thresholds must not be rounded.
+    _keep_in_fp32_modules_strict = ["reranker.counts", "reranker.thresholds", "reranker.leaves"]
 
     def __init__(self, config: TaggerConfig) -> None:
         super().__init__(config)
+        names = TagSet(self.task.labels).names
+        # Two unnamed labels are the default of every config.
+        if config.num_labels not in (2, len(names)):
+            raise CodificaError(f"{config.name} has the labels {', '.join(names)}; for others, build a new tagger")
+        config.id2label, config.label2id = dict(enumerate(names)), {name: id for id, name in enumerate(names)}
+        # The stock pipeline logs an error for a class that is not listed here.
+        MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES.setdefault(config.model_type, type(self).__name__)
         self.encoder = build_encoder(config.encoder or {})
         size = self.encoder.config.hidden_size
         self._layout = HeadLayout(self.task, vars(config))
@@ -78,6 +103,20 @@ class Tagger(Annotator):
         """Whether it has no pretrained encoder."""
         return is_compact(self.config.encoder)
 
+    @property
+    def tokenizer(self) -> PreTrainedTokenizerFast:
+        """What `AutoTokenizer` gives for the saved model."""
+        words = self.splitter.tokenizer
+        return PreTrainedTokenizerFast(
+            tokenizer_object=for_raw_text(words, self.config.folded), **tokenizer_settings(words)
+        )
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    def set_input_embeddings(self, value: nn.Module) -> None:
+        self.encoder.set_input_embeddings(value)
+
     def set_tokenizer(self, tokenizer: Tokenizer) -> None:
         self.splitter = SubwordSplitter(tokenizer, self.config.folded)
 
@@ -104,7 +143,8 @@ class Tagger(Annotator):
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         config, scout = vars(self.config), self._scouts[0].to(self.device) if self._scouts else None
         network: Network
-        is_numpy = self.is_compact and self.device.type == "cpu"
+        # NumPy would not see peft's adapters.
+        is_numpy = self.is_compact and self.device.type == "cpu" and not hasattr(self, "peft_config")
         weights = Weights(numpy_weights(self, ("",) if is_numpy else ("gate.", "reranker.")))
         network = compact_network(config, weights, self._layout) if is_numpy else TorchNetwork(self)
         tagger = WindowTagger.of(config, self._layout, self.splitter, network, weights, scout)
@@ -116,7 +156,7 @@ class Tagger(Annotator):
         return super()._identity_part()._replace(files=[self.splitter.digest], scouts=scouts, int8=int8)
 
     def write_files(self, place: Callable[[str], Path]) -> None:
-        self.splitter.tokenizer.save(str(place(TOKENIZER_FILE)), pretty=False)
+        write_tokenizer(self.splitter.tokenizer, self.config.folded, place)
 
     def read_files(self, fetch: Fetch) -> None:
         self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
@@ -124,22 +164,66 @@ class Tagger(Annotator):
     def forward(
         self,
         input_ids: Tensor,
-        attention_mask: Tensor,
-        word_positions: Tensor,
+        attention_mask: Tensor | None = None,
+        word_positions: Tensor | None = None,
         labels: Tensor | None = None,
         layer_targets: Tensor | None = None,
         code_targets: Tensor | None = None,
         soft_tags: Tensor | None = None,
-    ) -> TaggerOutput:
-        """Labels are one a word, and -100 for the words of the context, which have no loss.
+        token_type_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        """Takes a tokenizer's batch or, with `word_positions`, a `WindowCollator`'s.
 
-        A teacher's `soft_tags` stand in for the labels wherever they are not -100.
+        A tokenizer's texts may be of any length. Their logits and labels are one a token, as in `config.id2label`, and
+        the loss trains the tags alone. A collator's labels are one a word, with -100 in the context, and train every
+        head. A teacher's `soft_tags` stand in for them wherever they are not -100.
         """
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        states = self.dropout(pick(states, word_positions.clamp(min=0)))
-        return TaggerOutput(
-            loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets, soft_tags),
-            tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
+        if inputs_embeds is not None or output_attentions:
+            raise CodificaError("a tagger reads ids in windows; for inputs_embeds or attentions, call its `encoder`")
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        with_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        output: ModelOutput
+        if word_positions is None:
+            output = self._classify_tokens(input_ids, mask, labels, with_states)
+        else:
+            states, hidden_states = self._encode(input_ids, mask, word_positions, with_states)
+            output = TaggerOutput(
+                loss=None if labels is None else self._loss(states, labels, layer_targets, code_targets, soft_tags),
+                tag_probabilities=None if self.training else self._tag_probabilities(states, word_positions != NO_WORD),
+                hidden_states=hidden_states,
+            )
+        return output.to_tuple() if return_dict is False else output
+
+    def _encode(
+        self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor, with_states: bool
+    ) -> tuple[Tensor, tuple[Tensor, ...] | None]:
+        """Each word's state after dropout, and each layer's states if they are asked for."""
+        encoded = self.encoder(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=with_states)
+        return self.dropout(pick(encoded.last_hidden_state, word_positions.clamp(min=0))), encoded.hidden_states
+
+    def _classify_tokens(
+        self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor | None, with_states: bool
+    ) -> TokenClassifierOutput:
+        if not hasattr(self, "splitter"):
+            raise CodificaError("a tagger that was made from a config alone needs `set_tokenizer`")
+        windows = token_windows(
+            input_ids.long().cpu().numpy(), attention_mask.cpu().numpy(), self.splitter, self.config
+        )
+        ids, mask, word_positions = (torch.as_tensor(array, device=input_ids.device) for array in windows.batch)
+        states, hidden_states = self._encode(ids, mask, word_positions, with_states)
+        log_tags = self.tag_head(states).float().log_softmax(-1)
+        if self.crf is not None:
+            with torch.autocast(states.device.type, enabled=False):
+                log_tags = (self.crf.marginals(log_tags, word_positions != NO_WORD) + 1e-20).log()
+        logits = windows.logits(log_tags, self.tag_set)
+        return TokenClassifierOutput(
+            loss=None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
+            logits=logits,
+            hidden_states=hidden_states and tuple(map(windows.states, hidden_states)),
         )
 
     def _loss(

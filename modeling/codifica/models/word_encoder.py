@@ -8,17 +8,16 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from codifica.models.compact_encoder import BiLstm
+from codifica.models.compact_encoder import TRAINED_VECTOR_DROPOUT, BiLstmModule
 from codifica.models.configuration import WordEncoderConfig
 from codifica.models.tensors import pick
 from codifica.runtime.term_lexicon import FEATURE_STATES, TermLexicon
 from codifica.runtime.word_inputs import LEXICON_SIZE, WordInputs, frozen_vectors, word_inputs
 
-_TRAINED_VECTOR_DROPOUT = 0.15
 _LEXICON_DROPOUT = 0.1
 
 
-class _Member(BiLstm):
+class _MemberModule(BiLstmModule):
     def __init__(self, config: WordEncoderConfig) -> None:
         super().__init__()
         self.trained = nn.EmbeddingBag(config.buckets, config.trained_size, mode="sum")
@@ -34,7 +33,7 @@ class _Member(BiLstm):
         trained, lexicon = nn.functional.embedding(entries, self.trained(buckets)), self.lexicon(features[entries])
         if self.training:
             # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
-            trained = trained * (torch.rand_like(trained[..., :1]) > _TRAINED_VECTOR_DROPOUT)
+            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
             lexicon = lexicon * (torch.rand_like(lexicon[:, :1, :1]) > _LEXICON_DROPOUT)
         vectors = torch.cat([nn.functional.embedding(entries, frozen.to(trained.dtype)), trained, lexicon], -1)
         return self.read(vectors, lengths[:, None])
@@ -60,7 +59,7 @@ class WordEncoder(PreTrainedModel):
         self.register_buffer("spellings", torch.zeros(config.vocab_size, 3, dtype=torch.int64))
         self.register_buffer("term_hashes", torch.zeros(config.lexicon_entries, dtype=torch.int64))
         self.register_buffer("term_kinds", torch.zeros(config.lexicon_entries, dtype=torch.uint8))
-        self.members = nn.ModuleList(_Member(config) for _ in range(config.members))
+        self.members = nn.ModuleList(_MemberModule(config) for _ in range(config.members))
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -79,7 +78,9 @@ class WordEncoder(PreTrainedModel):
     def get_input_embeddings(self) -> nn.Module:
         return self.members[0].get_submodule("trained")
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> BaseModelOutput:
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, output_hidden_states: bool = False
+    ) -> BaseModelOutput:
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         buffers = self.frozen, self.spellings, self.term_hashes, self.term_kinds
         table, spellings, *entries = (buffer.cpu().numpy() for buffer in buffers)
@@ -95,5 +96,5 @@ class WordEncoder(PreTrainedModel):
             states = nn.functional.pad(states, (before, self.config.hidden_size - before - states.shape[-1]))
         else:
             states = torch.cat([member(frozen, words) for member in self.members], -1) / len(self.members)
-        places = torch.as_tensor(words.word_of_subword, device=input_ids.device)
-        return BaseModelOutput(last_hidden_state=pick(states, places))
+        states = pick(states, torch.as_tensor(words.word_of_subword, device=input_ids.device))
+        return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)

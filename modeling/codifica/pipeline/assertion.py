@@ -20,7 +20,7 @@ from codifica.text.segments import Segment, Segmentation
 
 _ADJECTIVE = re.compile(r"\w{3,}(ble|nte|iv[oa]|os[oa]|ic[oa]|ad[oa]|al|[ln]ar|dor|dora)s?")
 #: A TNM stage that denies distant metastasis, or leaves it open. CANTEMIST's annotators code it as one all the same.
-_STAGE = re.compile(
+_STAGE_MENTION = re.compile(
     r"([cpyru]*[TN]\s?([\dx]|is|a\b|an).{0,30}?|[cpy]*)M\s?(?:(?P<negated>[0o])|(?P<uncertain>x))", re.I | re.S
 )
 _SECTION_FLAGS = {"family_history": "family", "history": "historical"}
@@ -69,7 +69,7 @@ def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage) -> N
     # What follows a mention has the last word: "sospecha de linfoma, descartada".
     if "confirmed" in flags or any(scope.flag == "negated" and scope.is_backward for scope in scopes):
         flags.discard("uncertain")
-    if stage := _STAGE.fullmatch(mention.text):
+    if stage := _STAGE_MENTION.fullmatch(mention.text):
         flags = flags - {"negated", "uncertain"} | {str(stage.lastgroup)}
     # A model that says whose mention it is knows better than the cues.
     whose = mention.attributes.get("class")

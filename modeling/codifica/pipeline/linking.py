@@ -12,7 +12,7 @@ from codifica.pipeline.rankings import Ranking, add_rankings, scaled
 
 _ALTERNATIVES = 3
 _CACHED_TERMS = 20_000
-_SURE = 0.8
+_SURE_CODE = 0.8
 
 
 def scored_code(scheme: Scheme, code: str, score: float) -> ScoredCode:
@@ -34,7 +34,7 @@ class Linking:
             queries = [Query(a.words.quote(span.words), span.label or None, a.words, span.words) for a, span in spans]
             linked = self.linker.rank_codes(queries, max(analysis.top_k for analysis in analyses))
         for (analysis, span), links in zip(spans, linked, strict=True):
-            from_heads = analysis.scores.mean_codes(span.words) if analysis.scores else []
+            from_heads = analysis.scores.span_codes(span.words) if analysis.scores else []
             # The heads' probabilities already allow for a word being in no mention; a linker's do not.
             ranking = analysis.rankings[span] = add_rankings([from_heads, scaled(links, analysis.spans[span])])
             if ranking and (mention := analysis.mentions.get(span)):
@@ -58,7 +58,7 @@ class TermCache:
             alone = [query._replace(span=range(0)) for query in new.values()]
             known.update(zip(new, self._linker.rank_codes(alone, top_k), strict=True))
         rankings = [known[key] for key in keys]
-        if self.reads_context and (doubtful := [n for n, its in enumerate(rankings) if its and its[0][1] < _SURE]):
+        if self.reads_context and (doubtful := [n for n, its in enumerate(rankings) if its and its[0][1] < _SURE_CODE]):
             in_context = self._linker.rank_codes([queries[number] for number in doubtful], top_k)
             for number, ranking in zip(doubtful, in_context, strict=True):
                 rankings[number] = ranking

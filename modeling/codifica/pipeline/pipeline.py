@@ -12,6 +12,7 @@ from codifica.core.task import Task
 from codifica.core.terminology import Terminology
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.identity import Identity
+from codifica.pipeline.inputs import as_note
 from codifica.pipeline.linking import scored_code
 from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.tags import Span
@@ -100,9 +101,7 @@ def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:
     chunk: list[Document] = []
     characters = 0
     for text in texts:
-        if not isinstance(text, str | Document):
-            raise CodificaError(f"expected a text or a Document, not {type(text).__name__}")
-        chunk.append(Document("", text) if isinstance(text, str) else text)
+        chunk.append(as_note(text))
         # An empty text must count for something, or a stream of them would never fill a chunk.
         characters += len(chunk[-1].text) + 100
         if characters >= _CHUNK_CHARACTERS:

@@ -1,12 +1,13 @@
 """What the pipeline asks of a model. The `PreTrainedModel` classes and the NumPy runtime both implement it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from codifica.pipeline.rankings import Ranking, add_rankings
+from codifica.pipeline.rankings import Ranking, add_rankings, led_by
 from codifica.pipeline.tags import Span
 from codifica.text.words import Words
 
@@ -23,9 +24,20 @@ class WordScores:
     codes: dict[int, Ranking] = field(default_factory=dict)
     #: A reranker's candidates with their probabilities. The mentions are then chosen from these, not from `tags`.
     spans: dict[Span, float] | None = None
+    #: Given where a word has one whole label, as in the CANTEMIST paper: O, or its best tag with its best code. A
+    #: label's weight is the product of the code heads' probabilities. This is that weight for the words labelled O.
+    outside_weights: np.ndarray | None = None
 
-    def mean_codes(self, words: range) -> Ranking:
-        return add_rankings((self.codes.get(word, []) for word in words), len(words)) if self.codes else []
+    def span_codes(self, words: range) -> Ranking:
+        """Each code's mean over all the words or, with whole labels, over those that have it as their label."""
+        rankings = [self.codes.get(word, []) for word in words] if self.codes else []
+        means = add_rankings(rankings, len(words))
+        if self.outside_weights is None or not means:
+            return means
+        labels = [ranking[0] for ranking in rankings if ranking]
+        counts = Counter(code for code, _ in labels)
+        averages = [(code, total / counts[code]) for code, total in add_rankings([labels])]
+        return led_by(max(averages, key=lambda item: item[1]), means)
 
 
 class WordTagger(Protocol):

@@ -30,6 +30,10 @@ class TagSet:
     def __len__(self) -> int:
         return len(self.tags)
 
+    @property
+    def names(self) -> list[str]:
+        return [f"{prefix}-{label}" if label else prefix for prefix, label in self.tags]
+
     def all_outside(self, length: int) -> np.ndarray:
         """The probabilities of a text that surely has no span."""
         probabilities = np.zeros((length, len(self)), np.float32)

@@ -1,5 +1,6 @@
 """Word-wise soft voting, of taggers and of their linkers."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -9,7 +10,7 @@ import numpy as np
 from codifica.core.task import Task
 from codifica.pipeline.protocols import Linker, Query, WordScores, WordTagger
 from codifica.pipeline.rankings import Ranking, add_rankings, led_by
-from codifica.pipeline.tags import Span, TagSet, layer_tags
+from codifica.pipeline.tags import OUTSIDE, Span, TagSet, layer_tags
 from codifica.text.words import Words
 
 
@@ -22,7 +23,27 @@ def vote_on_code(rankings: Sequence[Ranking]) -> Ranking:
     return led_by(tally[0], add_rankings(rankings, len(rankings))) if tally else []
 
 
-def _mean(probabilities: Sequence[np.ndarray]) -> np.ndarray:
+def _vote_on_labels(voted: WordScores, by_member: Sequence[WordScores], tags: Sequence[np.ndarray]) -> None:
+    """The CANTEMIST paper's vote: each member gives a word's whole label its weight, and the heaviest label wins."""
+    best_tags = np.stack([its.argmax(-1) for its in tags])
+    outside_votes = np.array([scores.outside_weights for scores in by_member]) * (best_tags == OUTSIDE)
+    voted.outside_weights = _mean(outside_votes)
+    for word in np.flatnonzero((best_tags != OUTSIDE).any(0)).tolist():
+        tally: dict[tuple[int, str], float] = defaultdict(float)
+        for scores, tag in zip(by_member, best_tags[:, word].tolist(), strict=True):
+            if tag != OUTSIDE:
+                code, weight = scores.codes[word][0]
+                tally[tag, code] += weight / len(by_member)
+        (_, code), weight = max(tally.items(), key=lambda item: item[1])
+        voted.codes[word] = led_by((code, weight), voted.codes[word])
+        # Each tag counts as its heaviest label, so the likeliest tag is the winner's.
+        row = np.zeros_like(voted.tags[word])
+        row[OUTSIDE] = voted.outside_weights[word]
+        np.maximum.at(row, [tag for tag, _ in tally], [*tally.values()])
+        voted.tags[word] = row / row.sum()
+
+
+def _mean(probabilities: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
     # In double precision the mean of equal votes is exactly that vote.
     return np.asarray(np.mean(probabilities, axis=0, dtype=np.float64), np.float32)
 
@@ -51,7 +72,10 @@ class TaggerVote:
         layers = {n: _mean([s.layers[n] for s in by_member if n in s.layers]) for n in layer_tags(self.task)}
         words = {word for scores in by_member for word in scores.codes}
         codes = {word: vote_on_code([scores.codes.get(word, []) for scores in by_member]) for word in words}
-        return WordScores(_mean(tags), layers, codes, _mean_spans([scores.spans for scores in by_member]))
+        voted = WordScores(_mean(tags), layers, codes, _mean_spans([scores.spans for scores in by_member]))
+        if all(scores.outside_weights is not None for scores in by_member):
+            _vote_on_labels(voted, by_member, tags)
+        return voted
 
 
 @dataclass

@@ -16,7 +16,7 @@ from codifica.registry.ranking import Candidate, Features
 from codifica.registry.report import BACKGROUND_SECTIONS, CONCLUDING_SECTIONS, Report
 
 _HEDGE_REACH = 8
-_SURE = 0.6
+_SURE_MENTION = 0.6
 #: So many sentences after a finding are read for what they say of it.
 _FOLLOWING = 12
 #: And so many for its stage, which ends a long protocol.
@@ -90,7 +90,8 @@ def _of_wording(finding: Finding) -> Features:
         "given as the type": report.tokens[report.segments[finding.segment].body.start] in report.cues["subtype"],
         "withdrawn": report.any_of("withdrawn", before),
         "opens its line": finding.opens_line,
-        "a description": report.tokens[words.start] in report.cues["vague"] and (finding.mention.score or 0) < _SURE,
+        "a description": report.tokens[words.start] in report.cues["vague"]
+        and (finding.mention.score or 0) < _SURE_MENTION,
         "reason": before[:1] == ["por"] and any("ectomi" in its or its in report.cues["done"] for its in before),
         "treated": report.any_of("treated", after),
         "treated, further on": report.any_of("treated", rest[6:]),
@@ -181,7 +182,7 @@ def _narrows(later: Finding, finding: Finding) -> bool:
 def _is_conclusion(finding: Finding) -> bool:
     """It opens a line or a field, and has a type."""
     is_first = not any(map(str.isalpha, finding.report.before(finding.words.start, 3)))
-    return is_first and finding.morphology > "8011" and (finding.mention.score or 0) >= _SURE
+    return is_first and finding.morphology > "8011" and (finding.mention.score or 0) >= _SURE_MENTION
 
 
 def is_harmless(report: Report, segment: int) -> bool:

@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 #: A feature that is left out is 0.
 Features = dict[str, float]
 #: By decision, by genre, by feature.
-Weights = Mapping[str, Mapping[str, Mapping[str, float]]]
+FeatureWeights = Mapping[str, Mapping[str, Mapping[str, float]]]
 
 
 class Candidate(NamedTuple, Generic[Item]):
@@ -18,12 +18,12 @@ class Candidate(NamedTuple, Generic[Item]):
     features: Features
 
 
-def bundled_weights() -> Weights:
+def bundled_weights() -> FeatureWeights:
     return read_resource("registry/weights.toml")
 
 
 class Ranker(NamedTuple):
-    weights: Weights
+    weights: FeatureWeights
     #: `report` or `case`.
     genre: str
 

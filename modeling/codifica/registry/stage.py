@@ -25,7 +25,7 @@ from codifica.registry.diagnoses import has_accepted_hedge, is_harmless
 from codifica.registry.fields import Stated, grade_of, scope_of, stage_of
 from codifica.registry.findings import Finding, find_findings
 from codifica.registry.morphology import narrowed, recorded, tables
-from codifica.registry.ranking import Features, Ranker, Weights, bundled_weights
+from codifica.registry.ranking import Features, FeatureWeights, Ranker, bundled_weights
 from codifica.registry.report import CONCLUDING_SECTIONS, Report
 from codifica.registry.tumours import Diagnosis, TumourFinder
 
@@ -42,7 +42,7 @@ def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
 @dataclass
 class Registry:
     local_rules: LocalRules = NO_LOCAL_RULES
-    weights: Weights | None = None
+    weights: FeatureWeights | None = None
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:

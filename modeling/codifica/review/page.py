@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from codifica.core.record import AFFIRMED, FLAGS, Document, as_document, scored_items
+from codifica.core.record import AFFIRMED, FLAGS, Document, as_document, is_document, scored_items
 from codifica.core.schemes import RECORD_COLUMNS, Scheme, infer_scheme
 from codifica.core.terminology import Terminology
 from codifica.io.code_lists import find_terminology
@@ -60,7 +60,7 @@ def show(
     documents: Document | Mapping[str, Any] | Iterable[Document | Mapping[str, Any]], language: str = "es"
 ) -> View:
     """The highlighted view of one document or record, or of several."""
-    given = [documents] if isinstance(documents, Document | Mapping) else documents
+    given = [documents] if is_document(documents) or isinstance(documents, Mapping) else documents
     copies = [Document.from_dict(as_document(document).to_dict()) for document in given]
     scheme = infer_scheme([mention.code for document in copies for mention in document.mentions if mention.code])
     if terminology := find_terminology(None, scheme):

@@ -22,9 +22,11 @@ from codifica.runtime.locating import fetch_file
 from codifica.runtime.ngram_linker import CodeClasses, NgramScorer
 from codifica.runtime.tagger import HeadLayout, WindowTagger
 from codifica.runtime.weights import Weights
-from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.tokenizer_files import TOKENIZER_FILE, read_tokenizer
 
-_TAGGER, _ENSEMBLE, _NGRAM_LINKER = "codifica-tagger", "codifica-ensemble", "codifica-ngram-linker"
+_TAGGERS = ("codifica-tagger", "codifica-multihead", "codifica-two-experts-model")
+_ENSEMBLE, _NGRAM_LINKER = "codifica-ensemble", "codifica-ngram-linker"
 
 
 def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRules) -> Pipeline | None:
@@ -49,7 +51,7 @@ def runs_on_numpy(config: Mapping[str, Any]) -> bool:
     """Whether it holds only compact taggers and n-gram linkers, in a precision that NumPy has."""
     if config.get("dtype") == "bfloat16":
         return False
-    if config.get("model_type") == _TAGGER:
+    if config.get("model_type") in _TAGGERS:
         return is_compact(config.get("encoder") or {}) and (
             not config.get("linker") or _is_ngram_linker(config["linker"])
         )
@@ -84,6 +86,6 @@ def _load(config: Mapping[str, Any], task: Task, weights: Weights, parts: list[P
     if not (path := fetch_file(weights.source, name := weights.prefix + TOKENIZER_FILE)):
         raise CodificaError(f"{weights.source}: the checkpoint lacks {name}")
     splitter, layout = SubwordSplitter(read_tokenizer(path), config["folded"]), HeadLayout(task, config)
-    parts.append(Part(_TAGGER, config, [splitter.digest]))
+    parts.append(Part(config["model_type"], config, [splitter.digest]))
     tagger = WindowTagger.of(config, layout, splitter, compact_network(config, weights, layout), weights)
     return tagger, load_part(config["linker"], "linker")[1] if config["linker"] else None

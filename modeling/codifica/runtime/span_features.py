@@ -13,9 +13,9 @@ from codifica.pipeline.tags import Span, TagSet
 from codifica.text.hashes import combined, run_hashes
 from codifica.text.words import Words, fold
 
-_LEAST_PROBABILITY = 0.004
+_LEAST_CANDIDATE = 0.004
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
-_EDGE = 1e-5
+_CLIP = 1e-5
 
 
 class Candidates(NamedTuple):
@@ -38,7 +38,7 @@ def find_candidates(texts: Sequence[Words], probabilities: Sequence[np.ndarray],
     spans, found, rows, words, offset = [], [], [], [], 0
     for number, (text, its) in enumerate(zip(texts, probabilities, strict=True)):
         forms = ["", *text.forms, "."]
-        for span, probability in span_probabilities(its, tags, _LEAST_PROBABILITY).items():
+        for span, probability in span_probabilities(its, tags, _LEAST_CANDIDATE).items():
             start, stop = span.words.start, span.words.stop
             spans.append(span)
             found.append(probability)
@@ -49,7 +49,7 @@ def find_candidates(texts: Sequence[Words], probabilities: Sequence[np.ndarray],
     if not spans:
         return None
     documents, starts, stops, labels, before, after = np.array(rows).T
-    own = np.array(found, np.float32).clip(_EDGE, 1 - _EDGE)
+    own = np.array(found, np.float32).clip(_CLIP, 1 - _CLIP)
     lengths = stops - starts
     firsts = lengths.cumsum() - lengths
     hashes = np.fromiter(map(_word_hash, words), np.int64, len(words))

@@ -17,7 +17,7 @@ from codifica.runtime.numeric import softmax
 from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import SubwordSplitter
-from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sentences, cut_windows
+from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sentences, cut_windows, left_padded
 from codifica.text.words import Words
 
 _CPU_BATCH_POSITIONS = 1024
@@ -85,6 +85,9 @@ class WindowTagger:
             WordScores(layout.tags.all_outside(len(w)), {n: t.all_outside(len(w)) for n, t in layout.layers.items()})
             for w in texts
         ]
+        if self.config.get("whole_labels") and isinstance(layout.codes, AxisDecoder) and self.config["linker"] is None:
+            for scores in results:
+                scores.outside_weights = np.ones(len(scores.tags), np.float32)
         forced = [[word for span in spans for word in span] for spans in coded]
         work = sorted(self._windows(texts, forced), key=lambda item: -len(item[1].input_ids))
         for items in self._batches(work):
@@ -112,6 +115,9 @@ class WindowTagger:
             scores.tags[own] = tags[row, window.own_slice]
             for target, layer in zip(scores.layers.values(), layers, strict=True):
                 target[own] = layer[row, window.own_slice]
+            if scores.outside_weights is not None:
+                heads = self._code_logits(states[row, window.own_slice])
+                scores.outside_weights[own] = np.prod([softmax(head).max(-1) for head in heads], 0)
             # A linker takes the place of the code heads.
             if layout.codes is not None and self.config["linker"] is None:
                 wanted = np.flatnonzero(candidates(scores.tags[own]) | np.isin(window.own, forced[index]))
@@ -142,6 +148,8 @@ class WindowTagger:
                 windows = cut_sentences(subwords, words.sentence_starts, *sizes, is_read)
             else:
                 windows = cut_windows(subwords, *sizes)
+            if self.config.get("padded"):
+                windows = left_padded(windows, self.config["context"], self.splitter.opening)
             yield from ((index, window) for window in windows)
 
     def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:

@@ -14,7 +14,7 @@ from codifica.runtime.weights import Weights
 from codifica.runtime.word_inputs import LEXICON_SIZE, WordInputs, frozen_vectors, word_inputs
 from codifica.text.windows import Batch
 
-_SURE = 0.95
+_SURE_TAG = 0.95
 
 
 class _Member:
@@ -78,7 +78,7 @@ class WordNetwork:
         is_word = np.arange(logits.shape[1]) < lengths[:, None]
         if self.transitions is not None:
             tags = crf_marginals(tags, self.transitions, self._tags, is_word)
-        return np.asarray(((tags.max(-1) < _SURE) & is_word).any(1))
+        return np.asarray(((tags.max(-1) < _SURE_TAG) & is_word).any(1))
 
     def logits(self, head: str, states: np.ndarray) -> np.ndarray:
         return states[..., self._columns[head]]

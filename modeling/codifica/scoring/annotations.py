@@ -41,9 +41,10 @@ class AnnotationSet:
     def ids(self) -> list[str]:
         return sorted({name for track in (*self.mentions.values(), self.codes or {}) for name in track})
 
-    def labelled_spans(self, track: str, document: str) -> list[LabelledSpan]:
+    def labelled_spans(self, track: str, document: str, unlabelled: bool = False) -> list[LabelledSpan]:
+        """With `unlabelled`, also the mentions of which the track's field is empty."""
         values = ((m.offsets, SPAN_TRACKS[track](m)) for m in self.mentions.get(track, {}).get(document, ()))
-        return [(span, str(value)) for span, value in values if value]
+        return [(span, str(value or "")) for span, value in values if value or unlabelled]
 
 
 def read_annotation_set(source: Path, split: str | None = None) -> AnnotationSet:

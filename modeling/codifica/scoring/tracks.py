@@ -19,7 +19,12 @@ def tracks_of(task: str, gold: AnnotationSet) -> Sequence[str]:
 
 
 def strict_counts(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[Counts]:
-    return [count_matches(predicted.labelled_spans(track, name), gold.labelled_spans(track, name)) for name in gold.ids]
+    """In NORM, a mention without a code counts too."""
+    return _counts(track, gold, predicted, track == "norm")
+
+
+def _counts(track: str, gold: AnnotationSet, predicted: AnnotationSet, unlabelled: bool) -> list[Counts]:
+    return [count_matches(*(its.labelled_spans(track, n, unlabelled) for its in (predicted, gold))) for n in gold.ids]
 
 
 def rankings(gold: AnnotationSet, predicted: AnnotationSet) -> list[tuple[Sequence[str], Sequence[str]]]:
@@ -39,7 +44,7 @@ def score_tracks(
             official = mean_average_precision(pair for pair in kept if pair[0])
             scores[track] = {"map": official, "strict": {"map": mean_average_precision(pairs)}}
         elif track in gold.mentions and track in predicted.mentions:
-            strict = counts = strict_counts(track, gold, predicted)
+            strict, counts = strict_counts(track, gold, predicted), _counts(track, gold, predicted, False)
             if (task, track) == ("meddoprof", "norm"):
                 counts = _lenient_norm_counts(gold, predicted, known)
             scores[track] = {**total(counts).scores(), "strict": total(strict).scores()}

@@ -22,7 +22,7 @@ _FULL_SHARE = 0.85
 _OVERLONG_SHARE = 1.6
 #: A text is wrapped throughout if it has so many plain wraps, or if every line is this near the longest.
 _SURE_WRAP_COUNT, _BLOCK_SHARE = 3, 0.7
-_LONGEST_LABEL = 8
+_LONGEST_FIELD_NAME = 8
 
 
 class Line(NamedTuple):
@@ -171,7 +171,7 @@ class LineJoiner:
 
     def _label(self, line: Line) -> Sequence[str]:
         """The words before the colon of a `field: value` line."""
-        forms = self._words.forms[line.words.start : min(line.words.stop, line.words.start + _LONGEST_LABEL + 1)]
+        forms = self._words.forms[line.words.start : min(line.words.stop, line.words.start + _LONGEST_FIELD_NAME + 1)]
         label = forms[: forms.index(":")] if ":" in forms else []
         return [] if "." in label else label
 

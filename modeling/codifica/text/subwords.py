@@ -6,18 +6,16 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
-from codifica.core.errors import CodificaError
 from codifica.text.words import clean, fold
 
 _LONGEST_WORD = 48
 _CACHED_WORDS = 200_000
-TOKENIZER_FILE = "tokenizer.json"
 _BARE_SPACES = ("▁", "Ġ")
+_PROBE = " La Biopsia del niño MÁS reciente, pT2-N0 (5 µm): carcinoma."
 
 
 @dataclass
@@ -58,6 +56,24 @@ class SubwordSplitter:
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces)) // 8
         return Subwords(np.frombuffer(b"".join(pieces), np.int64), lengths.cumsum() - lengths)
 
+    def regroup(self, ids: np.ndarray) -> tuple[np.ndarray, Subwords]:
+        """Find the words in ids that were made from raw text. Also gives the place of each of their subwords."""
+        opens, is_space, is_special = (table.take(ids, mode="clip") for table in self._kinds)
+        places = np.flatnonzero(~is_space & ~is_special)
+        follows_gap = np.diff(places, prepend=-2) > 1
+        return places, Subwords(ids[places], np.flatnonzero(opens[places] | follows_gap))
+
+    @cached_property
+    def _kinds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By id, whether a token opens a word, is a bare space, and opens or closes a sequence."""
+        tokens = [self.tokenizer.id_to_token(id) or "" for id in range(max(self.tokenizer.get_vocab().values()) + 1)]
+        if prefix := getattr(self.tokenizer.model, "continuing_subword_prefix", None):
+            opens = np.array([not token.startswith(prefix) for token in tokens])
+        else:
+            opens = np.array([token.startswith(_BARE_SPACES) for token in tokens])
+        is_special = np.isin(np.arange(len(tokens)), [*self.opening, *self.closing])
+        return opens | ~opens.any(), np.array([token in _BARE_SPACES for token in tokens]), is_special
+
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word."""
         pieces = []
@@ -70,14 +86,7 @@ class SubwordSplitter:
         return pieces
 
 
-def read_tokenizer(path: Path) -> Tokenizer:
-    try:
-        return Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
-        raise CodificaError(f"{path}: the tokenizer is damaged ({error})") from error
-
-
 def tokenizer_digest(tokenizer: Tokenizer) -> str:
-    # Padding and truncation are set by each call, not by the tokenizer's maker.
-    parts = json.loads(tokenizer.to_str()) | {"padding": None, "truncation": None}
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    """Of its vocabulary and of what it does. Its other settings change whenever transformers saves it again."""
+    model = json.loads(tokenizer.to_str())["model"]
+    return hashlib.sha256(json.dumps([model, tokenizer.encode(_PROBE).ids], sort_keys=True).encode()).hexdigest()

@@ -1,7 +1,7 @@
 """Sliding windows of subwords, with context on each side."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, pairwise, repeat
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from codifica.text.subwords import Subwords
 
 NO_WORD = -1
+_PADDING = -1
 _PASSAGE_MARGIN, _PASSAGE_CONTEXT = 3, 16
 
 
@@ -79,6 +80,16 @@ def cut_passages(
     return _windows_at(_with_context(edges, context), subwords, opening, closing)
 
 
+def left_padded(windows: Iterable[Window], context: int, opening: Sequence[int]) -> list[Window]:
+    """With masked padding for any context that is missing on the left, so that own words keep to the same positions."""
+    padded = []
+    for window in windows:
+        missing = max(len(opening) + context - int(window.word_positions[window.own_slice.start]), 0)
+        input_ids = np.insert(window.input_ids, len(opening), np.full(missing, _PADDING))
+        padded.append(replace(window, input_ids=input_ids, word_positions=window.word_positions + missing))
+    return padded
+
+
 def _with_context(edges: Sequence[tuple[int, int]], context: int) -> list[tuple[int, ...]]:
     return [(max(start - context, 0), start, stop, stop + context) for start, stop in edges]
 
@@ -114,7 +125,7 @@ class Batch(NamedTuple):
 
     @classmethod
     def of(cls, windows: Sequence[Window]) -> "Batch":
-        input_ids = pad([window.input_ids for window in windows], -1)
+        input_ids = pad([window.input_ids for window in windows], _PADDING)
         positions = pad([window.word_positions for window in windows], NO_WORD)
         # Padding is masked, so any id serves.
         return cls(input_ids.clip(min=0), (input_ids >= 0).astype(np.int64), positions)

@@ -1,28 +1,34 @@
 """An untrained tagger, as a recipe describes it."""
 
+import logging
 import math
 import os
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from tokenizers import Tokenizer
 from transformers import set_seed
 
-from codifica.core.errors import CodificaError
-from codifica.models.compact_encoder import CompactEncoder
-from codifica.models.configuration import TaggerConfig, nested
-from codifica.models.encoders import TwoExperts
+from codifica.models.compact_encoder import BiLstmModule, CompactEncoder
+from codifica.models.configuration import nested
+from codifica.models.multihead import MultiHeadModel, has_paper_heads
+from codifica.models.pretrained import check_window_fits, freeze_lower_layers, load_encoder
 from codifica.models.tagger import Tagger
 from codifica.models.tree_heads import TreeHeads
+from codifica.models.two_experts import ExpertChain, TwoExpertsModel
 from codifica.models.word_encoder import WordEncoder
 from codifica.pipeline.tags import OUTSIDE
 from codifica.training.compact_building import build_compact_encoder
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
-from codifica.training.pretrained import freeze_lower_layers, load_encoder, longest_input
+from codifica.training.linkers import train_linker
 from codifica.training.recipe import COMPACT, Encoder, Recipe
 from codifica.training.recipe_files import RecipeSource, read_recipe
 from codifica.training.warm_start import inherit_heads
+
+logger = logging.getLogger(__name__)
 
 
 def new_tagger(
@@ -31,9 +37,24 @@ def new_tagger(
     terminology: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Tagger:
-    """An untrained tagger for a plain `Trainer`. The data gives its codes and a compact encoder's vocabulary."""
+    """An untrained tagger for a plain `Trainer`. The data gives its codes and a compact encoder's vocabulary.
+
+    A recipe's linker is trained here and frozen, since the tagger's loss does not reach it.
+    """
     recipe = read_recipe(recipe, overrides)
-    return build_tagger(recipe, gather(recipe, read_corpus(data), terminology))
+    gathered = gather(recipe, read_corpus(data, recipe.splits.by_name), terminology)
+    gathered.announce()
+    if left_out := [name for name in ("distillation", "gate", "reranker") if getattr(recipe, name) is not None]:
+        logger.warning(f"only codifica.train carries out the recipe's {' and '.join(left_out)}")
+    tagger = build_tagger(recipe, gathered)
+    with tempfile.TemporaryDirectory() as folder:
+        add_linker(tagger, recipe, gathered, Path(folder))
+    return tagger
+
+
+def add_linker(tagger: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path) -> None:
+    if recipe.linker and data.task.codes:
+        tagger.set_linker(train_linker(recipe, data, checkpoints).requires_grad_(False))
 
 
 def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None) -> Tagger:
@@ -48,28 +69,29 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
     experts = [encoder]
     if recipe.second_encoder and not base:
         experts.append(_encoder(recipe.second_encoder, data)[0])
-        encoder = TwoExperts.of(*experts)
+        encoder = ExpertChain.of(*experts)
     heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
     if heads["span_floor"] is None:
         heads["span_floor"] = 0.5
     if base:
-        heads["sentences"] = base.config.sentences
+        heads |= {"sentences": base.config.sentences, "padded": base.config.padded}
+    # An LSTM would read the padding.
+    heads["padded"] &= not any(isinstance(module, BiLstmModule) for module in encoder.modules())
     folded = base.config.folded if base else isinstance(experts[0], CompactEncoder | WordEncoder)
-    config = TaggerConfig(
+    model_class: Any = Tagger
+    if has_paper_heads(heads, data.task) and not recipe.distillation:
+        model_class = TwoExpertsModel if isinstance(encoder, ExpertChain) else MultiHeadModel
+    config = model_class.config_class(
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
     )
-    tagger = Tagger(config)
+    tagger = model_class(config)
     tagger.encoder, tagger.terminology = encoder, data.terminology
     tagger.set_tokenizer(tokenizer)
     if isinstance(experts[-1], CompactEncoder | WordEncoder):
         _expect_outside(tagger)
     if base:
         inherit_heads(tagger, base)
-
-    positions = config.window + 2 * config.context + len(tagger.splitter.opening) + len(tagger.splitter.closing)
-    limit = min(longest_input(expert) or positions for expert in experts)
-    if positions > limit:
-        raise CodificaError(f"a window with its context takes {positions} positions, but the encoder has {limit}")
+    check_window_fits(tagger)
     return tagger
 
 

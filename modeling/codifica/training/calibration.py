@@ -8,46 +8,58 @@ import numpy as np
 from codifica.core.record import Document
 from codifica.models.annotator import Annotator
 from codifica.pipeline.calibration import calibrated, log_odds
+from codifica.training.data import TrainingData
 
-_FEWEST_MENTIONS = 100
-_FOLDS = 5
+_FEWEST_MENTIONS = 50
 _BINS = 10
 
 
-def calibrate(model: Annotator, documents: Sequence[Document]) -> dict[str, Any]:
-    """Set the calibration, and report its error and the precision of the best-scored mentions.
-
-    The error is cross-validated: each document's scores are calibrated by a curve that did not see it.
-    """
-    rows = []
-    for number, (gold, found) in enumerate(zip(documents, model.annotate(documents), strict=True)):
-        accepted = {(mention.offsets, mention.code) for mention in gold.mentions}
-        rows += [(m.score, (m.offsets, m.code) in accepted, number % _FOLDS) for m in found.mentions]
-    if len(rows) < _FEWEST_MENTIONS:
+def calibrate(model: Annotator, data: TrainingData) -> dict[str, Any]:
+    """Set the calibration on some held-out documents. On the others, measure its error and the precision by score."""
+    if data.dev and data.test:
+        fitted, reported = data.dev, data.test
+        names = {"fitted_on": " and ".join(data.splits.dev), "reported_on": " and ".join(data.splits.test)}
+    else:
+        held_out, name = data.dev or data.test, " and ".join(data.splits.dev or data.splits.test)
+        fitted, reported = held_out[::2], held_out[1::2]
+        names = {"fitted_on": f"every other document of {name}", "reported_on": f"the rest of {name}"}
+    scores, right = _outcomes(model, fitted)
+    if len(scores) < _FEWEST_MENTIONS or right.all() or not right.any() or (curve := fit_curve(scores, right))[0] <= 0:
         return {}
-    scores, right, folds = map(np.array, zip(*rows, strict=True))
-    if right.all() or not right.any() or (curve := fit_curve(scores, right))[0] <= 0:
+    raw, right = _outcomes(model, reported)
+    if len(raw) < _FEWEST_MENTIONS:
         return {}
     model.config.calibration = curve
-    curves = [fit_curve(scores[folds != fold], right[folds != fold]) for fold in range(_FOLDS)]
-    unseen = np.array([calibrated(score, curves[fold]) for score, fold in zip(scores, folds, strict=True)])
-    best_first = np.argsort(-scores, kind="stable")
-    kept = [best_first[: round(len(rows) * share / 100)] for share in range(5, 101, 5)]
+    scores = np.array([calibrated(score, curve) for score in raw])
+    best_first = np.argsort(-raw, kind="stable")
+    kept = [best_first[: round(len(raw) * share / 100)] for share in range(5, 101, 5)]
     return {
         "calibration": {
             "curve": curve,
-            "raw_error": round(calibration_error(scores, right), 4),
-            "error": round(calibration_error(unseen, right), 4),
+            **names,
+            "mentions": len(raw),
+            "raw_error": round(calibration_error(raw, right), 4),
+            "error": round(calibration_error(scores, right), 4),
             "kept": [
                 {
-                    "share": round(len(its) / len(rows), 2),
-                    "min_score": round(calibrated(scores[its[-1]], curve), 3),
+                    "share": round(len(its) / len(raw), 2),
+                    "min_score": round(float(scores[its[-1]]), 3),
                     "precision": round(float(right[its].mean()), 4),
                 }
                 for its in kept
             ],
         }
     }
+
+
+def _outcomes(model: Annotator, documents: Sequence[Document]) -> tuple[np.ndarray, np.ndarray]:
+    """Each predicted mention's score, and whether its span and its code are right."""
+    scores, right = [], []
+    for gold, found in zip(documents, model.annotate(documents), strict=True):
+        accepted = {(mention.offsets, mention.code) for mention in gold.mentions}
+        scores += [mention.score for mention in found.mentions]
+        right += [(mention.offsets, mention.code) in accepted for mention in found.mentions]
+    return np.array(scores), np.array(right, bool)
 
 
 def fit_curve(scores: np.ndarray, right: np.ndarray) -> list[float]:

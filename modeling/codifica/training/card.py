@@ -8,6 +8,7 @@ import jinja2
 import yaml
 
 from codifica.models.default_card import ANNOTATE_CALL, LIMITS, USAGE
+from codifica.training.licences import licence_metadata
 from codifica.training.recipe import COMPACT, Recipe, SemanticLinker
 
 _TEMPLATES = jinja2.Environment(
@@ -21,7 +22,7 @@ def write_card(recipe: Recipe, results: Mapping[str, Any] | None, twin: Mapping[
     name = results["name"] if results else recipe.name
     metadata: dict[str, Any] = {
         "language": ["es"],
-        "license": recipe.licence,
+        **licence_metadata(recipe.licence),
         "library_name": "transformers",
         "pipeline_tag": "text-classification" if recipe.kind == "linker" else "token-classification",
         "tags": ["codifica", "clinical", "custom_code"],

@@ -5,6 +5,7 @@ from tokenizers import Tokenizer
 
 from codifica.models.compact_encoder import CompactEncoder
 from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig
+from codifica.models.pretrained import load_encoder
 from codifica.models.word_encoder import WordEncoder
 from codifica.runtime.term_lexicon import TermLexicon
 from codifica.runtime.word_inputs import spelling
@@ -13,7 +14,6 @@ from codifica.text.subwords import SubwordSplitter
 from codifica.text.words import Words
 from codifica.training.corpus_vectors import corpus_vectors
 from codifica.training.data import TrainingData
-from codifica.training.pretrained import load_encoder
 from codifica.training.recipe import Encoder
 from codifica.training.synthetic import compounds
 from codifica.training.vocabulary import CONTINUATION, borrowed_vectors, build_vocabulary, count_words, word_tokenizer

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
+import logging
 import os
-import random
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -25,13 +24,16 @@ from codifica.io.sources import find_sources, read_notes
 from codifica.models.loading import load_checkpoint
 from codifica.models.tagger import Tagger
 from codifica.training.duplicates import without_copies
+from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Splits
+from codifica.training.splitting import Corpus, documents_of, is_held_out, resolve_splits
 from codifica.training.wordlists import Wordlist, read_wordlist
+
+logger = logging.getLogger(__name__)
 
 Rows = Iterable[Document | Mapping[str, Any]]
 #: A path, a `DatasetDict`, or the rows of one split.
 DataSource = str | os.PathLike[str] | Mapping[str, Rows] | Rows
-Corpus = Mapping[str, list[Document]]
 
 
 @dataclass
@@ -48,6 +50,26 @@ class TrainingData:
     #: The trained tagger that the run starts from.
     base: Tagger | None = None
     wordlist: Wordlist = field(default_factory=Wordlist)
+    #: The corpus's splits that play no part.
+    unused: list[str] = field(default_factory=list)
+
+    def announce(self) -> None:
+        """Say what is learned from and what is held out."""
+
+        def part(documents: Sequence[Document], names: Sequence[str] | None) -> str:
+            return f"{', '.join(names or ())} ({len(documents)} document{'s' * (len(documents) != 1)})"
+
+        if not processes().is_main_process:
+            return
+        said = [f"training on {part(self.train, self.splits.train)}"]
+        said += [f"holding out {part(self.dev, self.splits.dev)} to choose the checkpoint"] if self.dev else []
+        said += [f"holding out {part(self.test, self.splits.test)} to score"] if self.test else []
+        said += [] if self.dev or self.test else ["holding out nothing"]
+        said += [f"not using {', '.join(self.unused)}"] if self.unused else []
+        logger.info("; ".join(said))
+        learned = {document.text for document in self.train}
+        if copies := sum(document.text in learned for document in (*self.dev, *self.test)):
+            logger.warning(f"held-out texts that are in the training data too, and will flatter the scores: {copies}")
 
     def synonyms(self) -> list[tuple[str, str]]:
         return self.terminology.synonyms() if self.terminology else []
@@ -80,9 +102,9 @@ class TrainingData:
         return digest.hexdigest()
 
 
-def read_corpus(source: DataSource) -> Corpus:
+def read_corpus(source: DataSource, by_name: bool = True) -> Corpus:
     if isinstance(source, str | os.PathLike):
-        return read_splits(Path(source))
+        return read_splits(Path(source), by_name)
     splits = source if isinstance(source, Mapping) else {UNSPLIT: source}
     return {str(name): [as_document(row) for row in rows] for name, rows in splits.items()}
 
@@ -103,14 +125,21 @@ def read_texts(sources: Iterable[str | os.PathLike[str]]) -> list[Document]:
 def gather(
     recipe: Recipe, corpus: Corpus, terminology_file: str | os.PathLike[str] | None, texts: Sequence[Document] = ()
 ) -> TrainingData:
-    splits = _resolved(recipe.splits, corpus)
-    dev, test = _documents(splits.dev, corpus, splits), _documents(splits.test, corpus, splits)
+    splits = resolve_splits(recipe.splits, corpus)
+    train, dev, test = (
+        documents_of(its or [], corpus, splits.sample_share) for its in (splits.train, splits.dev, splits.test)
+    )
     held_out = {id(document) for document in (*dev, *test)}
-    train = [document for document in _documents(splits.train or [], corpus, splits) if id(document) not in held_out]
+    train = [document for document in train if id(document) not in held_out]
     if not any(document.mentions for document in train):
         raise CodificaError("the training data holds no mention")
-    background = [d for documents in corpus.values() if not any(d.mentions for d in documents) for d in documents]
-    unlabelled = without_copies([*background, *texts], [*train, *dev, *test])
+    others = {
+        name: its for name, its in corpus.items() if name not in (*(splits.train or ()), *splits.dev, *splits.test)
+    }
+    unused = [n for n, its in others.items() if any(d.mentions for d in its) or (splits.by_name and is_held_out(n))]
+    background = [document for name, its in others.items() if name not in unused for document in its]
+    unseen = [document for name in unused if splits.by_name for document in corpus[name]]
+    unlabelled = without_copies([*background, *texts], [*train, *dev, *test, *unseen])
 
     base = load_checkpoint(recipe.base) if recipe.base else None
     if base is not None and not isinstance(base, Tagger):
@@ -120,38 +149,8 @@ def gather(
     # A few gold codes are typos that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
     task = replace(task, codes=sorted({*seen, *task.codes, *(terminology.terms if terminology else ())}))
-    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base, read_wordlist(recipe.wordlist))
-
-
-def _resolved(splits: Splits, corpus: Corpus) -> Splits:
-    if UNSPLIT in corpus:
-        # The names of a shared task's splits mean nothing here, but samples can still be drawn.
-        dev, test = ([name for name in names if _sample_number(name)] for names in (splits.dev, splits.test))
-        return splits.model_copy(update={"train": [UNSPLIT], "dev": dev, "test": test})
-    labelled = [name for name, documents in corpus.items() if any(document.mentions for document in documents)]
-    named = labelled if splits.train is None else splits.train
-    return splits.model_copy(update={"train": [name for name in named if name not in (*splits.dev, *splits.test)]})
-
-
-def _sample_number(name: str) -> int:
-    return int(match[1]) if (match := re.fullmatch(r"sample(\d+)", name)) else 0
-
-
-def _documents(names: Sequence[str], corpus: Corpus, splits: Splits) -> list[Document]:
-    documents = []
-    for name in names:
-        if name in corpus:
-            documents += corpus[name]
-        elif (number := _sample_number(name)) and (pool := corpus.get("train") or corpus.get(UNSPLIT)):
-            # The run's seed plays no part, so that every run holds out the same cases.
-            shuffled = random.Random(0).sample(sorted(pool, key=lambda document: document.id), len(pool))
-            size = max(1, round(len(pool) * splits.sample_share))
-            if number * size > len(pool):
-                raise CodificaError(f"there are too few training documents for {name}")
-            documents += shuffled[(number - 1) * size : number * size]
-        else:
-            raise CodificaError(f"the data has no split {name!r}, only {', '.join(corpus)}; set `splits` in the recipe")
-    return documents
+    wordlist = read_wordlist(recipe.wordlist)
+    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base, wordlist, unused)
 
 
 def _task(recipe: Recipe, train: Sequence[Document]) -> Task:

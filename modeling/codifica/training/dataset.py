@@ -14,7 +14,7 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
-from codifica.text.windows import Window, cut_sentences, cut_windows
+from codifica.text.windows import Window, cut_sentences, cut_windows, left_padded
 from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
@@ -91,12 +91,14 @@ class WindowDataset(Dataset[dict[str, Any]]):
     def _cut(self, text: _Text, random: np.random.Generator) -> list[Window]:
         config, splitter = self._model.config, self._model.splitter
         sizes = config.window, config.context, splitter.opening, splitter.closing
-        if not config.sentences:
+        if config.sentences:
+            first, *others = text.sentence_starts or [0]
+            is_joined = random.random(len(others)) < (_JOINED_SHARE if self._sampling.shift else 0)
+            windows = cut_sentences(text.subwords, [first, *compress(others, ~is_joined)], *sizes)
+        else:
             shift = int(random.integers(config.window)) if self._sampling.shift else 0
-            return cut_windows(text.subwords, *sizes, shift)
-        first, *others = text.sentence_starts or [0]
-        is_joined = random.random(len(others)) < (_JOINED_SHARE if self._sampling.shift else 0)
-        return cut_sentences(text.subwords, [first, *compress(others, ~is_joined)], *sizes)
+            windows = cut_windows(text.subwords, *sizes, shift)
+        return left_padded(windows, config.context, splitter.opening) if config.padded else windows
 
     def _lengths(self) -> Iterator[int]:
         return (len(window.word_positions) for _, window in self._windows)

@@ -12,7 +12,7 @@ from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, Traine
 from transformers.trainer_callback import ProgressCallback
 
 from codifica.models.hardware import choose_device, fast_half_precision
-from codifica.models.loading import quietly
+from codifica.models.quiet import quietly
 from codifica.training.recipe import Schedule
 
 logger = logging.getLogger(__name__)

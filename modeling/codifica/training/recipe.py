@@ -1,4 +1,4 @@
-"""What a recipe may say. The defaults are the CANTEMIST paper's model; `docs/recipes.md` explains each field."""
+"""What a recipe may say. `docs/recipes.md` explains each field."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
@@ -21,7 +21,7 @@ class Section(BaseModel):
 
 
 class Splits(Section):
-    #: None for every split that has mentions and is not named below.
+    #: None for every split that has mentions and is not held out.
     train: list[str] | None = None
     #: Picks the best checkpoint. `sample1`, `sample2` and so on are seeded, disjoint samples of the `train` split.
     dev: list[str] = []
@@ -29,6 +29,8 @@ class Splits(Section):
     test: list[str] = []
     #: The size of a sample, as a share of the `train` split.
     sample_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    #: Whether splits and folders named like `dev`, `validation` or `test` are held out, unless `train` has them.
+    by_name: bool = True
 
 
 class Encoder(Section):
@@ -57,6 +59,8 @@ class Heads(Section):
     sentences: bool = False
     window: PositiveInt = 300
     context: NonNegativeInt = 100
+    #: Only for pretrained encoders.
+    padded: bool = False
     batch_size: PositiveInt = 32
     dropout: Dropout = 0.1
     tags: Literal["bio", "bioes"] = "bio"
@@ -64,6 +68,7 @@ class Heads(Section):
     constrained: bool = False
     code_heads: Literal["axes", "tree"] | None = "axes"
     valid_codes_only: bool = False
+    whole_labels: bool = False
     ranking: Literal["best", "any"] = "best"
     #: None has the reranker's cross-validation choose it. Without a reranker, it is then 0.5.
     span_floor: Share | None = 0.0
@@ -146,6 +151,8 @@ class Seq2SeqLinker(Section):
     hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 128
     layers: PositiveInt = 1
     dropout: Dropout = 0.1
+    #: The share of the source words that are read as unknown, so that the model meets such words before inference.
+    word_dropout: Dropout = 0.08
     #: The share of the training mentions that is kept back to choose the checkpoint.
     dev_share: Dropout = 0.1
     training: Schedule = Schedule(steps=10_000, checkpoint_steps=1000)

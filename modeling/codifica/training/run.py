@@ -14,13 +14,14 @@ from codifica.io.code_lists import find_terminology
 from codifica.models.annotator import Annotator
 from codifica.models.base import CodificaModel
 from codifica.models.hardware import choose_device, describe_hardware
-from codifica.models.loading import load_checkpoint, quietly
+from codifica.models.loading import load_checkpoint
+from codifica.models.quiet import quietly
 from codifica.models.tagger import Tagger
 from codifica.models.upload import create_repository
 from codifica.scoring.tracks import strict_figures
 from codifica.training.calibration import calibrate
 from codifica.training.card import draw_precision, write_card
-from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
+from codifica.training.data import DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
 from codifica.training.distillation import assemble_teacher
 from codifica.training.hub_pushes import PushCheckpoints
@@ -30,6 +31,7 @@ from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import RecipeSource, overlaid, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
 from codifica.training.run_folder import RunFolder, as_begun, score_table
+from codifica.training.splitting import Corpus
 from codifica.training.tagger_training import train_tagger
 
 logger = logging.getLogger(__name__)
@@ -62,12 +64,12 @@ def train(
 
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
     """
-    recipe = read_recipe(recipe, overrides)
+    recipe = as_begun(Path(out), read_recipe(recipe, overrides))
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.
         create_repository(push_to, private, None)
     texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
-    sources = _Sources(read_corpus(data), terminology, texts)
+    sources = _Sources(read_corpus(data, recipe.splits.by_name), terminology, texts)
     if recipe.kind == "rotations":
         model = _train_rotations(recipe, sources, Path(out))
     else:
@@ -81,7 +83,6 @@ def train(
 
 def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
     """Each member and each ensemble gets a folder in `out`. Returns the two-step ensemble."""
-    recipe = as_begun(out, recipe)
     members = [member for group in member_recipes(recipe).values() for member in group]
     data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest())
@@ -106,6 +107,7 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
     if folder.results is not None:
         logger.info(f"{out}: this run has already ended")
         return load_checkpoint(out)
+    data.announce()
     model: CodificaModel
     if recipe.kind == "dictionary":
         model = build_dictionary(data, recipe.name)
@@ -154,7 +156,7 @@ def _finish(
             results["scores"] = held_out_scores(model, data.test)
             logger.info(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
         if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
-            results |= calibrate(model, [*data.dev, *data.test])
+            results |= calibrate(model, data)
         model.card, model.plot = write_card(recipe, results), draw_precision(results)
         with quietly():
             model.save_pretrained(folder.path)

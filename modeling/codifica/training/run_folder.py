@@ -11,13 +11,16 @@ from codifica.io.storage import replacing
 from codifica.pipeline.identity import Identity
 from codifica.runtime.locating import former_bundled
 from codifica.training.processes import processes
-from codifica.training.recipe import Recipe, renamed
+from codifica.training.recipe import Recipe
+from codifica.training.recipe_files import overlaid, read_recipe
 
 logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
 #: They have no effect on what is learned.
 _FREE_TO_CHANGE = ("description", "heads.batch_size")
+#: Release 1.0 lacked them, and its recipes now set them.
+_ADDED_FIELDS = ("splits.by_name", "heads.padded", "heads.whole_labels", "linker.word_dropout")
 #: The digests of the models that release 1.0 bundled.
 _FORMER_BUNDLED = {"cantemist": "e46f627b", "meddoprof": "2bf8e29e"}
 
@@ -35,11 +38,7 @@ class RunFolder:
         processes().wait_for_everyone()
         if is_begun:
             stored = json.loads((path / RUN_FILE).read_bytes())
-            # Through the schema, so that a field added since then takes its default.
-            begun, now = (
-                _flat(its.model_dump(by_alias=False))
-                for its in (Recipe.model_validate(renamed(stored["recipe"])), recipe)
-            )
+            begun, now = (_flat(its.model_dump(by_alias=False)) for its in (_stored_recipe(stored["recipe"]), recipe))
             if base is not None and "results" not in stored and _is_same_base(path, stored, base):
                 now["base"] = begun["base"]
             changed = [key for key in begun | now if begun.get(key) != now.get(key) and key not in _FREE_TO_CHANGE]
@@ -71,13 +70,23 @@ class RunFolder:
 
 
 def as_begun(path: Path, recipe: Recipe) -> Recipe:
-    """A run of release 1.0 keeps its own recipe, where the built-in one of that name is now word-level."""
-    if recipe.encoder.level == "word" and (path / RUN_FILE).is_file():
-        stored = json.loads((path / RUN_FILE).read_bytes())["recipe"]
-        if "level" not in stored["encoder"] and stored["name"] == recipe.name:
-            logger.warning(f"{path}: begun under release 1.0, so it keeps the recipe in its {RUN_FILE}")
-            return Recipe.model_validate(renamed(stored))
-    return recipe
+    """A run of release 1.0 ends as it was begun, though the built-in recipes and the default splits have changed."""
+    if not (path / RUN_FILE).is_file():
+        return recipe
+    stored = json.loads((path / RUN_FILE).read_bytes())["recipe"]
+    if "by_name" in stored["splits"]:
+        return recipe
+    logger.warning(f"{path}: begun by an earlier release, so it keeps the settings in its {RUN_FILE}")
+    begun = _stored_recipe(stored)
+    if recipe.encoder.level == "word" and "level" not in stored["encoder"] and stored["name"] == recipe.name:
+        return begun
+    former, now = _flat(begun.model_dump()), _flat(recipe.model_dump())
+    return read_recipe(recipe, {key: former[key] for key in _ADDED_FIELDS if key in former and key in now})
+
+
+def _stored_recipe(values: dict[str, Any]) -> Recipe:
+    """A field that was added since takes its default, which is what release 1.0 did, but for the splits."""
+    return Recipe.model_validate(overlaid({"splits": {"by_name": False}}, values))
 
 
 def _is_same_base(path: Path, stored: dict[str, Any], base: Identity) -> bool:

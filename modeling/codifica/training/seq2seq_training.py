@@ -25,9 +25,6 @@ from codifica.training import recipe
 from codifica.training.data import TrainingData
 from codifica.training.fitting import fit
 
-#: So that the model meets unknown words before inference.
-_WORD_DROPOUT = 0.08
-
 
 class _DecodingTrainer(Trainer):
     """Scores the codes that the linker really gives. With one prediction a mention, micro-F1 is accuracy."""
@@ -56,7 +53,7 @@ def train_seq2seq_linker(
 
     def collate(batch: Sequence[tuple[str, str]]) -> dict[str, torch.Tensor]:
         sources = torch.from_numpy(pad([linker.source(term) for term, _ in batch], PADDING))
-        sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < _WORD_DROPOUT)] = UNKNOWN
+        sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < settings.word_dropout)] = UNKNOWN
         labels = torch.from_numpy(pad([linker.target(code) for _, code in batch], IGNORED))
         return {"input_ids": sources, "labels": labels}
 

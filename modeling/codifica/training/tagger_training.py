@@ -12,14 +12,13 @@ from codifica.models.annotator import Annotator
 from codifica.models.loading import load_checkpoint
 from codifica.models.tagger import Tagger
 from codifica.models.word_encoder import WordEncoder
-from codifica.training.building import build_tagger
+from codifica.training.building import add_linker, build_tagger
 from codifica.training.collator import WindowCollator
 from codifica.training.data import TrainingData
 from codifica.training.dataset import Mixture, SampledWindows, WindowDataset
 from codifica.training.distillation import label_texts
 from codifica.training.fitting import fit
 from codifica.training.gate_training import add_gate
-from codifica.training.linkers import train_linker
 from codifica.training.metrics import SpanF1
 from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Sampling
@@ -41,8 +40,7 @@ def train_tagger(
 ) -> Tagger:
     model = build_tagger(recipe, data)
     # First, because it is quick, and so a fault in it costs no hours.
-    if recipe.linker and data.task.codes:
-        model.set_linker(train_linker(recipe, data, checkpoints).requires_grad_(False))
+    add_linker(model, recipe, data, checkpoints)
     windows = _training_windows(model, recipe, data, teacher, checkpoints / "labels")
     lost, total = windows.datasets[0].unrepresentable, sum(len(document.mentions) for document in data.train)
     if processes().is_main_process:

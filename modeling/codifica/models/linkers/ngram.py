@@ -14,6 +14,7 @@ from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
 from codifica.runtime.ngram_linker import CONTEXT_STRENGTH, CodeClasses, NgramScorer
 from codifica.runtime.weights import Weights
+from codifica.text.windows import pad
 
 
 class NgramLinker(CodificaModel):
@@ -46,7 +47,8 @@ class NgramLinker(CodificaModel):
 
     @staticmethod
     def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:
-        return {"features": torch.from_numpy(np.concatenate(features)), "counts": torch.tensor([*map(len, features)])}
+        """One row an example, so that `DataParallel` can split the batch."""
+        return {"features": torch.from_numpy(pad(features, 0)), "counts": torch.tensor([*map(len, features)])}
 
     def forward(
         self,
@@ -57,16 +59,17 @@ class NgramLinker(CodificaModel):
         context_features: Tensor | None = None,
         context_counts: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        strengths = F.dropout(counts.rsqrt().repeat_interleave(counts), self.config.dropout, self.training)
+        strengths = counts.rsqrt().repeat_interleave(counts).to(self.feature_vectors.dtype)
+        strengths, features = F.dropout(strengths, self.config.dropout, self.training), _unpadded(features, counts)
         starts = counts.cumsum(0) - counts
         terms = F.embedding_bag(features, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
         if context_features is not None and context_counts is not None:
             starts = context_counts.cumsum(0) - context_counts
             terms = terms + CONTEXT_STRENGTH * F.embedding_bag(
-                context_features, self.feature_vectors, starts, mode="sum"
+                _unpadded(context_features, context_counts), self.feature_vectors, starts, mode="sum"
             )
-        lineages = torch.as_tensor(self.classes.lineages, device=self.device)
-        lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=self.device)
+        lineages = torch.as_tensor(self.classes.lineages, device=counts.device)
+        lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=counts.device)
         logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)
         if labels is None:
             return {"logits": logits}
@@ -76,3 +79,7 @@ class NgramLinker(CodificaModel):
 
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         return NgramScorer(vars(self.config), Weights(numpy_weights(self)), self.classes).rank_codes(queries, top_k)
+
+
+def _unpadded(rows: Tensor, counts: Tensor) -> Tensor:
+    return rows[torch.arange(rows.shape[1], device=rows.device) < counts[:, None]]

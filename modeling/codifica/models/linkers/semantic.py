@@ -17,7 +17,7 @@ from codifica.pipeline.rankings import Ranking
 from codifica.runtime.checkpoint import Fetch
 
 _ENCODER_FOLDER = "sentence-encoder"
-_BATCH_SIZE = 256
+_SEARCH_BATCH = 256
 
 
 def load_sentence_encoder(name_or_path: str) -> Any:
@@ -82,9 +82,9 @@ class SemanticLinker(CodificaModel):
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         rankings, encoder = [], self.encoder.to(self.device)
         is_snomed = torch.tensor(self._is_snomed, device=self.device)
-        for start in range(0, len(queries), _BATCH_SIZE):
-            terms, labels, *_ = zip(*queries[start : start + _BATCH_SIZE], strict=True)
-            cosines = embed(encoder, terms) @ self.index.T
+        for start in range(0, len(queries), _SEARCH_BATCH):
+            terms, labels, *_ = zip(*queries[start : start + _SEARCH_BATCH], strict=True)
+            cosines = embed(encoder, terms) @ self.index.T.float()
             nearest = cosines.new_full((len(terms), len(self.task.codes)), -torch.inf)
             nearest.scatter_reduce_(1, self.synonym_codes.expand_as(cosines), cosines, "amax")
             for row, label in zip(nearest, labels, strict=True):

@@ -14,7 +14,7 @@ from codifica.core.terminology import Terminology
 from codifica.io.storage import home_folder, replacing
 from codifica.models.configuration import SemanticLinkerConfig
 from codifica.models.linkers.semantic import SemanticLinker, embed, load_sentence_encoder, sentence_encoder_digest
-from codifica.models.loading import quietly
+from codifica.models.quiet import quietly
 from codifica.pipeline.identity import digest_of
 
 logger = logging.getLogger(__name__)

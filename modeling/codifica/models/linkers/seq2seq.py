@@ -16,14 +16,15 @@ from codifica.pipeline.identity import Part
 from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
 from codifica.runtime.checkpoint import Fetch
-from codifica.text.subwords import TOKENIZER_FILE, read_tokenizer, tokenizer_digest
+from codifica.text.subwords import tokenizer_digest
+from codifica.text.tokenizer_files import TOKENIZER_FILE, read_tokenizer
 from codifica.text.windows import pad
 from codifica.text.words import Words, clean
 
 PADDING, START, END, UNKNOWN = range(4)
 SPECIAL_TOKENS = ("[PAD]", "[START]", "[END]", "[UNK]")
 LONGEST_TERM = 32
-_BATCH_SIZE = 64
+_BEAM_BATCH = 64
 
 
 def source_words(term: str) -> list[str]:
@@ -76,8 +77,8 @@ class Seq2SeqLinker(CodificaModel):
 
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         rankings = []
-        for start in range(0, len(queries), _BATCH_SIZE):
-            sources = [self.source(query.term) for query in queries[start : start + _BATCH_SIZE]]
+        for start in range(0, len(queries), _BEAM_BATCH):
+            sources = [self.source(query.term) for query in queries[start : start + _BEAM_BATCH]]
             with self._inference():
                 rankings += self._search(torch.from_numpy(pad(sources, PADDING)).to(self.device), top_k)
         return rankings

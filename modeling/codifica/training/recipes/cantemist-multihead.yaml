@@ -9,9 +9,11 @@ encoder:
 heads:
   window: 300
   context: 100
+  padded: true
   batch_size: 128
   dropout: 0.1
   code_heads: axes
+  whole_labels: true
 training:
   epochs: 200
   patience: 50

@@ -16,6 +16,7 @@ heads:
   batch_size: 256
   dropout: 0
   constrained: true
+  whole_labels: true
 sampling:
   empty_share: 0.12
   focus: 1

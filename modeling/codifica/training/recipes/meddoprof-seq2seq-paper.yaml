@@ -7,6 +7,7 @@ splits:
   test: [dev]
 linker:
   kind: seq2seq
+  word_dropout: 0
   training:
     steps: 10000
     checkpoint_steps: 1000

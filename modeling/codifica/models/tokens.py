@@ -1,0 +1,91 @@
+"""Between a tokenizer's batch of whole texts, with a label for each token, and a tagger's windows of words."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from codifica.models.configuration import TaggerConfig
+from codifica.pipeline.tags import OUTSIDE, TagSet
+from codifica.text.subwords import Subwords, SubwordSplitter
+from codifica.text.windows import Batch, Window, cut_sentences, cut_windows, left_padded
+
+#: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
+_UNLIKELY = -20.0
+
+
+class TokenWindows(NamedTuple):
+    """Besides `batch`, each array has the shape of the `input_ids`."""
+
+    batch: Batch
+    #: The window that predicts each token, the place of its word there, and its own place.
+    rows: np.ndarray
+    words: np.ndarray
+    positions: np.ndarray
+    #: False for special tokens and padding.
+    in_word: np.ndarray
+    opens_word: np.ndarray
+
+    def logits(self, log_tags: Tensor, tags: TagSet) -> Tensor:
+        """From the windows' log-probabilities of `tags`, those of each token's BIO tag."""
+        rows, words, in_word, opens_word = (
+            torch.as_tensor(array, device=log_tags.device)
+            for array in (self.rows, self.words, self.in_word, self.opens_word)
+        )
+        by_token = log_tags[rows, words]
+        by_label = by_token[..., 1:].unflatten(-1, (len(tags.labels), len(tags.scheme) - 1))
+        begin, inside = by_label[..., 0], by_label[..., 1]
+        if tags.scheme == "bioes":
+            begin, inside = begin.logaddexp(by_label[..., 3]), inside.logaddexp(by_label[..., 2])
+        as_first = torch.stack([begin, inside], -1)
+        as_later = torch.stack([begin + _UNLIKELY, inside.logaddexp(begin)], -1)
+        labelled = torch.where(opens_word[..., None, None], as_first, as_later).flatten(-2)
+        logits = torch.cat([by_token[..., :1], labelled], -1)
+        outside = torch.full(logits.shape[-1:], _UNLIKELY, device=logits.device)
+        outside[OUTSIDE] = 0
+        return torch.where(in_word[..., None], logits, outside)
+
+    def states(self, states: Tensor) -> Tensor:
+        """From the windows' hidden states, those of each token."""
+        return states[torch.as_tensor(self.rows), torch.as_tensor(self.positions)]
+
+
+def token_windows(
+    input_ids: np.ndarray, attention_mask: np.ndarray, splitter: SubwordSplitter, config: TaggerConfig
+) -> TokenWindows:
+    windows: list[Window] = []
+    rows, words, positions = np.zeros((3, *input_ids.shape), np.int64)
+    in_word, opens_word = np.zeros((2, *input_ids.shape), bool)
+    for text, (ids, mask) in enumerate(zip(input_ids, attention_mask, strict=True)):
+        read = np.flatnonzero(mask)
+        places, subwords = splitter.regroup(ids[read])
+        # An encoder needs something to read, also for an empty text.
+        its_windows = _cut(subwords if places.size else splitter.split(["."]), splitter, config)
+        rows[text] = len(windows)
+        if places.size:
+            places, edges = read[places], np.append(subwords.firsts, len(places))
+            in_word[text, places], opens_word[text, places[subwords.firsts]] = True, True
+            for row, window in enumerate(its_windows, len(windows)):
+                own = edges[window.own.start : window.own.stop + 1]
+                tokens, first = places[own[0] : own[-1]], window.word_positions[window.own_slice.start]
+                rows[text, tokens] = row
+                words[text, tokens] = np.arange(window.own_slice.start, window.own_slice.stop).repeat(np.diff(own))
+                positions[text, tokens] = np.minimum(first + np.arange(len(tokens)), len(window.input_ids) - 1)
+            closing = slice(places[-1] + 1, None)
+            rows[text, closing], positions[text, closing] = row, len(window.input_ids) - 1
+        windows += its_windows
+    return TokenWindows(Batch.of(windows), rows, words, positions, in_word, opens_word)
+
+
+def _cut(subwords: Subwords, splitter: SubwordSplitter, config: TaggerConfig) -> list[Window]:
+    sizes = config.window, config.context, splitter.opening, splitter.closing
+    if config.sentences:
+        # Ids keep no line breaks or capitals, so a full stop before anything but a digit has to do.
+        firsts = subwords.ids[subwords.firsts]
+        [stop], *digits = splitter.pieces(".0123456789")
+        ends = (firsts[:-1] == stop) & ~np.isin(firsts[1:], [ids[0] for ids in digits])
+        windows = cut_sentences(subwords, [0, *(np.flatnonzero(ends) + 1).tolist()], *sizes)
+    else:
+        windows = cut_windows(subwords, *sizes)
+    return left_padded(windows, config.context, splitter.opening) if config.padded else windows
