@@ -57,7 +57,9 @@ def untrained_bert(name: str, gold: list[Document]):
     """The paper's model. Its heads are set to find nothing, which spares it the work of coding."""
     import codifica
 
-    model = codifica.new_tagger("cantemist-multihead", gold, overrides={"splits.dev": [], "encoder.name": name})
+    # Padding would only slow the baseline, and flatter the ratios.
+    overrides = {"splits.dev": [], "encoder.name": name, "heads.padded": False}
+    model = codifica.new_tagger("cantemist-multihead", gold, overrides=overrides)
     model.tag_head.bias.data[0] = 30
     return model
 

@@ -24,9 +24,11 @@ os.environ |= {
     "OMP_NUM_THREADS": "1",
 }
 
+from huggingface_hub import constants  # noqa: E402
+
 import codifica  # noqa: E402
 from codifica.cli.app import main  # noqa: E402
-from tests import invented, tiny  # noqa: E402
+from tests import hub, invented, loopback, tiny  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -72,6 +74,8 @@ def data(tmp_path_factory):
         occupation_codes=invented.write_occupation_codes(folder / "occupations.tsv"),
         bert=tiny.write_bert(folder / "bert"),
         narrow_bert=tiny.write_bert(folder / "narrow-bert", size=24, seed=1),
+        roberta=tiny.write_roberta(folder / "roberta", byte_level=True),
+        sentencepiece=tiny.write_roberta(folder / "sentencepiece", byte_level=False),
     )
 
 
@@ -86,6 +90,12 @@ def checkpoint(data, tmp_path_factory):
         "reranked": ("cantemist-reranked", tumours, tiny.RERANKED),
         "occupations": ("meddoprof", occupations, tiny.WORDS),
         "multihead": ("cantemist-multihead", tumours, tiny.quick_paper(data.bert)),
+        "roberta": ("cantemist-multihead", tumours, tiny.quick_paper(data.roberta, 12) | {"heads.window": 12}),
+        "sentencepiece": (
+            "cantemist-multihead",
+            tumours,
+            tiny.quick_paper(data.sentencepiece, 12) | {"heads.window": 12},
+        ),
         "two-experts": (
             "cantemist-two-experts",
             tumours,
@@ -106,6 +116,10 @@ def checkpoint(data, tmp_path_factory):
             if name == "ensemble":
                 inner = codifica.ensemble([trained("multihead"), trained("two-experts")])
                 codifica.ensemble([inner, trained("compact")]).save_pretrained(folder / name)
+            elif name == "ngram":
+                codifica.load(trained("compact")).linker.save_pretrained(folder / name)
+            elif name == "subwords":
+                codifica.load(ROOT / "tests/stored/1/compact").save_pretrained(folder / name)
             else:
                 recipe, (corpus, codes), overrides = runs[name]
                 codifica.train(recipe, corpus, folder / name, codes, overrides)
@@ -127,3 +141,17 @@ def former_bundled(tmp_path):
         return tmp_path / "former"
 
     return follow
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path):
+    repositories = {}
+    with loopback.serving(hub.hub_handler(repositories)) as address:
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+        monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
+        yield SimpleNamespace(repositories=repositories, environment=environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})

@@ -20,7 +20,9 @@ def files_handler(files):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            self.send_response(200 if self.path in files else 404)
+            # As Zenodo refuses a client that does not name itself.
+            is_named = self.headers["User-Agent"].startswith("codifica/")
+            self.send_response(403 if not is_named else 200 if self.path in files else 404)
             self.end_headers()
             self.wfile.write(files.get(self.path, b""))
 

@@ -17,16 +17,24 @@ def answers_without_codifica(sources, folder, environment=None, **arguments):
     command = [sys.executable, "-P", __file__, json.dumps(arguments), *map(str, sources)]
     ended = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     assert ended.returncode == 0, ended.stderr.decode()[-3000:]
+    # Only progress bars. transformers tells of each download of code, unless a revision is pinned.
+    said = [line for line in ended.stderr.decode().splitlines() if line.strip() and "%|" not in line]
+    assert not said or (environment and "HF_ENDPOINT" in environment and "revision" not in arguments), said
     return [json.loads(line) for line in ended.stdout.splitlines()]
 
 
 if __name__ == "__main__":
     sys.modules["codifica"] = None
-    from transformers import AutoModel, pipeline
+    from transformers import AutoModel, AutoTokenizer, pipeline
 
     hub_arguments = json.loads(sys.argv[1])
     for source in sys.argv[2:]:
-        result = answers(AutoModel.from_pretrained(source, trust_remote_code=True, **hub_arguments))
+        result = answers(model := AutoModel.from_pretrained(source, trust_remote_code=True, **hub_arguments))
         if result["record"] and not hub_arguments:
             assert pipeline(model=source, trust_remote_code=True)(TEXT) == result["record"]
+        if hasattr(model, "tag_head") and not hub_arguments:
+            batch = AutoTokenizer.from_pretrained(source, trust_remote_code=True)(TEXT, return_tensors="pt")
+            tags = [model.config.id2label[tag] for tag in model(**batch).logits[0].argmax(-1).tolist() if tag]
+            stock = pipeline("token-classification", model=source, trust_remote_code=True)
+            assert [token["entity"] for token in stock(TEXT)] == tags
         print(json.dumps(result))

@@ -11,6 +11,7 @@ import pytest
 
 from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import built_in_recipes
+from tests import hub
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -73,10 +74,15 @@ def test_every_recipe_and_field_is_documented():
 
 
 @pytest.mark.slow
-def test_the_notebook_runs_and_its_model_learns(monkeypatch):
+def test_the_notebook_runs_its_model_learns_and_its_push_loads(stand_in):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     notebook = nbformat.read(ROOT / "examples/tour.ipynb", 4)
-    notebook.cells.append(nbformat.v4.new_code_cell("assert scores['f1'] > 0.9 and scores['map'] > 0.9, scores"))
-    nbclient.execute(notebook, cwd=ROOT / "examples", timeout=600)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("REPOSITORY = None", 'REPOSITORY = "clinic/tour"')
+    checks = "scores['norm_f1_f1'] > 0.9 and scores['map'] > 0.9 and found[0]['end'] == 37"
+    notebook.cells.append(nbformat.v4.new_code_cell(f"assert {checks}, (scores, found)"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    client = nbclient.NotebookClient(notebook, timeout=600)
+    client.execute(cwd=ROOT / "examples", env=stand_in.environment | {"HF_TOKEN": hub.TOKEN, "PATH": path})
+    assert stand_in.repositories["clinic/tour"].private
     assert "<iframe" in notebook.cells[-2].outputs[-1].data["text/html"]

@@ -1,8 +1,8 @@
 """Recipes and encoders small enough to train in a test."""
 
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+from transformers import BertConfig, BertModel, PreTrainedTokenizerFast, RobertaConfig, RobertaModel
 
 from codifica.text.words import Words
 from tests import invented
@@ -67,3 +67,19 @@ def quick_paper(encoder, epochs=25):
         "training.checkpoint_steps": 1000,
         "training.mixed_precision": False,
     }
+
+
+def write_roberta(folder, byte_level):
+    """A RoBERTa with random weights, under a byte-level tokenizer or one like SentencePiece."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(False) if byte_level else pre_tokenizers.Metaspace()
+    tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+    special = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>"}
+    trainer = trainers.BpeTrainer(vocab_size=150, special_tokens=[*special.values()], show_progress=False)
+    tokenizer.train_from_iterator([note.text for note in invented.tumour_notes(30)], trainer)
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4}
+    sizes |= {"initializer_range": 0.15, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    RobertaModel(RobertaConfig(vocab_size=tokenizer.get_vocab_size(), **sizes)).save_pretrained(folder)
+    return str(folder)

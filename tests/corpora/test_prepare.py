@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 from datasets import load_dataset
 
+import codifica
+from codifica import Mention
 from codifica.corpora.splits import read_splits
+from codifica.io.brat import format_annotations
 from tests import invented, loopback
 
 
@@ -65,3 +68,48 @@ def test_without_a_source_the_corpus_is_downloaded(checkout, cli, data, monkeypa
 def test_the_wrong_corpus_is_a_clear_error(checkout, cli, data):
     result = cli("prepare", "meddoprof", "--source", data.cantemist)
     assert (result.status, result.err) == (2, f"error: {data.cantemist}: holds no split of MEDDOPROF\n")
+
+
+def test_the_ner_config_has_each_sentences_tokens_and_tags(checkout, cli, data):
+    cli("prepare", "cantemist", "--source", data.cantemist)
+    rows = load_dataset("./dataset_scripts/cantemist", "ner")
+    assert list(rows) == ["train", "dev1", "dev2"]
+    assert rows["train"].features["ner_tags"].feature.names == [*codifica.load().config.id2label.values()]
+    note = read_splits(data.cantemist)["train"][0]
+    pairs = [
+        pair
+        for row in rows["train"]
+        if row["id"] == note.id
+        for pair in zip(row["tokens"], row["ner_tags"], strict=True)
+    ]
+    assert "".join(token for token, _ in pairs) == "".join(note.text.split())
+    assert "".join(" |"[tag == 1] + token for token, tag in pairs if tag) == "".join(
+        f"|{m.text}" for m in note.mentions
+    )
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [("filename", "text", "span_ini", "span_end", "code"), ("filename", "span_ini", "span_end", "text", "code")],
+)
+def test_the_2022_release_of_meddoprof_is_read(tmp_path, columns):
+    notes = {"train": invented.occupation_notes(8), "test": invented.occupation_notes(3, seed=1)}
+    for split, its in notes.items():
+        folder, rows = tmp_path / "MEDDOPROF_GS" / f"{split}_set", [columns]
+        for note in its:
+            note.entities = []
+            for layer in ("ner", "class"):
+                spans = [
+                    Mention(m.start, m.end, m.text, m.attributes["class"] if layer == "class" else m.label)
+                    for m in note.mentions
+                ]
+                (folder / f"meddoprof-{layer}").mkdir(parents=True, exist_ok=True)
+                (folder / f"meddoprof-{layer}/{note.id}.txt").write_bytes(note.text.encode())
+                (folder / f"meddoprof-{layer}/{note.id}.ann").write_bytes(format_annotations(spans).encode())
+            for m in note.mentions:
+                cells = {"filename": note.id, "text": m.text, "span_ini": m.start, "span_end": m.end, "code": m.code}
+                rows.append([str(cells[name]) for name in columns])
+        (folder / "meddoprof-norm.tsv").write_bytes("".join("\t".join(row) + "\n" for row in rows).encode())
+    splits = read_splits(tmp_path)
+    assert splits.pop("test") == notes["test"]
+    assert sorted((note for its in splits.values() for note in its), key=lambda note: note.id) == notes["train"]

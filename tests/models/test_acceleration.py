@@ -63,7 +63,17 @@ def test_int8_rounds_a_window_alike_whatever_shares_its_batch(checkpoint):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [(["--int8"], "has no pretrained encoder"), (["--device", "cuda:99"], "has no device")]
+    ("options", "message"),
+    [
+        (["--int8"], "has no pretrained encoder"),
+        (["--device", "cuda:99"], "has no device"),
+        (["--int8", "--device", "cuda"], "int8 runs on the CPU alone"),
+    ],
 )
 def test_an_option_that_cannot_apply_is_refused(cli, options, message):
     assert message in cli("annotate", "-", *options).err
+
+
+def test_int8_refuses_a_model_that_is_not_on_the_cpu(checkpoint):
+    with pytest.raises(codifica.CodificaError, match="CPU alone, not on meta"):
+        codifica.accelerate(codifica.load(checkpoint("multihead")).to("meta"), int8=True)

@@ -1,3 +1,5 @@
+import ast
+import builtins
 import json
 import os
 import re
@@ -7,12 +9,14 @@ import pytest
 from transformers import AutoModel
 
 import codifica
+from codifica.models.remote_code import module_sources
 from codifica.runtime.locating import BUNDLED_FOLDER
 from tests import outsider
 
 NAMES = ["compact", "multihead", "two-experts", "joint", "ensemble", "seq2seq", "semantic", "dictionary"]
 
 
+@pytest.mark.slow
 def test_every_class_answers_the_same_offline_without_codifica(checkpoint, tmp_path):
     codifica.load("cantemist").save_pretrained(tmp_path / "bundled")
     folders = [*map(checkpoint, NAMES), tmp_path / "bundled"]
@@ -76,3 +80,22 @@ def test_loading_does_not_run_the_checkpoints_code(checkpoint, tmp_path):
 @pytest.mark.parametrize("name", ["cantemist", "meddoprof"])
 def test_a_bundled_model_is_at_most_20_megabytes(name):
     assert 1e6 < sum(path.stat().st_size for path in (BUNDLED_FOLDER / name).iterdir()) <= 20e6
+
+
+def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():
+    meanings = {name: {"builtins"} for name in dir(builtins)}
+    for module, source in module_sources().items():
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                origin = getattr(node, "module", "")
+                assert not origin.startswith("codifica") or not any(alias.asname for alias in node.names)
+                names = {(a.asname or a.name): f"{origin}.{a.name}" for a in node.names if "codifica" not in origin}
+            elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+                names = {node.name: module}
+            else:
+                targets = getattr(node, "targets", [getattr(node, "target", ast.Pass())])
+                found = (its for target in targets for its in ast.walk(target) if isinstance(its, ast.Name))
+                names = {its.id: module for its in found if isinstance(its.ctx, ast.Store)}
+            for name, meaning in names.items():
+                meanings.setdefault(name, set()).add(meaning)
+    assert {name: its for name, its in meanings.items() if len(its) > 1} == {}

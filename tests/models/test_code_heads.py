@@ -36,7 +36,7 @@ def test_a_word_is_outside_if_any_code_head_says_so(fourth_digit, tag):
 
 def test_a_mention_takes_the_code_with_the_highest_mean_probability():
     scores = WordScores(np.zeros((3, 3)), codes={0: [("a", 0.9)], 1: [("b", 0.6)], 2: [("b", 0.6)]})
-    assert scores.mean_codes(range(3))[0] == ("b", pytest.approx(0.4))
+    assert scores.span_codes(range(3))[0] == ("b", pytest.approx(0.4))
 
 
 def walked_back(task):

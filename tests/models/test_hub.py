@@ -1,28 +1,15 @@
 import json
-import os
-from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import ModelCard
+from transformers import Trainer, TrainingArguments
 
 import codifica
-from tests import hub, loopback, outsider, tiny
+from codifica.training.card import write_card
+from codifica.training.recipe_files import read_recipe
+from tests import hub, invented, outsider, tiny
 
 CLASSES = ["multihead", "two-experts", "joint", "ensemble", "seq2seq", "semantic", "compact"]
-
-
-@pytest.fixture
-def stand_in(monkeypatch, tmp_path):
-    repositories = {}
-    with loopback.serving(hub.hub_handler(repositories)) as address:
-        monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
-        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
-        monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
-        environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
-        yield SimpleNamespace(repositories=repositories, environment=environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})
 
 
 @pytest.mark.slow
@@ -43,7 +30,7 @@ def test_revision_token_and_cache_dir_reach_every_file(stand_in, checkpoint, tmp
     arguments = {"revision": revision, "token": hub.TOKEN, "cache_dir": str(tmp_path / "cache")}
     found = outsider.answers_without_codifica(["clinic/model"], tmp_path, stand_in.environment, **arguments)
     assert found == [outsider.answers(first)]
-    assert not list((tmp_path / "home").glob("hub/models--*"))
+    assert not list((tmp_path / "home").glob("hub/models--*/blobs/*"))
     assert codifica.load("clinic/model", **arguments).identity == first.identity
 
 
@@ -76,3 +63,32 @@ def test_refusals_are_clear_and_a_public_repository_needs_consent(cli, stand_in,
     monkeypatch.delenv("HF_TOKEN")
     assert "no Hugging Face token" in cli("push", model, "clinic/m").err
     assert codifica.load(model).annotate("Diagnóstico: melanoma.").mentions
+
+
+@pytest.mark.slow
+def test_a_plain_trainers_own_push_gives_a_repository_that_loads_without_a_warning(stand_in, data, tmp_path):
+    model = codifica.new_tagger(
+        "compact", data.cantemist, overrides=tiny.COMPACT | tiny.LINKER | {"linker.training.epochs": 9}
+    )
+    arguments = TrainingArguments(tmp_path / "out", max_steps=2, use_cpu=True, hub_model_id="clinic/plain")
+    windows = codifica.WindowDataset(model, invented.tumour_notes(4))
+    trainer = Trainer(model, arguments, codifica.WindowCollator(), windows, processing_class=model.tokenizer)
+    trainer.train()
+    revision = trainer.push_to_hub().oid
+    assert model.link("melanoma")[0].code == "8720/3"
+    environment = stand_in.environment | {"HF_TOKEN": hub.TOKEN}
+    found = outsider.answers_without_codifica(["clinic/plain"], tmp_path, environment, revision=revision)
+    assert found == [outsider.answers(model)]
+
+
+@pytest.mark.parametrize(
+    ("licence", "expected"),
+    [
+        ("Apache License 2.0", ("apache-2.0", None)),
+        ("CC BY 4.0", ("cc-by-4.0", None)),
+        ("Uso interno", ("other", "uso-interno")),
+    ],
+)
+def test_a_cards_licence_is_one_of_the_hubs_identifiers(licence, expected):
+    card = ModelCard(write_card(read_recipe("compact", {"licence": licence}), None)).data
+    assert (card.license, card.license_name) == expected

@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
+import torch
 
 import codifica
 from codifica.models.linkers.seq2seq import source_words
+from codifica.runtime.ngram_linker import ngram_features
 from tests import invented, tiny
 
 
@@ -64,3 +67,12 @@ def test_the_index_is_rebuilt_only_when_the_terminology_or_the_encoder_changes(c
     assert [rebuilds(), rebuilds()] == [True, False]
     tiny.write_bert(tmp_path / "e", seed=6)
     assert rebuilds()
+
+
+def test_the_ngram_linkers_batch_can_be_split_by_rows_as_data_parallel_does(checkpoint):
+    linker = codifica.load(checkpoint("compact")).linker
+    terms = [ngram_features(term, 512) for term in ("linfoma de Hodgkin", "tumor", "melanoma", "carcinoma ductal")]
+    contexts = [np.arange(count) for count in (3, 0, 5, 1)]
+    batch = linker.stack(terms) | {f"context_{name}": rows for name, rows in linker.stack(contexts).items()}
+    halves = [linker(**{name: rows.chunk(2)[half] for name, rows in batch.items()})["logits"] for half in (0, 1)]
+    assert torch.allclose(torch.cat(halves), linker(**batch)["logits"], atol=1e-5)

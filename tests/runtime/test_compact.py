@@ -14,7 +14,7 @@ from codifica.text.words import Words
 from tests import invented
 
 SMALL = {"encoder.vectors": None, "encoder.trained_size": 8, "encoder.hidden_size": 12, "encoder.corpus_size": 4}
-SMALL |= {"heads.window": 7, "heads.context": 2, "splits.test": []}
+SMALL |= {"heads.window": 7, "heads.context": 2, "splits.test": [], "linker": None}
 SUBWORDS = {"encoder.level": "subword", "heads.sentences": False}
 CHAIN = SUBWORDS | {"second_encoder": {"vocabulary_size": 1, "hidden_size": 10}}
 VARIANTS = {

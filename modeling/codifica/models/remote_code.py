@@ -6,8 +6,10 @@ classes import are joined, each after those that it needs, so no two of them may
 
 import json
 import re
+import sys
 from functools import cache
 from graphlib import TopologicalSorter
+from importlib import import_module
 from pathlib import Path
 
 from codifica.core.resources import resource_text
@@ -43,3 +45,8 @@ def remote_code() -> str:
     return "\n\n".join(
         f"# codifica/{module.replace('.', '/')}.py\n{_IMPORT.sub('', source)}" for module, source in sources.items()
     )
+
+
+if __package__ != "codifica.models":
+    # transformers does not bind a checkpoint's module to its package, where dill looks for the classes that it pickles.
+    setattr(import_module(str(__package__)), Path(__file__).stem, sys.modules[__name__])

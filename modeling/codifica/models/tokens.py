@@ -75,6 +75,11 @@ def token_windows(
             closing = slice(places[-1] + 1, None)
             rows[text, closing], positions[text, closing] = row, len(window.input_ids) - 1
         windows += its_windows
+    # A space that is a token of its own opens the word after it.
+    texts, spaces = np.nonzero(splitter.is_space(input_ids[:, :-1]) & opens_word[:, 1:])
+    for array in (rows, words, positions, in_word, opens_word):
+        array[texts, spaces] = array[texts, spaces + 1]
+    opens_word[texts, spaces + 1] = False
     return TokenWindows(Batch.of(windows), rows, words, positions, in_word, opens_word)
 
 

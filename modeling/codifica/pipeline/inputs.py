@@ -8,6 +8,8 @@ from codifica.core.record import Document, as_document, is_document
 
 
 def is_one_note(given: Any) -> bool:
+    if hasattr(given, "columns") and not is_document(given):
+        return False
     if _is_row(given):
         return not isinstance(given.get("text"), Iterable) or isinstance(given["text"], str)
     return isinstance(given, str | bytes) or is_document(given) or not isinstance(given, Iterable)

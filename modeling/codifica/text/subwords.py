@@ -63,6 +63,9 @@ class SubwordSplitter:
         follows_gap = np.diff(places, prepend=-2) > 1
         return places, Subwords(ids[places], np.flatnonzero(opens[places] | follows_gap))
 
+    def is_space(self, ids: np.ndarray) -> np.ndarray:
+        return self._kinds[1].take(ids, mode="clip")
+
     @cached_property
     def _kinds(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """By id, whether a token opens a word, is a bare space, and opens or closes a sequence."""

@@ -1,0 +1,56 @@
+import evaluate
+import pytest
+from datasets import Dataset
+
+from codifica import CodificaError, Document, Mention, ScoredCode
+
+GOLD = [
+    Document(
+        "a", "x" * 40, [Mention(0, 7, "", "T", "1"), Mention(10, 18, "", "T", "2")], [ScoredCode("1"), ScoredCode("2")]
+    ),
+    Document("b", "y"),
+]
+FOUND = [
+    Document("a", "x" * 40, [Mention(0, 7, "", "T", "1", 0.4), Mention(10, 18, "", "T", "3", 0.9)]),
+    Document("b", "y"),
+]
+FOUND[0].codes = [ScoredCode("3", 0.9), ScoredCode("1", 0.4)]
+FORMS = {
+    "documents": list,
+    "records": lambda documents: [its.to_dict() for its in documents],
+    "dataset": lambda documents: Dataset.from_list([its.to_dict() for its in documents]),
+    "mentions": lambda documents: [its.mentions for its in documents],
+}
+
+
+@pytest.fixture(scope="module")
+def metrics(root):
+    return {name: evaluate.load(str(root / "evaluate_metrics" / name)) for name in ("ner_f1", "norm_f1", "coding_map")}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_the_metrics_combine_on_any_form_of_document(metrics, form):
+    combined = evaluate.combine([*metrics.values()])
+    scores = combined.compute(predictions=form(FOUND), references=form(GOLD))
+    assert (scores["ner_f1_f1"], scores["norm_f1_f1"], scores["map"]) == (1, 0.5, 0.25)
+    for found, gold in zip(form(FOUND), form(GOLD), strict=True):
+        combined.add(found, gold)
+    assert combined.compute() == scores
+
+
+def test_a_discontinuous_span_is_not_the_span_that_encloses_it(metrics):
+    pieces = Mention(0, 9, "", "T", fragments=[(0, 3), (6, 9)])
+    assert metrics["ner_f1"].compute(predictions=[[Mention(0, 9, "", "T")]], references=[[pieces]])["f1"] == 0
+    assert metrics["ner_f1"].compute(predictions=[[pieces.to_dict()]], references=[[pieces]])["f1"] == 1
+
+
+def test_a_mention_without_a_code_counts_in_norm(metrics):
+    right, bare = {"start": 0, "end": 3, "code": "1"}, {"start": 5, "end": 8}
+    assert metrics["norm_f1"].compute(predictions=[[right, bare]], references=[[right]])["precision"] == 0.5
+    assert metrics["norm_f1"].compute(predictions=[[right]], references=[[right, bare]])["recall"] == 0.5
+
+
+@pytest.mark.parametrize(("found", "message"), [(FOUND[::-1], "of another text"), (FOUND[:1], "1 predictions for 2")])
+def test_sides_that_do_not_pair_up_are_refused(metrics, found, message):
+    with pytest.raises(CodificaError, match=message):
+        metrics["ner_f1"].compute(predictions=found, references=GOLD)
