@@ -4,6 +4,9 @@ python3 run.py codifica annotate examples/cantemist
 python3 run.py pytest
 """
 
+# So that an older Python gets as far as the message that it is too old.
+from __future__ import annotations
+
 import hashlib
 import os
 import subprocess

@@ -18,9 +18,10 @@ from codifica.batch.resuming import check_resumes
 from codifica.core.errors import CodificaError
 from codifica.core.extras import require
 from codifica.io.arrow import record_schema
+from codifica.io.files import suffix_of
 from codifica.io.reading import Reading
 from codifica.io.sources import Source, count_notes
-from codifica.io.storage import locked, replacing
+from codifica.io.storage import replacing
 from codifica.io.tables import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
@@ -33,7 +34,7 @@ _ACTORS_A_READER = 32
 
 def check_cluster_inputs(sources: Sequence[Source]) -> None:
     for source in sources:
-        if not source.path.lower().endswith((".parquet", *JSON_SUFFIXES)):
+        if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
             raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
 
 
@@ -48,21 +49,23 @@ def run_on_cluster(
 ) -> int:
     """Returns how many notes were coded. Every node must see the inputs, the model and the output at the same paths."""
     folder, files, count = destination.unfinished, [], 0
-    with locked(folder):
-        _begin(folder, pipeline.identity, destination.resume)
-        with _cluster(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
-            for part in _coded_parts(ray, options, pipeline, sources, reading, folder, actors):
-                if part["failure"]:
-                    raise CodificaError(part["failure"])
-                for message in json.loads(part["errors"]):
-                    reading.refuse(CodificaError(message))
-                files.append(part["file"])
-                count += part["notes"]
-                bar.update(part["notes"])
-        # The output is filled last, so that a stopped run never looks finished.
-        if count or not reading.refused:
-            _move_in([folder / name for name in files], destination.path)
-        shutil.rmtree(folder)
+    _begin(folder, pipeline.identity, destination.resume)
+    with _cluster(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
+        for part in _coded_parts(ray, options, pipeline, sources, reading, folder, actors):
+            if part["failure"]:
+                raise CodificaError(part["failure"])
+            for message in json.loads(part["errors"]):
+                reading.refuse(CodificaError(message))
+            for remark in json.loads(part["remarks"]):
+                reading.remark(*remark)
+            files.append(part["file"])
+            count += part["notes"]
+            bar.update(part["notes"])
+    reading.sum_up()
+    # The output is filled last, so that a stopped run never looks finished.
+    if count or not reading.refused:
+        _move_in([folder / name for name in files], destination.path)
+    shutil.rmtree(folder)
     return count
 
 

@@ -1,12 +1,14 @@
 """Where a run writes, and what it must not write over."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.io.sources import Source
+from codifica.io.storage import locked
 
 FOLDER_FORMATS = ("brat", "submission")
 
@@ -35,7 +37,16 @@ class Destination:
         """Of a run to resume: its output is there and nothing is unfinished."""
         return self.resume and self.is_taken and not self.unfinished.exists()
 
-    def check(self, sources: Sequence[Source]) -> None:
+    @contextmanager
+    def claimed(self, sources: Sequence[Source]) -> Iterator[None]:
+        """No other run can write here meanwhile."""
+        self._check(sources)
+        with locked(self.path):
+            # Another may have ended since the first look, which spared a wrong path its lock file.
+            self._check(())
+            yield
+
+    def _check(self, sources: Sequence[Source]) -> None:
         if self.resume and self.overwrite:
             raise CodificaError("give --resume or --overwrite, not both")
         is_folder = self.on_ray or self.format in FOLDER_FORMATS

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.terminology import Terminology
 from codifica.io.arrow import record_table
-from codifica.io.reading import Reading
+from codifica.io.reading import Reading, SilentReading
 from codifica.io.sources import Source, read_notes
 from codifica.io.storage import replacing
 from codifica.pipeline.pipeline import Pipeline
@@ -23,23 +23,15 @@ from codifica.pipeline.pipeline import Pipeline
 _PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
 
 
-@dataclass
-class _KeptRefusals(Reading):
-    errors: list[str] = field(default_factory=list)
-
-    def refuse(self, error: CodificaError) -> None:
-        self.errors.append(str(error))
-
-
 def cut_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
     """A part is named after its place and its content, so one that is done again replaces itself."""
-    kept = _KeptRefusals(reading.text_column, reading.id_column, reading.max_characters)
+    kept = SilentReading.like(reading)
     notes = read_notes([Source(table["name"], table["path"])], kept)
     for number, part in enumerate(_parts(notes)):
         content = json.dumps([[(note.id, note.text, note.columns) for note in part], kept.errors])
-        kept.errors.clear()
+        remarks, kept.errors, kept.remarks = json.dumps(kept.remarks), [], []
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
-        yield {"file": f"{table['number']:06}-{number:06}-{digest}.parquet", "content": content}
+        yield {"file": f"{table['number']:06}-{number:06}-{digest}.parquet", "content": content, "remarks": remarks}
 
 
 def _parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
@@ -88,7 +80,13 @@ class PartCoder:
             failure = str(error)
         except OSError as error:
             failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
-        return {"file": part["file"], "notes": len(notes), "errors": json.dumps(errors), "failure": failure}
+        return {
+            "file": part["file"],
+            "notes": len(notes),
+            "errors": json.dumps(errors),
+            "remarks": part["remarks"],
+            "failure": failure,
+        }
 
 
 def schema_so_far(folder: Path) -> pyarrow.Schema | None:

@@ -11,9 +11,10 @@ from codifica.batch.options import PipelineOptions
 from codifica.batch.progress import progress_bar
 from codifica.batch.workers import coded_chunks
 from codifica.batch.writer import Writer
+from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.jsonl import record_line
-from codifica.io.storage import locked
+from codifica.io.storage import create_like
 from codifica.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -38,18 +39,23 @@ class Run:
 
     def save(self, writer: Writer, destination: Destination) -> None:
         journal = Journal(destination.unfinished)
-        with locked(journal.path):
-            if destination.resume and journal.path.exists():
-                self._done = journal.recover(self._pipeline.identity)
-                logger.info(f"resuming after {self._done.total():,} notes")
-            if not destination.resume:
-                journal.path.write_bytes(b"")
-            journal.append(map(_lines, self._chunks()))
-            if strays := self._done.total():
-                logger.warning(f"{strays:,} records of the stopped run match none of these inputs, and were kept")
-            if destination.format != "jsonl":
+        if destination.resume and journal.path.exists():
+            self._done = journal.recover(self._pipeline.identity)
+            logger.info(f"resuming after {self._done.total():,} notes")
+        else:
+            create_like(journal.path, destination.path)
+        journal.append(map(_lines, self._chunks()))
+        if strays := self._done.total():
+            logger.warning(f"{strays:,} records of the stopped run match none of these inputs, and were kept")
+        if destination.format != "jsonl":
+            try:
                 writer.save(journal, destination.path)
-                journal.path.unlink()
+            except OSError as error:
+                cause = (error.strerror or "cannot be written").lower()
+                raise CodificaError(
+                    f"{destination.path}: {cause}; the records are kept, and --resume goes on"
+                ) from error
+            journal.path.unlink()
 
     def _chunks(self) -> Iterator[list[Document]]:
         with progress_bar(self._total - self._done.total()) as bar:

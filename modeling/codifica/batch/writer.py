@@ -10,7 +10,7 @@ from codifica.core.local_rules import LocalRules
 from codifica.core.record import Document
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
-from codifica.io.brat import brat_configuration, write_brat
+from codifica.io.brat import brat_configuration, remove_stale, write_brat
 from codifica.io.delimited import write_csv
 from codifica.io.jsonl import write_records
 from codifica.io.parquet import write_parquet
@@ -44,8 +44,11 @@ class Writer:
     def save(self, documents: Iterable[Document], path: Path) -> None:
         """A file appears whole or not at all."""
         if self.format == "brat":
-            write_brat(documents, path)
-            (path / "annotation.conf").write_bytes(brat_configuration(self.task).encode())
+            configuration = path / "annotation.conf"
+            is_own = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
+            remove_stale(path, write_brat(documents, path), is_own)
+            with replacing(configuration) as partial:
+                partial.write_bytes(brat_configuration(self.task).encode())
         elif self.format == "submission":
             write_submission(documents, path, "class" in self.task.attributes)
         else:

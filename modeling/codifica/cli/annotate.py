@@ -37,8 +37,9 @@ _NEED_A_PATH = (Format.xlsx, Format.parquet, Format.brat, Format.submission)
 
 
 def annotate(
+    context: typer.Context,
     inputs: Annotated[
-        list[Path], typer.Argument(help="Notes (.txt, .docx, .pdf), tables of notes, folders, or - for standard input.")
+        list[Path], typer.Argument(help="Notes, tables of notes, folders, zip archives, or - for standard input.")
     ],
     model: options.Model = "cantemist",
     format: Annotated[Format | None, typer.Option("--format", "-f", help="By default, that of -o's extension.")] = None,
@@ -46,8 +47,11 @@ def annotate(
         Path | None, typer.Option("--output", "-o", help="A file; a folder for brat and submission.")
     ] = None,
     terminology: options.TerminologyFile = None,
-    text_column: options.TextColumn = None,
+    text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,
+    join_rows: options.JoinRows = False,
+    encoding: options.Encoding = None,
+    repair: options.Repair = True,
     rows: Annotated[
         Rows, typer.Option(help="What a row of csv, xlsx or parquet is. A table can be of tumours.")
     ] = Rows.mentions,
@@ -77,12 +81,14 @@ def annotate(
     format = Format.parquet if on_ray else format or options.format_of(output, Format)
     if output is None and (format in _NEED_A_PATH or resume):
         raise CodificaError(f"{'--resume' if resume else f'-f {format}'} needs an output; name it with -o")
-    reading = Reading(text_column, id_column, max_characters)
+    # A submission is scored by its offsets into the texts as they are.
+    repair &= format != Format.submission
+    reading = Reading(text_column or (), id_column, max_characters, encoding, repair, join_rows)
     if not (sources := find_sources(inputs, reading)):
         raise typer.Exit(2)
     destination = output and Destination(output, format, resume, overwrite, on_ray)
     if destination:
-        destination.check(sources)
+        context.with_resource(destination.claimed(sources))
         if destination.is_finished:
             return logger.info(f"{output}: the run has already ended")
 

@@ -39,7 +39,26 @@ SentenceEncoder = Annotated[str, typer.Option(metavar="NAME", help="The encoder 
 RulesFile = Annotated[
     Path | None, typer.Option("--rules", metavar="FILE", help="Your own cues, headings and abbreviations, in TOML.")
 ]
-TextColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of notes.")]
+TextColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A table's column of notes. Give it again for each further part."),
+]
+JoinRows = Annotated[bool, typer.Option("--join-rows", help="Read successive rows with one id as one note.")]
+Repair = Annotated[bool, typer.Option(help="Turn RTF, HTML, escapes and garbled accents into plain text.")]
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        b"a".decode(name or "utf-8", "replace")
+    except (LookupError, UnicodeError):
+        raise typer.BadParameter("not an encoding such as utf-8, cp1252 or cp850") from None
+    return name
+
+
+Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_known_encoding, help="Of text files, in place of the detected one."),
+]
 IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -24,6 +24,7 @@ class Format(StrEnum):
 
 
 def primaries(
+    context: typer.Context,
     inputs: Annotated[list[Path], typer.Argument(help="Tables of reports, their records, or a Ray run's folder.")],
     patient_column: Annotated[str, typer.Option(metavar="NAME", help="The column that says whose a report is.")],
     date_column: Annotated[str, typer.Option(metavar="NAME", help="The column of dates, day first or ISO.")],
@@ -31,8 +32,11 @@ def primaries(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A file.")] = None,
     model: options.Model = "cantemist",
     terminology: options.TerminologyFile = None,
-    text_column: options.TextColumn = None,
+    text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,
+    join_rows: options.JoinRows = False,
+    encoding: options.Encoding = None,
+    repair: options.Repair = True,
     language: options.Language = options.Languages.es,
     overwrite: options.Overwrite = False,
     workers: Annotated[int, typer.Option(min=1, help="Processes that code the reports.")] = 1,
@@ -45,13 +49,24 @@ def primaries(
     from codifica.batch.primaries_writer import write_primaries
     from codifica.batch.reports import ReportReading, fill_store
     from codifica.io.sources import find_sources
+    from codifica.io.storage import locked
 
     format = format or options.format_of(output, Format)
     if output is None and format == Format.xlsx:
         raise CodificaError("-f xlsx needs an output; name it with -o")
-    reading = ReportReading(text_column, id_column, patient_column=patient_column, date_column=date_column)
+    reading = ReportReading(
+        text_column or (),
+        id_column,
+        encoding=encoding,
+        repair=repair,
+        join_rows=join_rows,
+        patient_column=patient_column,
+        date_column=date_column,
+    )
     if not (sources := find_sources(inputs, reading)):
         raise typer.Exit(2)
+    if output and (output.is_file() or not output.exists()):
+        context.with_resource(locked(output))
     if output and output.exists():
         protect_inputs(output, sources)
         if not (overwrite and output.is_file()):

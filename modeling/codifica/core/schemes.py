@@ -105,7 +105,10 @@ class IcdO(Scheme):
         Column("histology", r"^\d{4}"),
         Column("behaviour_code", r"(?<=/)\d"),
         Column("behaviour", r"(?<=/)\d"),
-        Column("grade", r"(?<=/\d)\d"),
+        Column("grade", r"(?<=/\d)[1-49]"),
+        # In a lymphoma or a leukaemia, the sixth digit tells the cell line.
+        Column("lineage", r"(?<=/\d)[5-8]"),
+        Column("modifier", r"(?<=/)H"),
     )
     # The official list describes few codes with a grade, and none with /H.
     refinement = re.compile(r"/H$|(?<=/\d)\d$")

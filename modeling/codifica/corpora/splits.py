@@ -11,8 +11,8 @@ from codifica.corpora.cantemist import read_cantemist
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.meddoprof import read_meddoprof
 from codifica.io.brat import read_brat
+from codifica.io.files import visible_files
 from codifica.io.jsonl import read_records
-from codifica.io.text import visible_files
 
 CORPUS_READERS = {"cantemist": read_cantemist, "meddoprof": read_meddoprof}
 PREPARED_FOLDER = "data"

@@ -3,9 +3,8 @@
 import logging
 import re
 import unicodedata
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
@@ -13,14 +12,17 @@ from codifica.core.record import Document, Mention, ScoredCode
 from codifica.core.schemes import code_of_reference
 from codifica.core.task import Task
 from codifica.io.brat_offsets import other_readings
+from codifica.io.files import visible_files
 from codifica.io.storage import replacing
-from codifica.io.text import numbered_lines, one_line, read_text, visible_files
+from codifica.io.text import numbered_lines, one_line, read_text
 
 logger = logging.getLogger(__name__)
 
-_SPAN = re.compile(r"(\S+) (\d+ \d+(?:;\d+ \d+)*)")
+_SPAN = re.compile(r"(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)")
 _UNSAFE_IN_NAME = re.compile(r'[<>:"\\|?*\x00-\x1f]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 _LONGEST_NAME, _DEEPEST_NAME = 100, 8
+_LINE_GAP = re.compile(r"[^\S\r\n]*[\r\n]\s*")
+_IN_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _ID = re.compile(r"[TAMNRE#]\w*|\*")
 
 
@@ -125,9 +127,27 @@ def _text_bound(body: str, quoted: str, text: str | None, place: str, convert: C
     if text is not None and quoted.split() != " ".join(text[start:end] for start, end in offsets).split():
         # Some tools add columns after the quoted text.
         quoted = quoted.partition("\t")[0]
+    found = checked_text(text, offsets, quoted, place)
+    if text is not None and len(offsets) > 1:
+        offsets = _across_line_breaks(offsets, text)
+        found = " ".join(text[start:end] for start, end in offsets)
     start, end = min(start for start, _ in offsets), max(end for _, end in offsets)
-    fragments = offsets if len(offsets) > 1 else []
-    return Mention(start, end, checked_text(text, offsets, quoted, place), match[1], fragments=fragments)
+    return Mention(start, end, found, match[1], fragments=offsets if len(offsets) > 1 else [])
+
+
+def _across_line_breaks(offsets: Sequence[tuple[int, int]], text: str) -> list[tuple[int, int]]:
+    """brat cuts a span at each line break, and it is still one span."""
+    joined = [offsets[0]]
+    for start, end in offsets[1:]:
+        joined.append((joined.pop()[0] if _LINE_GAP.fullmatch(text[joined[-1][1] : start]) else start, end))
+    return joined
+
+
+def _within_lines(mention: Mention, text: str) -> Mention:
+    pieces = [found.span() for start, end in mention.offsets for found in _IN_LINE.finditer(text, start, end)]
+    if len(pieces) <= len(mention.offsets):
+        return mention
+    return replace(mention, text=" ".join(text[start:end] for start, end in pieces), fragments=pieces)
 
 
 def read_brat(folder: Path, need_text: bool = True) -> list[Document]:
@@ -160,18 +180,27 @@ def format_annotations(mentions: Sequence[Mention]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def unique(name: str, taken: Container[str]) -> str:
-    return next(choice for n in count(1) if (choice := f"{name}~{n}" if n > 1 else name) not in taken)
+class UniqueNames:
+    def __init__(self) -> None:
+        self._repeats: dict[str, int] = {}
+
+    def take(self, name: str) -> str:
+        """The name or, if it is taken, `name~2` and so on."""
+        choice = name
+        while choice in self._repeats:
+            self._repeats[name] += 1
+            choice = f"{name}~{self._repeats[name]}"
+        self._repeats[choice] = 1
+        return choice
 
 
 def with_file_names(documents: Iterable[Document]) -> Iterator[Document]:
     """The documents under ids that can name files on any system, stay inside a folder, and differ from one another."""
-    taken: set[str] = set()
+    taken = UniqueNames()
     for document in documents:
         parts = [_UNSAFE_IN_NAME.sub("_", part)[:_LONGEST_NAME] or "_" for part in document.id.split("/")]
         name = "/".join(parts[-_DEEPEST_NAME:])
-        folded = unique(name.lower(), taken)
-        taken.add(folded)
+        folded = taken.take(name.lower())
         yield replace(document, id=name + folded[len(name.lower()) :])
 
 
@@ -197,8 +226,28 @@ def brat_configuration(task: Task) -> str:
     return "\n".join(f"[{name}]\n" + "".join(f"{line}\n" for line in lines) for name, lines in sections.items())
 
 
-def write_brat(documents: Iterable[Document], folder: Path) -> None:
+def write_brat(documents: Iterable[Document], folder: Path) -> set[str]:
+    """Returns the names that were written."""
     folder.mkdir(parents=True, exist_ok=True)
+    names = set()
     for document in with_file_names(documents):
+        spans = [_within_lines(span, document.text) for span in (*document.mentions, *document.entities)]
         write_file(folder, document, ".txt", document.text)
-        write_file(folder, document, ".ann", format_annotations([*document.mentions, *document.entities]))
+        write_file(folder, document, ".ann", format_annotations(spans))
+        names.add(document.id)
+    return names
+
+
+def remove_stale(folder: Path, names: set[str], is_own: bool) -> None:
+    """Take away an earlier run's documents, but only from a folder that `is_own`, and from its folders in use."""
+    in_use, left = {(folder / name).parent for name in names} | {folder}, 0
+    for path in visible_files(folder, ".ann") if folder.is_dir() else ():
+        if path.relative_to(folder).with_suffix("").as_posix() in names:
+            continue
+        if is_own and path.parent in in_use:
+            path.unlink()
+            path.with_suffix(".txt").unlink(missing_ok=True)
+        else:
+            left += 1
+    if left:
+        logger.warning(f"{folder}: {left:,} .ann files that are not of this run were left as they are")

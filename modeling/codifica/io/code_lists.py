@@ -1,6 +1,7 @@
 """The official code lists: stored once, then found by every run."""
 
 import os
+import tempfile
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
@@ -45,9 +46,10 @@ def download_list(scheme_name: str) -> Path:
     server = os.environ.get("CODIFICA_GITHUB_URL", "https://raw.githubusercontent.com").rstrip("/")
     url = f"{server}/{OFFICIAL_LISTS[scheme_name]}"
     try:
-        with replacing(_place(scheme_name)) as partial:
+        with tempfile.TemporaryDirectory() as folder, replacing(_place(scheme_name)) as partial:
+            partial.write_bytes(download(url, Path(folder, "list")).read_bytes())
             # A proxy's error page must not take the place of a good list.
-            read_terminology(download(url, partial), SCHEMES[scheme_name])
+            read_terminology(partial, SCHEMES[scheme_name])
     except (OSError, CodificaError) as error:
         cause = "this is not a code list" if isinstance(error, CodificaError) else error
         raise CodificaError(f"{url}: {cause}; fetch the file yourself and run `codifica terminology FILE`") from error

@@ -1,31 +1,35 @@
 """CSV and TSV. Rows are read with their line numbers, and no cell of a user's text is written as a formula."""
 
 import csv
+import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.core.errors import CodificaError
-from codifica.io.columns import is_heading, names_text
+from codifica.io.files import head_of
 from codifica.io.grids import TOP_ROWS, Grid, header_place
+from codifica.io.headings import digits_masked, is_heading, names_text
 from codifica.io.reading import Reading
 from codifica.io.rows import Sheet
-from codifica.io.text import text_lines
+from codifica.io.text import BOM, SAMPLE_BYTES, decode, text_lines
 
 SEPARATORS = "\t;,|"
-_LONGEST_CELL = 2**26
 _NO_SEPARATOR = "\x1f"
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
-def delimited_rows(
-    path: Path, separator: str, longest_cell: int = _LONGEST_CELL
-) -> Iterator[tuple[int, list[str] | None]]:
+def delimited_rows(path: Path, separator: str, reading: Reading) -> Grid:
     """Each row after the line on which it starts. A row whose quoting is broken, or that is too long, is None."""
-    lines = text_lines(path, 2 * longest_cell)
+    longest = 2 * reading.max_characters + 1000
+    return _split(text_lines(path, 2 * longest, reading.encoding), separator, longest)
+
+
+def _split(given: Iterable[str], separator: str, longest_cell: int) -> Iterator[tuple[int, list[str] | None]]:
+    lines = iter(given)
     taken: list[str] = []
     put_back: deque[str] = deque()
 
@@ -39,29 +43,49 @@ def delimited_rows(
     while True:
         taken.clear()
         try:
-            cells = next(reader)
+            cells: list[str] | None = next(reader)
         except StopIteration:
             return
         except csv.Error:
+            cells = None
+        if cells is None or _are_rows(taken, separator):
             # The quotation mark may have swallowed good rows, so reading goes on from the next line.
             put_back.extendleft(reversed(taken[1:]))
             del taken[1:]
             reader = csv.reader(feed(), delimiter=separator, strict=True)
             # Databases write tab-separated files with no quoting at all.
-            yield number, taken[0].rstrip("\r\n").split("\t") if separator == "\t" else None
-        else:
-            yield number, cells
+            cells = taken[0].rstrip("\r\n").split("\t") if separator == "\t" else None
+        # Such a line was cut short.
+        yield number, cells if max(map(len, taken)) < 2 * longest_cell else None
         number += len(taken)
+
+
+def _are_rows(lines: Sequence[str], separator: str) -> bool:
+    """Whether the lines of one row are rather several rows between two stray quotation marks."""
+    if len(lines) < 2:
+        return False
+    rows = [line.split(separator) for line in lines if line.strip()]
+    # In prose, a space follows a comma or a semicolon.
+    if not all(len(cells) > 1 and not cells[1].startswith(" ") for cells in rows):
+        return False
+    ids = {digits_masked(cells[0]) for cells in rows}
+    are_ids = (
+        len(ids) == 1 and "9" in min(ids) and (min(ids) != "9" or separator != "," or len(rows[-1]) == len(rows[0]))
+    )
+    return len(rows) > 1 and (are_ids or (len({*map(len, rows)}) == 1 and len(rows[0]) > 2 and separator == "\t"))
 
 
 def numbered_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     """The rows of a table whose first column is short, after their places (`file:line`), trimmed, and none blank."""
     # Later columns are full of commas and bars, so only the first separator of each line counts.
     firsts = Counter(m[0] for line in islice(text_lines(path), 200) if (m := re.search(f"[{SEPARATORS}]", line)))
-    name = str(path)
-    for number, row in delimited_rows(path, max(SEPARATORS, key=firsts.__getitem__)):
+    return trimmed_rows(delimited_rows(path, max(SEPARATORS, key=firsts.__getitem__), Reading()), str(path))
+
+
+def trimmed_rows(grid: Grid, name: str) -> Iterator[tuple[str, list[str]]]:
+    for number, row in grid:
         if row is None:
-            raise CodificaError(f"{path}:{number}: a quotation mark is not closed, or not doubled inside a cell")
+            raise CodificaError(f"{name}:{number}: a quotation mark is not closed, or not doubled inside a cell")
         cells = [*map(str.strip, row)]
         while cells and not cells[-1]:
             cells.pop()
@@ -71,16 +95,18 @@ def numbered_rows(path: Path) -> Iterator[tuple[str, list[str]]]:
 
 def csv_grid(path: Path, reading: Reading) -> Grid:
     """Split at whichever separator gives the widest header."""
-    longest = 2 * reading.max_characters + 1000
+    head = head_of(path, SAMPLE_BYTES)
+    encoding = reading.encoding_of(head, path)
+    lines = io.StringIO(decode(head, path, encoding).removeprefix(BOM), newline="").readlines()
 
     def header_quality(separator: str) -> tuple[bool, bool, int]:
-        top = [cells for _, cells in islice(delimited_rows(path, separator, longest), TOP_ROWS) if cells and any(cells)]
+        top = [cells for _, cells in islice(_split(lines, separator, SAMPLE_BYTES), TOP_ROWS) if cells and any(cells)]
         header = top[header_place(top, reading)] if top else []
         # Prose has every separator but the tab.
         has_tabs = separator == "\t" and len(header) > 1
         return any(names_text(cell, reading) for cell in header), has_tabs, len(header) * all(map(is_heading, header))
 
-    return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), longest)
+    return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), reading)
 
 
 def write_csv(sheet: Sheet, stream: TextIO) -> None:

@@ -1,34 +1,83 @@
-"""The text of a Word file. Reading stops once it passes `limit` characters."""
+"""The text of a Word file as its reader sees it. python-docx and docx2python leave out fields, or show hidden text."""
 
+import email
+import email.policy
+import re
 import zipfile
-import zlib
-from pathlib import Path
-from xml.etree import ElementTree
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
 
 from codifica.core.errors import CodificaError
-from codifica.io.text import opened
+from codifica.io.markup import from_html, from_rtf
+from codifica.io.office import ZIP_SIGNATURE, read_part, related_parts
+from codifica.io.reading import Reading
+from codifica.io.text import decode
 
 _MARKS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
 #: A second copy of a text box, text that was moved away, and a paragraph's tab stops.
-_NOT_TEXT = ("Fallback", "moveFrom", "pPr")
+_NOT_TEXT = ("Fallback", "moveFrom", "pPr", "del")
 
 
-def read_docx(path: Path, limit: int) -> str:
-    """The body in reading order, with its tables, text boxes and tracked insertions, which python-docx leaves out."""
-    pieces, length, hidden = [], 0, 0
-    try:
-        with opened(path) as stream, zipfile.ZipFile(stream) as archive:
-            name = next(name for name in sorted(archive.namelist()) if name.startswith("word/document"))
-            for event, element in ElementTree.iterparse(archive.open(name), ("start", "end")):
-                tag = element.tag.rpartition("}")[2]
-                hidden += (tag in _NOT_TEXT) * (1 if event == "start" else -1)
-                if event == "end":
-                    if not hidden and (piece := element.text if tag == "t" else _MARKS.get(tag)):
-                        pieces.append(piece)
-                        length += len(piece)
-                    element.clear()
-                if length > limit:
-                    break
-    except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, StopIteration, RuntimeError) as error:
-        raise CodificaError(f"{path}: not a Word document, or damaged, or protected by a password") from error
-    return "".join(pieces)
+def docx_text(package: zipfile.ZipFile, place: object, reading: Reading) -> str:
+    """The body in reading order, with its tables, text boxes, fields and tracked insertions; then its notes."""
+    names = sorted(package.namelist())
+    main = next(name for name in names if re.fullmatch(r"word/document\d*\.xml", name))
+    styles = read_part(package, "word/styles.xml").iter("style")
+    hidden_styles = {style.get("styleId") for style in styles if _is_on(style.find("rPr/vanish"))}
+    related = related_parts(package, main)
+
+    def is_hidden(element: Element) -> bool:
+        if (vanish := element.find("rPr/vanish")) is not None:
+            return _is_on(vanish)
+        return any(
+            its.get("val") in hidden_styles for path in ("rPr/rStyle", "pPr/pStyle") for its in element.iterfind(path)
+        )
+
+    def pieces(element: Element) -> Iterator[str]:
+        if element.tag in ("r", "p") and is_hidden(element):
+            if any(its.text for its in element.iter("t")):
+                reading.remark(place, "its hidden text was left out")
+        elif element.tag == "t":
+            yield element.text or ""
+        elif element.tag == "ffData":
+            yield _field_value(element)
+        elif element.tag == "altChunk":
+            yield _embedded_text(package.read(related[element.get("id", "")]), place) + "\n"
+        # A content control that nobody filled in shows its prompt.
+        elif element.tag not in _NOT_TEXT and not _is_on(element.find("sdtPr/showingPlcHdr")):
+            for child in element:
+                yield from pieces(child)
+            yield _MARKS.get(element.tag, "")
+
+    for name in names:
+        if re.fullmatch(r"word/(header\d*|footer\d*|comments)\.xml", name) and [*read_part(package, name).iter("t")]:
+            reading.remark(place, "its headers, footers and comments were not read")
+            break
+    notes = (
+        its for name in ("foot", "end") for its in read_part(package, f"word/{name}notes.xml") if not its.get("type")
+    )
+    return "".join(piece for part in (read_part(package, main), *notes) for piece in pieces(part))
+
+
+def _is_on(switch: Element | None) -> bool:
+    return switch is not None and switch.get("val") not in ("0", "false", "off")
+
+
+def _field_value(field: Element) -> str:
+    """Of a form's drop-down or check box. A text field's value is ordinary text."""
+    if entries := field.findall("ddList/listEntry"):
+        chosen = [*field.iterfind("ddList/result"), *field.iterfind("ddList/default")]
+        return entries[int(chosen[0].get("val", 0)) if chosen else 0].get("val", "")
+    if field.find("checkBox") is None:
+        return ""
+    states = [*field.iterfind("checkBox/checked"), *field.iterfind("checkBox/default")]
+    return "☒" if states and _is_on(states[0]) else "☐"
+
+
+def _embedded_text(data: bytes, place: object) -> str:
+    if data.startswith(ZIP_SIGNATURE):
+        raise CodificaError(f"{place}: it embeds another Word file; open it in Word and save it again")
+    if data.lstrip().lower().startswith(b"mime-version"):
+        body = email.message_from_bytes(data.lstrip(), policy=email.policy.default).get_body()
+        data = body.get_payload(decode=True) if body else data  # type: ignore[assignment]
+    return from_html(from_rtf(decode(data, place)))

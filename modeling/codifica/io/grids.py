@@ -1,10 +1,12 @@
 """What CSV and workbooks share: rows of cells, with a header somewhere near the top."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Self
 
-from codifica.io.columns import is_heading, names_text
+from codifica.io.headings import digits_masked, is_heading, is_surely_header, names_text
 from codifica.io.reading import Reading
 
 #: Rows after their line numbers. None is a row that could not be split.
@@ -15,39 +17,81 @@ Row = dict[str, Any] | str
 TOP_ROWS = 30
 
 
+class Unread(str):
+    """An empty cell that stands for one whose value the file does not give."""
+
+    cause: str
+
+    @classmethod
+    def because(cls, cause: str) -> Self:
+        cell = cls()
+        cell.cause = cause
+        return cell
+
+
+MISSING = Unread.because("is missing: the row has fewer cells than the header")
+
+
+def _width(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
 def header_place(rows: Sequence[Sequence[str]], reading: Reading) -> int:
-    """The first row that names a text column or else is as wide as any. A title above a wider table is neither."""
-    widths = [sum(bool(cell.strip()) for cell in cells) for cells in rows]
-    named = [place for place, cells in enumerate(rows) if any(names_text(cell, reading) for cell in cells)]
-    named = [place for place in named if all(map(is_heading, rows[place]))]
-    wide = [place for place in named if widths[place] >= max(widths) - 1 and widths[place] > 1]
-    is_one_column = (
-        named and (widths[named[0]] > 1 or len(rows[named[0]]) == 1) and widths.count(max(widths)) <= len(rows) / 2
-    )
-    return (wide or (named if is_one_column or max(widths) == 1 else []) or [widths.index(max(widths))])[0]
+    """The first row that names a text column or else is as wide as most. No row of data can be above it."""
+    widths = [*map(_width, rows)]
+    usual = max(Counter(widths).most_common(), key=lambda item: (item[1] * (item[0] > 1), item[0]))[0]
+    for place, cells in enumerate(rows):
+        is_named = any(names_text(cell, reading) for cell in cells) and all(map(is_heading, cells))
+        # A title may name a text too, but is narrower than its table.
+        is_wide = widths[place] >= max(usual - 1, 2) or (len(cells) == 1 and 2 * widths.count(usual) <= len(rows))
+        if is_named and (is_wide or usual == 1):
+            above = [its for its, width in zip(rows[:place], widths, strict=False) if width >= widths[place]]
+            # Such as "Hospital: Norte" above a table of two columns.
+            are_labels = all(is_heading(cell) for its in above for cell in its) and is_surely_header(cells, reading)
+            if not above or (
+                are_labels and not any(is_surely_header(its, reading) and _is_over_ids(its, rows) for its in above)
+            ):
+                return place
+    return next(place for place, width in enumerate(widths) if width >= min(usual, max(usual - 1, 2)))
 
 
-def named_rows(grid: Grid, reading: Reading) -> tuple[list[str], Iterator[tuple[int, Row]]]:
+def _is_over_ids(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    below = rows[rows.index(cells) + 1]
+    return bool(below) and "9" in digits_masked(below[0])
+
+
+def named_rows(grid: Grid, reading: Reading, place: object) -> tuple[list[str], Iterator[tuple[int, Row]]]:
     """The column names, and the rows below them."""
-    filled = ((line, cells) for line, cells in grid if cells is None or any(cell.strip() for cell in cells))
+    filled = (
+        (line, cells)
+        for line, cells in grid
+        if cells is None or any(cell.strip() or isinstance(cell, Unread) for cell in cells)
+    )
     top = list(islice(filled, TOP_ROWS))
     if not top:
         return [], iter(())
-    place = header_place([cells or [] for _, cells in top], reading)
-    header = top[place][1] or []
-    names: list[str] = []
+    first = header_place([cells or [] for _, cells in top], reading)
+    header = top[first][1] or []
+    if above := [line for line, cells in top[:first] if not (cells and cells[0].startswith("sep="))]:
+        lines = f"line {above[0]}" if len(above) == 1 else f"lines {above[0]} to {above[-1]}"
+        reading.remark(place, f"{lines}, above the header, passed over", logging.INFO)
+    names: dict[str, str] = {}
     for number, cell in enumerate(header, 1):
         name = cell.strip() or f"column {number}"
-        names.append(name if name not in names else f"{name} {number}")
+        while name in names:
+            name = f"{name} {number}"
+        names[name] = cell
 
     def named(cells: list[str] | None) -> Row:
         if cells is None:
             return "a quotation mark is not closed or not doubled inside a cell, or the cell is too long"
-        if any(cell.strip() for cell in cells[len(names) :]):
+        if _width(cells[len(names) :]):
             return (
                 f"the row has more cells than the header's {len(names)}; a text with separators needs quotation marks"
             )
-        padded = zip(names, header, [*cells, *[""] * len(names)], strict=False)
-        return {name: cell for name, heading, cell in padded if heading.strip() or cell}
+        padded = zip(names.items(), chain(cells, [MISSING] * len(names)), strict=False)
+        return {name: cell for (name, heading), cell in padded if heading.strip() or cell}
 
-    return names, ((line, named(cells)) for line, cells in chain(top[place + 1 :], filled) if cells != header)
+    rows = chain(top[first + 1 :], filled)
+    # An export that was joined from several repeats its header.
+    return [*names], ((line, named(cells)) for line, cells in rows if cells != header)

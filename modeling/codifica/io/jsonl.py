@@ -1,33 +1,90 @@
-"""JSON Lines: records, or any table with an object on each line."""
+"""JSON Lines: records, or any table with an object on each line. A table may also be a list in JSON."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from codifica.core.record import Document
-from codifica.io.brat import checked_text, codes_of, unique
+from codifica.io.brat import UniqueNames, checked_text, codes_of
+from codifica.io.files import opened, suffix_of
 from codifica.io.grids import Row
-from codifica.io.text import numbered_lines, text_lines
+from codifica.io.headings import names_text
+from codifica.io.reading import Reading
+from codifica.io.text import BOM, numbered_lines, text_lines, text_stream
 from codifica.io.values import json_safe
 
 #: JSON may spell a character in six.
 _JSON_GROWTH = 6
+_BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_TOO_LONG = "too long; raise --max-characters"
 
 
-def json_rows(path: Path, max_characters: int) -> Iterator[tuple[int, Row]]:
-    limit = _JSON_GROWTH * max_characters + 10_000
-    for number, line in enumerate(text_lines(path, limit), 1):
-        if line.strip():
-            yield number, _json_row(line) if len(line) < limit else "the line is too long; raise --max-characters"
+def json_rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
+    """The objects on its lines, in its list, or in the one list of its object. An item's place is its number."""
+    limit = _JSON_GROWTH * reading.max_characters + 10_000
+    lines = ((n, line) for n, line in enumerate(text_lines(path, limit, reading.encoding), 1) if line.strip())
+    top = list(islice(lines, 3))
+    are_objects = [isinstance(_parsed(line), dict) for _, line in top]
+    opening = top[0][1].lstrip()[0] if top else ""
+    # An object that is alone may only wrap the list of notes.
+    is_whole = suffix_of(path) == ".json" and (len(top) == 1 or not any(are_objects) or top[0][1].strip() == "{")
+    if (opening == "[" and (is_whole or top[0][1].strip() == "[" or not any(are_objects))) or (
+        opening == "{" and is_whole
+    ):
+        with opened(path) as stream:
+            text = text_stream(stream, path, reading.encoding)
+            yield from enumerate((_items if opening == "[" else _wrapped)(text, limit), 1)
+    else:
+        yield from ((n, _row(_parsed(line)) if len(line) < limit else _TOO_LONG) for n, line in chain(top, lines))
 
 
-def _json_row(line: str) -> Row:
+def _parsed(text: str) -> Any:
     try:
-        row = json.loads(line)
+        return json.loads(text)
     except (ValueError, RecursionError):
-        row = None
-    return json_safe(row) if isinstance(row, dict) else "not a JSON object; JSON Lines has one on each line"
+        return None
+
+
+def _row(value: Any) -> Row:
+    try:
+        return json_safe(value) if isinstance(value, dict) else "not a JSON object; each note must be one"
+    except RecursionError:
+        return "nested too deeply"
+
+
+def _items(text: TextIO, limit: int) -> Iterator[Row]:
+    """Of a list, which is never held whole."""
+    buffer, position = text.read(1 << 16).lstrip(f"{BOM} \t\r\n")[1:], 0
+    while True:
+        position = _BETWEEN_ITEMS.match(buffer, position).end()  # type: ignore[union-attr]
+        if buffer.startswith("]", position):
+            if (buffer[position + 1 :] + text.read(limit)).strip():
+                yield "there is more after the end of the list, which was not read"
+            return
+        try:
+            value, position = json.JSONDecoder().raw_decode(buffer, position)
+        except (ValueError, RecursionError):
+            buffer, position = buffer[position:], 0
+            if len(buffer) > limit or not (more := text.read(max(len(buffer), 1 << 16))):
+                yield "the JSON is damaged, cut short or too long from this item on, and the rest was not read"
+                return
+            buffer += more
+        else:
+            yield _row({"text": value} if isinstance(value, str) else value)
+
+
+def _wrapped(text: TextIO, limit: int) -> Iterator[Row]:
+    if len(content := text.read(4 * limit).removeprefix(BOM)) >= 4 * limit - 1:
+        yield f"{_TOO_LONG}, or save it as a list or as JSON Lines"
+        return
+    whole = _parsed(content)
+    fields = whole if isinstance(whole, dict) else {}
+    is_note = "mentions" in fields or any(names_text(k, Reading()) and isinstance(v, str) for k, v in fields.items())
+    lists = [its for its in fields.values() if isinstance(its, list) and its and isinstance(its[0], dict)]
+    yield from map(_row, lists[0] if len(lists) == 1 and not is_note else [whole])
 
 
 def read_records(path: Path) -> list[Document]:
@@ -35,19 +92,19 @@ def read_records(path: Path) -> list[Document]:
     # Here, so that a run which only writes records does not wait for pydantic.
     from codifica.io.json_schema import check_record
 
-    documents: dict[str, Document] = {}
+    documents, names = [], UniqueNames()
     for place, line in numbered_lines(path):
         check_record(line, place)
         record = json.loads(line)
         document = Document.from_dict(record)
-        document.id = unique(document.id, documents)
+        document.id = names.take(document.id)
         for mention in (*document.mentions, *document.entities):
             quoted = mention.text or " ".join(document.text[start:end] for start, end in mention.offsets)
             mention.text = checked_text(document.text or None, mention.offsets, quoted, place)
         if "codes" not in record:
             document.codes = codes_of(document.mentions)
-        documents[document.id] = document
-    return list(documents.values())
+        documents.append(document)
+    return documents
 
 
 def record_line(document: Document) -> str:

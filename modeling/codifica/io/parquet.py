@@ -1,24 +1,34 @@
 """Parquet tables. pyarrow is imported on first use, since it is slow to load."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
+from codifica.io.files import check_size, seekable
+from codifica.io.reading import Reading
 from codifica.io.rows import Sheet
-from codifica.io.text import opened
+from codifica.io.values import json_safe
 
 
-def parquet_rows(path: Path) -> Iterable[dict[str, Any]]:
+def parquet_rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet
 
-    with opened(path) as stream:
+    with seekable(path, 8 * reading.max_bytes) as stream:
         try:
-            for batch in pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False).iter_batches(64):
-                yield from batch.to_pylist()
-        except (pyarrow.ArrowException, OSError) as error:
+            table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            for group in map(table.metadata.row_group, range(table.num_row_groups)):
+                for column in map(group.column, range(group.num_columns)):
+                    # Many rows that are alike also shrink well, so a few must be large for it to count.
+                    if column.total_uncompressed_size > reading.max_characters / 20 * group.num_rows:
+                        check_size(
+                            path, column.total_uncompressed_size, column.total_compressed_size, reading.max_bytes
+                        )
+            for batch in table.iter_batches(64):
+                yield from map(json_safe, batch.to_pylist())
+        except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
             raise CodificaError(f"{path}: not a Parquet file, or damaged") from error
 
 

@@ -1,12 +1,15 @@
-"""How notes are to be read, and where refusals go."""
+"""How notes are to be read, and where refusals and remarks go."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
+from codifica.io.markup import REPAIRS
+from codifica.io.text import encoding_of
 
 logger = logging.getLogger(__name__)
 
@@ -15,10 +18,22 @@ MAX_CHARACTERS = 2_000_000
 
 @dataclass
 class Reading:
-    text_column: str | None = None
+    text_columns: Sequence[str] = ()
     id_column: str | None = None
     max_characters: int = MAX_CHARACTERS
+    #: None has it detected.
+    encoding: str | None = None
+    #: Whether markup and wrongly decoded characters are mended.
+    repair: bool = True
+    #: Whether a row with the id of the row above, or with none, goes on with that note.
+    join_rows: bool = False
     refused: int = 0
+    _remarks: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def max_bytes(self) -> int:
+        """Of a note with its markup and its pictures."""
+        return 16 * self.max_characters + (1 << 20)
 
     @property
     def kept_columns(self) -> tuple[str, ...]:
@@ -33,10 +48,63 @@ class Reading:
         self.refused += 1
         logger.error("%s", error)
 
+    def remark(self, place: object, message: str, level: int = logging.WARNING) -> None:
+        """Said the first time. `sum_up` says how often it came."""
+        self._remarks[message] += 1
+        if self._remarks[message] == 1:
+            logger.log(level, "%s: %s", place, message)
+
+    def sum_up(self) -> None:
+        for message, count in self._remarks.items():
+            if count > 1:
+                logger.info(f"{count:,} times in all: {message}")
+        self._remarks.clear()
+
+    def encoding_of(self, data: bytes, place: object) -> str:
+        if not (encoding := self.encoding) and not (encoding := encoding_of(data, place)).startswith("utf"):
+            self.remark(place, f"read as {encoding}; if its accents come out wrong, give --encoding", logging.INFO)
+        return encoding
+
     def too_long(self, place: object) -> CodificaError:
         return CodificaError(f"{place}: longer than {self.max_characters:,} characters; raise --max-characters")
 
     def checked(self, text: str, place: object) -> str:
         if len(text) > self.max_characters:
             raise self.too_long(place)
+        if "\ufffd" in text:
+            self.remark(place, "some characters are lost (U+FFFD); if the file still has them, give --encoding")
         return text
+
+    def plain(self, text: str, place: object) -> str:
+        """Without its markup."""
+        for kind, repair in REPAIRS.items() if self.repair else ():
+            if kind not in ("RTF", "HTML") and len(text) > self.max_characters:
+                break
+            try:
+                repaired = repair(text)
+            except Exception as error:  # the parsers raise nearly anything, and may quote the note
+                raise CodificaError(f"{place}: its {kind} is damaged") from error
+            if repaired != text:
+                if not repaired.strip() and ("\\pict" in text or "<img" in text.lower()):
+                    raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
+                self.remark(place, f"{kind} turned into plain text, to which the offsets refer", logging.INFO)
+            text = repaired
+        return text
+
+
+@dataclass
+class SilentReading(Reading):
+    """Keeps what it would have said: for a count, or for a cluster's node to send back."""
+
+    errors: list[str] = field(default_factory=list)
+    remarks: list[tuple[str, str, int]] = field(default_factory=list)
+
+    @classmethod
+    def like(cls, reading: Reading) -> "SilentReading":
+        return cls(*(getattr(reading, its.name) for its in fields(Reading) if its.name not in ("refused", "_remarks")))
+
+    def refuse(self, error: CodificaError) -> None:
+        self.errors.append(str(error))
+
+    def remark(self, place: object, message: str, level: int = logging.WARNING) -> None:
+        self.remarks.append((str(place), message, level))

@@ -15,6 +15,7 @@ from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 _EVIDENCE_REACH = 300
+_LATER_COLUMNS = ("lineage", "modifier")
 TUMOUR_COLUMNS: dict[str, type] = dict.fromkeys(
     ("topography", "morphology", "description", "grade", "laterality", "tnm"), str
 )
@@ -41,12 +42,13 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
         "code": str,
         "description": str,
     }
-    mention_columns |= {column.name: str for column in task.scheme.columns}
+    mention_columns |= {column.name: str for column in task.scheme.columns if column.name not in _LATER_COLUMNS}
     mention_columns |= dict.fromkeys(task.attributes, str) | {"score": float}
     mention_columns |= dict.fromkeys((*STATUS_FLAGS, "needs_review"), bool)
     mention_columns |= dict.fromkeys(("alternatives", "sentence", "model"), str)
     # Last, so that a program which counts columns finds the others where they were.
     mention_columns |= {"section": str} | {flag: task.attribute_types[flag] for flag in CONTEXT_FLAGS}
+    mention_columns |= {column.name: str for column in task.scheme.columns if column.name in _LATER_COLUMNS}
     document_columns = {"id": str, "mentions": int, "needs_review": int}
     document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
     document_columns |= {"reportable": bool, "reasons": str} if task.scheme.codes_tumours else {}

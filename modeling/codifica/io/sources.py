@@ -1,8 +1,6 @@
 """Finding the files among the inputs, naming them, and reading the notes in each."""
 
-import logging
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
@@ -10,16 +8,16 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.docx import read_docx
-from codifica.io.pdf import read_pdf
+from codifica.io.documents import STANDARD_INPUT, read_document
+from codifica.io.files import members, suffix_of, walk
 from codifica.io.reading import Reading
-from codifica.io.tables import TABLE_SUFFIXES, count_rows, read_table
-from codifica.io.text import read_stream, read_text, walk
+from codifica.io.tables import TABLE_SUFFIXES, count_rows, is_tab_separated, read_table
 
-logger = logging.getLogger(__name__)
-
-STANDARD_INPUT = "-"
-_DOCUMENT_SUFFIXES = (".txt", ".docx", ".pdf")
+_NOTES, _OTHER_NOTES, _PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
+_SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
+#: brat's own files, which hold no notes.
+_COMPANIONS = (".ann", ".conf")
+_FEW_FILES = 100
 
 
 class Source(NamedTuple):
@@ -34,27 +32,32 @@ def find_sources(inputs: Sequence[Path], reading: Reading) -> list[Source]:
     paths: dict[str, str] = {}
     for given in inputs:
         try:
-            for path in _files(given):
+            for path in _files(given, reading):
                 paths.setdefault(os.path.abspath("stdin" if path == STANDARD_INPUT else path), path)
         except CodificaError as error:
             reading.refuse(error)
-    return list(map(Source, _names(list(paths)), paths.values()))
+    return list(map(Source, _names([path.removesuffix(".gz") for path in paths]), paths.values()))
 
 
-def _files(given: Path) -> list[str]:
-    if str(given) == STANDARD_INPUT or (given.exists() and not given.is_dir()):
-        return [str(given)]
-    if not given.exists():
+def _files(given: Path, reading: Reading) -> list[str]:
+    if str(given) != STANDARD_INPUT and not given.exists():
         raise CodificaError(f"{given}: no such file or folder")
-    documents, tables = list(walk(given, *_DOCUMENT_SUFFIXES)), list(walk(given, *TABLE_SUFFIXES))
-    # A table beside notes is more often their index or their gold codes than more notes.
-    if documents and tables:
-        logger.info(f"note: {given} also holds tables, such as {tables[0]}; name a table to have it read")
-    if others := next(walk(given, ".doc", ".rtf", ".odt", ".xls", ".ods"), None):
-        logger.info(f"note: {given} holds files that cannot be read, such as {others}; save them as .docx or .xlsx")
-    if not documents and not tables:
-        raise CodificaError(f"{given}: the folder holds no {', '.join(_DOCUMENT_SUFFIXES)} file or table")
-    return documents or tables
+    if str(given) == STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
+        return [str(given)]
+    files = list(walk(given)) if given.is_dir() else members(given)
+    present = set(map(suffix_of, files))
+    # A table beside notes is more often their index or their gold codes, and a page is often a review.
+    wanted = (*(_NOTES if present.intersection(_NOTES) else TABLE_SUFFIXES), *_OTHER_NOTES)
+    wanted = wanted if present.intersection(wanted) else _PAGES
+    for path in files:
+        if (suffix := suffix_of(path)) in _SCANS:
+            reading.refuse(CodificaError(f"{path}: a picture, which has no text; run OCR on it first"))
+        elif suffix not in (*wanted, *_COMPANIONS):
+            kind = f"{suffix} files" if suffix[1:].isalpha() else "links to folders and files of no known kind"
+            reading.remark(path, f"not read: in a folder or an archive, {kind} are passed over unless they are named")
+    if not present.intersection(wanted):
+        raise CodificaError(f"{given}: holds no note ({', '.join((*_NOTES, *_OTHER_NOTES[:2]))}) and no table")
+    return [path for path in files if suffix_of(path) in wanted]
 
 
 def _names(paths: Sequence[str]) -> list[str]:
@@ -75,14 +78,16 @@ def _names(paths: Sequence[str]) -> list[str]:
     return [name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in names]
 
 
-def is_table(source: Source, reading: Reading) -> bool:
-    path = source.path.lower()
-    return path.endswith(TABLE_SUFFIXES) or (bool(reading.text_column) and path.endswith((".txt", ".tab", ".dat")))
+def is_table(source: Source, reading: Reading, look_inside: bool = True) -> bool:
+    if (suffix := suffix_of(source.path)) in (".txt", ".tab", ".dat"):
+        return bool(reading.text_columns) or (look_inside and is_tab_separated(Path(source.path), reading))
+    return suffix in TABLE_SUFFIXES
 
 
 def count_notes(sources: Sequence[Source], reading: Reading) -> int:
     """About how many notes there are, for the time left."""
-    return sum(count_rows(Path(source.path), reading) if is_table(source, reading) else 1 for source in sources)
+    few = len(sources) < _FEW_FILES
+    return sum(count_rows(Path(its.path), reading) if is_table(its, reading, few) else 1 for its in sources)
 
 
 def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document]:
@@ -92,14 +97,7 @@ def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document
             if is_table(source, reading):
                 yield from read_table(Path(source.path), source.name, reading)
             else:
-                yield Document(source.name, _text(source.path, reading))
+                yield Document(source.name, read_document(Path(source.path), reading))
         except CodificaError as error:
             reading.refuse(error)
-
-
-def _text(path: str, reading: Reading) -> str:
-    limit = reading.max_characters + 1
-    if path == STANDARD_INPUT:
-        return reading.checked(read_stream(sys.stdin.buffer, "standard input", limit), "standard input")
-    reader = {".docx": read_docx, ".pdf": read_pdf}.get(os.path.splitext(path)[1].lower(), read_text)
-    return reading.checked(reader(Path(path), limit), path)
+    reading.sum_up()

@@ -1,6 +1,9 @@
 """Files that codifica keeps for later runs, and writing any file whole or not at all."""
 
+import glob
 import os
+import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,21 +18,35 @@ def home_folder() -> Path:
     return Path(os.environ.get("CODIFICA_HOME") or user_data_path("codifica", appauthor=False))
 
 
+def create_like(path: Path, model: Path) -> None:
+    """An empty file that no more people can read than can read `model`, if that is there."""
+    path.write_bytes(b"")
+    if model.is_file():
+        path.chmod(stat.S_IMODE(model.stat().st_mode) | stat.S_IWUSR)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path` if the block ends well."""
+    """A temporary path that takes the place of `path`, with its permissions, if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
+        create_like(partial, path)
         yield partial
         partial.replace(path)
+    except OSError as error:
+        # A full disk names no file, and the temporary name would mean nothing.
+        if error.strerror and (not error.filename or partial.stem in str(error.filename)):
+            error.filename = path
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Two runs on one output would write each note twice. The system frees the lock of a killed run."""
+    """Two runs on one output would undo each other. The system frees a killed run's lock, and this its leftovers."""
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     lock_file = path.with_name(f".{path.name}.lock")
     try:
@@ -38,6 +55,10 @@ def locked(path: Path) -> Iterator[None]:
         raise CodificaError(f"{path}: another run is writing it") from None
     try:
         with lock:
+            beside = path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp")
+            inside = (its for kind in ("txt", "ann", "tsv") for its in path.rglob(f".*.{kind}.[0-9]*.tmp"))
+            for leftover in (*beside, *inside):
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
             yield
     finally:
         lock_file.unlink(missing_ok=True)

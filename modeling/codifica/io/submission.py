@@ -9,7 +9,7 @@ from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
-from codifica.io.brat import checked_text, format_annotations, with_file_names, write_file
+from codifica.io.brat import checked_text, format_annotations, remove_stale, with_file_names, write_file
 from codifica.io.delimited import numbered_rows
 from codifica.io.storage import replacing
 from codifica.io.text import one_line
@@ -49,14 +49,17 @@ def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Ment
 
 def write_submission(documents: Iterable[Document], folder: Path, with_class: bool) -> None:
     """MEDDOPROF's layout (`ner/`, `class/`, `norm.tsv`) if `with_class`, else CANTEMIST's (`brat/`, `coding.tsv`)."""
+    path, names = folder / ("norm.tsv" if with_class else "coding.tsv"), set()
+    is_own = path.is_file()
     with (
-        replacing(folder / ("norm.tsv" if with_class else "coding.tsv")) as partial,
+        replacing(path) as partial,
         partial.open("w", encoding="utf-8", newline="") as stream,
     ):
         table = csv.writer(stream, delimiter="\t", lineterminator="\n")
         if with_class:
             table.writerow(NORM_HEADER)
         for document in with_file_names(documents):
+            names.add(document.id)
             # The official scorers skip a whole file that has anything but plain spans and notes.
             plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
             if not with_class:
@@ -71,3 +74,5 @@ def write_submission(documents: Iterable[Document], folder: Path, with_class: bo
             write_file(folder / "ner", document, ".ann", format_annotations(spans))
             write_file(folder / "class", document, ".ann", format_annotations(classes))
             table.writerows((document.id, one_line(m.text), f"{m.start} {m.end}", m.code) for m in plain if m.code)
+    for layer in ("ner", "class") if with_class else ("brat",):
+        remove_stale(folder / layer, names, is_own)

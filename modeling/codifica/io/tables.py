@@ -1,8 +1,8 @@
 """Tables with a note in each row. They are read as a stream."""
 
-import logging
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,124 +10,157 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.columns import Columns
-from codifica.io.delimited import csv_grid
-from codifica.io.grids import Row, named_rows
+from codifica.io.delimited import csv_grid, delimited_rows
+from codifica.io.files import head_of, is_file, suffix_of
+from codifica.io.grids import TOP_ROWS, Grid, Row, header_place, named_rows
+from codifica.io.headings import is_surely_header, names_text
 from codifica.io.jsonl import json_rows
+from codifica.io.office import OLE_SIGNATURE, ZIP_SIGNATURE
 from codifica.io.parquet import count_parquet_rows, parquet_rows
-from codifica.io.reading import Reading
-from codifica.io.text import text_lines
-from codifica.io.values import json_safe
-from codifica.io.xlsx import sheet_grids
-
-logger = logging.getLogger(__name__)
+from codifica.io.reading import Reading, SilentReading
+from codifica.io.workbooks import html_grids, workbook_grids
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-TABLE_SUFFIXES = (".csv", ".tsv", *_WORKBOOK_SUFFIXES, ".parquet", *JSON_SUFFIXES)
-_SAMPLE_ROWS = 30
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xls", *_WORKBOOK_SUFFIXES, ".parquet", *JSON_SUFFIXES)
+#: The names of a table's columns, unless its rows have their own, and its rows after their lines.
+_Table = tuple[list[str] | None, Iterator[tuple[int, Row]]]
+
+
+def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
+    """None for delimited text. What a file holds counts for more than its name."""
+    head = head_of(path, 500)
+    if head.startswith((ZIP_SIGNATURE, OLE_SIGNATURE)) or suffix_of(path) in _WORKBOOK_SUFFIXES:
+        return workbook_grids(path, head, reading)
+    is_markup = re.match(
+        rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div)", head.replace(b"\0", b"")
+    )
+    return html_grids(path, reading) if is_markup else None
+
+
+def _tables(path: Path, reading: Reading) -> dict[str, _Table]:
+    """By the title of its sheet, or "" for a file that is one table."""
+    if suffix_of(path) == ".parquet":
+        return {"": (None, enumerate(parquet_rows(path, reading), 1))}
+    if suffix_of(path) in JSON_SUFFIXES:
+        return {"": (None, json_rows(path, reading))}
+    grids = {"": csv_grid(path, reading)} if (sheets := sheet_grids(path, reading)) is None else sheets
+    return {title: named_rows(grid, reading, _place(path, title)) for title, grid in grids.items()}
+
+
+def _place(path: Path, title: str) -> str:
+    return f"{path}[{title}]" if title else str(path)
+
+
+def is_tab_separated(path: Path, reading: Reading) -> bool:
+    """Whether a `.txt` file is a table of notes, as Excel saves one, and not a note."""
+    with suppress(CodificaError):
+        if is_file(path) and b"\t" in head_of(path, 500):
+            top = islice(delimited_rows(path, "\t", reading), TOP_ROWS)
+            rows = [cells for _, cells in top if cells and any(cells)] or [[]]
+            header, *below = rows[header_place(rows, reading) :]
+            is_even = len(header) > 1 and 3 * sum(len(cells) == len(header) for cells in rows) > 2 * len(rows)
+            is_named = is_surely_header(header, reading) and any(names_text(cell, reading) for cell in header)
+            # A note's own fields, as in "Diagnóstico, tab, melanoma", have one usual heading in a row.
+            return bool(below) and is_even and is_named and sum(is_surely_header([c], reading) for c in header) > 1
+    return False
 
 
 def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
-    """A row without an id is named after the file and its line."""
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        yield from _read_workbook(path, name, reading)
-    elif path.suffix.lower() == ".parquet":
-        yield from _notes(None, enumerate(map(json_safe, parquet_rows(path)), 1), str(path), name, reading)
-    elif path.suffix.lower() in JSON_SUFFIXES:
-        yield from _notes(None, json_rows(path, reading.max_characters), str(path), name, reading)
-    else:
-        yield from _notes(*named_rows(csv_grid(path, reading), reading), str(path), name, reading)
+    """Every sheet that has notes. The others, such as a cover or a legend, are named in a warning.
 
-
-def _read_workbook(path: Path, name: str, reading: Reading) -> Iterator[Document]:
-    """Every sheet that has notes. The others, such as a cover or a legend, are named in a warning."""
+    A row without an id is named after the file and its line.
+    """
     failures: list[tuple[int, CodificaError]] = []
     readable: list[Iterator[Document]] = []
-    with sheet_grids(path) as grids:
-        tables = {title: named_rows(grid, reading) for title, grid in grids.items()}
-        has_wide_sheet = any(len(names) > 1 for names, _ in tables.values())
-        for title, (names, rows) in tables.items():
-            place = f"{path}[{title}]"
-            try:
-                # A cover is often one column under the heading "Notes".
-                if len(names) == 1 and has_wide_sheet and not reading.text_column:
-                    raise CodificaError(f"{place}: one column beside a wider table; to read it, give --text-column")
-                readable.append(_notes(names, rows, place, f"{name}-{title}" if readable else name, reading))
-            except CodificaError as error:
-                failures += [(len(names), error)] if names else []
-        if not readable:
-            raise max(
-                failures, key=lambda failure: failure[0], default=(0, CodificaError(f"{path}: the table is empty"))
-            )[1]
-        for _, failure in failures:
-            logger.warning(f"a sheet was passed over: {failure}")
-        yield from chain.from_iterable(readable)
-
-
-def choose_columns(
-    names: Sequence[str] | None, top: Sequence[tuple[int, Row]], place: str, reading: Reading
-) -> Columns:
-    sample = [row for _, row in top if isinstance(row, dict)]
-    if names := names or list(dict.fromkeys(key for row in sample for key in row)):
-        return Columns.choose(names, sample, reading, place)
-    raise CodificaError(f"{place}:{top[0][0]}: {top[0][1] or 'no columns'}" if top else f"{place}: the table is empty")
+    tables = _tables(path, reading)
+    has_wide_sheet = any(len(names or ()) > 1 for names, _ in tables.values())
+    for title, (names, rows) in tables.items():
+        place = _place(path, title)
+        try:
+            # A cover is often one column under the heading "Notes".
+            if len(names or ()) == 1 and has_wide_sheet and not reading.text_columns:
+                raise CodificaError(f"{place}: one column beside a wider table; to read it, give --text-column")
+            readable.append(_notes(names, rows, place, f"{name}-{title}" if readable else name, reading))
+        except CodificaError as error:
+            failures += [(len(names or ()), error)] if names or not title else []
+    if not readable:
+        raise max(failures, key=lambda its: its[0], default=(0, CodificaError(f"{path}: the table is empty")))[1]
+    for _, failure in failures:
+        reading.remark(path, f"a sheet was passed over: {str(failure).removeprefix(str(path))}")
+    yield from chain.from_iterable(readable)
 
 
 def _notes(
     names: Sequence[str] | None, rows: Iterator[tuple[int, Row]], place: str, name: str, reading: Reading
 ) -> Iterator[Document]:
-    top = list(islice(rows, _SAMPLE_ROWS))
-    columns = choose_columns(names, top, place, reading)
+    top = list(islice(rows, TOP_ROWS))
+    sample = [row for _, row in top if isinstance(row, dict)]
+    if not (found := names or list(dict.fromkeys(key for row in sample for key in row))):
+        raise CodificaError(
+            f"{place}:{top[0][0]}: {top[0][1] or 'no columns'}" if top else f"{place}: the table is empty"
+        )
+    columns = Columns.choose(found, sample, reading, place, bool(names))
+    if reading.join_rows and columns.id is None:
+        raise CodificaError(f"{place}: --join-rows needs a column of ids; name it with --id-column")
+    if not top:
+        reading.remark(place, "the table has no rows below its header")
 
     def notes() -> Iterator[Document]:
-        for line, row in chain(top, rows):
+        for line, group in _reports(chain(top, rows), columns, place, reading):
             try:
-                yield row_note(columns, row, f"{name}-{line}", reading, f"{place}:{line}")
+                yield columns.note(group, f"{name}-{line}", reading, f"{place}:{line}")
             except CodificaError as error:
                 reading.refuse(error)
 
     return notes()
 
 
-def row_note(columns: Columns, row: Row, fallback_id: str, reading: Reading, place: str) -> Document:
-    if isinstance(row, str):
-        raise CodificaError(f"{place}: {row}")
-    return columns.note(row, fallback_id, reading, place)
+def _reports(
+    rows: Iterator[tuple[int, Row]], columns: Columns, place: str, reading: Reading
+) -> Iterator[tuple[int, list[dict[str, Any]]]]:
+    """The sound rows of each note, after the first one's line."""
+    group: list[dict[str, Any]] = []
+    first, last_id = 0, None
+    for line, row in rows:
+        try:
+            if isinstance(row, str):
+                raise CodificaError(f"{place}:{line}: {row}")
+            columns.check(row, reading, f"{place}:{line}")
+        except CodificaError as error:
+            reading.refuse(error)
+            continue
+        goes_on = bool(last_id) and columns.id_of(row) in ("", last_id)
+        last_id = columns.id_of(row) or last_id
+        if not reading.join_rows:
+            if goes_on and "mentions" not in row:
+                remedy = "if they are parts of one report, give --join-rows"
+                reading.remark(f"{place}:{line}", f"a row has the id of the one above, or none; {remedy}")
+            yield line, [row]
+        elif goes_on:
+            group.append(row)
+        else:
+            yield from [(first, group)] if group else ()
+            first, group = line, [row]
+    yield from [(first, group)] if group else ()
 
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """The rows of a table that need hold no notes, each after its place. Of a workbook, the first sheet."""
-    for line, row in _rows(path, Reading()):
+    for line, row in next(iter(_tables(path, SilentReading()).values()), (None, ()))[1]:
         if isinstance(row, str):
             raise CodificaError(f"{path}:{line}: {row}")
         yield f"{path}:{line}", row
 
 
-def _rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        yield from enumerate(map(json_safe, parquet_rows(path)), 1)
-    elif suffix in JSON_SUFFIXES:
-        yield from json_rows(path, reading.max_characters)
-    elif suffix in _WORKBOOK_SUFFIXES:
-        with sheet_grids(path) as grids:
-            yield from named_rows(next(iter(grids.values()), ()), reading)[1]
-    else:
-        yield from named_rows(csv_grid(path, reading), reading)[1]
-
-
 def count_rows(path: Path, reading: Reading) -> int:
     """A pass over the table that takes a small part of the time that coding it will."""
-    suffix = path.suffix.lower()
     try:
-        if not path.is_file():
+        if not is_file(path):
             return 0
-        if suffix == ".parquet":
+        if suffix_of(path) == ".parquet":
             return count_parquet_rows(path)
-        if suffix in JSON_SUFFIXES:
-            return sum(1 for line in text_lines(path, 100) if line.strip())
-        with sheet_grids(path) if suffix in _WORKBOOK_SUFFIXES else nullcontext({"": csv_grid(path, reading)}) as grids:
-            return sum(1 for grid in grids.values() for _ in named_rows(grid, reading)[1])
+        return sum(1 for _, rows in _tables(path, SilentReading.like(reading)).values() for _ in rows)
     except (ValueError, OSError):
         # Reading it will say why.
         return 0

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from codifica.core.record import Document, Mention, ScoredCode
 from codifica.core.schemes import RECORD_COLUMNS
+from codifica.io.language import phrases
 
 _PAGE_ROWS = 1000
 
@@ -70,6 +71,8 @@ def print_documents(documents: Iterable[Document], stream: TextIO, with_mentions
             "not affirmed": [code for code in carried if code.affirmed is False],
         }
         footer = "; ".join(f"{name}: {_listed(codes)}" for name, codes in lists.items() if codes)
+        if any(code.code.endswith("/H") for code in carried):
+            footer += f". {phrases('en')['columns']['modifier']['H']}"
         print_table(rows, stream, document.id, footer if rows else "no mentions")
         if document.tumours or document.needs_review:
             _print_tumours(document, stream)

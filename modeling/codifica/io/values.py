@@ -3,6 +3,9 @@
 import math
 from typing import Any
 
+from codifica.core.errors import CodificaError
+from codifica.io.text import decode
+
 
 def json_safe(value: Any) -> Any:
     """A value that JSON in UTF-8 can hold."""
@@ -16,5 +19,8 @@ def json_safe(value: Any) -> Any:
         # Half of an emoji, as a cut-off export leaves it.
         return value.encode(errors="replace").decode()
     if isinstance(value, bytes):
-        return value.decode(errors="codifica-windows")
+        try:
+            return decode(value, "")
+        except CodificaError:
+            return value.hex()
     return value if value is None or isinstance(value, int | float) else str(value)

@@ -1,90 +1,76 @@
-"""Excel workbooks. No cell of a user's text becomes a formula."""
+"""Writing Excel workbooks. No cell of a user's text becomes a formula."""
 
-import datetime
+import logging
 import re
-import warnings
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from codifica.core.errors import CodificaError
-from codifica.io.grids import Grid
 from codifica.io.rows import Sheet
-from codifica.io.text import opened
+
+logger = logging.getLogger(__name__)
 
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 _WIDTHS = {"mention": 32, "description": 40, "descriptions": 50, "sentence": 80, "behaviour": 24, "label": 24}
-_WIDTHS |= {"reasons": 40, "evidence": 80, "reports": 30}
-
-
-@contextmanager
-def sheet_grids(path: Path) -> Iterator[dict[str, Grid]]:
-    """The visible sheets, by name."""
-    import openpyxl
-
-    with opened(path) as stream:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
-            raise CodificaError(f"{path}: not an XLSX workbook, or damaged, or protected by a password") from error
-        yield {sheet.title: _sheet_rows(sheet, path) for sheet in book.worksheets if sheet.sheet_state == "visible"}
-
-
-def _sheet_rows(sheet: Any, path: Path) -> Grid:
-    # Some exporters state a wrong size, at which reading would stop.
-    sheet.reset_dimensions()
-    try:
-        for line, row in enumerate(sheet.iter_rows(), 1):
-            yield line, [_shown(cell) for cell in row]
-    except (zipfile.BadZipFile, zlib.error, ValueError, SyntaxError) as error:
-        raise CodificaError(f"{path}: the sheet {sheet.title!r} is damaged") from error
-
-
-def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it, so that 42 in the format 00000 keeps its zeros."""
-    value = cell.value
-    if isinstance(value, str):
-        return re.sub("_x(00[01][0-9A-F]|005F)_", lambda match: chr(int(match[1], 16)), value)
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
-        return str(int(value)).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0)
-    return "" if value is None else str(value)
+_WIDTHS |= {"reasons": 40, "evidence": 80, "reports": 30, "modifier": 40}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_xlsx(sheets: Iterable[Sheet], path: Path) -> None:
     """A view with more rows than a worksheet holds goes on in another."""
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-    from openpyxl.utils import get_column_letter
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
 
-    def cell(worksheet: Any, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        legal = ILLEGAL_CHARACTERS_RE.sub(" ", value).replace("\uffff", " ").replace("\ufffe", " ")
-        text = WriteOnlyCell(worksheet, legal[:_CELL_CHARACTERS])
-        text.data_type, text.number_format = "s", "@"
-        return text
+    cut = 0
 
-    book = Workbook(write_only=True)
+    def write_row(worksheet: Any, row: int, values: Iterable[Any]) -> None:
+        nonlocal cut
+        for column, value in enumerate(values):
+            if isinstance(value, str) and value:
+                # Excel counts UTF-16 units.
+                if (
+                    len(value) > _CELL_CHARACTERS // 2
+                    and len(units := value.encode("utf-16-le")) > 2 * _CELL_CHARACTERS
+                ):
+                    value, cut = units[: 2 * _CELL_CHARACTERS - 2].decode("utf-16-le", "ignore") + "…", cut + 1
+                # The library would take "<r>…</r>" for its own markup.
+                text = _NOT_XML.sub(" ", value).replace("</r>", "</r> ")
+                worksheet.write_string(row, column, text, as_text)
+            elif value not in (None, ""):
+                worksheet.write(row, column, value)
 
-    def new_worksheet(sheet: Sheet) -> Any:
-        worksheet = book.create_sheet(sheet.name)
-        worksheet.freeze_panes = "A2"
-        for number, heading in enumerate(sheet.columns, 1):
-            worksheet.column_dimensions[get_column_letter(number)].width = _WIDTHS.get(heading, 14)
-        worksheet.append([cell(worksheet, heading) for heading in sheet.columns])
-        return worksheet
+    # The rows wait beside the output, and not in the system's temporary folder, where a kill would leave them for good.
+    with tempfile.TemporaryDirectory(".tmp", path.name.removesuffix("tmp"), path.parent) as waiting:
+        book = Workbook(
+            path, {"constant_memory": True, "tmpdir": waiting, "use_zip64": True, "nan_inf_to_errors": True}
+        )
+        as_text = book.add_format({"num_format": "@"})
 
-    for sheet in sheets:
-        worksheet = new_worksheet(sheet)
-        for number, row in enumerate(sheet.rows):
-            if number and number % _SHEET_ROWS == 0:
-                worksheet = new_worksheet(sheet)
-            worksheet.append([cell(worksheet, value) for value in row])
-    book.save(path)
+        def new_worksheet(sheet: Sheet, number: int) -> Any:
+            worksheet = book.add_worksheet(f"{sheet.name}{number or ''}")
+            worksheet.freeze_panes(1, 0)
+            for column, heading in enumerate(sheet.columns):
+                worksheet.set_column(column, column, _WIDTHS.get(heading, 14))
+            write_row(worksheet, 0, sheet.columns)
+            return worksheet
+
+        try:
+            for sheet in sheets:
+                worksheet = new_worksheet(sheet, 0)
+                for number, row in enumerate(sheet.rows):
+                    if number and number % _SHEET_ROWS == 0:
+                        worksheet = new_worksheet(sheet, number // _SHEET_ROWS)
+                    write_row(worksheet, 1 + number % _SHEET_ROWS, row)
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            for worksheet in book.worksheets():
+                with suppress(OSError):
+                    worksheet.row_data_fh.close()
+    if cut:
+        logger.warning(
+            f"{cut:,} cells pass Excel's {_CELL_CHARACTERS:,} characters and end in …; csv and jsonl hold them whole"
+        )

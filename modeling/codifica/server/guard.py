@@ -1,5 +1,6 @@
-"""Who may ask, and how much. Every refusal comes before the body is read or parsed."""
+"""Who may ask, and how much. Every refusal comes before the body is parsed."""
 
+import asyncio
 import hmac
 import ipaddress
 import socket
@@ -10,8 +11,12 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
 from codifica.core.errors import CodificaError
+
+#: They hold no notes: the page that asks for the token, and what probes read. Any other route is guarded.
+_PUBLIC_PATHS = ("/", "/health", "/openapi.json")
 
 
 @dataclass
@@ -19,6 +24,7 @@ class Limits:
     token: str | None
     max_bytes: int
     max_queue: int
+    upload_seconds: float = 30
 
 
 def is_loopback(host: str) -> bool:
@@ -43,47 +49,63 @@ class Guard:
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self._app, self._limits = app, limits
         self._in_progress = 0
-        self._too_large = HTTPException(413, f"the request is larger than {limits.max_bytes} bytes")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["method"] != "POST":
+        is_public = scope.get("method") in ("GET", "HEAD") and scope["path"] in _PUBLIC_PATHS
+        if scope["type"] == "lifespan" or is_public:
             return await self._app(scope, receive, send)
-        if refusal := self._refusal(Headers(scope=scope)):
-            return await JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)(
-                scope, receive, send
-            )
-        received = 0
+        try:
+            self._check_sender(headers := Headers(scope=scope))
+            if scope["type"] != "http":
+                return await self._app(scope, receive, send)
+            self._check_room(int(headers.get("content-length", 0)))
+            # A request takes its place in the queue only once it is whole, so a slow sender holds up nobody.
+            waiting = [await self._whole_body(receive)]
+            self._check_room(0)
+        except HTTPException as refusal:
+            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            return await (response if scope["type"] == "http" else WebSocketClose(1008))(scope, receive, send)
 
-        async def counted() -> Message:
-            # A chunked body states no length.
-            nonlocal received
-            message = await receive()
-            received += len(message.get("body", b""))
-            if received > self._limits.max_bytes:
-                raise HTTPException(413, self._too_large.detail)
-            return message
+        async def replayed() -> Message:
+            return waiting.pop() if waiting else await receive()
 
         self._in_progress += 1
         try:
-            await self._app(scope, counted, send)
+            await self._app(scope, replayed, send)
         finally:
             self._in_progress -= 1
 
-    def _refusal(self, headers: Headers) -> HTTPException | None:
+    async def _whole_body(self, receive: Receive) -> Message:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self._limits.upload_seconds):
+                while (message := await receive())["type"] == "http.request":
+                    body += message.get("body", b"")
+                    # A chunked body states no length.
+                    self._check_room(len(body))
+                    if not message.get("more_body"):
+                        return {"type": "http.request", "body": bytes(body)}
+        except TimeoutError:
+            cause = f"the body did not arrive within {self._limits.upload_seconds:g} seconds"
+            raise HTTPException(408, cause, {"Connection": "close"}) from None
+        raise HTTPException(400, "the body was cut short")
+
+    def _check_sender(self, headers: Headers) -> None:
         if self._limits.token:
             given = headers.get("authorization", "").encode("latin-1")
             if given[:7].lower() != b"bearer " or not hmac.compare_digest(given[7:], self._limits.token.encode()):
-                return HTTPException(
+                raise HTTPException(
                     401, "send the token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"}
                 )
         elif not is_loopback(_host_name(headers.get("host", ""))):
             # Any web page can point a name of its own at 127.0.0.1.
-            return HTTPException(403, "without a token, only requests addressed to localhost are answered")
-        if int(headers.get("content-length", 0)) > self._limits.max_bytes:
-            return self._too_large
+            raise HTTPException(403, "without a token, only requests addressed to localhost are answered")
+
+    def _check_room(self, size: int) -> None:
+        if size > self._limits.max_bytes:
+            raise HTTPException(413, f"the request is larger than {self._limits.max_bytes} bytes")
         if self._in_progress >= self._limits.max_queue:
-            return HTTPException(503, "the queue is full; try again", {"Retry-After": "1"})
-        return None
+            raise HTTPException(503, "the queue is full; try again", {"Retry-After": "1"})
 
 
 def _host_name(header: str) -> str:

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from codifica.core.schemes import infer_scheme
 from codifica.core.shared_tasks import TASKS
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
-from codifica.corpora.layouts import unpacked
 from codifica.corpora.splits import UNSPLIT, read_splits
 from codifica.io.code_lists import find_terminology
 from codifica.io.reading import Reading
@@ -111,11 +109,8 @@ def read_corpus(source: DataSource, by_name: bool = True) -> Corpus:
 
 def read_texts(sources: Iterable[str | os.PathLike[str]]) -> list[Document]:
     """The texts of corpora or of notes, without any annotation."""
-    documents: list[Document] = []
     reading = Reading()
-    for source in map(Path, sources):
-        with unpacked(source) if source.suffix.lower() == ".zip" else nullcontext(source) as notes:
-            documents += read_notes(find_sources([notes], reading), reading)
+    documents = list(read_notes(find_sources([*map(Path, sources)], reading), reading))
     if reading.refused:
         raise CodificaError("some of the unlabelled notes cannot be read")
     # A corpus holds each text once for each of its tracks.

@@ -1,0 +1,39 @@
+"""The text of an OpenDocument file as its reader sees it."""
+
+import zipfile
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+from codifica.io.office import read_part
+
+_MARKS = {"p": "\n", "h": "\n", "line-break": "\n", "tab": "\t"}
+_NOT_TEXT = (
+    "tracked-changes",
+    "annotation",
+    "placeholder",
+    "hidden-text",
+    "note-citation",
+    "desc",
+    "title",
+    "binary-data",
+)
+_MOST_SPACES = 80
+
+
+def odt_text(package: zipfile.ZipFile) -> str:
+    content = read_part(package, "content.xml")
+    styles = (*content.iter("style"), *read_part(package, "styles.xml").iter("style"))
+    hidden = {style.get("name") for style in styles if style.find("text-properties[@display='none']") is not None}
+
+    def pieces(element: Element, in_paragraph: bool) -> Iterator[str]:
+        if element.tag in _NOT_TEXT or element.get("style-name", "") in hidden or element.get("display") == "none":
+            return
+        in_paragraph |= element.tag in ("p", "h")
+        yield (element.text or "") * in_paragraph
+        for child in element:
+            yield from pieces(child, in_paragraph)
+            yield (child.tail or "") * in_paragraph
+        yield " " * min(int(element.get("c", 1)), _MOST_SPACES) if element.tag == "s" else _MARKS.get(element.tag, "")
+
+    [body] = content.iterfind("body/text")
+    return "".join(pieces(body, False))
