@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
@@ -47,3 +48,8 @@ def test_an_install_outside_the_checkout_annotates_and_trains(root, tmp_path, wa
     run("train", "meddoprof-finetune", "--data", "meddoprof.jsonl", "--out", "trained")
     page = run("annotate", root / "examples/meddoprof", "-m", "trained", "-f", "html")
     assert b"7112" in page
+
+
+def test_an_old_python_gets_as_far_as_the_message_about_its_version(root):
+    tree = ast.parse((root / "run.py").read_bytes(), feature_version=(3, 7))
+    assert ast.unparse(tree.body[1]) == "from __future__ import annotations"

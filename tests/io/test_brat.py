@@ -1,3 +1,4 @@
+import re
 import tempfile
 from pathlib import Path
 
@@ -65,6 +66,9 @@ def documents(draw):
     for edges in draw(st.lists(st.lists(st.integers(0, len(text)), min_size=2, max_size=4, unique=True), max_size=4)):
         edges = sorted(edges)
         offsets = list(zip(edges[::2], edges[1::2], strict=False))
+        # Fragments with only a line break between them are read as one span.
+        if len(offsets) > 1 and re.fullmatch(r"\s*[\r\n]\s*", text[offsets[0][1] : offsets[1][0]]):
+            continue
         mentions[offsets[0][0], offsets[-1][1]] = Mention(
             offsets[0][0],
             offsets[-1][1],

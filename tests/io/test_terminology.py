@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 from codifica import CodificaError
@@ -48,3 +49,16 @@ def test_a_graded_code_takes_the_broader_codes_description(tmp_path):
 def test_an_unusable_list_is_a_clear_error(tmp_path, content, scheme, message):
     with pytest.raises(CodificaError, match=message):
         read(tmp_path, content, scheme)
+
+
+def test_a_list_in_a_workbook_of_several_sheets(tmp_path):
+    book = openpyxl.Workbook()
+    for code in ("8140/3", "8720/3"):
+        sheet = book.create_sheet()
+        for row in ([None, "Lista"], [], [None, "Código", "Término"], [None, code, "Cáncer"]):
+            sheet.append(row)
+    book.save(tmp_path / "codes.xlsx")
+    assert read_terminology(tmp_path / "codes.xlsx", SCHEMES["icdo"]).terms == {
+        "8140/3": ["Cáncer"],
+        "8720/3": ["Cáncer"],
+    }

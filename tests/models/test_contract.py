@@ -225,6 +225,14 @@ def test_saving_the_tokenizer_again_changes_no_answer(checkpoint, tmp_path):
     assert outsider.answers(codifica.load(tmp_path)) == outsider.answers(model)
 
 
-def test_other_labels_are_refused(checkpoint):
+def test_a_model_that_is_trained_on_loses_its_cards_scores(tmp_path):
+    model = codifica.load()
+    assert "strict" in model.card
+    model.train().save_pretrained(tmp_path)
+    assert "were not recorded" in (tmp_path / "README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("labels", [{"num_labels": 9}, {"id2label": {0: "O", 1: "B-X", 2: "I-X"}}])
+def test_other_labels_are_refused(checkpoint, labels):
     with pytest.raises(codifica.CodificaError, match="has the labels O, B-MORFOLOGIA_NEOPLASIA"):
-        codifica.Tagger.from_pretrained(checkpoint("compact"), num_labels=9)
+        codifica.Tagger.from_pretrained(checkpoint("compact"), **labels)

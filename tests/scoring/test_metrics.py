@@ -1,8 +1,10 @@
 import evaluate
+import pandas as pd
 import pytest
 from datasets import Dataset
 
 from codifica import CodificaError, Document, Mention, ScoredCode
+from codifica.scoring.tracks import strict_figures
 
 GOLD = [
     Document(
@@ -54,3 +56,10 @@ def test_a_mention_without_a_code_counts_in_norm(metrics):
 def test_sides_that_do_not_pair_up_are_refused(metrics, found, message):
     with pytest.raises(CodificaError, match=message):
         metrics["ner_f1"].compute(predictions=found, references=GOLD)
+
+
+def test_gold_rows_without_codes_have_those_of_their_mentions(metrics):
+    rows = [{"id": "a", "text": "x" * 40, "mentions": [{"start": 0, "end": 7, "label": "T", "code": "1"}]}]
+    for gold in (rows, pd.DataFrame(rows), [Document.from_dict(rows[0])]):
+        assert metrics["coding_map"].compute(predictions=FOUND[:1], references=gold) == {"map": 0.5}
+    assert strict_figures("custom", [Document.from_dict(rows[0])], FOUND[:1])["MAP"] == 50

@@ -1,3 +1,5 @@
+import asyncio
+import json
 import subprocess
 import sys
 import threading
@@ -50,7 +52,7 @@ def test_a_refusal_never_echoes_the_note(pipeline, request_, status):
 
 
 def test_a_failure_of_the_model_neither_echoes_nor_logs_the_note(pipeline, monkeypatch, capsys, caplog):
-    monkeypatch.setattr(pipeline, "annotate", lambda notes: int(notes[0].text))
+    monkeypatch.setattr(pipeline, "annotate", lambda notes: int(next(notes).text))
     response = client_of(pipeline).post("/annotate", json={"text": NOTE})
     assert response.status_code == 500 and "melanoma" not in response.text + capsys.readouterr().err + caplog.text
 
@@ -77,6 +79,69 @@ def test_a_full_queue_is_refused_at_once_and_health_still_answers(pipeline, monk
         release.set()
         assert (*statuses, first.result().status_code) == (503, 200, 200)
         assert client.post("/annotate", json={"text": NOTE}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "cause"),
+    [
+        (b'{"text": "melanoma', "json", "not valid JSON at character 9"),
+        ('{"text": "melanoma ñ"}'.encode("cp1252"), "json", "not in UTF-8"),
+        (b'{"text": "melanoma"}', "octet-stream", "the Content-Type is not"),
+        (b'["melanoma"]', "json", "not a JSON object"),
+        (b'{"melanoma": 1}', "json", 'either "text" or "texts"'),
+        (b'{"text": "", "melanoma": 1}', "json", 'a field other than "text" and "id"'),
+        (b'{"texts": ["melanoma", 7]}', "json", "texts.1: input should be a valid string"),
+        (b'{"text": "melanoma", "id": 7}', "json", "id: input should be a valid string"),
+    ],
+)
+def test_a_bad_body_is_told_what_is_wrong(pipeline, content, kind, cause):
+    response = client_of(pipeline).post("/annotate", content=content, headers={"content-type": f"application/{kind}"})
+    assert response.status_code in (400, 422) and cause in response.json()["detail"] and "melanoma" not in response.text
+
+
+def test_a_new_route_is_guarded_by_default(pipeline):
+    client = client_of(pipeline, token="secreto")
+    client.app.get("/notes")(lambda: NOTE)
+    assert [client.get(path).status_code for path in ("/notes", "/none", "/", "/health")] == [401, 401, 200, 200]
+    assert client.get("/notes", headers={"authorization": "Bearer secreto"}).json() == NOTE
+
+
+async def post(app, *messages):
+    """A client that sends these messages and then waits. Gives the status."""
+    sent, queue = [], asyncio.Queue()
+    for message in messages:
+        queue.put_nowait(message)
+    headers = [(b"host", b"localhost"), (b"content-type", b"application/json")]
+    scope = {"type": "http", "method": "POST", "path": "/annotate", "query_string": b"", "headers": headers}
+    await app(scope, queue.get, lambda message: asyncio.sleep(0, sent.append(message)))
+    return sent[0]["status"]
+
+
+def body(text, more=False):
+    return {"type": "http.request", "body": json.dumps({"text": text}).encode(), "more_body": more}
+
+
+def test_stalled_uploads_hold_no_place_in_the_queue_and_time_out(pipeline):
+    async def clients():
+        app = create_app(pipeline, Limits(None, 1000, 1, upload_seconds=0.2), "en")
+        return await asyncio.gather(*(post(app, body(NOTE, more=True)) for _ in range(5)), post(app, body(NOTE)))
+
+    assert asyncio.run(clients()) == [408] * 5 + [200]
+
+
+def test_a_request_whose_client_has_gone_is_not_coded(pipeline, monkeypatch):
+    coded, release, code = [], threading.Event(), pipeline.annotate
+    monkeypatch.setattr(pipeline, "annotate", lambda notes: (release.wait(60), coded.append(1), code(notes))[2])
+
+    async def clients():
+        app = create_app(pipeline, Limits(None, 1000, 8), "en")
+        first = asyncio.create_task(post(app, body(NOTE)))
+        await asyncio.create_task(post(app, body(NOTE), {"type": "http.disconnect"}))
+        await asyncio.sleep(0)
+        release.set()
+        return await first, await post(app, body(NOTE))
+
+    assert (asyncio.run(clients()), len(coded)) == ((200, 200), 2)
 
 
 @pytest.mark.slow

@@ -40,6 +40,8 @@ def roles(recipe, data, **splits):
         ("train validation test", ("train", "validation", "test")),
         ("train dev", ("train", "", "dev")),
         ("Training_set val-1 val-2 extra", ("Training_set extra", "val-1", "val-2")),
+        ("train testa testb", ("train", "testa", "testb")),
+        ("entrenamiento validación prueba", ("entrenamiento", "validación", "prueba")),
         ("train test", ("train", "", "test")),
         ("devices latest", ("devices latest", "", "")),
         ("test", ("test", "", "")),
@@ -60,7 +62,7 @@ def test_a_recipe_may_train_on_any_split_that_it_names():
         roles("compact", corpus("dev", "test"))
 
 
-@pytest.mark.parametrize("form", ["folder", "nested folder", "DatasetDict"])
+@pytest.mark.parametrize("form", ["folder", "nested folder", "records", "DatasetDict"])
 def test_a_run_never_learns_from_held_out_data_and_says_so(form, tmp_path, caplog):
     secret = codifica.Document(
         "s", "Un zorbatoma.", [codifica.Mention(3, 12, "zorbatoma", "MORFOLOGIA_NEOPLASIA", "8000/3")]
@@ -68,6 +70,10 @@ def test_a_run_never_learns_from_held_out_data_and_says_so(form, tmp_path, caplo
     splits = {"train": invented.tumour_notes(4), "validation": [secret], "test": [replace(secret, id="t")]}
     if form == "DatasetDict":
         data = DatasetDict({name: Dataset.from_list([n.to_dict() for n in its]) for name, its in splits.items()})
+    elif form == "records":
+        for name, notes in splits.items():
+            (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(note.to_dict()) + "\n" for note in notes))
+        data = tmp_path
     else:
         write_folder(tmp_path / "data" / ("2025/brat" if form == "nested folder" else ""), splits)
         data = tmp_path / "data"

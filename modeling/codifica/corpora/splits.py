@@ -19,7 +19,9 @@ PREPARED_FOLDER = "data"
 #: The one split of data that has none: a plain BRAT folder, or a file of records.
 UNSPLIT = "all"
 _SPLIT_NAME = re.compile(
-    r"(?:(?P<train>train(?:ing)?)|(?P<dev>dev(?:el(?:opment)?)?|val(?:id(?:ation)?)?|eval(?:uation)?)|(?P<test>test(?:ing)?))"
+    r"(?:(?P<train>train(?:ing)?|entrenamiento)"
+    r"|(?P<dev>dev(?:el(?:opment)?)?|val(?:id(?:ation|aci[oó]n)?)?|eval(?:uation|uaci[oó]n)?|desarrollo|testa)"
+    r"|(?P<test>test(?:ing|b)?|h[oe]ld[-_ ]?out|prueba))"
     r"[-_ ]?(?:set|data)?[-_ ]?\d*",
     re.IGNORECASE,
 )
@@ -45,6 +47,8 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
                 return splits
         if visible_files(root, ".ann"):
             return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
+        if records := [path for path in sorted(root.glob("*.jsonl")) if split_role(path.stem)]:
+            return {path.stem: read_records(path) for path in records}
     raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 

@@ -22,7 +22,6 @@ _SPAN = re.compile(r"(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)")
 _UNSAFE_IN_NAME = re.compile(r'[<>:"\\|?*\x00-\x1f]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 _LONGEST_NAME, _DEEPEST_NAME = 100, 8
 _LINE_GAP = re.compile(r"[^\S\r\n]*[\r\n]\s*")
-_IN_LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
 _ID = re.compile(r"[TAMNRE#]\w*|\*")
 
 
@@ -144,8 +143,14 @@ def _across_line_breaks(offsets: Sequence[tuple[int, int]], text: str) -> list[t
 
 
 def _within_lines(mention: Mention, text: str) -> Mention:
-    pieces = [found.span() for start, end in mention.offsets for found in _IN_LINE.finditer(text, start, end)]
-    if len(pieces) <= len(mention.offsets):
+    pieces = []
+    for start, end in mention.offsets:
+        for gap in _LINE_GAP.finditer(text, start, end):
+            if start < gap.start() and gap.end() < end:
+                pieces.append((start, gap.start()))
+                start = gap.end()
+        pieces.append((start, end))
+    if len(pieces) == len(mention.offsets):
         return mention
     return replace(mention, text=" ".join(text[start:end] for start, end in pieces), fragments=pieces)
 

@@ -27,6 +27,7 @@ from codifica.io.reading import Reading
 _RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 #: A database cuts a long text into parts of this size or more, wherever that falls.
 _SHORTEST_CUT = 250
+_NESTED_PROSE = re.compile(r"'(?:[^' ]+ ){3}")
 Sample = Sequence[Mapping[str, Any]]
 
 
@@ -52,7 +53,8 @@ class Columns(NamedTuple):
             if given in names or len(candidates) == 1:
                 return given if given is not None and given in names else candidates[0]
             cause = f"no column {given!r} for {flag}" if given else f"say which column to read with {flag}"
-            raise CodificaError(f"{place}: {cause}" + f"; the columns are {listed(names)}" * is_sure)
+            known = f"the columns are {listed(names)}" if is_sure else "if the table has no header, add one"
+            raise CodificaError(f"{place}: {cause}; {known}")
 
         prose = _prose_columns(names, sample)
         texts = [the_one(_named(names, given), "--text-column", given) for given in reading.text_columns]
@@ -65,13 +67,18 @@ class Columns(NamedTuple):
 
         others = [name for name in names if name not in (*texts, id, *_RESULT_FIELDS)]
         worded = _worded(others, sample, Reading())
-        if unread := [name for name in others if name in prose or name in worded]:
+        nested = [
+            n
+            for n in others
+            if any(_NESTED_PROSE.search(repr(row[n])) for row in sample if isinstance(row.get(n), list | dict))
+        ]
+        if not is_sure:
+            reading.remark(place, "its first row was taken for the header; if that is a note, add a row of headings")
+        if unread := [name for name in others if name in (*prose, *worded, *nested)]:
             remedy = "give --text-column once for each column to read"
             reading.remark(place, f"reading column {listed(texts)} and not {listed(unread)}; {remedy}")
         elif not reading.text_columns and (len(texts) > 1 or not PLAIN_TEXT_WORDS.issuperset(heading_words(texts[0]))):
-            reading.remark(
-                place, f"reading column {listed(texts)}" + " below the first row" * (not is_sure), logging.INFO
-            )
+            reading.remark(place, f"reading column {listed(texts)}", logging.INFO)
         return cls(texts, id, 2 * sum(" " not in _as_text(row.get(id or "")).strip() for row in sample) > len(sample))
 
     def id_of(self, row: Mapping[str, Any]) -> str:

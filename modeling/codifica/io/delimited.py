@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from codifica.core.errors import CodificaError
 from codifica.io.files import head_of
-from codifica.io.grids import TOP_ROWS, Grid, header_place
+from codifica.io.grids import TOP_ROWS, Grid, header_place, usual_headings
 from codifica.io.headings import digits_masked, is_heading, names_text
 from codifica.io.reading import Reading
 from codifica.io.rows import Sheet
@@ -94,17 +94,24 @@ def trimmed_rows(grid: Grid, name: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def csv_grid(path: Path, reading: Reading) -> Grid:
-    """Split at whichever separator gives the widest header."""
+    """Split at whichever separator gives the best header."""
     head = head_of(path, SAMPLE_BYTES)
     encoding = reading.encoding_of(head, path)
     lines = io.StringIO(decode(head, path, encoding).removeprefix(BOM), newline="").readlines()
 
-    def header_quality(separator: str) -> tuple[bool, bool, int]:
+    def header_quality(separator: str) -> tuple[int, ...]:
         top = [cells for _, cells in islice(_split(lines, separator, SAMPLE_BYTES), TOP_ROWS) if cells and any(cells)]
-        header = top[header_place(top, reading)] if top else []
-        # Prose has every separator but the tab.
-        has_tabs = separator == "\t" and len(header) > 1
-        return any(names_text(cell, reading) for cell in header), has_tabs, len(header) * all(map(is_heading, header))
+        header, *below = top[(place := header_place(top, reading)) :] if top else [[]]
+        is_even = len(header) > 1 and 2 * sum(len(cells) == len(header) for cells in below) > len(below)
+        # Prose has commas, and never a tab.
+        shape = (
+            separator == "\t" and len(header) > 1,
+            is_even and separator != ",",
+            len(header) * all(map(is_heading, header)),
+        )
+        if not any(names_text(cell, reading) for cell in header):
+            return 0, *shape
+        return 1, usual_headings(header, reading), is_even, -place, *shape
 
     return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), reading)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from codifica.core.errors import CodificaError
 from codifica.io.docx import docx_text
 from codifica.io.files import is_file, opened, suffix_of
+from codifica.io.markup import PICTURES
 from codifica.io.odt import odt_text
 from codifica.io.office import OLE_SIGNATURE, ZIP_SIGNATURE, office_package
 from codifica.io.pdf import read_pdf
@@ -47,10 +48,10 @@ def _plain_text(data: bytes, place: object, reading: Reading, may_repair: bool) 
 def _office_text(path: Path, reading: Reading) -> str:
     with office_package(path, reading, "Word or OpenDocument file") as package:
         names = package.namelist()
-        text = odt_text(package) if "content.xml" in names else docx_text(package, path, reading)
+        text = odt_text(package, path, reading) if "content.xml" in names else docx_text(package, path, reading)
         has_pictures = any(name.startswith(("word/media/", "media/", "Pictures/")) for name in names)
     if has_pictures and not text.strip():
         raise CodificaError(f"{path}: it has a picture and no text, so it is probably a scan; run OCR on it first")
     if has_pictures:
-        reading.remark(path, "any text inside its pictures was not read")
+        reading.remark(path, PICTURES)
     return text

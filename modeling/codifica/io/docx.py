@@ -8,12 +8,25 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from codifica.core.errors import CodificaError
-from codifica.io.markup import from_html, from_rtf
+from codifica.io.markup import HIDDEN, MARGINS, from_html, from_rtf
 from codifica.io.office import ZIP_SIGNATURE, read_part, related_parts
 from codifica.io.reading import Reading
 from codifica.io.text import decode
 
 _MARKS = {"p": "\n", "br": "\n", "cr": "\n", "tab": "\t", "noBreakHyphen": "-"}
+#: Of the fonts Symbol and Wingdings.
+_SYMBOLS = {
+    "B3": "≥",
+    "A3": "≤",
+    "B1": "±",
+    "6D": "µ",
+    "B4": "×",
+    "B0": "°",
+    "FE": "☒",
+    "FD": "☒",
+    "A8": "☐",
+    "6F": "☐",
+}
 #: A second copy of a text box, text that was moved away, and a paragraph's tab stops.
 _NOT_TEXT = ("Fallback", "moveFrom", "pPr", "del")
 
@@ -36,9 +49,11 @@ def docx_text(package: zipfile.ZipFile, place: object, reading: Reading) -> str:
     def pieces(element: Element) -> Iterator[str]:
         if element.tag in ("r", "p") and is_hidden(element):
             if any(its.text for its in element.iter("t")):
-                reading.remark(place, "its hidden text was left out")
+                reading.remark(place, HIDDEN)
         elif element.tag == "t":
             yield element.text or ""
+        elif element.tag == "sym":
+            yield _SYMBOLS.get(element.get("char", "")[-2:].upper(), " ")
         elif element.tag == "ffData":
             yield _field_value(element)
         elif element.tag == "altChunk":
@@ -51,7 +66,7 @@ def docx_text(package: zipfile.ZipFile, place: object, reading: Reading) -> str:
 
     for name in names:
         if re.fullmatch(r"word/(header\d*|footer\d*|comments)\.xml", name) and [*read_part(package, name).iter("t")]:
-            reading.remark(place, "its headers, footers and comments were not read")
+            reading.remark(place, MARGINS)
             break
     notes = (
         its for name in ("foot", "end") for its in read_part(package, f"word/{name}notes.xml") if not its.get("type")

@@ -44,7 +44,13 @@ def header_place(rows: Sequence[Sequence[str]], reading: Reading) -> int:
         is_named = any(names_text(cell, reading) for cell in cells) and all(map(is_heading, cells))
         # A title may name a text too, but is narrower than its table.
         is_wide = widths[place] >= max(usual - 1, 2) or (len(cells) == 1 and 2 * widths.count(usual) <= len(rows))
-        if is_named and (is_wide or usual == 1):
+        is_wide = is_wide or usual_headings(cells, reading) > 1
+        # A row may also group the headings below it.
+        below = rows[place + 1] if place + 1 < len(rows) else ()
+        is_over_header = _width(below) > widths[place] and usual_headings(below, reading) > usual_headings(
+            cells, reading
+        )
+        if is_named and (is_wide or usual == 1) and not is_over_header:
             above = [its for its, width in zip(rows[:place], widths, strict=False) if width >= widths[place]]
             # Such as "Hospital: Norte" above a table of two columns.
             are_labels = all(is_heading(cell) for its in above for cell in its) and is_surely_header(cells, reading)
@@ -53,6 +59,10 @@ def header_place(rows: Sequence[Sequence[str]], reading: Reading) -> int:
             ):
                 return place
     return next(place for place, width in enumerate(widths) if width >= min(usual, max(usual - 1, 2)))
+
+
+def usual_headings(cells: Sequence[str], reading: Reading) -> int:
+    return sum(is_surely_header([cell], reading) for cell in cells)
 
 
 def _is_over_ids(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
@@ -71,7 +81,11 @@ def named_rows(grid: Grid, reading: Reading, place: object) -> tuple[list[str], 
     if not top:
         return [], iter(())
     first = header_place([cells or [] for _, cells in top], reading)
-    header = top[first][1] or []
+    header, below = top[first][1] or [], [cells or [""] for _, cells in top[first + 1 :]]
+    # R gives its row numbers no heading.
+    is_numbered = all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, cells in enumerate(below, 1))
+    if len(below) > 1 and is_numbered and not any(cell.startswith(" ") for cells in below for cell in cells):
+        header = ["", *header]
     if above := [line for line, cells in top[:first] if not (cells and cells[0].startswith("sep="))]:
         lines = f"line {above[0]}" if len(above) == 1 else f"lines {above[0]} to {above[-1]}"
         reading.remark(place, f"{lines}, above the header, passed over", logging.INFO)

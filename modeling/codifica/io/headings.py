@@ -21,7 +21,7 @@ TEXT_WORDS |= {
     "hallazgos",
 }
 TEXT_WORDS |= {"macro", "macroscopia", "macroscopica", "micro", "microscopia", "microscopica", "adenda", "addendum"}
-TEXT_WORDS |= {"inmunohistoquimica", "ihq"}
+TEXT_WORDS |= {"inmunohistoquimica", "ihq", "adendas"}
 ID_WORDS = {"id", "identificador", "identifier", "nhc", "filename"}
 OTHER_WORDS = ID_WORDS | {"fecha", "date", "tipo", "type", "num", "numero", "n", "no", "cod", "codigo", "code", "sin"}
 _KNOWN_WORDS = TEXT_WORDS | (OTHER_WORDS - {"sin", "no", "n"}) | {"caso", "paciente", "servicio", "edad", "sexo"}
@@ -42,7 +42,8 @@ def names_text(name: str, reading: Reading) -> bool:
     if reading.text_columns:
         return words in map(heading_words, reading.text_columns)
     letters = [word for word in words if not word.isdigit()]
-    return len(letters) <= 3 and not TEXT_WORDS.isdisjoint(words) and OTHER_WORDS.isdisjoint(words)
+    is_short = len(letters) <= 3 and not re.search(r": +\w", name)
+    return is_short and not TEXT_WORDS.isdisjoint(words) and OTHER_WORDS.isdisjoint(words)
 
 
 def is_surely_header(cells: Sequence[str], reading: Reading) -> bool:

@@ -23,7 +23,7 @@ _TOO_LONG = "too long; raise --max-characters"
 
 
 def json_rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
-    """The objects on its lines, in its list, or in the one list of its object. An item's place is its number."""
+    """The objects on its lines, in its list, or in the lists of its one object. An item's place is its number."""
     limit = _JSON_GROWTH * reading.max_characters + 10_000
     lines = ((n, line) for n, line in enumerate(text_lines(path, limit, reading.encoding), 1) if line.strip())
     top = list(islice(lines, 3))
@@ -84,7 +84,16 @@ def _wrapped(text: TextIO, limit: int) -> Iterator[Row]:
     fields = whole if isinstance(whole, dict) else {}
     is_note = "mentions" in fields or any(names_text(k, Reading()) and isinstance(v, str) for k, v in fields.items())
     lists = [its for its in fields.values() if isinstance(its, list) and its and isinstance(its[0], dict)]
-    yield from map(_row, lists[0] if len(lists) == 1 and not is_note else [whole])
+    if is_note or not fields:
+        rows = [whole]
+    elif all(isinstance(its, dict) and its.keys() == next(iter(fields.values())).keys() for its in fields.values()):
+        # By column and then by row, as pandas writes it, or by id.
+        inner = next(iter(fields.values()))
+        by_column = [{name: cells[key] for name, cells in fields.items()} for key in inner]
+        rows = by_column if all(map(str.isdigit, inner)) else [{"id": key} | row for key, row in fields.items()]
+    else:
+        rows = [*chain.from_iterable(lists)] or [whole]
+    yield from map(_row, rows)
 
 
 def read_records(path: Path) -> list[Document]:

@@ -7,6 +7,7 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.extras import require
 from codifica.io.files import seekable
+from codifica.io.markup import PICTURES
 from codifica.io.office import as_damage
 from codifica.io.reading import Reading
 
@@ -27,7 +28,7 @@ def read_pdf(path: Path, reading: Reading) -> str:
             if sum(map(len, pages)) > reading.max_characters:
                 break
             if pages[-1].strip() and page.images:
-                reading.remark(path, "any text inside its pictures was not read")
+                reading.remark(path, PICTURES)
     blank = [str(number) for number, text in enumerate(pages, 1) if not text.strip()]
     if len(blank) == len(pages):
         raise CodificaError(f"{path}: the PDF has no text layer, so it is probably a scan; run OCR on it first")

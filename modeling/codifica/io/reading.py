@@ -8,7 +8,7 @@ from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.markup import REPAIRS
+from codifica.io.markup import LEFT_OUT, PICTURES, REPAIRS
 from codifica.io.text import encoding_of
 
 logger = logging.getLogger(__name__)
@@ -78,16 +78,20 @@ class Reading:
     def plain(self, text: str, place: object) -> str:
         """Without its markup."""
         for kind, repair in REPAIRS.items() if self.repair else ():
-            if kind not in ("RTF", "HTML") and len(text) > self.max_characters:
+            if not (is_markup := kind in ("RTF", "HTML")) and len(text) > self.max_characters:
                 break
             try:
                 repaired = repair(text)
             except Exception as error:  # the parsers raise nearly anything, and may quote the note
-                raise CodificaError(f"{place}: its {kind} is damaged") from error
+                raise CodificaError(
+                    f"{place}: its {kind} cannot be converted; --no-repair reads it as it is"
+                ) from error
             if repaired != text:
-                if not repaired.strip() and ("\\pict" in text or "<img" in text.lower()):
-                    raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
-                self.remark(place, f"{kind} turned into plain text, to which the offsets refer", logging.INFO)
+                self.remark(place, f"converted {kind}; offsets refer to the record's text", logging.INFO)
+                for message in (message for message, sign in LEFT_OUT.items() if is_markup and sign.search(text)):
+                    if message == PICTURES and not repaired.strip():
+                        raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
+                    self.remark(place, message)
             text = repaired
         return text
 

@@ -12,7 +12,7 @@ from codifica.core.record import Document
 from codifica.io.columns import Columns
 from codifica.io.delimited import csv_grid, delimited_rows
 from codifica.io.files import head_of, is_file, suffix_of
-from codifica.io.grids import TOP_ROWS, Grid, Row, header_place, named_rows
+from codifica.io.grids import TOP_ROWS, Grid, Row, header_place, named_rows, usual_headings
 from codifica.io.headings import is_surely_header, names_text
 from codifica.io.jsonl import json_rows
 from codifica.io.office import OLE_SIGNATURE, ZIP_SIGNATURE
@@ -62,7 +62,7 @@ def is_tab_separated(path: Path, reading: Reading) -> bool:
             is_even = len(header) > 1 and 3 * sum(len(cells) == len(header) for cells in rows) > 2 * len(rows)
             is_named = is_surely_header(header, reading) and any(names_text(cell, reading) for cell in header)
             # A note's own fields, as in "Diagnóstico, tab, melanoma", have one usual heading in a row.
-            return bool(below) and is_even and is_named and sum(is_surely_header([c], reading) for c in header) > 1
+            return bool(below) and is_even and is_named and usual_headings(header, reading) > 1
     return False
 
 

@@ -14,14 +14,19 @@ from codifica.io.files import opened
 
 BOM = "\ufeff"
 _ENCODINGS = ["utf_8", "utf_16_le", "utf_16_be", "cp1252", "cp850", "latin_1"]
-_NOT_SPANISH = re.compile(r"[^\t\n\r -~áéíóúüñÁÉÍÓÚÜÑ¿ºª\ufeff]")
+#: Catalan's and Galician's letters count as Spanish. A small letter amid capitals does not, nor the reverse.
+_NOT_SPANISH = re.compile(r"[^\t\n\r -~áéíóúüñàèòïç·ÁÉÍÓÚÜÑÀÈÒÇ¿ºª“”’–\ufeff]|(?<=[A-Z]{2})[àé]|(?<=[a-z])[ÁÓÚÀÈÒÇ]")
 SAMPLE_BYTES, _BLOCK = 1 << 20, 1 << 16
 
 
 def encoding_of(data: bytes, name: object) -> str:
     """Of those that fit, the one that gives Spanish. Unaided, the library takes short Windows-1252 for CP850."""
     # A sample must not end inside a character.
-    sample = data if len(data) < SAMPLE_BYTES else data[: len(data[:SAMPLE_BYTES].rstrip(bytes(range(128, 256)))) & ~1]
+    sample = (
+        data.rstrip(b"\xc2\xc3")
+        if len(data) < SAMPLE_BYTES
+        else data[: len(data[:SAMPLE_BYTES].rstrip(bytes(range(128, 256)))) & ~1]
+    )
     fitting = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     best = min(fitting, key=lambda its: (len(_NOT_SPANISH.findall(str(its))), _ENCODINGS.index(its.encoding)))
     if len(_NOT_SPANISH.findall(text := str(best))) > 10 + len(text) / 3 and (best.encoding != "utf_8" or "\0" in text):

@@ -32,6 +32,8 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
     if head.startswith(ZIP_SIGNATURE):
         with office_package(path, reading, "workbook") as package:
             peculiar = _peculiar_cells(package, path)
+            if any(re.match(r"xl/(comments|drawings/drawing)", name) for name in package.namelist()):
+                reading.remark(path, "its comments, text boxes and pictures were not read")
     with seekable(path, 8 * reading.max_bytes) as stream, as_damage(path, "workbook"):
         book = CalamineWorkbook.from_filelike(stream)
 
@@ -41,7 +43,7 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
             # Its rows begin at the sheet's first, and its cells at the first column that has any.
             left, line = sheet.start[1] if sheet.start else 0, 0
             for line, values in enumerate(sheet.iter_rows() if sheet.start else (), 1):
-                cells = enumerate([*[""] * left, *values, ""])
+                cells = enumerate([*[""] * left, *values])
                 yield line, [_shown(value, its.pop((line, column), 0)) for column, value in cells]
             for (row, column), cell in its.items():
                 if isinstance(cell, Unread) and row > line:
@@ -74,12 +76,15 @@ def _peculiar_cells(package: zipfile.ZipFile, path: Path) -> dict[str, _Peculiar
     codes = (formats.get(its.get("numFmtId"), "") for its in styles.iterfind("cellXfs/xf"))
     digits = {str(number): len(code) for number, code in enumerate(codes) if re.fullmatch("0+", code)}
     parts, found = related_parts(package, "xl/workbook.xml"), {}
-    for sheet in read_part(package, "xl/workbook.xml").iter("sheet"):
+    book = read_part(package, "xl/workbook.xml")
+    # Some programs store 0 for each formula, and leave the rest to Excel.
+    no_values = (None, "0") if book.find("calcPr[@fullCalcOnLoad='1']") is not None else (None,)
+    for sheet in book.iter("sheet"):
         cells: _Peculiar = {}
         height = width = 0
         for row, column, cell in _cells(package.open(parts[sheet.get("id", "")])):
             content = {local_name(child.tag): child.text for child in cell}
-            if "f" in content and not content.get("v") and not ("v" in content and cell.get("t") == "str"):
+            if "f" in content and content.get("v") in no_values and not ("v" in content and cell.get("t") == "str"):
                 cells[row, column] = _UNCALCULATED
             elif cell.get("t") == "e" or cell.get("s") in digits:
                 cells[row, column] = _FAILED if cell.get("t") == "e" else digits[cell.attrib["s"]]

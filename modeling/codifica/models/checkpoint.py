@@ -43,6 +43,13 @@ class CheckpointModel(PreTrainedModel):
         self.card: str | None = None
         #: The card's plot, as SVG.
         self.plot: str | None = None
+        self._stored_card: str | None = None
+
+    def train(self, mode: bool = True) -> Self:
+        if mode and self.card == self._stored_card:
+            # Its scores will not be those of the weights that come of training.
+            self.card = self.plot = None
+        return super().train(mode)
 
     @classmethod
     def class_for(cls, config: Mapping[str, Any]) -> type[Self]:
@@ -140,6 +147,7 @@ class CheckpointModel(PreTrainedModel):
         for attribute, name in (("card", CARD_FILE), ("plot", _PLOT_FILE)):
             with suppress(CodificaError):
                 setattr(model, attribute, fetch(name).read_text(encoding="utf-8"))
+        model._stored_card = model.card
         return (model, report) if wants_report else model
 
 

@@ -70,9 +70,11 @@ class Tagger(Annotator):
     def __init__(self, config: TaggerConfig) -> None:
         super().__init__(config)
         names = TagSet(self.task.labels).names
+        given = [name for name in config.id2label.values() if not name.startswith("LABEL_")]
         # Two unnamed labels are the default of every config.
-        if config.num_labels not in (2, len(names)):
-            raise CodificaError(f"{config.name} has the labels {', '.join(names)}; for others, build a new tagger")
+        if config.num_labels not in (2, len(names)) or (given and set(given) != set(names)):
+            remedy = "for others, use MultiHeadModel.from_encoder(name, labels=...) or codifica.new_tagger"
+            raise CodificaError(f"{config.name} has the labels {', '.join(names)}; {remedy}")
         config.id2label, config.label2id = dict(enumerate(names)), {name: id for id, name in enumerate(names)}
         # The stock pipeline logs an error for a class that is not listed here.
         MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES.setdefault(config.model_type, type(self).__name__)

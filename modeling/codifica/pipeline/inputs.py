@@ -22,7 +22,8 @@ def notes_of(given: Any) -> Iterable[Any]:
     if hasattr(given, "columns") or _is_row(given):
         _check_has_text(names := list(given.columns if hasattr(given, "columns") else given.keys()))
         return [dict(zip(names, cells, strict=True)) for cells in zip(*(given[name] for name in names), strict=True)]
-    return given
+    # A Dataset may be set to give its rows as tensors or DataFrames.
+    return given.with_format(None) if hasattr(given, "with_format") else given
 
 
 def as_note(given: Any) -> Document:

@@ -9,7 +9,7 @@ from codifica.core.record import Document, Mention
 from codifica.corpora.layouts import child, unpacked
 from codifica.corpora.meddoprof import CLASS_FOLDERS, NER_FOLDERS, norm_table
 from codifica.corpora.splits import choose_split, read_splits
-from codifica.io.brat import read_brat
+from codifica.io.brat import codes_of, read_brat
 from codifica.io.submission import read_coding_table, read_norm_table
 from codifica.scoring.measures import LabelledSpan
 
@@ -34,7 +34,10 @@ class AnnotationSet:
     def of(cls, documents: Iterable[Document]) -> "AnnotationSet":
         by_id = {document.id: document for document in documents}
         mentions = {name: document.mentions for name, document in by_id.items()}
-        codes = {name: [code.code for code in document.codes] for name, document in by_id.items()}
+        codes = {
+            name: [code.code for code in document.codes or codes_of(document.mentions)]
+            for name, document in by_id.items()
+        }
         return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes)
 
     @property

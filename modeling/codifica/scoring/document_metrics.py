@@ -7,6 +7,7 @@ import datasets
 import evaluate
 
 from codifica.core.errors import CodificaError
+from codifica.pipeline.inputs import notes_of
 from codifica.scoring.measures import count_matches, total
 
 
@@ -23,7 +24,7 @@ class DocumentMetric(evaluate.Metric):
 
     def add_batch(self, *, predictions: Iterable[Any], references: Iterable[Any]) -> None:
         """Add documents. Only what the metric reads is kept, since `evaluate` would refuse the rest."""
-        sides = [[as_plain(document) for document in side] for side in (predictions, references)]
+        sides = [[as_plain(document) for document in notes_of(side)] for side in (predictions, references)]
         if len(sides[0]) != len(sides[1]):
             raise CodificaError(f"there are {len(sides[0])} predictions for {len(sides[1])} references")
         for number, pair in enumerate(zip(*sides, strict=True), 1):
@@ -39,7 +40,11 @@ class DocumentMetric(evaluate.Metric):
         )
 
     def _items(self, document: Any) -> list[Any]:
-        items = document.get(self.source) if isinstance(document, Mapping) else document
+        items = document
+        if isinstance(document, Mapping):
+            # A row without codes has those of its mentions.
+            items = document[self.source] if len(document.get(self.source, ())) else document.get("mentions")
+            items = document.get(self.source) if items is None else items
         if items is None or isinstance(items, str):
             raise CodificaError(f"expected a Document, a row with {self.source}, or a list of {self.source}")
         return [as_plain(item) for item in items]
@@ -63,6 +68,8 @@ class MentionF1(DocumentMetric):
         )
 
     def _kept(self, items: list[Any]) -> list[Any]:
+        if not all(isinstance(item, Mapping) and "start" in item for item in items):
+            raise CodificaError("expected mentions with a start and an end, not tags")
         spans = (mention.get("fragments") or [(mention["start"], mention["end"])] for mention in items)
         return [
             {"offsets": [edge for piece in span for edge in piece], "value": mention.get(self.field) or ""}
