@@ -71,7 +71,7 @@ def main() -> None:
             with suppress(CodificaError):
                 parse(data, Path(scratch))
 
-        atheris.Setup([sys.argv[0], corpus, "-max_len=600", "-timeout=20", *options], attempt)
+        atheris.Setup([sys.argv[0], corpus, "-max_len=600", "-len_control=0", "-timeout=20", *options], attempt)
         atheris.Fuzz()
 
 

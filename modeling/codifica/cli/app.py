@@ -69,6 +69,9 @@ def main() -> None:
     except CodificaError as error:
         logger.error("%s", error)
         sys.exit(2)
+    except MemoryError:
+        logger.error("out of memory; a lower --max-characters refuses the longest notes, and --resume goes on")
+        sys.exit(2)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         logger.error(f"{place}{(error.strerror or str(error)).lower()}")

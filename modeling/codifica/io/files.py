@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from codifica.core.errors import CodificaError
 
@@ -84,7 +84,7 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         else:
             stream = found[0].open(found[1])
         with stream:
-            yield gzip.GzipFile(fileobj=stream) if path.suffix.lower() == ".gz" else stream
+            yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if path.suffix.lower() == ".gz" else stream
 
 
 @contextmanager

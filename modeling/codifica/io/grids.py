@@ -44,12 +44,10 @@ def header_place(rows: Sequence[Sequence[str]], reading: Reading) -> int:
         is_named = any(names_text(cell, reading) for cell in cells) and all(map(is_heading, cells))
         # A title may name a text too, but is narrower than its table.
         is_wide = widths[place] >= max(usual - 1, 2) or (len(cells) == 1 and 2 * widths.count(usual) <= len(rows))
-        is_wide = is_wide or usual_headings(cells, reading) > 1
+        is_wide |= (known := usual_headings(cells, reading)) > 1
         # A row may also group the headings below it.
         below = rows[place + 1] if place + 1 < len(rows) else ()
-        is_over_header = _width(below) > widths[place] and usual_headings(below, reading) > usual_headings(
-            cells, reading
-        )
+        is_over_header = _width(below) >= widths[place] and usual_headings(below, reading) > known
         if is_named and (is_wide or usual == 1) and not is_over_header:
             above = [its for its, width in zip(rows[:place], widths, strict=False) if width >= widths[place]]
             # Such as "Hospital: Norte" above a table of two columns.

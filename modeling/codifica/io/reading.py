@@ -1,9 +1,11 @@
 """How notes are to be read, and where refusals and remarks go."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import Any
 
 from codifica.core.errors import CodificaError
@@ -61,7 +63,8 @@ class Reading:
         self._remarks.clear()
 
     def encoding_of(self, data: bytes, place: object) -> str:
-        if not (encoding := self.encoding) and not (encoding := encoding_of(data, place)).startswith("utf"):
+        encoding = self.encoding or encoding_of(data, place)
+        if not self.encoding and not encoding.startswith("utf"):
             self.remark(place, f"read as {encoding}; if its accents come out wrong, give --encoding", logging.INFO)
         return encoding
 
@@ -71,6 +74,10 @@ class Reading:
     def checked(self, text: str, place: object) -> str:
         if len(text) > self.max_characters:
             raise self.too_long(place)
+        # Memory grows with the words, and each punctuation mark is one. Prose has one in five or six characters.
+        most_words = max(self.max_characters, MAX_CHARACTERS) // 4
+        if len(text) > most_words and any(islice(re.finditer(r"[^\W\d_]+|\d+|\S", text), most_words, None)):
+            raise CodificaError(f"{place}: more than {most_words:,} words and signs; raise --max-characters")
         if "\ufffd" in text:
             self.remark(place, "some characters are lost (U+FFFD); if the file still has them, give --encoding")
         return text

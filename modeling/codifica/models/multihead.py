@@ -13,9 +13,9 @@ A word is outside every mention if any code head says O (section 2.3, `runtime/c
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from tokenizers import Tokenizer
@@ -44,7 +44,7 @@ class MultiHeadConfig(TaggerConfig):
 class MultiHeadModel(Tagger):
     """One encoder under four heads: the BIO tag, and the three pieces of an ICD-O-3 code."""
 
-    config_class: Any = MultiHeadConfig
+    config_class: ClassVar[Any] = MultiHeadConfig
     code_heads: AxisHeads
 
     def __init__(self, config: MultiHeadConfig) -> None:
@@ -112,6 +112,6 @@ class MultiHeadModel(Tagger):
         return torch.stack([F.cross_entropy(*head, reduction="sum") for head in heads]).sum() / own.sum()
 
 
-def has_paper_heads(config: dict[str, Any], task: Task) -> bool:
+def has_paper_heads(config: Mapping[str, Any], task: Task) -> bool:
     settings = config["tags"], config["code_heads"], config["crf"], config["sentences"]
     return settings == ("bio", "axes", False, False) and not task.attributes and not task.entities

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from tokenizers import Tokenizer
@@ -61,7 +61,7 @@ class Tagger(Annotator):
     A word is read at its first subword. Its codes come from the linker if there is one, else from the code heads.
     """
 
-    config_class: Any = TaggerConfig
+    config_class: ClassVar[Any] = TaggerConfig
     supports_gradient_checkpointing = True
     _auto_classes = ("AutoModel", "AutoModelForTokenClassification")
     # A tree's thresholds must not be rounded.

@@ -13,7 +13,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
@@ -84,7 +84,7 @@ class TwoExpertsConfig(MultiHeadConfig):
 class TwoExpertsModel(MultiHeadModel):
     """Two encoders in a chain under the four heads. They are `encoder.first` and `encoder.second`."""
 
-    config_class: Any = TwoExpertsConfig
+    config_class: ClassVar[Any] = TwoExpertsConfig
 
     def __init__(self, config: TwoExpertsConfig) -> None:
         if (config.encoder or {}).get("model_type") != ExpertChainConfig.model_type:

@@ -11,6 +11,8 @@ from codifica.pipeline.protocols import Linker, Query
 from codifica.pipeline.rankings import Ranking, add_rankings, scaled
 
 _ALTERNATIVES = 3
+#: Characters. A linker's memory grows with a term's length, and a run of letters is one word.
+_LONGEST_TERM = 1000
 _CACHED_TERMS = 20_000
 _SURE_CODE = 0.8
 
@@ -31,7 +33,10 @@ class Linking:
         spans = [(analysis, span) for analysis in analyses for span in analysis.spans if span.words]
         linked: list[Ranking] = [[]] * len(spans)
         if self.linker is not None and spans:
-            queries = [Query(a.words.quote(span.words), span.label or None, a.words, span.words) for a, span in spans]
+            queries = [
+                Query(a.words.quote(span.words)[:_LONGEST_TERM], span.label or None, a.words, span.words)
+                for a, span in spans
+            ]
             linked = self.linker.rank_codes(queries, max(analysis.top_k for analysis in analyses))
         for (analysis, span), links in zip(spans, linked, strict=True):
             from_heads = analysis.scores.span_codes(span.words) if analysis.scores else []

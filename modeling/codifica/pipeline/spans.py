@@ -17,6 +17,8 @@ from codifica.text.words import Words
 MIN_PROBABILITY = 0.01
 #: A word is in a mention, however doubtful its edges are, if the tagger is this sure and the reranker does not object.
 _SURE_WORD = 0.99
+#: No real note has so many likely spans, and linking them all would fill the memory.
+_MOST_SUGGESTIONS = 50_000
 
 
 def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
@@ -104,7 +106,7 @@ class SpanDecoder:
             likely |= decoded
         else:
             kept, likely = self._choose(analysis, scores.spans, scores.tags)
-        analysis.spans = likely if self.suggest else kept
+        analysis.spans = likely if self.suggest and len(likely) <= _MOST_SUGGESTIONS else kept
         for span, probability in kept.items():
             mention = analysis.mentions[span] = _mention(analysis.words, span, probability)
             for name in self.task.attributes:

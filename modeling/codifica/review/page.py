@@ -60,7 +60,7 @@ def show(
     documents: Document | Mapping[str, Any] | Iterable[Document | Mapping[str, Any]], language: str = "es"
 ) -> View:
     """The highlighted view of one document or record, or of several."""
-    given = [documents] if is_document(documents) or isinstance(documents, Mapping) else documents
+    given: Any = [documents] if is_document(documents) or isinstance(documents, Mapping) else documents
     copies = [Document.from_dict(as_document(document).to_dict()) for document in given]
     scheme = infer_scheme([mention.code for document in copies for mention in document.mentions if mention.code])
     if terminology := find_terminology(None, scheme):

@@ -21,6 +21,8 @@ from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sent
 from codifica.text.words import Words
 
 _CPU_BATCH_POSITIONS = 1024
+#: A text with more words that may be in mentions skips the reranker, whose features would fill the memory.
+_MOST_RERANKED_WORDS = 30_000
 
 
 class HeadLayout:
@@ -93,9 +95,10 @@ class WindowTagger:
         for items in self._batches(work):
             self._score_batch(items, results, forced, top_k)
         if self.reranker is not None:
-            reranked = self.reranker(texts, [scores.tags for scores in results], layout.tags)
-            for scores, spans in zip(results, reranked, strict=True):
-                scores.spans = spans
+            usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
+            reranked = self.reranker([texts[n] for n in usual], [results[n].tags for n in usual], layout.tags)
+            for number, spans in zip(usual, reranked, strict=True):
+                results[number].spans = spans
         return results
 
     def _score_batch(

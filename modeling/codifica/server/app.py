@@ -60,7 +60,8 @@ def _fault(error: RequestValidationError) -> str:
 
 async def _unless_abandoned(request: Request, work: Future[list[Document]], abandoned: Event) -> list[Document]:
     """The result. If the client goes first, the work leaves the queue or stops at its next batch."""
-    result, gone = asyncio.wrap_future(work), asyncio.ensure_future(request.receive())
+    result: asyncio.Future[Any] = asyncio.wrap_future(work)
+    gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([result, gone], return_when=asyncio.FIRST_COMPLETED)
         return result.result() if result.done() else []

@@ -70,7 +70,7 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
     if recipe.second_encoder and not base:
         experts.append(_encoder(recipe.second_encoder, data)[0])
         encoder = ExpertChain.of(*experts)
-    heads = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
+    heads: dict[str, Any] = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
     if heads["span_floor"] is None:
         heads["span_floor"] = 0.5
     if base:
