@@ -51,6 +51,14 @@ def test_a_checkpoint_of_version_2_gives_its_answers_with_and_without_torch(cli)
     assert holds(read_recipe(run["recipe"]).model_dump(mode="json"), run["recipe"])
 
 
+@pytest.mark.parametrize("name", ["multihead", "two-experts"])
+def test_a_stored_checkpoint_of_the_papers_classes_gives_its_answers(name):
+    expected = json.loads((STORED.with_name("2") / "paper-answers.json").read_bytes())[name]
+    model = codifica.load(STORED.with_name("2") / name)
+    assert type(model).__name__ == expected["class"]
+    assert holds(model.annotate(TEXT).to_dict()["mentions"], expected["mentions"])
+
+
 def test_stored_records_with_tumours_open_whole_and_give_their_primaries(cli):
     path = STORED.with_name("2") / "records.jsonl"
     assert holds([its.to_dict() for its in read_records(path)], [*map(json.loads, path.read_bytes().splitlines())])

@@ -6,7 +6,11 @@ from codifica.core.schemes import SCHEMES, code_of_reference
 @pytest.mark.parametrize(
     ("scheme", "code", "expected"),
     [
-        ("icdo", "8140/32/H", {"histology": "8140", "behaviour_code": "3", "behaviour": "3", "grade": "2"}),
+        (
+            "icdo",
+            "8140/32/H",
+            {"histology": "8140", "behaviour_code": "3", "behaviour": "3", "grade": "2", "modifier": "H"},
+        ),
         ("icdo", "8000/6", {"histology": "8000", "behaviour_code": "6", "behaviour": "6"}),
         ("icdo", "1234/5", {}),
         ("esco", "2211.1.3", {"isco_group": "2211"}),

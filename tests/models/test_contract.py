@@ -227,7 +227,7 @@ def test_saving_the_tokenizer_again_changes_no_answer(checkpoint, tmp_path):
 
 def test_a_model_that_is_trained_on_loses_its_cards_scores(tmp_path):
     model = codifica.load()
-    assert "strict" in model.card
+    assert "Strict, in per cent" in model.card
     model.train().save_pretrained(tmp_path)
     assert "were not recorded" in (tmp_path / "README.md").read_text(encoding="utf-8")
 

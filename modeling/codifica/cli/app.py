@@ -61,9 +61,10 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     StandardErrorHandler.always = True
     # As Ctrl-C does, so that no temporary file with a note in it is left.
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
-            signal.signal(getattr(signal, name), lambda number, frame: sys.exit(128 + number))
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    endings = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
+    for number in endings:
+        signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
         app(prog_name="codifica")
     except CodificaError as error:
@@ -76,3 +77,6 @@ def main() -> None:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         logger.error(f"{place}{(error.strerror or str(error)).lower()}")
         sys.exit(2)
+    finally:
+        for number in endings:
+            signal.signal(number, signal.SIG_DFL)

@@ -5,4 +5,4 @@ splits:
   train: [train, dev]
   test: []
 heads:
-  calibration: [0.636, -0.089]  # fitted on dev by the run that held it out
+  calibration: [0.499, 0.113]  # fitted on half of dev by the run that held it out
