@@ -1,24 +1,187 @@
+"""Real browsers, through WebDriver. Each is started once, and left clean between tests."""
+
+import json
+import os
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
 
-_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+BROWSERS = ("chromium", "firefox")
+_FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+#: What a window of 1366 by 768 leaves for the page.
+_WIDTH, _HEIGHT = 1366, 650
+_WATCH = """
+    window.faults = [];
+    addEventListener("error", (event) => faults.push(event.message));
+    addEventListener("unhandledrejection", (event) => faults.push(String(event.reason)));
+    addEventListener("securitypolicyviolation", (event) => faults.push(event.blockedURI));
+"""
+
+
+def _program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
+def start_browser(name, downloads):
+    webdriver = pytest.importorskip("selenium.webdriver")
+    if name == "chromium":
+        options = webdriver.ChromeOptions()
+        options.binary_location = _program("chromium", "chromium-browser")
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        for flag in [*_FLAGS.split(), "disable-sync", "disable-dev-shm-usage", *["no-sandbox"] * is_root]:
+            options.add_argument(f"--{flag}")
+        allowed = {"profile.default_content_setting_values.automatic_downloads": 1}
+        options.add_experimental_option("prefs", {"download.default_directory": str(downloads), **allowed})
+        driver = webdriver.Chrome(options, webdriver.ChromeService(_program("chromedriver")))
+    else:
+        options = webdriver.FirefoxOptions()
+        options.binary_location = _program("firefox-esr", "firefox")
+        options.add_argument("-headless")
+        options.set_preference("browser.download.folderList", 2)
+        options.set_preference("browser.download.dir", str(downloads))
+        options.set_preference("browser.download.alwaysOpenPanel", False)
+        driver = webdriver.Firefox(options, webdriver.FirefoxService(_program("geckodriver")))
+    driver.set_window_size(_WIDTH, _HEIGHT)
+    inner = driver.execute_script("return [innerWidth, innerHeight]")
+    driver.set_window_size(2 * _WIDTH - inner[0], 2 * _HEIGHT - inner[1])
+    return driver
+
+
+class Tab:
+    """Each input waits until the page has carried it out."""
+
+    def __init__(self, driver, downloads, url):
+        self._driver, self._downloads = driver, downloads
+        driver.switch_to.new_window("tab")
+        self._handle = driver.current_window_handle
+        self.go(url)
+
+    @property
+    def driver(self):
+        if self._driver.current_window_handle != self._handle:
+            self._driver.switch_to.window(self._handle)
+        return self._driver
+
+    def run(self, script, *arguments):
+        return self.driver.execute_script(script, *arguments)
+
+    def evaluate(self, expression):
+        """Among the page's own names, which Firefox hides from `run`."""
+        source = f"document.currentScript.dataset.value = JSON.stringify({expression})"
+        script = "document.body.appendChild(Object.assign(document.createElement('script'), {text: arguments[0]}))"
+        return json.loads(self.run(f"return {script}.dataset.value", source))
+
+    def wait(self, condition):
+        from selenium.webdriver.support.wait import WebDriverWait
+
+        return WebDriverWait(self.driver, 30, 0.02).until(lambda _: condition())
+
+    def settle(self):
+        # A dialog's closing is announced in a later frame.
+        self.driver.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
+        self.wait(lambda: not self.texts("body[aria-busy=true]") or self.texts("dialog[open], #notice.failure"))
+
+    def go(self, url=None):
+        assert not (url is None and self.run("return faults"))
+        self.driver.get(url) if url else self.driver.refresh()
+        self.run(_WATCH)
+        self.settle()
+
+    def find(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def texts(self, selector):
+        return self.run("return [...document.querySelectorAll(arguments[0])].map((its) => its.textContent)", selector)
+
+    def text(self, selector):
+        return self.texts(selector)[0]
+
+    def actions(self):
+        from selenium.webdriver import ActionChains
+
+        return ActionChains(self.driver, duration=0)
+
+    def click(self, selector):
+        self.find(selector).click()
+        self.settle()
+
+    def choose(self, selector, value):
+        self.click(f"{selector} option[value='{value}']")
+
+    def press(self, *groups):
+        """`{ENTER}` is that key, and `{SHIFT+RIGHT}` a chord. The page settles after each group."""
+        from selenium.webdriver import Keys
+
+        for group in groups:
+            actions = self.actions()
+            for number, part in enumerate(group.replace("}", "{").split("{")):
+                *held, last = [getattr(Keys, name, name) for name in part.split("+")] if number % 2 else [part]
+                for key in held:
+                    actions.key_down(key)
+                actions.send_keys(last)
+                for key in held:
+                    actions.key_up(key)
+            actions.perform()
+            self.settle()
+
+    def drag_over(self, words):
+        """With the mouse, from inside the first letter to inside the last."""
+        script = """
+            const walker = document.createTreeWalker(document.getElementById("note"), NodeFilter.SHOW_TEXT);
+            const letters = [];
+            for (let node; (node = walker.nextNode()); ) for (let i = 0; i < node.length; i++) letters.push([node, i]);
+            const first = document.getElementById("note").textContent.indexOf(arguments[0]);
+            return [first, first + arguments[0].length - 1].map((index, isLast) => {
+                const [range, [node, offset]] = [new Range(), letters[index]];
+                range.setStart(node, offset), range.setEnd(node, offset + 1);
+                const box = range.getBoundingClientRect();
+                return [Math.round(isLast ? box.right - 1 : box.left + 1), Math.round(box.top + box.height / 2)];
+            });
+        """
+        (first, last), actions = self.run(script, words), self.actions()
+        actions.w3c_actions.pointer_action.move_to_location(*first).pointer_down().move_to_location(*last).pointer_up()
+        actions.perform()
+        self.settle()
+
+    def warns_on_leaving(self):
+        return not self.run("return dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
+    def download(self, start=None):
+        """The file that `start` downloads, which by default is to press D."""
+        for path in self._downloads.iterdir():
+            path.unlink()
+        start() if start else self.press("d")
+
+        def finished():
+            files = list(self._downloads.iterdir())
+            return len(files) == 1 and files[0].stem == "reviewed" and files[0].stat().st_size and files[0]
+
+        return self.wait(finished)
+
+    def records(self, start=None):
+        return {its["id"]: its for its in map(json.loads, self.download(start).read_bytes().splitlines())}
+
+    def close(self):
+        """Gives the page's errors, and whatever it asked for from elsewhere."""
+        outside = (
+            "performance.getEntriesByType('resource').map((its) => its.name).filter((its) => !its.startsWith(origin))"
+        )
+        faults = self.run(f"try {{ localStorage.clear() }} catch {{}} return [...(window.faults ?? []), ...{outside}]")
+        self.driver.close()
+        self._driver.switch_to.window(self._driver.window_handles[0])
+        return faults
 
 
 @contextmanager
-def open_page(url):
-    """A page in Chromium. It fails if the page throws an error or asks for anything from elsewhere."""
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=program, args=_FLAGS)
-        page = browser.new_page(viewport={"width": 1280, "height": 720})
-        faults = []
-        page.on("pageerror", faults.append)
-        page.on("request", lambda request: request.url.startswith((url, "blob:")) or faults.append(request.url))
-        page.goto(url)
-        yield page
-        browser.close()
-        assert not faults
+def running(*arguments):
+    """A command that serves, as its process, with its `address`."""
+    command = [sys.executable, "-m", "codifica", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            process.address = next(line for line in process.stdout if "http://" in line).split()[-1]
+            yield process
+        finally:
+            process.terminate()

@@ -28,7 +28,7 @@ from huggingface_hub import constants  # noqa: E402
 
 import codifica  # noqa: E402
 from codifica.cli.app import main  # noqa: E402
-from tests import hub, invented, loopback, tiny  # noqa: E402
+from tests import browser, hub, invented, loopback, tiny  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -155,3 +155,17 @@ def stand_in(monkeypatch, tmp_path):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
         yield SimpleNamespace(repositories=repositories, environment=environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})
+
+
+@pytest.fixture(scope="session", params=browser.BROWSERS)
+def _browser(request, tmp_path_factory):
+    with browser.start_browser(request.param, downloads := tmp_path_factory.mktemp("downloads")) as driver:
+        yield driver, downloads
+
+
+@pytest.fixture
+def open_tab(_browser):
+    """The test fails if a page throws an error or asks for anything from elsewhere."""
+    tabs = []
+    yield lambda url: tabs.append(browser.Tab(*_browser, url)) or tabs[-1]
+    assert not [fault for tab in tabs for fault in tab.close()]

@@ -1,91 +1,156 @@
+"""The single file, and the service's page."""
+
 import json
+import threading
+from itertools import product
 
 import pytest
 
 import codifica
-from codifica import Document, Mention, ScoredCode
-from tests import tiny
-from tests.browser import open_page
-
-MARKUP = '</script><img src=x onerror="document.title=1">'
-TEXT = f"😀 {MARKUP} linfoma, melanoma y sarcoma."
-
-
-def mention(word, code, score):
-    start = TEXT.index(word)
-    alternatives = [ScoredCode("8000/3", 0.1)]
-    return Mention(start, start + len(word), word, "MORFOLOGIA_NEOPLASIA", code, score, alternatives=alternatives)
+from codifica import Document
+from codifica.batch.options import PipelineOptions
+from codifica.io.language import phrases
+from codifica.registry.checks import failed_checks, sex_in
+from codifica.registry.codes import is_reportable
+from codifica.registry.site_labels import site_labels
+from codifica.registry.site_names import known_sites
+from codifica.server.app import create_app
+from codifica.server.guard import Limits
+from tests.review.notes import reports, write_records
 
 
-MENTIONS = [mention("linfoma", "9590/3", 0.9), mention("melanoma", "8720/3", 0.3), mention("sarcoma", "8800/3", 0.6)]
-NOTE = Document(MARKUP, TEXT, MENTIONS, [ScoredCode(m.code, m.score) for m in MENTIONS], "m@1", columns={"x": MARKUP})
+def records_in(page):
+    return json.loads(page.partition('type="application/json">')[2].partition("</script>")[0])["records"]
 
 
 def test_the_page_holds_no_raw_markup_of_a_note():
-    view = codifica.show(NOTE, language="en")
+    view = codifica.show(reports(), language="en")
     assert "<img" not in view.html and "<img" not in view._repr_html_()
-    assert "Download the review" in view.html and "Descargar" in codifica.show(NOTE.to_dict()).html
+    assert "Download the review" in view.html and "Descargar" in codifica.show(reports()[0].to_dict()).html
+
+
+def test_both_languages_have_the_same_phrases_and_every_site_a_label():
+    def keys(language):
+        own = {name: its for name, its in phrases(language).items() if name != "reasons"}
+        return {
+            name: list(its) if isinstance(its, dict) else isinstance(its, list) and len(its)
+            for name, its in own.items()
+        }
+
+    assert keys("es") == keys("en")
+    assert len({site_labels()[site] for site in known_sites()}) == len(known_sites())
+
+
+def test_a_page_made_from_a_reviewed_file_keeps_its_decisions_and_other_formats_predict(cli, tmp_path):
+    done, by_release_one, untouched, _ = reports()
+    done.review, by_release_one.mentions[0].review = "done", "accepted"
+    source = write_records(tmp_path / "reviewed.jsonl", [done, by_release_one, untouched])
+    records = records_in(cli("annotate", source, "-f", "html").out)
+    assert [(its["review"], its["model"] == "m@1") for its in records] == [("done", 1), ("started", 1), ("pending", 0)]
+    assert [its["columns"] for its in records] == [done.columns, by_release_one.columns, untouched.columns]
+    assert '"review"' not in cli("annotate", source, "-f", "jsonl").out
 
 
 @pytest.mark.slow
-def test_a_review_by_keyboard_survives_a_reload_and_feeds_train_and_evaluate(cli, tmp_path):
-    (tmp_path / "page.html").write_text(codifica.show([NOTE, Document("vacía", "Nada.")]).html, encoding="utf-8")
-    with open_page((tmp_path / "page.html").as_uri()) as page:
-        assert page.text_content("#note") == TEXT
-        assert page.locator("mark").all_text_contents() == ["linfoma", "melanoma", "sarcoma"]
-        page.click("#codes button >> nth=0")
-        assert page.text_content("mark.current") == "linfoma"
-        page.keyboard.type("kk")
-        assert page.text_content("mark.current") == "melanoma"
-        page.keyboard.type("aurc81x\n")
-        assert page.is_visible("#bad-code")
-        page.fill("#code", "8140/3/h")
-        page.keyboard.type("\n1")
+def test_decisions_outlive_a_page_that_is_written_again_and_warn_until_downloaded(open_tab, page_of):
+    tab = open_tab(page_of(reports()))
+    assert not tab.warns_on_leaving()
+    tab.press("r")
+    others = reports()[::-1]
+    for report in others:
+        report.model = "m@2"
+    tab.go(page_of([Document("nueva", "Otra."), *others]))
+    assert tab.texts("mark.rejected") == ["melanoma"] and tab.warns_on_leaving()
+    kept = tab.run("return JSON.stringify(localStorage)")
+    assert "8720/3" in kept and not any(word in kept for word in ("melanoma", "B1", "Mujer"))
+    records = tab.records()
+    tab.go()
+    assert not tab.warns_on_leaving()
 
-        warnings = []
-        page.on("dialog", lambda dialog: (warnings.append(dialog.type), dialog.accept()))
-        page.reload()
-        assert (warnings, page.text_content("#progress")) == (["beforeunload"], "3 de 3 revisadas")
-        assert "linfoma" not in page.evaluate("JSON.stringify(localStorage)")
-        with page.expect_download() as download:
-            page.keyboard.press("d")
-        download.value.save_as(reviewed := tmp_path / "reviewed.jsonl")
-
-    record, empty = map(json.loads, reviewed.read_bytes().splitlines())
-    assert [(m["text"], m["code"]) for m in record["mentions"]] == [("linfoma", "8000/3"), ("sarcoma", "8140/3/H")]
-    assert [m["text"] for m in record["rejected"]] == ["melanoma"]
-    assert ([code["code"] for code in record["codes"]], empty["id"]) == (["8000/3", "8140/3/H"], "vacía")
-    assert json.loads(cli("evaluate", "--gold", reviewed, "--pred", reviewed, "--json").out)["norm"]["f1"] == 1
-    assert codifica.train("compact", reviewed, tmp_path / "model", None, tiny.COMPACT).task.codes == [
-        "8000/3",
-        "8140/3/H",
-    ]
+    # Another machine has only the file.
+    tab.run("localStorage.clear()")
+    tab.go(page_of(list(records.values())))
+    assert (tab.texts("mark.rejected"), tab.text("#state")) == (["melanoma"], "empezada")
 
 
 @pytest.mark.slow
-def test_the_notebook_view_works_in_its_frame(tmp_path):
-    (tmp_path / "cell.html").write_text("<meta charset=utf-8>" + codifica.show(NOTE)._repr_html_(), encoding="utf-8")
-    with open_page((tmp_path / "cell.html").as_uri()) as page:
-        frame = page.frame_locator("iframe")
-        frame.locator("#accept").click()
-        assert frame.locator("mark.accepted").text_content() == "melanoma"
+def test_the_decisions_that_release_one_left_in_the_browser_are_taken_up(open_tab, page_of, root):
+    stored = json.loads((root / "tests/stored/review/browser-1.json").read_bytes())
+    tab = open_tab(page_of(stored["records"]))
+    tab.run("Object.assign(localStorage, arguments[0])", stored["localStorage"])
+    tab.go()
+    [found], [expected] = tab.records().values(), stored["downloaded"]
+    for field in ("mentions", "rejected"):
+        assert [(m["code"], m["review"]) for m in found[field]] == [(m["code"], m["review"]) for m in expected[field]]
 
 
 @pytest.mark.slow
-def test_the_page_follows_the_packages_rules_for_a_reviewed_code(tmp_path):
-    mentions = [
-        Mention(0, 1, "a", "PROFESION", "7112.1", 0.1, {"class": "PACIENTE"}),
-        Mention(2, 3, "b", "PROFESION", "7112.1", 0.2, {"class": "SANITARIO"}),
-    ]
-    note = Document("a", "a b", mentions, [ScoredCode("7112.1", 0.3, isco_group="7112", affirmed=True)])
-    (tmp_path / "page.html").write_text(codifica.show(note).html, encoding="utf-8")
-    with open_page((tmp_path / "page.html").as_uri()) as page:
-        page.keyboard.type("c310.2\n")
-        with page.expect_download() as download:
-            page.keyboard.press("d")
-        record = json.loads(download.value.path().read_bytes())
-    assert record["mentions"][0]["isco_group"] == "0310"
-    assert record["codes"] == [
-        {"code": "7112.1", "score": 0.3, "isco_group": "7112", "affirmed": False},
-        {"code": "310.2", "score": None, "isco_group": "0310", "affirmed": True},
-    ]
+def test_the_notebook_view_works_in_its_frame(open_tab, tmp_path):
+    cell = "<meta charset=utf-8><body style='width:800px'>" + codifica.show(reports())._repr_html_()
+    (tmp_path / "cell.html").write_text(cell, encoding="utf-8")
+    tab = open_tab((tmp_path / "cell.html").as_uri())
+    tab.driver.switch_to.frame(0)
+    tab.click("#recode")
+    tab.press("87213{ENTER}")
+    assert tab.texts("mark.recoded") == ["melanoma"] and tab.warns_on_leaving()
+    assert tab.records()["B1"]["mentions"][0]["code"] == "8721/3"
+    tab.driver.switch_to.default_content()
+
+
+@pytest.mark.slow
+def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
+    tab = open_tab(page_of(reports()))
+    searches = {
+        "morphologies": {
+            "M-8140/3": "8140/3",
+            "81403": "8140/3",
+            "TUMORACIÓN BENIGNA": "8000/0",
+            "sarcoma de celulas ahusadas": "8801/3",
+            "sarcoma celulas ahusdas": "8801/3",
+            "8140/6": None,
+            "8149/77": None,
+            "constructor": None,
+        },
+        "sites": {
+            "c187": "C18.7",
+            "18.7": "C18.7",
+            "CSE": "C50.4",
+            "riñón": "C64.9",
+            "piel espalda": "C44.5",
+            "C18.10": None,
+        },
+    }
+    for name, expected in searches.items():
+        first = f"{list(expected)}.map((query) => {name}.search(query).found[0]?.code ?? null)"
+        assert dict(zip(expected, tab.evaluate(first), strict=True)) == expected
+    tab.press("c")
+    assert "codifica terminology" in tab.find("#no-terminology").text
+
+    types = "8000/0 8010/2 8041/3 8080/2 8090/3 8140/3 8163/3 8380/3 8720/3 9061/3 9530/0 9861/3"
+    columns = [{}, {"Sexo": "VARÓN"}, {"género paciente": "fem."}, {"sexo": "M"}]
+    cases = list(product(types.split(), sorted(known_sites()), columns))
+    script = """.map(([morphology, topography, columns]) =>
+        [failing(editChecks({morphology, topography}, sexIn(columns))), isReportable({morphology, topography})])"""
+    expected = [[failed_checks(m, site, sex_in(cells)), is_reportable(m, site)] for m, site, cells in cases]
+    assert tab.evaluate(json.dumps(cases) + script) == expected
+
+
+@pytest.mark.slow
+def test_the_services_page_codes_a_note_once_and_refuses_in_the_users_language(open_tab, serve, monkeypatch):
+    pipeline, release, calls = PipelineOptions().build(), threading.Event(), []
+    annotate = pipeline.annotate
+    monkeypatch.setattr(pipeline, "annotate", lambda notes: (calls.append(1), release.wait(30), annotate(notes))[2])
+    tab = open_tab(serve(create_app(pipeline, Limits("contraseña", 1000, 8), "es")))
+    tab.click("#text")
+    tab.press("Piel: melanoma.")
+    tab.click("#send")
+    tab.wait(lambda: tab.text("#failure") == "Escriba la clave de acceso.")
+    tab.press("otra€{ENTER}")
+    tab.wait(lambda: tab.text("#failure") == "La clave de acceso no es correcta.")
+    tab.press("contraseña{ENTER}{ENTER}")
+    assert tab.text("#send") == "Codificando…"
+    release.set()
+    tab.wait(lambda: tab.texts("mark") == ["melanoma"])
+    tab.click("#text")
+    tab.press("Piel: melanoma.{TAB}{TAB}{ENTER}")
+    assert (len(calls), tab.texts("#list b")) == (1, ["1"])

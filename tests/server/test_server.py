@@ -1,7 +1,5 @@
 import asyncio
 import json
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +10,6 @@ import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
-from tests.browser import open_page
 
 NOTE = "La biopsia muestra un melanoma."
 
@@ -142,20 +139,3 @@ def test_a_request_whose_client_has_gone_is_not_coded(pipeline, monkeypatch):
         return await first, await post(app, body(NOTE))
 
     assert (asyncio.run(clients()), len(coded)) == ((200, 200), 2)
-
-
-@pytest.mark.slow
-def test_a_note_pasted_into_the_served_page_is_shown_and_not_logged():
-    command = [sys.executable, "-m", "codifica", "serve", "--port", "0", "--token", "secreto"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
-        try:
-            address = next(line for line in server.stdout if line.startswith("serving")).split()[-1]
-            with open_page(address) as page:
-                page.fill("#text", NOTE)
-                page.click("#paste button")
-                page.fill("#token", "secreto")
-                page.click("#paste button")
-                assert page.text_content("mark") == "melanoma"
-        finally:
-            server.terminate()
-        assert "melanoma" not in server.stdout.read()

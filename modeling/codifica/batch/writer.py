@@ -69,7 +69,7 @@ class Writer:
         if self.format == "csv":
             write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
         elif self.format == "html":
-            stream.write(render_page(documents, self.task.scheme, self.terminology, self.language))
+            stream.write(render_page(documents, self.task, self.terminology, self.language))
         elif self.format == "jsonl":
             write_records(documents, stream)
         else:

@@ -74,6 +74,7 @@ def annotate(
     from codifica.batch.destination import Destination
     from codifica.batch.options import PipelineOptions
     from codifica.io.sources import count_notes, find_sources, read_notes
+    from codifica.review.records import ReviewReading
 
     on_ray = ray or ray_address is not None
     if on_ray and (output is None or format not in (None, Format.parquet)):
@@ -83,7 +84,8 @@ def annotate(
         raise CodificaError(f"{'--resume' if resume else f'-f {format}'} needs an output; name it with -o")
     # A submission is scored by its offsets into the texts as they are.
     repair &= format != Format.submission
-    reading = Reading(text_column or (), id_column, max_characters, encoding, repair, join_rows)
+    reader = ReviewReading if format == Format.html else Reading
+    reading = reader(text_column or (), id_column, max_characters, encoding, repair, join_rows)
     if not (sources := find_sources(inputs, reading)):
         raise typer.Exit(2)
     destination = output and Destination(output, format, resume, overwrite, on_ray)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from codifica import __version__
-from codifica.cli import annotate, codes, evaluate, primaries, serve, train
+from codifica.cli import annotate, codes, evaluate, primaries, review, serve, train
 from codifica.core.errors import CodificaError
 from codifica.core.logs import StandardErrorHandler
 
@@ -27,6 +27,7 @@ app = typer.Typer(
 for command in (
     annotate.annotate,
     primaries.primaries,
+    review.review,
     codes.link,
     codes.terminology,
     serve.serve,

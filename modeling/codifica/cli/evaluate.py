@@ -47,7 +47,7 @@ def evaluate(
         raise CodificaError(f"no task {task!r}; choose {', '.join((*TASKS, *_REGISTRY_TASKS))} or custom")
     if task in _REGISTRY_TASKS or (task == "custom" and is_coded_table(gold)):
         return _evaluate_tumours(gold, pred, task, as_json)
-    expected, predicted = read_annotation_set(gold, split), read_annotation_set(pred)
+    expected, predicted = read_annotation_set(gold, split, is_gold=True), read_annotation_set(pred)
     codes = [code for name in expected.ids for _, code in expected.labelled_spans("norm", name)]
     scheme = TASKS[task].scheme if task in TASKS else infer_scheme(codes)
     valid = listed.terms if (listed := find_terminology(terminology, scheme)) else None

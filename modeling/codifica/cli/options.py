@@ -70,6 +70,9 @@ Device = Annotated[
         metavar="NAME", help="auto (the CPU for a compact model, else the best present), cpu, cuda, cuda:1, mps..."
     ),
 ]
+Host = Annotated[str, typer.Option(help="Any address but loopback needs a token.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+Token = Annotated[str | None, typer.Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
 Int8 = Annotated[bool, typer.Option("--int8", help="Run a pretrained encoder in int8 (the onnx extra).")]
 Scout = Annotated[
     str | None, typer.Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")

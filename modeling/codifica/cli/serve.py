@@ -6,18 +6,15 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
-from codifica.core.extras import require
 
 logger = logging.getLogger(__name__)
 
 
 def serve(
     model: options.Model = "cantemist",
-    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    token: Annotated[
-        str | None, typer.Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")
-    ] = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    token: options.Token = None,
     max_bytes: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 2_000_000,
     max_queue: Annotated[int, typer.Option(min=1, help="Requests in progress; more get 503.")] = 64,
     terminology: options.TerminologyFile = None,
@@ -29,11 +26,10 @@ def serve(
     rules: options.RulesFile = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
-    require("fastapi", "serve")
-    uvicorn = require("uvicorn", "serve")
     from codifica.batch.options import PipelineOptions
     from codifica.server.app import create_app
-    from codifica.server.guard import Limits, listen
+    from codifica.server.guard import Limits
+    from codifica.server.running import address_of, listen, run
 
     with listen(host, port, token) as listener:
         chosen = PipelineOptions(
@@ -49,7 +45,5 @@ def serve(
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)
         app = create_app(pipeline, Limits(token or None, max_bytes, max_queue), language)
-        shown_host = f"[{host}]" if ":" in host else host
-        logger.info(f"serving {pipeline.identity} at http://{shown_host}:{listener.getsockname()[1]}")
-        # No access log: a client may put a note in a URL.
-        uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])
+        logger.info(f"serving {pipeline.identity} at {address_of(host, listener)}")
+        run(app, listener)

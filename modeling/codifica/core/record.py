@@ -16,6 +16,9 @@ CONTEXT_FLAGS = ("historical", "hypothetical")
 FLAGS = (*STATUS_FLAGS, *CONTEXT_FLAGS)
 #: A mention is affirmed unless one of its attributes differs from these.
 AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "family": False, "class": "PACIENTE"}
+#: Only a note that is done is fully labelled.
+UNFINISHED_STATES = ("pending", "started")
+REVIEW_STATES = (*UNFINISHED_STATES, "done")
 
 
 class RecordPart:
@@ -84,7 +87,7 @@ class Mention(RecordPart):
     alternatives: list[ScoredCode] = field(default_factory=list)
     #: Whether the score is below the one that was asked for. None where none was.
     needs_review: bool | None = None
-    #: A reviewer's decision: `accepted`, `recoded` or `rejected`.
+    #: A coder's decision: `accepted`, `recoded`, `corrected` in some other way, `added` or `rejected`.
     review: str | None = None
     #: The kind of section that it is in, where the text has headings.
     section: str | None = None
@@ -126,6 +129,8 @@ class Tumour(RecordPart):
     #: Of the morphology.
     description: str | None = None
     evidence: list[Evidence] = field(default_factory=list)
+    #: A coder's decision: `accepted`, `corrected` or `added`.
+    review: str | None = None
 
 
 @dataclass
@@ -151,6 +156,11 @@ class Document(RecordPart):
     tumours: list[Tumour] | None = None
     needs_review: bool | None = None
     reasons: list[str] = field(default_factory=list)
+    #: One of `REVIEW_STATES`. None for a note that has not been through a review.
+    review: str | None = None
+    #: Who made the last decision, and when, in ISO 8601.
+    reviewer: str | None = None
+    reviewed_at: str | None = None
 
 
 def is_document(value: object) -> bool:

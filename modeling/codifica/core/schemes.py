@@ -30,6 +30,8 @@ class Scheme:
     columns: tuple[Column, ...] = ()
     #: The ending that narrows a broader code, whose description still holds.
     refinement: re.Pattern[str] | None = None
+    #: What people may write before a code, or leave out.
+    prefix = ""
     #: What joins two wordings inside one description of a code list.
     synonym_separator = "|"
     #: The official code list's place among the organisers' GitHub repositories.
@@ -112,6 +114,7 @@ class IcdO(Scheme):
     )
     # The official list describes few codes with a grade, and none with /H.
     refinement = re.compile(r"/H$|(?<=/\d)\d$")
+    prefix = "M"
     official_list = "TeMU-BSC/cantemist-evaluation-library/HEAD/valid-codes.tsv"
     codes_tumours = True
     _expected = "an ICD-O-3 morphology code such as 8140/3, 8140/31 or 8140/3/H"
@@ -142,6 +145,7 @@ class Esco(Scheme):
     pattern = re.compile(r"SCTID: \d+|\d{1,4}|\d{3,4}(\.\d+)+")
     # Dotted codes hang from four-digit groups; the official list drops the zero of 0310.2.
     columns = (Column("isco_group", r"^\d{3}(?=\.)", "0"), Column("isco_group", r"^\d+"))
+    prefix = "SCTID"
     # Its descriptions give both genders.
     synonym_separator = "/"
     official_list = "TeMU-BSC/meddoprof-evaluation-library/HEAD/meddoprof_valid_codes.tsv"

@@ -12,6 +12,8 @@ from codifica.io.storage import home_folder, replacing
 from codifica.io.terminology import read_terminology
 
 OFFICIAL_LISTS = {name: scheme.official_list for name, scheme in SCHEMES.items() if scheme.official_list}
+#: The project's own everyday terms, in a folder for each scheme.
+OWN_TERMS = Path(__file__).parent / "terms"
 
 
 def _place(scheme_name: str) -> Path:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, Tumour
+from codifica.core.record import UNFINISHED_STATES, Document, Tumour
 from codifica.io.dates import read_date
+from codifica.io.gold import report_unfinished
 from codifica.io.tables import TABLE_SUFFIXES, table_rows
 from codifica.io.text import read_text
 from codifica.registry.codes import is_reportable
@@ -83,7 +84,14 @@ def _patients(path: Path) -> dict[str, list[Any]] | None:
 
 def read_gold_reports(path: Path) -> dict[str, GoldReport]:
     reports: dict[str, GoldReport] = {}
+    unfinished = set()
     for place, row in coded_rows(path):
+        if row.get("review") in UNFINISHED_STATES:
+            unfinished.add(_text(row.get("id")))
+            continue
+        if row.get("review") and isinstance(row.get("tumours"), list):
+            # A record leaves out what the text does not state, and its coder agreed.
+            row["tumours"] = [dict.fromkeys(OTHER_FIELDS) | t if isinstance(t, dict) else t for t in row["tumours"]]
         tumours = _tumours(row, place)
         report = reports.setdefault(
             _key(row, "id", place), GoldReport(False, [], "tumours" in row and "reportable" not in row)
@@ -93,6 +101,7 @@ def read_gold_reports(path: Path) -> dict[str, GoldReport]:
             report.reportable |= _truth(row["reportable"], "reportable", place)
         else:
             report.reportable |= any(is_reportable(its.morphology[0], its.topography[0]) for its in tumours)
+    report_unfinished(len(unfinished), len(reports), path)
     return reports
 
 

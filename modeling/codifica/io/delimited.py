@@ -110,7 +110,7 @@ def csv_grid(path: Path, reading: Reading) -> Grid:
             len(header) * all(map(is_heading, header)),
         )
         if not any(names_text(cell, reading) for cell in header):
-            return 0, *shape
+            return 0, usual_headings(header, reading), *shape
         return 1, usual_headings(header, reading), is_even, -place, *shape
 
     return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), reading)

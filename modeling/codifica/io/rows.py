@@ -16,6 +16,7 @@ from codifica.text.words import Words
 
 _EVIDENCE_REACH = 300
 _LATER_COLUMNS = ("lineage", "modifier")
+_REVIEW_COLUMNS: dict[str, type] = dict.fromkeys(("review", "reviewer", "reviewed_at"), str)
 TUMOUR_COLUMNS: dict[str, type] = dict.fromkeys(
     ("topography", "morphology", "description", "grade", "laterality", "tnm"), str
 )
@@ -32,7 +33,11 @@ class Sheet:
 
 def sheets(documents: Iterable[Document], task: Task, language: str, rules: LocalRules) -> dict[str, Sheet]:
     """The views. `documents` is read once for its columns, and again for each view that is read."""
-    carried = list(dict.fromkeys(name for document in documents for name in document.columns))
+    carried: dict[str, Any] = {}
+    review_columns: dict[str, type] = {}
+    for document in documents:
+        carried |= document.columns
+        review_columns |= _REVIEW_COLUMNS if document.review else {}
     mention_columns = {
         "id": str,
         "start": int,
@@ -54,13 +59,16 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     document_columns |= {"reportable": bool, "reasons": str} if task.scheme.codes_tumours else {}
 
     def sheet(name: str, columns: dict[str, type], rows: Iterator[tuple[Document, dict[str, Any]]]) -> Sheet:
-        headings = dict(columns)
+        headings = columns | review_columns
         for heading in carried:
             while heading in headings:
                 heading = f"input_{heading}"
             headings[heading] = str
-        cells = ([*map(row.get, columns), *(_as_cell(d.columns.get(key)) for key in carried)] for d, row in rows)
-        return Sheet(name, headings, cells)
+        return Sheet(name, headings, ([*map(row.get, columns), *of_note(document)] for document, row in rows))
+
+    def of_note(document: Document) -> list[str | None]:
+        review = (getattr(document, name) for name in review_columns)
+        return [*review, *(_as_cell(document.columns.get(key)) for key in carried)]
 
     def mention_rows() -> Iterator[tuple[Document, dict[str, Any]]]:
         return ((d, row) for d in documents if d.mentions for row in _mention_rows(d, task, language, rules))
@@ -87,7 +95,7 @@ def _reasons(reasons: Iterable[str], language: str) -> str | None:
 
 
 def _tumour_rows(document: Document, language: str) -> Iterator[dict[str, Any]]:
-    """A report that needs review has a row even without a tumour, so that none is passed over in silence."""
+    """A report that needs review or has been in one has a row even without a tumour, so that none is passed over."""
     own = {"id": document.id, "model": document.model}
     doubts = [] if document.reportable else document.reasons
     for tumour in document.tumours or ():
@@ -98,8 +106,8 @@ def _tumour_rows(document: Document, language: str) -> Iterator[dict[str, Any]]:
             "needs_review": bool(fields["reasons"]),
         }
         yield tumour_cells(fields, language) | own
-    if doubts and not document.tumours:
-        yield tumour_cells({"reportable": False, "needs_review": True, "reasons": doubts}, language) | own
+    if (doubts or document.review) and not document.tumours:
+        yield tumour_cells({"reportable": False, "needs_review": bool(doubts), "reasons": doubts}, language) | own
 
 
 def _as_cell(value: object) -> str | None:

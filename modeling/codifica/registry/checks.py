@@ -1,4 +1,7 @@
-"""Edit checks: combinations that are impossible, or rare enough to be read again."""
+"""Edit checks: combinations that are impossible, or rare enough to be read again.
+
+The review page runs them with no server, so review/templates/checks.js has them too. A test compares the two.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -8,17 +11,17 @@ from codifica.registry.codes import is_among, is_malignant, rules
 from codifica.text.words import wording
 
 SITE_NOT_KNOWN = "the primary site is not known"
-_SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
+SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
 #: A lone M is "mujer" in one hospital and "masculino" in the next.
-_SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male") | dict.fromkeys(
+SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male") | dict.fromkeys(
     ("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female"
 )
 
 
 def sex_in(columns: Mapping[str, Any]) -> str | None:
     """`male` or `female`, if a column says so."""
-    cells = (cell for name, cell in columns.items() if set(wording(name).split()).intersection(_SEX_COLUMNS))
-    return _SEXES.get(wording(str(next(cells, ""))).rstrip(" ."))
+    cells = (cell for name, cell in columns.items() if set(wording(name).split()).intersection(SEX_COLUMNS))
+    return SEXES.get(wording(str(next(cells, ""))).rstrip(" ."))
 
 
 @cache

@@ -10,6 +10,7 @@ from codifica.corpora.layouts import child, unpacked
 from codifica.corpora.meddoprof import CLASS_FOLDERS, NER_FOLDERS, norm_table
 from codifica.corpora.splits import choose_split, read_splits
 from codifica.io.brat import codes_of, read_brat
+from codifica.io.gold import labelled
 from codifica.io.submission import read_coding_table, read_norm_table
 from codifica.scoring.measures import LabelledSpan
 
@@ -31,11 +32,12 @@ class AnnotationSet:
     codes: Mapping[str, Sequence[str]] | None = None
 
     @classmethod
-    def of(cls, documents: Iterable[Document]) -> "AnnotationSet":
+    def of(cls, documents: Iterable[Document], is_gold: bool = False) -> "AnnotationSet":
+        """A suggested code is a prediction, and never gold."""
         by_id = {document.id: document for document in documents}
         mentions = {name: document.mentions for name, document in by_id.items()}
         codes = {
-            name: [code.code for code in document.codes or codes_of(document.mentions)]
+            name: [its.code for its in document.codes or codes_of(document.mentions) if not (is_gold and its.suggested)]
             for name, document in by_id.items()
         }
         return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes)
@@ -50,10 +52,11 @@ class AnnotationSet:
         return [(span, str(value or "")) for span, value in values if value or unlabelled]
 
 
-def read_annotation_set(source: Path, split: str | None = None) -> AnnotationSet:
+def read_annotation_set(source: Path, split: str | None = None, is_gold: bool = False) -> AnnotationSet:
     """Read a submission, a split's folder, a BRAT folder or JSON Lines; or the named `split` of a corpus."""
     if split or (source.suffix.lower() not in ("", ".zip") and not source.is_dir()):
-        return AnnotationSet.of(choose_split(read_splits(source), split, source))
+        documents = choose_split(read_splits(source), split, source)
+        return AnnotationSet.of(labelled(documents, source) if is_gold else documents, is_gold)
     with unpacked(source) as root:
         # An archive often wraps everything in one folder.
         while len(inside := [path for path in root.iterdir() if path.name[0] not in "._"]) == 1:

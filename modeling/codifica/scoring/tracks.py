@@ -63,7 +63,7 @@ def _lenient_norm_counts(gold: AnnotationSet, predicted: AnnotationSet, known: C
 
 def strict_figures(task: str, gold: Iterable[Document], predicted: Iterable[Document]) -> dict[str, float]:
     """The headline figure of each track, in per cent, under the name that tables give it."""
-    scores = score_tracks(task, AnnotationSet.of(gold), AnnotationSet.of(predicted))
+    scores = score_tracks(task, AnnotationSet.of(gold, is_gold=True), AnnotationSet.of(predicted))
     return {
         "MAP" if track == "coding" else track.upper(): round(100 * its["strict"].get("f1", its["strict"].get("map")), 2)
         for track, its in scores.items()

@@ -1,1 +1,1 @@
-"""The HTTP service. It needs the serve extra."""
+"""The HTTP service and the review workstation's server."""

@@ -77,7 +77,7 @@ def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
     app.add_middleware(Guard, limits=limits)
     # The model already uses every core, and one thread keeps the requests in order.
     model_thread = ThreadPoolExecutor(1)
-    page = render_page([], pipeline.task.scheme, pipeline.terminology, language, served=True)
+    page = render_page([], pipeline.task, pipeline.terminology, language, "service")
     identity = str(pipeline.identity)
     record = record_model()
     # The guard checks the token. This only puts it in the OpenAPI description.

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import ipaddress
-import socket
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -12,8 +11,6 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
-
-from codifica.core.errors import CodificaError
 
 #: They hold no notes: the page that asks for the token, and what probes read. Any other route is guarded.
 _PUBLIC_PATHS = ("/", "/health", "/openapi.json")
@@ -32,17 +29,6 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def listen(host: str, port: int, token: str | None) -> socket.socket:
-    if not token and not is_loopback(host):
-        raise CodificaError(
-            f"{host} is not a loopback address, so it needs a token: set CODIFICA_TOKEN or give --token"
-        )
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise CodificaError(f"cannot listen at {host} port {port}: {error.strerror}") from error
 
 
 class Guard:

@@ -60,6 +60,12 @@ def _choices(slot: str, classes: Mapping[str, frozenset[str]]) -> frozenset[str]
     return frozenset(words)
 
 
+def phrase_words(listed: str, classes: Mapping[str, frozenset[str]]) -> list[list[frozenset[str]]]:
+    """Of each phrase of a list, the choices for each word that it must have."""
+    phrases = ([slot for slot in its.split() if slot[0] not in "[.-"] for its in listed.split(","))
+    return [[_choices(slot, classes) for slot in slots] for slots in phrases if slots]
+
+
 class Match(NamedTuple):
     kind: str
     start: int

@@ -17,6 +17,7 @@ from codifica.core.task import Task
 from codifica.core.terminology import Terminology
 from codifica.corpora.splits import UNSPLIT, read_splits
 from codifica.io.code_lists import find_terminology
+from codifica.io.gold import labelled
 from codifica.io.reading import Reading
 from codifica.io.sources import find_sources, read_notes
 from codifica.models.loading import load_checkpoint
@@ -102,9 +103,9 @@ class TrainingData:
 
 def read_corpus(source: DataSource, by_name: bool = True) -> Corpus:
     if isinstance(source, str | os.PathLike):
-        return read_splits(Path(source), by_name)
+        return {name: labelled(its, source) for name, its in read_splits(Path(source), by_name).items()}
     splits = source if isinstance(source, Mapping) else {UNSPLIT: source}
-    return {str(name): [as_document(row) for row in rows] for name, rows in splits.items()}
+    return {str(name): labelled(map(as_document, rows), f"split {name}") for name, rows in splits.items()}
 
 
 def read_texts(sources: Iterable[str | os.PathLike[str]]) -> list[Document]:

@@ -10,6 +10,7 @@ import numpy as np
 from torch.utils.data import ConcatDataset, Dataset
 
 from codifica.core.record import Document, as_document
+from codifica.io.gold import labelled
 from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.segmentation import segment
@@ -41,7 +42,7 @@ class WindowDataset(Dataset[dict[str, Any]]):
     """The windows of some documents or dataset rows, with the targets of each window's own words."""
 
     def __init__(self, model: Tagger, rows: Rows) -> None:
-        self._fill(model, ((as_document(row), None) for row in rows), Sampling(), 0, None)
+        self._fill(model, ((its, None) for its in labelled(map(as_document, rows), "the rows")), Sampling(), 0, None)
 
     def _fill(
         self,

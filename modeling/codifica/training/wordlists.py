@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from codifica.core.schemes import Scheme
+from codifica.io.code_lists import OWN_TERMS
 from codifica.io.terminology import read_terminology
 
 _FOLDER = Path(__file__).parent / "wordlists"
@@ -64,7 +65,7 @@ class Wordlist(_Table):
 
     def terms(self, scheme: Scheme) -> list[tuple[str, str]]:
         """Each of its own terms, with its code."""
-        lists = (read_terminology(_FOLDER / name, scheme) for name in self.term_files)
+        lists = (read_terminology(OWN_TERMS / name, scheme) for name in self.term_files)
         return [(term, code) for its in lists for code, terms in its.terms.items() for term in terms]
 
 

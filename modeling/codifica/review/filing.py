@@ -1,0 +1,102 @@
+"""Whose a note is, and of when."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document
+from codifica.io.columns import find_cell
+from codifica.io.dates import read_date
+from codifica.io.headings import heading_words
+from codifica.review.records import ReviewReading
+
+_PATIENT_WORDS = {"nhc", "hc", "historia", "cip", "cipa", "nuhsa", "sip", "paciente", "pacient", "patient", "mrn"}
+_NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo", "de", "del", "clinica"}
+#: Beside a record number, these hold a name or a history.
+_VAGUE = (["paciente"], ["pacient"], ["patient"], ["historia"], ["historia", "clinica"])
+_DATE_WORDS = {"fecha", "date", "data"}
+_LONGEST_PATIENT = 60
+
+
+@dataclass
+class Filing:
+    """A column that is not named is guessed from the headings."""
+
+    patient_column: str | None = None
+    date_column: str | None = None
+
+    def patient_heading(self, headings: Iterable[str]) -> str | None:
+        def names_patient(words: set[str]) -> bool:
+            return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | _NUMBER_WORDS
+
+        guesses = [its for its in headings if names_patient({*heading_words(its)})]
+        return self.patient_column or min(guesses, key=lambda its: heading_words(its) in _VAGUE, default=None)
+
+    def date_heading(self, headings: Iterable[str]) -> str | None:
+        def names_date(words: list[str]) -> bool:
+            return not _DATE_WORDS.isdisjoint(words) and not any(w.startswith(("nac", "naix", "birth")) for w in words)
+
+        return self.date_column or next((its for its in headings if names_date(heading_words(its))), None)
+
+    def patient(self, note: Document) -> str | None:
+        cell = _cell(note, self.patient_heading(note.columns))
+        # "Historia" may be the history itself.
+        return cell if cell and len(cell) <= _LONGEST_PATIENT else None
+
+    def date(self, note: Document) -> str | None:
+        """ISO. A `CodificaError` where the note has one that cannot be read."""
+        cell = _cell(note, self.date_heading(note.columns))
+        return read_date(cell).isoformat() if cell else None
+
+    def readable_date(self, note: Document) -> str | None:
+        try:
+            return self.date(note)
+        except CodificaError:
+            return None
+
+    def tells_apart(self, first: Document, second: Document) -> bool:
+        """Of two notes with one id and one text, whether they are two reports all the same."""
+        pairs = ({read(first), read(second)} - {None} for read in (self.patient, self.readable_date))
+        return any(len(values) > 1 for values in pairs)
+
+
+def _cell(note: Document, column: str | None) -> str | None:
+    try:
+        return find_cell({"id": note.id} | note.columns, column).strip() if column else None
+    except KeyError:
+        return None
+
+
+class NoSuchColumn(Exception):
+    """Ends the reading: it would be true of every row."""
+
+
+@dataclass(kw_only=True)
+class FiledReading(ReviewReading):
+    filing: Filing
+    #: The columns that the command line named, until a row is seen to have them.
+    unseen: tuple[str, ...]
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.filing.patient_column, self.filing.date_column)))
+
+    def keeps(self, row: Mapping[str, Any]) -> bool:
+        return True
+
+    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
+        if "mentions" in row and row.get("error") and not note.text:
+            raise CodificaError(f"{place}: the run that wrote this refused a note: {row['error']}")
+        # In a table with no other id, the patient's number is taken for it.
+        if (heading := self.filing.patient_heading(row)) in row and heading != "id":
+            note.columns.setdefault(heading, row[heading])
+        if missing := [name for name in self.unseen if _cell(note, name) is None]:
+            known = ", ".join(map(repr, ["id", *note.columns]))
+            raise NoSuchColumn(f"{place}: no column {missing[0]!r}; the columns are {known}")
+        self.unseen = ()
+        try:
+            self.filing.date(note)
+        except CodificaError as error:
+            self.remark(place, f"{error}. The note is kept, without a date")
+        return super().finish(note, row, place)

@@ -1,0 +1,76 @@
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+import uvicorn
+
+import codifica
+from codifica.server.running import address_of, listen
+from tests.review.notes import reports, write_records
+
+
+@contextmanager
+def in_a_thread(app):
+    with listen("127.0.0.1", 0, None) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning"))
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            yield address_of("127.0.0.1", listener)
+        finally:
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def serve():
+    """Gives the address of an application, which runs until the test ends."""
+    with ExitStack() as stack:
+        yield lambda app: stack.enter_context(in_a_thread(app))
+
+
+@pytest.fixture
+def workstation(cli, monkeypatch, tmp_path):
+    """Gives the application that `codifica review` would run."""
+
+    def build(*arguments):
+        apps = []
+        monkeypatch.setattr("codifica.server.running.run", lambda app, listener: apps.append(app))
+        result = cli("review", "--project", tmp_path / "review.sqlite", "--port", 0, *arguments)
+        assert result.status == 0, result.err
+        return apps[0]
+
+    return build
+
+
+@pytest.fixture
+def page_of(tmp_path):
+    def write(documents, language="es"):
+        (tmp_path / "page.html").write_text(codifica.show(documents, language).html, encoding="utf-8")
+        return (tmp_path / "page.html").as_uri()
+
+    return write
+
+
+@pytest.fixture(params=["file", "workstation"])
+def review(request, workstation, serve, page_of, open_tab, tmp_path):
+    """Opens some records in each of the two forms. `another` opens a second tab, and `result` gives the records."""
+
+    def start(documents=None):
+        documents = documents or reports()
+        is_file = request.param == "file"
+        url = page_of(documents) if is_file else serve(workstation(write_records(tmp_path / "in.jsonl", documents)))
+
+        def another(name):
+            tab = open_tab(url)
+            if is_file:
+                tab.click("#coder")
+            tab.find("#name").clear()
+            tab.find("#name").click()
+            tab.press(name + "{ENTER}")
+            tab.another, tab.is_file = another, is_file
+            tab.result = tab.records if is_file else lambda: tab.records(lambda: tab.press("d", "{TAB}{ENTER}"))
+            return tab
+
+        return another("Ana")
+
+    return start

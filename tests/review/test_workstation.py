@@ -1,0 +1,56 @@
+"""The workstation's own screens and failures, in a browser."""
+
+import openpyxl
+import pytest
+
+from tests.browser import running
+from tests.review.notes import reports, write_records
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_decision_outlives_a_killed_server_and_never_reaches_another_project(open_tab, tmp_path):
+    records, project = write_records(tmp_path / "in.jsonl", reports()), tmp_path / "review.sqlite"
+    with running("review", records, "--project", project, "--port", 0) as server:
+        tab = open_tab(server.address)
+        tab.press("Ana{ENTER}", "a")
+        server.kill()
+        server.wait()
+        log = server.stdout.read()
+    port = server.address.rpartition(":")[2]
+    tab.press("r", "aaa")
+    assert "no responde" in tab.text("#notice") and tab.warns_on_leaving()
+    with running("review", records, "--project", tmp_path / "other.sqlite", "--port", port):
+        tab.wait(lambda: "otro proyecto" in tab.text("#notice"))
+    with running("review", "--project", project, "--port", port):
+        tab.wait(lambda: tab.text("#saving") == "Todo guardado")
+        assert not tab.warns_on_leaving()
+        tab.go()
+        assert (tab.texts("mark.accepted"), tab.texts("mark.rejected")) == (["melanoma"], ["linfoma"])
+    assert "melanoma" not in log
+
+
+def test_with_a_token_two_coders_share_the_list_see_a_patient_and_export(open_tab, workstation, serve, tmp_path):
+    address = serve(workstation(write_records(tmp_path / "in.jsonl", reports()), "--token", "secreto"))
+    ana = open_tab(address)
+    ana.press("Ana{TAB}otra{ENTER}")
+    ana.wait(lambda: ana.text("#wrong-token") == "La clave de acceso no es correcta.")
+    ana.press("secreto{ENTER}")
+    luis = open_tab(address)
+    luis.click("#name")
+    luis.press("{CONTROL+a}Luis{TAB}secreto{ENTER}")
+    assert (ana.text("#note-id"), luis.text("#note-id")) == ("B1", "B2")
+
+    ana.press("v")
+    assert ana.texts("#reports button") == ["B3", "B1"]
+    assert ana.texts("#primaries td:last-child .code") == ["C18.7", "8140/3", "C44.5", "8720/3"]
+    ana.press("{ESCAPE}", "t")
+    assert ana.text("#note-id") == "B3"
+    ana.press("p")
+    assert "Luis" in ana.find("#others").text
+
+    ana.press("d")
+    ana.click("#done-only")
+    book = openpyxl.load_workbook(ana.download(lambda: ana.click("#export-view [value=xlsx]")))
+    [row] = (dict(zip(next(book.active.values), cells, strict=True)) for cells in list(book.active.values)[1:])
+    assert (row["id"], row["morphology"], row["review"], row["reviewer"]) == ("B1", "8720/3", "done", "Ana")
