@@ -115,7 +115,7 @@ def review(
         with project.open(writes=True) as notes:
             notes.remember({name: value for name, value in settings.items() if name != "task"})
     with project.open() as notes:
-        stored_task, progress = notes.settings().get("task"), notes.progress()
+        stored_task, progress = notes.settings().get("task", {}), notes.progress()
     if not progress["total"]:
         raise CodificaError("there is no note to review")
     task = Task.from_dict(stored_task)

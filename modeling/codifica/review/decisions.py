@@ -52,5 +52,6 @@ def decide(
 
 
 def _codes(record: Document) -> set[tuple[str, str]]:
-    codes = {("code", its.code) for mention in record.mentions for its in (mention, *mention.alternatives) if its.code}
+    codes = {("code", mention.code) for mention in record.mentions if mention.code}
+    codes |= {("code", its.code) for mention in record.mentions for its in mention.alternatives}
     return codes | {pair for t in record.tumours or () for pair in (("code", t.morphology), ("site", t.topography))}

@@ -89,7 +89,7 @@ class FiledReading(ReviewReading):
         if "mentions" in row and row.get("error") and not note.text:
             raise CodificaError(f"{place}: the run that wrote this refused a note: {row['error']}")
         # In a table with no other id, the patient's number is taken for it.
-        if (heading := self.filing.patient_heading(row)) in row and heading != "id":
+        if (heading := self.filing.patient_heading(row)) and heading in row and heading != "id":
             note.columns.setdefault(heading, row[heading])
         if missing := [name for name in self.unseen if _cell(note, name) is None]:
             known = ", ".join(map(repr, ["id", *note.columns]))

@@ -54,7 +54,7 @@ def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
     """As JSON, for the page's script."""
     scheme, valid = task.scheme, valid_codes(task, terminology)
     lists = [read_terminology(path, scheme) for path in sorted(OWN_TERMS.glob(f"{scheme.name}/*.tsv"))]
-    terms = defaultdict(list)
+    terms: dict[str, list[str]] = defaultdict(list)
     for its in filter(None, (terminology, *lists)):
         for term, code in its.synonyms():
             terms[code] += [term] if code in valid and term not in terms[code] else []
