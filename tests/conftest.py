@@ -28,11 +28,18 @@ from huggingface_hub import constants  # noqa: E402
 
 import codifica  # noqa: E402
 from codifica.cli.app import main  # noqa: E402
+from codifica.core.logs import StandardErrorHandler  # noqa: E402
 from tests import browser, hub, invented, loopback, tiny  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _messages_on_standard_error(monkeypatch):
+    """pytest configures the root logger, which would silence them until some test had run a command."""
+    monkeypatch.setattr(StandardErrorHandler, "always", True)
 
 
 @pytest.fixture(scope="session")

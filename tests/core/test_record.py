@@ -14,9 +14,13 @@ MENTION = Mention(
     *(0, 5, "a b", "PROFESION", "7112.1", 0.0, {"class": "OTROS", "negated": False}, [(0, 1), (4, 5)]),
     *("albañil", "7112", [CODE], False, "accepted", "diagnosis"),
 )
-TUMOUR = Tumour("8500/3", "C50.4", "2", "left", "pT1", False, 0.5, True, ["why"], "ductal", [Evidence("grade", 0, 1)])
+TUMOUR = Tumour(
+    *("8500/3", "C50.4", "2", "left", "pT1", False, 0.5, True, ["why"], "ductal"),
+    *([Evidence("grade", 0, 1)], "accepted"),
+)
 DOCUMENT = Document(
-    "007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"]
+    *("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"]),
+    *("done", "Ana", "2024-05-06T07:08:09.000Z"),
 )
 
 
