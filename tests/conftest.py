@@ -155,6 +155,9 @@ def stand_in(monkeypatch, tmp_path):
     repositories = {}
     with loopback.serving(hub.hub_handler(repositories)) as address:
         monkeypatch.setattr(constants, "ENDPOINT", address)
+        # These two clients keep the address that they were made with.
+        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))

@@ -90,9 +90,10 @@ def test_the_notebook_view_works_in_its_frame(open_tab, tmp_path):
     (tmp_path / "cell.html").write_text(cell, encoding="utf-8")
     tab = open_tab((tmp_path / "cell.html").as_uri())
     tab.driver.switch_to.frame(0)
-    tab.click("#recode")
+    # A click misses a frame that has not been drawn yet.
+    tab.wait(lambda: tab.texts("#picker[open]") or tab.click("#recode"))
     tab.press("87213{ENTER}")
-    assert tab.texts("mark.recoded") == ["melanoma"] and tab.warns_on_leaving()
+    assert tab.wait(lambda: tab.texts("mark.recoded")) == ["melanoma"] and tab.warns_on_leaving()
     assert tab.records()["B1"]["mentions"][0]["code"] == "8721/3"
     tab.driver.switch_to.default_content()
 
@@ -107,6 +108,7 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
             "TUMORACIÓN BENIGNA": "8000/0",
             "sarcoma de celulas ahusadas": "8801/3",
             "sarcoma celulas ahusdas": "8801/3",
+            "basocelular": "8090/3",
             "8140/6": None,
             "8149/77": None,
             "constructor": None,

@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
@@ -122,6 +123,46 @@ def test_running_the_model_again_recodes_only_what_no_one_has_worked_on(ana, wor
     assert [its["model"][0] for its in lines(export("b.jsonl", "-m", "cantemist"))] == list("ccmcc")
 
 
+def test_rows_that_differ_in_another_column_are_two_notes_and_a_wrong_addition_is_removed(
+    workstation, export, cli, tmp_path
+):
+    rows = "".join(f"{side};7;1/2/20;Carcinoma ductal.\n" for side in ("derecha", "izquierda"))
+    (table := tmp_path / "a.csv").write_text(f"lado;nhc;fecha;texto\n{rows}", encoding="utf-8")
+    for name in ("a.jsonl", "b.jsonl"):
+        assert [its["columns"]["lado"] for its in lines(export(name, table))] == ["derecha", "izquierda"]
+    again = ("review", table, "--project", tmp_path / "review.sqlite", "--id-column", "lado")
+    assert "another's text, patient and date" in cli(*again, "--export", tmp_path / "c.csv").err
+    coder = Coder(workstation())
+    stale = coder.open("izquierda")
+    coder.save(coder.open("derecha"), review="started")
+    assert "someone has worked on them: 1" in cli(*again, "--remove").err
+    assert sorted(its["record"]["id"] for its in coder.find(search="ductal")) == ["7", "7", "derecha"]
+    assert coder.client.post("/notes", json={"states": STATES}).json()["progress"]["total"] == 3
+    workstation(*again[1:])
+    assert coder.save(stale, review="done").status_code == 404
+    assert "a table of results" in cli("review", tmp_path / "c.csv", *again[2:4], "--port", 0).err
+
+
+def test_a_project_keeps_its_model_rules_and_columns(workstation, export, checkpoint, tmp_path, monkeypatch):
+    (tmp_path / "rules.toml").write_text('[cues]\nnegation = ["ni rastro de"]')
+    for name, heading in {"a": "quien", "b": "num_historia"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"id;{heading};texto\n{name};7;Un melanoma.\n")
+    monkeypatch.chdir(checkpoint("compact").parent)
+    workstation(tmp_path / "a.csv", "-m", "./compact", "--rules", tmp_path / "rules.toml", "--patient-column", "quien")
+    monkeypatch.chdir(tmp_path)
+    first, second = Coder(workstation("b.csv")).find()
+    assert (first["record"]["model"], first["patient"]) == (second["record"]["model"], second["patient"])
+    (tmp_path / "rules.toml").write_text("")
+    assert lines(export("a.jsonl", "--rules", "rules.toml"))[0]["model"] != first["record"]["model"]
+
+
+def test_a_report_and_its_amendment_are_scored_apart(cli, tmp_path):
+    documents = [replace(its, id="B1", review="done") for its in reports()]
+    gold, predicted = write_records(tmp_path / "a.jsonl", documents[2:]), write_records(tmp_path / "b.jsonl", documents)
+    scores = json.loads(cli("evaluate", "--gold", gold, "--pred", predicted, "--task", "tumours", "--json").out)
+    assert [(scores[name]["right"], scores[name]["of"]) for name in ("cleared", "site")] == [(1, 1), (1, 1)]
+
+
 def test_a_reviewed_file_joins_a_project_and_replaces_no_decision(ana, workstation, export, cli, tmp_path):
     ana.save(ana.open("B1"), review="started")
     earlier = export("earlier.jsonl")
@@ -198,6 +239,8 @@ def test_a_notes_patient_and_date_are_found(workstation, tmp_path, header, row, 
         ("bad.jsonl --project new", "bad.jsonl:1: a span lies outside the text"),
         ("--export in.jsonl", "already exists"),
         ("in.jsonl --export in.jsonl --overwrite", "write over the inputs"),
+        ("--export a.csv --done-only", "no note is marked done"),
+        ("--remove", "--remove goes with the inputs"),
         ("--export a.pdf", "an export ends in"),
         ("--host 0.0.0.0", "needs a token"),
     ],

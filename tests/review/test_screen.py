@@ -5,7 +5,8 @@ import json
 import pytest
 
 import codifica
-from codifica import Document, ScoredCode
+from codifica import Document, ScoredCode, Tumour
+from codifica.core.record import Evidence
 from tests import tiny
 from tests.review.notes import MARKUP, TEXT, mention, reports, span, write_records
 
@@ -21,7 +22,7 @@ def test_a_review_by_keyboard_is_what_evaluate_train_and_primaries_read(review, 
     assert tab.texts("#list b") == ["B1", "B2", "B3", "B4"]
     assert (tab.text("#note"), tab.texts("mark")) == (TEXT, ["melanoma", "linfoma", "sarcoma"])
     tab.press("c", "8149/77{ENTER}")
-    assert tab.text("#bad-code") == "Ese código no existe."
+    assert tab.text("#bad-code").startswith("Ese código no existe")
     tab.press("{CONTROL+a}8721{ENTER}")
     assert tab.text("#bad-code").startswith("Complete el código")
     tab.press("{CONTROL+a}m-8721/3{ENTER}", "xar", "j")
@@ -68,10 +69,12 @@ def test_a_tumour_is_corrected_by_mouse_with_its_checks_live(review):
     tab.click("#add-tumour")
     tab.press("{ENTER}", "piel brazo{ENTER}")
     tab.drag_over("derecho")
-    tab.choose("#laterality-1", "right")
+    tab.click("#laterality-1")
+    tab.click("#found-0")
     tab.click("#makePrincipal-1")
     tab.click("#removeTumour-1")
-    tab.choose("#grade-0", "1")
+    tab.click("#grade-0")
+    tab.press("1{ENTER}")
     tab.click("#tnm-0")
     tab.press("pT1 N0")
     tab.click("#done")
@@ -84,6 +87,19 @@ def test_a_tumour_is_corrected_by_mouse_with_its_checks_live(review):
     evidence = {its["field"]: (its["start"], its["end"]) for its in tumour["evidence"]}
     assert evidence == {"morphology": span(TEXT, "queratoacantoma"), "laterality": span(TEXT, "derecho")}
     assert (record["reportable"], record["review"]) == (False, "done")
+
+
+def test_a_key_changes_only_the_tumour_that_the_coder_is_at(review):
+    documents = reports()
+    documents[1].tumours.append(Tumour("9590/3", "C77.9", evidence=[Evidence("morphology", *span(TEXT, "linfoma"))]))
+    tab = review(documents)
+    tab.press("{DOWN}", "l", "izquierda{ENTER}", "g", "poco{ENTER}", "{UP}", "l", "d{ENTER}", "c", "8720/32{ENTER}")
+    tab.click("#metastatic-0")
+    tab.press("n", " {DOWN}")
+    records = tab.result()
+    found = [[its.get(name) for name in ("laterality", "grade", "metastatic")] for its in records["B1"]["tumours"]]
+    assert found == [["right", "2", True], ["left", "3", None]]
+    assert ("rejected" in records["B1"], tab.text("#note-id"), records["B2"]["review"]) == (False, "B2", "pending")
 
 
 def test_one_gesture_makes_one_decision_the_buttons_stay_put_and_all_can_be_undone(review):
@@ -137,7 +153,9 @@ def test_notes_are_found_and_filtered(review):
     tab.click("#by-code")
     tab.press("M80103")
     assert lists("B2")
-    tab.press("{ENTER}")
+    tab.press("{CONTROL+a}c187")
+    assert lists("B3")
+    tab.press("{CONTROL+a}C61{ENTER}")
     assert MARKUP in tab.text("#columns")
 
 
@@ -166,7 +184,7 @@ def test_an_occupation_takes_another_label_class_and_group(review):
     mentions[1].isco_group = "310"
     tab = review([Document("a", text, mentions, [ScoredCode("310.2", 0.8, isco_group="310")])])
     tab.choose("#label", "ACTIVIDAD")
-    tab.press("{ESCAPE}c", "CORONELES{ENTER}")
+    tab.press("c", "CORONELES{ENTER}")
     tab.choose("#attribute-0", "FAMILIAR")
     assert "ISCO 0310" in tab.text("#summary")
     record = tab.result()["a"]

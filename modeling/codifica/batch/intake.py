@@ -1,11 +1,12 @@
-"""Adding notes and records to a review project. Nothing that a coder has decided is ever replaced."""
+"""Adding notes to a review project, and taking them out. Nothing that a coder has decided is ever replaced."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import chain, islice
+from pathlib import Path
 
 from codifica.batch.options import PipelineOptions
 from codifica.batch.progress import progress_bar
@@ -15,19 +16,24 @@ from codifica.core.record import Document
 from codifica.core.task import Task
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
-from codifica.review.filing import FiledReading, NoSuchColumn
+from codifica.review.filing import FiledReading, NoSuchColumn, columns_agree
 from codifica.review.project import Note, Notes, Project
 from codifica.review.records import kept_record, state_of
 from codifica.review.vocabulary import task_of
+from codifica.runtime.locating import BUNDLED
 
 logger = logging.getLogger(__name__)
 
 _OUTCOMES = {
     "added": (logging.INFO, "notes added"),
-    "namesake": (logging.INFO, "added notes that share an id with another, but not its text, patient or date"),
+    "namesake": (logging.WARNING, "added notes that share an id with another; both count, even if one is an amendment"),
+    "twin": (logging.WARNING, "added notes with another's text, patient and date; --remove takes them out again"),
     "known": (logging.INFO, "notes that the project already has, and keeps as they are"),
     "updated": (logging.INFO, "notes that no one had worked on, now with the new codes"),
     "contested": (logging.WARNING, "notes whose decisions in the file differ, and went only to their history"),
+    "removed": (logging.INFO, "notes removed"),
+    "worked on": (logging.WARNING, "notes that stay, because someone has worked on them"),
+    "absent": (logging.WARNING, "notes that the project does not have under that id"),
 }
 
 
@@ -43,24 +49,50 @@ class Intake:
         self._project, self._reading, self._options, self._build = project, reading, options, build
         self._filing, self._workers = reading.filing, workers
         self._outcomes: Counter[str] = Counter()
+        self._filed: set[int] = set()
         self._headings: set[tuple[str | None, str | None]] = set()
 
     @cached_property
     def _pipeline(self) -> Pipeline:
         pipeline = self._build(self._options)
         pipeline.check_finds_mentions()
-        self._adopt(pipeline.task, self._options.model)
+        model = self._options.model
+        # The next call may come from another folder.
+        kept = model if model in BUNDLED or not Path(model).exists() else str(Path(model).resolve())
+        self._adopt(pipeline.task, model, model=kept, rules=asdict(self._options.rules))
         return pipeline
 
     def add(self, sources: Sequence[Source]) -> None:
+        if brat := next((its.path for its in sources if Path(its.path).with_suffix(".ann").is_file()), None):
+            logger.warning(f"{brat}: a review reads no .ann file; the notes get the model's mentions")
+        self._code(self._to_code(self._read(sources)), count_notes(sources, self._reading))
+        named = self._filing.patient_column, self._filing.date_column
+        for patient, date in sorted(self._headings - {named}, key=str):
+            if patient or any(named):
+                patients = f"patients are from {patient!r}" if patient else "there are no patients"
+                dates, remedy = f"dates from {date!r}" if date else "no dates", "--patient-column and --date-column"
+                logger.info(f"{patients} and {dates}; {remedy} say otherwise")
+
+    def remove(self, sources: Sequence[Source]) -> None:
+        """Only the notes that no one has ever worked on."""
+        for chunk in in_chunks(self._read(sources)):
+            with self._project.open(writes=True) as stored:
+                for note in chunk:
+                    kept_record(note)
+                    if not (known := self._same(stored, note)):
+                        self._outcomes["absent"] += 1
+                    elif any(version.action != "predicted" for version in stored.versions(known)):
+                        self._outcomes["worked on"] += 1
+                    else:
+                        stored.remove(known)
+                        self._outcomes["removed"] += 1
+        self._sum_up()
+
+    def _read(self, sources: Sequence[Source]) -> Iterator[Document]:
         try:
-            self._code(self._to_code(read_notes(sources, self._reading)), count_notes(sources, self._reading))
+            yield from read_notes(sources, self._reading)
         except NoSuchColumn as error:
             raise CodificaError(str(error)) from None
-        for patient, date in sorted(self._headings, key=str):
-            if patient and not (self._filing.patient_column and self._filing.date_column):
-                dates, remedy = f"dates from {date!r}" if date else "no dates", "--patient-column and --date-column"
-                logger.info(f"patients are from {patient!r} and {dates}; {remedy} say otherwise")
 
     def code_again(self) -> None:
         """The notes that no one has worked on, where another model coded them."""
@@ -75,6 +107,9 @@ class Intake:
                     with self._project.open(writes=True) as stored:
                         for record in chunk:
                             self._store(stored, record, "predicted")
+        self._sum_up()
+
+    def _sum_up(self) -> None:
         for outcome, (level, words) in _OUTCOMES.items():
             if count := self._outcomes.pop(outcome, 0):
                 logger.log(level, f"{words}: {count:,}")
@@ -100,17 +135,21 @@ class Intake:
                         waiting.append(note)
             yield from waiting
 
-    def _adopt(self, task: Task, source: str) -> None:
-        """A project has one task. It gains any new labels and codes of a retrained model."""
+    def _adopt(self, task: Task, source: str, **settings: object) -> None:
+        """A project has one task. It gains any new labels and codes of a retrained model.
+
+        The settings are stored before any note, so that a run which was stopped goes on with them.
+        """
         with self._project.open(writes=True) as stored:
             if before := stored.settings().get("task"):
                 task = _joined(Task.from_dict(before), task, source)
-            if task.to_dict() != before:
-                stored.remember({"task": task.to_dict()})
+            stored.remember({"task": task.to_dict(), **asdict(self._filing), **settings})
 
     def _store(self, stored: Notes, record: Document, action: str) -> None:
         if not (known := self._same(stored, record)):
-            self._outcomes["namesake"] += stored.has_id(record.id)
+            patient, date = self._filing.patient(record), self._filing.readable_date(record)
+            self._outcomes["namesake"] += patient != record.id and stored.has_id(record.id)
+            self._outcomes["twin"] += stored.has_twin(record, patient, date)
             key, outcome = stored.add(record), "added"
         elif any(_is_same_version(its, record) for its in _known_versions(stored, known, action)):
             key, outcome = known.key, "known"
@@ -124,9 +163,13 @@ class Intake:
         self._count(outcome)
 
     def _same(self, stored: Notes, note: Document) -> Note | None:
-        return next((its for its in stored.like(note) if not self._filing.tells_apart(its.record, note)), None)
+        """A later export may change a note's other columns. Within one call, rows that differ are two notes."""
+        alike = [its for its in stored.like(note) if not self._filing.tells_apart(its.record, note)]
+        agreeing = (its for its in alike if columns_agree(its.record, note))
+        return next(chain(agreeing, (its for its in alike if its.key not in self._filed)), None)
 
     def _file(self, stored: Notes, key: int, before: Document, now: Document) -> None:
+        self._filed.add(key)
         note = replace(now, columns=before.columns | now.columns)
         stored.file(key, note.columns, self._filing.patient(note), self._filing.readable_date(note))
         self._headings.add((self._filing.patient_heading(note.columns), self._filing.date_heading(note.columns)))

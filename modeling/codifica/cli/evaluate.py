@@ -69,7 +69,7 @@ def evaluate(
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Unless the task says, the predictions show whether they are reports' tumours or patients' primaries."""
-    from codifica.io.coded_tables import coded_rows, read_gold_reports, read_predictions, read_primaries
+    from codifica.io.coded_tables import coded_rows, read_gold_reports, read_predictions, read_primaries, shared_ids
     from codifica.io.terminal import print_table
     from codifica.scoring.tumours import score_patients, score_reports
 
@@ -79,7 +79,8 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
         expected, predicted = read_primaries(gold), read_primaries(pred)
         scores = score_patients(expected, predicted)
     else:
-        expected, predicted = read_gold_reports(gold), read_predictions(pred)
+        shared = shared_ids(gold, pred)
+        expected, predicted = read_gold_reports(gold, shared), read_predictions(pred, shared)
         scores = score_reports(expected, predicted)
     if expected.keys().isdisjoint(predicted):
         raise CodificaError(f"{gold} and {pred} have no id in common")

@@ -42,6 +42,9 @@ def review(
     ] = None,
     done_only: Annotated[bool, typer.Option("--done-only", help="Export only the notes that are marked done.")] = False,
     overwrite: options.Overwrite = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Take the inputs' notes out, if no one has worked on them, and end.")
+    ] = False,
     model: Annotated[
         str | None,
         typer.Option("--model", "-m", metavar="MODEL", help="Codes the notes. By default, the last one or cantemist."),
@@ -63,11 +66,13 @@ def review(
     from codifica.batch.export import Export
     from codifica.batch.intake import Intake
     from codifica.batch.options import PipelineOptions
+    from codifica.core.local_rules import LocalRules
     from codifica.core.task import Task
     from codifica.io.code_lists import find_terminology
     from codifica.io.sources import Source, find_sources
     from codifica.review.filing import FiledReading, Filing
     from codifica.review.project import Project
+    from codifica.runtime.locating import BUNDLED
     from codifica.server.guard import Limits
     from codifica.server.running import address_of, listen, run
     from codifica.server.workstation import create_workstation
@@ -78,10 +83,12 @@ def review(
         raise CodificaError("--done-only goes with --export")
     if (patient_column or date_column) and not inputs:
         raise CodificaError("--patient-column and --date-column apply to the notes that are given; give them again")
-    if not inputs and not project_file.exists():
+    if remove and (export or not inputs):
+        raise CodificaError("--remove goes with the inputs and flags that added the notes, and not with --export")
+    if (remove or not inputs) and not project_file.exists():
         raise CodificaError(f"{project_file}: no such project; give the notes to review, or name it with --project")
     # A port that is taken is refused before the model runs.
-    listener = None if export else context.with_resource(listen(host, port, token))
+    listener = None if export or remove else context.with_resource(listen(host, port, token))
     named = {"patient_column": patient_column, "date_column": date_column}
     reading = FiledReading(
         text_column or (),
@@ -103,21 +110,26 @@ def review(
     if is_new:
         context.call_on_close(lambda: _remove_if_empty(project))
     with project.open() as notes:
-        settings = notes.settings() | {name: value for name, value in (named | {"model": model}).items() if value}
-    local_rules = options.local_rules(rules)
-    if sources or model:
-        reading.filing = Filing(*map(settings.get, named))
-        chosen = PipelineOptions(settings.get("model", "cantemist"), terminology, rules=local_rules)
-        intake = Intake(project, reading, chosen, options.build_pipeline, workers)
+        settings = notes.settings()
+    local_rules = options.local_rules(rules) if rules else LocalRules.from_dict(settings.get("rules", {}))
+    reading.filing = Filing(*(given or settings.get(name) for name, given in named.items()))
+    # A project of records has had no model yet.
+    usual = name if (name := settings.get("task", {}).get("name")) in BUNDLED else BUNDLED[0]
+    chosen = PipelineOptions(model or settings.get("model", usual), terminology, rules=local_rules)
+    intake = Intake(project, reading, chosen, options.build_pipeline, workers)
+    if remove:
+        intake.remove(sources)
+        raise typer.Exit(1 if reading.refused else 0)
+    if sources:
         intake.add(sources)
-        if model:
-            intake.code_again()
-        with project.open(writes=True) as notes:
-            notes.remember({name: value for name, value in settings.items() if name != "task"})
+    if model or rules:
+        intake.code_again()
     with project.open() as notes:
         stored_task, progress = notes.settings().get("task", {}), notes.progress()
     if not progress["total"]:
         raise CodificaError("there is no note to review")
+    if done_only and not progress["done"]:
+        raise CodificaError(f"{project_file}: no note is marked done, so --done-only has nothing to export")
     task = Task.from_dict(stored_task)
     contents = Export(project, task, find_terminology(terminology, task.scheme), language, local_rules, done_only)
     summary = f"{project_file} ({progress['done']:,} of {progress['total']:,} notes done)"

@@ -1,6 +1,8 @@
 """A hospital's own cues, headings and abbreviations, which add to the built-in ones and win over them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 SECTIONS = (
     "clinical_data",
@@ -36,6 +38,11 @@ class LocalRules:
     cues: tuple[tuple[str, str], ...] = ()
     headings: tuple[tuple[str, str], ...] = ()
     abbreviations: tuple[str, ...] = ()
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "LocalRules":
+        cues, headings = (tuple(map(tuple, stored.get(name, ()))) for name in ("cues", "headings"))
+        return cls(cues, headings, tuple(stored.get("abbreviations", ())))
 
 
 NO_LOCAL_RULES = LocalRules()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,11 +60,29 @@ def is_coded_table(path: Path) -> bool:
     return "mentions" not in row and ("tumours" in row or "topography" in row)
 
 
-def read_predictions(path: Path) -> dict[str, Document]:
+def shared_ids(*paths: Path) -> set[str]:
+    """Those of reports with different texts, such as a report and its amendment. Empty unless all give the text."""
+    shared = set()
+    for path in paths:
+        texts: dict[str, int] = {}
+        for place, row in coded_rows(path):
+            if "text" not in row:
+                return set()
+            if texts.setdefault(name := _key(row, "id", place), text := hash(_text(row["text"]))) != text:
+                shared.add(name)
+    return shared
+
+
+def _report_key(row: Mapping[str, Any], place: str, shared: Collection[str]) -> str:
+    name = _key(row, "id", place)
+    return f"{name}\n{row['text']}" if name in shared else name
+
+
+def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Document]:
     """From records, or from a table with a row for each tumour."""
     documents: dict[str, Document] = {}
     for place, row in coded_rows(path):
-        document = documents.setdefault(name := _key(row, "id", place), Document(name, "", tumours=[]))
+        document = documents.setdefault(name := _report_key(row, place, shared), Document(name, "", tumours=[]))
         flags = [its.get("needs_review") for its in row.get("tumours") or [row] if isinstance(its, dict)]
         for its, flag in zip(_tumours(row, place), flags, strict=False):
             needs_review = _truth(flag, "needs_review", place)
@@ -82,19 +100,19 @@ def _patients(path: Path) -> dict[str, list[Any]] | None:
     return whole if isinstance(whole, dict) and all(isinstance(its, list) for its in whole.values()) else None
 
 
-def read_gold_reports(path: Path) -> dict[str, GoldReport]:
+def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, GoldReport]:
     reports: dict[str, GoldReport] = {}
     unfinished = set()
     for place, row in coded_rows(path):
         if row.get("review") in UNFINISHED_STATES:
-            unfinished.add(_text(row.get("id")))
+            unfinished.add(_report_key(row, place, shared))
             continue
         if row.get("review") and isinstance(row.get("tumours"), list):
             # A record leaves out what the text does not state, and its coder agreed.
             row["tumours"] = [dict.fromkeys(OTHER_FIELDS) | t if isinstance(t, dict) else t for t in row["tumours"]]
         tumours = _tumours(row, place)
         report = reports.setdefault(
-            _key(row, "id", place), GoldReport(False, [], "tumours" in row and "reportable" not in row)
+            _report_key(row, place, shared), GoldReport(False, [], "tumours" in row and "reportable" not in row)
         )
         report.tumours += tumours
         if _text(row.get("reportable")):

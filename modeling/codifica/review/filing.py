@@ -1,6 +1,6 @@
 """Whose a note is, and of when."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,23 +21,25 @@ _LONGEST_PATIENT = 60
 
 @dataclass
 class Filing:
-    """A column that is not named is guessed from the headings."""
+    """A column that is not named, or that a table lacks, is guessed from the headings."""
 
     patient_column: str | None = None
     date_column: str | None = None
 
-    def patient_heading(self, headings: Iterable[str]) -> str | None:
+    def patient_heading(self, headings: Collection[str]) -> str | None:
         def names_patient(words: set[str]) -> bool:
             return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | _NUMBER_WORDS
 
         guesses = [its for its in headings if names_patient({*heading_words(its)})]
-        return self.patient_column or min(guesses, key=lambda its: heading_words(its) in _VAGUE, default=None)
+        guess = min(guesses, key=lambda its: heading_words(its) in _VAGUE, default=None)
+        return _among(self.patient_column, headings) or guess
 
-    def date_heading(self, headings: Iterable[str]) -> str | None:
+    def date_heading(self, headings: Collection[str]) -> str | None:
         def names_date(words: list[str]) -> bool:
             return not _DATE_WORDS.isdisjoint(words) and not any(w.startswith(("nac", "naix", "birth")) for w in words)
 
-        return self.date_column or next((its for its in headings if names_date(heading_words(its))), None)
+        guess = next((its for its in headings if names_date(heading_words(its))), None)
+        return _among(self.date_column, headings) or guess
 
     def patient(self, note: Document) -> str | None:
         cell = _cell(note, self.patient_heading(note.columns))
@@ -59,6 +61,16 @@ class Filing:
         """Of two notes with one id and one text, whether they are two reports all the same."""
         pairs = ({read(first), read(second)} - {None} for read in (self.patient, self.readable_date))
         return any(len(values) > 1 for values in pairs)
+
+
+def _among(column: str | None, headings: Collection[str]) -> str | None:
+    return column if column and heading_words(column) in map(heading_words, ["id", *headings]) else None
+
+
+def columns_agree(first: Document, second: Document) -> bool:
+    """Where both have a value."""
+    cells = ({_cell(first, name), _cell(second, name)} - {""} for name in first.columns.keys() & second.columns.keys())
+    return all(len(values) < 2 for values in cells)
 
 
 def _cell(note: Document, column: str | None) -> str | None:
@@ -88,9 +100,13 @@ class FiledReading(ReviewReading):
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         if "mentions" in row and row.get("error") and not note.text:
             raise CodificaError(f"{place}: the run that wrote this refused a note: {row['error']}")
+        if {"model", "needs_review"} <= row.keys() and not isinstance(row.get("mentions"), list):
+            raise NoSuchColumn(f"{place}: a table of results, without the notes' text; give the .jsonl records")
         # In a table with no other id, the patient's number is taken for it.
-        if (heading := self.filing.patient_heading(row)) and heading in row and heading != "id":
-            note.columns.setdefault(heading, row[heading])
+        if (heading := self.filing.patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
+            note.columns[heading] = row[heading]
+            if not self.id_column:
+                self.remark(place, f"the notes' ids are the patients', from {heading!r}; --id-column says otherwise")
         if missing := [name for name in self.unseen if _cell(note, name) is None]:
             known = ", ".join(map(repr, ["id", *note.columns]))
             raise NoSuchColumn(f"{place}: no column {missing[0]!r}; the columns are {known}")

@@ -101,6 +101,11 @@ class Notes:
     def has_id(self, id: str) -> bool:
         return self._run("SELECT 1 FROM notes WHERE id = ?", (id,)).fetchone() is not None
 
+    def has_twin(self, note: Document, patient: str | None, date: str | None) -> bool:
+        """One with its text, of that patient and date."""
+        sql = "SELECT 1 FROM notes WHERE patient = ? AND date = ? AND digest = ?"
+        return self._run(sql, (patient, date, _digest(note))).fetchone() is not None
+
     def like(self, note: Document) -> list[Note]:
         """Those with its id and its text."""
         return self._notes("id = ? AND digest = ?", note.id, _digest(note))
@@ -149,6 +154,15 @@ class Notes:
         self._run("INSERT INTO texts VALUES (?, ?, '{}')", (key, record.text))
         self._run("INSERT INTO words (rowid, id, text) VALUES (?, ?, ?)", (key, record.id, record.text))
         return key
+
+    def remove(self, note: Note) -> None:
+        key, record = note.key, note.record
+        self._run(
+            "INSERT INTO words (words, rowid, id, text) VALUES ('delete', ?, ?, ?)", (key, record.id, record.text)
+        )
+        for table in ("codes", "versions", "texts"):
+            self._run(f"DELETE FROM {table} WHERE note = ?", (key,))
+        self._run("DELETE FROM notes WHERE key = ?", (key,))
 
     def file(self, key: int, columns: Mapping[str, Any], patient: str | None, date: str | None) -> None:
         self._run("UPDATE texts SET columns = ? WHERE note = ?", (json.dumps(columns, ensure_ascii=False), key))

@@ -2,12 +2,12 @@
 PRAGMA application_id = 1668244585;
 PRAGMA user_version = 1;
 
--- Values are JSON: the project's id, the task, the model, and the columns of the patient and the date.
+-- Values are JSON: the project's id, the task, the model, its rules, and the columns of the patient and the date.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 INSERT INTO settings VALUES ('id', '"' || hex(randomblob(8)) || '"');
 
 CREATE TABLE notes (
-    key INTEGER PRIMARY KEY,
+    key INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used twice: a page may still hold a removed note's
     id TEXT NOT NULL COLLATE NOCASE,
     digest BLOB NOT NULL,  -- SHA-256 of the text
     patient TEXT COLLATE NOCASE,
@@ -25,6 +25,9 @@ CREATE TABLE totals (state TEXT PRIMARY KEY, notes INTEGER NOT NULL);
 INSERT INTO totals VALUES ('pending', 0), ('started', 0), ('done', 0);
 CREATE TRIGGER note_added AFTER INSERT ON notes BEGIN
     UPDATE totals SET notes = notes + 1 WHERE state = new.state;
+END;
+CREATE TRIGGER note_removed AFTER DELETE ON notes BEGIN
+    UPDATE totals SET notes = notes - 1 WHERE state = old.state;
 END;
 CREATE TRIGGER state_changed AFTER UPDATE OF state ON notes WHEN old.state != new.state BEGIN
     UPDATE totals SET notes = notes + (state = new.state) - (state = old.state);

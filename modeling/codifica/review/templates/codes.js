@@ -114,7 +114,9 @@ class CodeList {
       if (plain) found.score = plain.score + 2 * (share(both) - share(plain.likenesses)) - (share(both) > share(plain.likenesses) ? 0.05 : 0.4);
     }
     const fitting = [...best.values()].filter(({ likenesses }) => share(likenesses) > 0.25);
-    return fitting.sort((a, b) => b.score - a.score || a.code.length - b.code.length);
+    // Of a type's behaviours, a registry most often wants the malignant one.
+    const isCancer = ({ code }) => /^\d{4}\/3/.test(code);
+    return fitting.sort((a, b) => b.score - a.score || isCancer(b) - isCancer(a) || a.code.length - b.code.length);
   }
 
   indexed() {
@@ -148,3 +150,16 @@ const sites =
     prefix: "C",
     label: siteLabel,
   });
+
+// A few named values, found by the beginnings of their words. "" is for none.
+function choicesOf(names) {
+  const codes = [...Object.keys(names), ""];
+  const label = (code) => (code ? (names[code] ?? code) : phrases.notStated);
+  const fits = (code, query) => stemsOf(query).every((word) => stemsOf(label(code)).some((its) => its.startsWith(word)));
+  const search = (query) => {
+    const found = codes.filter((code) => fits(code, query)).map((code) => ({ code }));
+    return { found, isSure: found.length === 1 || fold(label(found[0]?.code)).startsWith(fold(query)) };
+  };
+  return { codes, label, search, facts: () => "" };
+}
+const [grades, sides] = [phrases.grades, phrases.sides].map(choicesOf);

@@ -71,8 +71,13 @@ function markMention(mention, review) {
 function recodeMention(draft, mention, code) {
   if (code === mention.code) return markMention(mention, "accepted");
   for (const tumour of (registry && code && draft.tumours) || []) {
-    const follows = recorded(code) !== recorded(mention.code) && (!tumour.review || tumour.morphology === recorded(mention.code));
+    const isUntouched = !tumour.review;
+    const follows = recorded(code) !== recorded(mention.code) && (isUntouched || tumour.morphology === recorded(mention.code));
     if (follows && restsOn(tumour, mention)) setField(tumour, "morphology", recorded(code));
+    // The sixth digit is the grade, from 1 to 4.
+    const [before, grade] = [mention.code?.[6], code[6]];
+    const isRegraded = grade in phrases.grades && grade !== before && grade !== tumour.grade && (isUntouched || !tumour.grade || tumour.grade === before);
+    if (isRegraded && restsOn(tumour, mention)) setField(tumour, "grade", grade);
   }
   const others = mention.alternatives ?? [];
   const replaced = { code: mention.code, score: mention.score, ...detailsOf(mention.code), description: mention.description };

@@ -1,5 +1,5 @@
 // The keyboard, and the rule that one press or one double click makes one decision.
-const focusField = (field) => () => byId(`${field}-${session.tumour}`)?.focus();
+const pick = (field) => () => pickField(session.tumour, field);
 const ANYWHERE = { u: undo, y: redo, d: store.download, f: () => focusOn("search"), "?": byId("help").onclick, n: () => stepNote(1), p: () => stepNote(-1) };
 const ON_A_NOTE = {
   a: accept,
@@ -12,13 +12,7 @@ const ON_A_NOTE = {
   h: showHistory,
   v: byId("patient")?.onclick,
   ...Object.fromEntries([0, 1, 2].map((index) => [index + 1, () => takeRunnerUp(index)])),
-  ...(registry && {
-    s: () => pickField(session.tumour, "topography"),
-    o: () => pickField(session.tumour, "morphology"),
-    g: focusField("grade"),
-    l: focusField("laterality"),
-    "+": addTumour,
-  }),
+  ...(registry && { s: pick("topography"), o: pick("morphology"), g: pick("grade"), l: pick("laterality"), "+": addTumour }),
 };
 // These decide nothing, so they may be held down.
 const MOVES = {
@@ -30,22 +24,27 @@ const MOVES = {
   arrowleft: ({ shiftKey }) => stepWord(-1, shiftKey),
 };
 
+// A drop-down list takes the keys of whoever came to it by Tab. After the mouse, they stay the page's.
+let cameByTab = false;
+addEventListener("pointerdown", () => (cameByTab = false));
+
 addEventListener("keydown", (event) => {
   const { target, repeat } = event;
   const key = event.key?.toLowerCase() ?? "";
   if (document.querySelector("dialog[open]")) return;
+  cameByTab ||= key === "tab";
   if (key === "escape" || (key === "enter" && target.matches("#tumours input"))) {
     event.preventDefault();
     target.blur();
     return void (key === "escape" && takeSelection());
   }
-  // A list takes its own arrows, and the digit of a grade.
-  if (target.matches("textarea, input:not([type=checkbox])") || (target.matches("select") && /^(arrow.*|\d)$/.test(key))) return;
+  if (target.matches("textarea, input:not([type=checkbox])") || (cameByTab && target.matches("select"))) return;
   const isCommand = event.ctrlKey || event.metaKey;
   const commands = { z: event.shiftKey ? redo : undo, y: redo };
   const action = event.altKey ? null : isCommand ? commands[key] : (ANYWHERE[key] ?? (session.note && (ON_A_NOTE[key] ?? MOVES[key])));
   if (!action) return;
   event.preventDefault();
+  if (target.matches("select")) target.blur();
   if (!repeat || key in MOVES) action(event);
 });
 

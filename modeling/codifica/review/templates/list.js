@@ -4,13 +4,15 @@ const listing = { offset: 0, total: 0, notes: [], place: 0, asked: 0, hadSearch:
 
 function queryOf() {
   const typed = byId("by-code").value.trim();
-  const { exact, longer } = mentionCodes.spelled(typed);
+  const list = registry && /^c/i.test(typed) ? sites : mentionCodes;
+  const { exact, longer } = list.spelled(typed);
   // As much of a code's usual form as was typed: M8140 is 8140, and 81403 is 8140/3.
   const whole = exact[0] ?? longer[0] ?? "";
-  const length = [...whole].findIndex((_, end) => mentionCodes.bare(whole.slice(0, end + 1)) === mentionCodes.bare(typed)) + 1;
+  const length = [...whole].findIndex((_, end) => list.bare(whole.slice(0, end + 1)) === list.bare(typed)) + 1;
   const code = whole.slice(0, length) || typed;
   const states = byId("by-state").value.split(" ");
-  return { search: byId("search").value.trim(), states, code, site: byId("by-site").value, offset: listing.offset, limit: PAGE_SIZE };
+  const codes = list === sites ? { code: "", site: code } : { code, site: byId("by-site").value };
+  return { search: byId("search").value.trim(), states, ...codes, offset: listing.offset, limit: PAGE_SIZE };
 }
 
 function findingsOf({ tumours, mentions }) {

@@ -57,9 +57,18 @@ function drawCurrentMention() {
   keepingFocus(drawMentionPanel);
 }
 
+// The tumour's keys go with the mention, to the tumour that rests on it.
+function setMention(index) {
+  const isAnother = index !== session.mention;
+  session.mention = index;
+  const mention = isAnother && registry && currentMention();
+  const tumour = mention ? session.note.record.tumours?.findIndex((its) => restsOn(its, mention)) : -1;
+  if (tumour >= 0) selectTumour(tumour);
+}
+
 function selectMention(index) {
   inTurn(() => {
-    session.mention = index;
+    setMention(index);
     drawCurrentMention();
   });
 }
@@ -68,7 +77,7 @@ function stepMention(step) {
   takeSelection();
   inTurn(() => {
     const total = mentionsOf(session.note.record).length;
-    session.mention = total ? (session.mention + step + total) % total : -1;
+    setMention(total ? (session.mention + step + total) % total : -1);
     drawCurrentMention();
   });
 }

@@ -15,9 +15,11 @@ async function showNote(note, mention) {
   const mentions = note ? mentionsOf(note.record) : [];
   const firstUndecided = Math.max(mentions.findIndex(({ review }) => !review), 0);
   session.note = note;
-  session.mention = Math.min(mention >= 0 ? mention : firstUndecided, mentions.length - 1);
+  setMention(Math.min(mention >= 0 ? mention : firstUndecided, mentions.length - 1));
   if (isAnother) {
     takeSelection();
+    // The next key must not reach this note's control in the place of the last one's.
+    if (document.activeElement.closest("article, aside")) document.activeElement.blur();
     session.tumour = byId("note").scrollTop = byId("findings").scrollTop = 0;
   }
   notify(note?.isContested ? phrases.contested : "");

@@ -7,7 +7,7 @@ async function pickCode(list, title, { query = "", offered = [], mayLack = false
   byId("picker-title").textContent = title;
   byId("code").value = query;
   byId("no-code").hidden = !mayLack;
-  byId("no-terminology").hidden = list === sites || Boolean(vocabulary.descriptions);
+  byId("no-terminology").hidden = ![mentionCodes, morphologies].includes(list) || Boolean(vocabulary.descriptions);
   byId("no-terminology").textContent = scheme.isOfficial ? phrases.noTerminology : phrases.noCodeList;
   const answered = ask("picker");
   focusOn("code");
@@ -23,7 +23,8 @@ function searchCodes() {
   const query = byId("code").value.trim();
   const { found, isCode, isSure } = query ? list.search(query) : { found: offered.map((code) => ({ code })) };
   const isMentionOnly = list === morphologies && isCode && mentionCodes.spelled(query).exact.length > 0;
-  const refusal = isMentionOnly ? phrases.notOfATumour : isCode ? phrases.noSuchCode : phrases.nothingFound;
+  const unknown = list === sites ? phrases.noSuchSite : phrases.noSuchCode;
+  const refusal = isMentionOnly ? phrases.notOfATumour : isCode ? unknown : phrases.nothingFound;
   byId("bad-code").textContent = query && !found.length ? refusal : "";
   picker.found = found;
   const rows = found.map(({ code, text }, index) => {
@@ -31,7 +32,7 @@ function searchCodes() {
     const synonym = text && !fold(label).includes(fold(text)) && `≈ ${text}`;
     const details = element("div", { className: "quiet" }, joined(list.facts(code), synonym));
     const properties = { id: `found-${index}`, role: "option", tabIndex: -1, onclick: () => choose(code) };
-    return row(properties, span("code", code), span("grow", label, details));
+    return row(properties, list instanceof CodeList && span("code", code), span("grow", label, details));
   });
   fill("found", ...rows);
   byId("found").scrollTop = 0;

@@ -29,6 +29,8 @@ async function call(method, path, body) {
       if (session.isStalled) notify("");
       session.isStalled = false;
       if (response.status === 409) throw new Conflict(JSON.parse(await content.text()));
+      // The note was taken out of the project.
+      if (response.status === 404) tabStorage?.removeItem(`codifica:${projectId}`), location.reload();
       if (!response.ok) throw new Error(`the server answered ${response.status}`);
       return content;
     }

@@ -90,7 +90,7 @@ const openNote = (key) => inTurn(async () => showNote(await store.open(key)));
 
 // Shows what another tab or coder has done. It waits while something is being typed; saving then finds the conflict.
 async function catchUp() {
-  const isBusy = () => session.waiting || document.querySelector("dialog[open], #tumours :is(input, select):focus, button:active");
+  const isBusy = () => session.waiting || document.querySelector("dialog[open], #tumours input:focus, button:active");
   const before = session.note;
   const note = before && (await store.peek(before.key));
   if (isBusy() || session.note !== before) return;
@@ -112,7 +112,9 @@ function remember(name, value) {
 
 async function askName() {
   byId("name").value = session.coder || (browserStorage("localStorage")?.getItem("codifica:coder") ?? "");
-  if (await ask("sign-in")) setCoder(byId("name").value.trim());
+  const answered = ask("sign-in");
+  byId("name").select();
+  if (await answered) setCoder(byId("name").value.trim());
 }
 
 function setCoder(name) {

@@ -2,6 +2,7 @@
 const QUOTE_CONTEXT = 14;
 const reasonText = (reason) => (phrases.reasons[reason] ?? reason).replace(/^./, (first) => first.toUpperCase());
 const tumourAt = (index) => session.note?.record.tumours?.[index];
+const tumourName = (index) => (index ? `${phrases.tumour} ${index + 1}` : phrases.principalTumour);
 
 function tumourLine({ morphology, topography, description, grade, laterality, tnm, metastatic }) {
   const rest = joined(grade && `${phrases.fields.grade} ${grade}`, phrases.sides[laterality], tnm, metastatic && phrases.fields.metastatic);
@@ -23,11 +24,14 @@ async function pickField(index, field) {
   const tumour = tumourAt(index);
   if (!tumour) return;
   const place = takeSelection();
-  const list = field === "topography" ? sites : morphologies;
-  const offered = list.codes.filter((code) => code.startsWith(tumour[field].slice(0, 3)) && list.label(code));
-  const query = place ? excerpt(session.note.record.text, place.start, place.end).slice(0, 200) : "";
-  const code = await pickCode(list, `${phrases.fields[field]} · ${tumour[field]} ${list.label(tumour[field])}`, { query, offered });
-  if (code) changeField(index, field, code, place);
+  const list = { topography: sites, morphology: morphologies, grade: grades, laterality: sides }[field];
+  const isCoded = list instanceof CodeList;
+  const offered = isCoded ? list.codes.filter((code) => code.startsWith(tumour[field].slice(0, 3)) && list.label(code)) : list.codes;
+  const query = isCoded && place ? excerpt(session.note.record.text, place.start, place.end).slice(0, 200) : "";
+  const which = `${tumourName(index)}: ${tumour.topography} ${tumour.morphology}`;
+  reveal(byId(`${field}-${index}`), byId("findings"));
+  const code = await pickCode(list, joined(phrases.fields[field], which), { query, offered });
+  if (code !== undefined) changeField(index, field, code, place);
 }
 
 async function addTumour() {
@@ -59,17 +63,13 @@ function quoteOf(text, place) {
 
 function controlsOf(tumour, index) {
   const code = (field, label) => element("button", { className: "value", title: label, onclick: () => pickField(index, field) }, span("code", tumour[field]), label);
-  const select = (field, names) => {
-    const values = [...new Set(["", ...Object.keys(names), tumour[field] ?? ""])];
-    const options = values.map((its) => new Option(its ? (names[its] ?? its) : phrases.notStated, its, false, its === (tumour[field] ?? "")));
-    return element("select", { onchange: ({ target }) => changeField(index, field, target.value) }, ...options);
-  };
+  const choice = (field, list) => element("button", { onclick: () => pickField(index, field) }, list.label(tumour[field] ?? ""));
   const stage = ({ target }) => changeField(index, "tnm", target.value.replace(/\s/g, ""));
   return {
     topography: code("topography", siteLabel(tumour.topography)),
     morphology: code("morphology", labelOf(tumour.morphology, tumour.description) || factsOf(tumour.morphology)),
-    grade: select("grade", phrases.grades),
-    laterality: select("laterality", phrases.sides),
+    grade: choice("grade", grades),
+    laterality: choice("laterality", sides),
     tnm: element("input", { value: tumour.tnm ?? "", maxLength: 40, autocomplete: "off", placeholder: phrases.notStated, onchange: stage }),
     metastatic: element("input", { type: "checkbox", checked: Boolean(tumour.metastatic), onchange: ({ target }) => changeField(index, "metastatic", target.checked) }),
   };
@@ -104,7 +104,7 @@ function tumourCard(record, tumour, index) {
   const heading = element(
     "div",
     { className: "bar" },
-    element("b", {}, index ? `${phrases.tumour} ${index + 1}` : phrases.principalTumour),
+    element("b", {}, tumourName(index)),
     span("percent", percent(tumour.score)),
     tumour.review && span(`flag ${tumour.review}`, phrases.tumourBadges[tumour.review] ?? tumour.review),
     !isReportable(tumour) && span("flag", phrases.notReportable.toLowerCase()),
