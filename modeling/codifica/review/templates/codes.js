@@ -157,8 +157,9 @@ function choicesOf(names) {
   const label = (code) => (code ? (names[code] ?? code) : phrases.notStated);
   const fits = (code, query) => stemsOf(query).every((word) => stemsOf(label(code)).some((its) => its.startsWith(word)));
   const search = (query) => {
-    const found = codes.filter((code) => fits(code, query)).map((code) => ({ code }));
-    return { found, isSure: found.length === 1 || fold(label(found[0]?.code)).startsWith(fold(query)) };
+    const begun = codes.filter((code) => fold(label(code)).startsWith(fold(query)));
+    const found = (begun.length ? begun : codes.filter((code) => fits(code, query))).map((code) => ({ code }));
+    return { found, isSure: found.length === 1 };
   };
   return { codes, label, search, facts: () => "" };
 }
