@@ -18,7 +18,7 @@ from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.tags import Span
 
 # Texts are read together up to about this many characters, so that batches fill while memory stays flat.
-_CHUNK_CHARACTERS = 200_000
+_CHUNK_CHARACTERS = 100_000
 
 
 @dataclass
