@@ -11,12 +11,17 @@ import resource
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from codifica import Document, Mention
 from codifica.batch.options import PipelineOptions
+from codifica.cli.options import build_pipeline
 from codifica.corpora.splits import read_splits
 from codifica.io.terminal import print_table
 from codifica.scoring.tracks import strict_figures
@@ -24,6 +29,10 @@ from codifica.scoring.tracks import strict_figures
 Annotate = Callable[[list[Document]], Iterable[Document]]
 LABEL = "MORFOLOGIA_NEOPLASIA"
 WARM_UP = Document("", "La biopsia muestra un linfoma. " * 100)
+#: A compact model is warmed up on invented reports, which start its other processes and build its tables of rules.
+REPORTS = Path(__file__).parent / "data/reports-a.jsonl"
+#: It takes a second or two, so it gets the median of this many new processes.
+COMPACT_RUNS = 5
 
 
 class Way(NamedTuple):
@@ -42,6 +51,7 @@ PATHS = {
     "spaCy": Way("spacy"),
     "compact": Way("compact"),
     "compact, Python API": Way("compact"),
+    "compact, one process": Way("compact"),
     "BERT-base, int8": Way("bert", 16, int8=True),
     "BERT-base, scout": Way("bert", 4, scout=True),
     "BERT-base, int8 and scout": Way("bert", int8=True, scout=True),
@@ -89,8 +99,8 @@ def load_path(path: str, arguments: argparse.Namespace, gold: list[Document]) ->
     source = getattr(arguments, way.model)
     if peer := {"spaCy": spacy_pipeline, "transformers pipeline": transformers_pipeline}.get(path):
         return peer(source)
-    if path == "compact":
-        return PipelineOptions(source).build().annotate
+    if path in ("compact", "compact, one process"):
+        return build_pipeline(PipelineOptions(source, workers=None if path == "compact" else 1)).annotate
     model = untrained_bert(source, gold) if way.model == "bert" else codifica.load(source)
     scout = arguments.compact if way.scout else None
     return codifica.accelerate(model.to(way.device), int8=way.int8, scout=scout).annotate
@@ -99,12 +109,17 @@ def load_path(path: str, arguments: argparse.Namespace, gold: list[Document]) ->
 def measure(path: str, arguments: argparse.Namespace) -> dict[str, object]:
     gold = [Document.from_dict(record) for record in json.load(sys.stdin)]
     annotate, notes = load_path(path, arguments, gold), gold[:: PATHS[path].stride]
-    list(annotate([WARM_UP]))
+    if PATHS[path].model == "compact":
+        reports = [Document("", json.loads(line)["text"]) for line in REPORTS.read_bytes().splitlines()]
+        deque(annotate(reports * 18), maxlen=0)
+    else:
+        list(annotate([WARM_UP]))
     began = time.perf_counter()
     records = [document.to_dict() for document in annotate(notes)]
     seconds = time.perf_counter() - began
     share = sum(len(note.text) for note in notes) / sum(len(note.text) for note in gold)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes += sum(worker.memory_info().rss for worker in psutil.Process().children()) // 2**20
     scores = {} if PATHS[path].model == "bert" else strict_figures("cantemist", gold, map(Document.from_dict, records))
     return {"documents/s": len(gold) * share / seconds, "peak MB": megabytes} | {k: v for k, v in scores.items() if v}
 
@@ -131,8 +146,10 @@ def main() -> None:
         is_wanted = path in ("baseline", "compact") or (way.device == "cuda") == arguments.gpu
         is_wanted &= not arguments.quick or path == "baseline" or way.model == "compact"
         if is_wanted and getattr(arguments, way.model):
-            output = subprocess.check_output([sys.executable, *sys.argv, "--path", path], input=gold, env=environment)
-            rows.append({"path": path, "documents/s": None, "ratio": None} | json.loads(output.splitlines()[-1]))
+            command, runs = [sys.executable, *sys.argv, "--path", path], COMPACT_RUNS if way.model == "compact" else 1
+            outputs = [subprocess.check_output(command, input=gold, env=environment) for _ in range(runs)]
+            results = sorted((json.loads(its.splitlines()[-1]) for its in outputs), key=itemgetter("documents/s"))
+            rows.append({"path": path, "documents/s": None, "ratio": None} | results[runs // 2])
             rows[-1]["ratio"] = rows[-1]["documents/s"] / rows[0]["documents/s"]
             print(f"{path}: {rows[-1]['documents/s']:.2f} documents/s", file=sys.stderr)
     print_table(rows, sys.stdout)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from codifica.batch.options import PipelineOptions
 from codifica.batch.progress import progress_bar
-from codifica.batch.workers import coded_chunks
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.task import Task
@@ -44,10 +43,9 @@ class Intake:
         reading: FiledReading,
         options: PipelineOptions,
         build: Callable[[PipelineOptions], Pipeline],
-        workers: int,
     ) -> None:
         self._project, self._reading, self._options, self._build = project, reading, options, build
-        self._filing, self._workers = reading.filing, workers
+        self._filing = reading.filing
         self._outcomes: Counter[str] = Counter()
         self._filed: set[int] = set()
         self._headings: set[tuple[str | None, str | None]] = set()
@@ -103,7 +101,7 @@ class Intake:
         """Each chunk is stored as it is done, so a run that was stopped goes on where it was."""
         with progress_bar(total) as self._bar:
             if first := list(islice(notes, 1)):
-                for chunk in coded_chunks(self._options, self._pipeline, chain(first, notes), self._workers):
+                for chunk in self._pipeline.coded_chunks(chain(first, notes)):
                     with self._project.open(writes=True) as stored:
                         for record in chunk:
                             self._store(stored, record, "predicted")

@@ -1,7 +1,7 @@
 """The pipeline that a command asks for, in a form that can be sent to other processes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from codifica.core.terminology import Terminology
 from codifica.io.code_lists import find_terminology
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.stages import ReviewThreshold
+from codifica.runtime.assembly import runs_on_numpy
 from codifica.runtime.int8 import check_int8_device
-from codifica.runtime.loading import load_compact_pipeline, runs_on_numpy
+from codifica.runtime.loading import load_compact_pipeline
 from codifica.runtime.locating import SENTENCE_ENCODER, locate
-from codifica.runtime.threads import limit_threads
+from codifica.runtime.threads import limited_threads, thread_count
+from codifica.runtime.workers import Workers, usual_workers
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,35 @@ class PipelineOptions:
     scout: str | None = None
     min_score: float | None = None
     rules: LocalRules = NO_LOCAL_RULES
+    #: Processes. By default, several for a model on NumPy and one for a model on torch.
+    workers: int | None = None
 
     def build(self, terminology: Terminology | None = None, threads: int | None = None) -> Pipeline:
         """A `terminology` that was already read spares another machine the file."""
+        pipeline, workers = self._build(terminology, threads)
+        known = terminology or pipeline.terminology
+        pipeline.terminology = known or find_terminology(self.terminology, pipeline.task.scheme)
+        if threads is not None:
+            limited_threads(threads)
+        elif workers > 1:
+            pipeline.workers = Workers(self._worker_pipeline, workers)
+        return pipeline
+
+    def _worker_pipeline(self) -> Pipeline:
+        return self._build(None, thread_count())[0]
+
+    def _build(self, terminology: Terminology | None, threads: int | None) -> tuple[Pipeline, int]:
         if self.int8:
             check_int8_device(self.device)
         source, config = locate(self.model)
         if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config, self.rules)):
-            pipeline.terminology = terminology or find_terminology(self.terminology, pipeline.task.scheme)
+            workers = self.workers or usual_workers()
         else:
-            pipeline = self._build_on_torch(terminology, threads)
-        if threads is not None:
-            limit_threads(threads)
-        if self.min_score is not None:
-            pipeline.stages = pipeline.stages | {"review": ReviewThreshold(self.min_score)}
-        return pipeline
+            workers = self.workers or 1
+            share = max(thread_count() // workers, 1) if workers > 1 else None
+            pipeline = self._build_on_torch(terminology, threads or share)
+        review = {} if self.min_score is None else {"review": ReviewThreshold(self.min_score)}
+        return replace(pipeline, stages=pipeline.stages | review), workers
 
     @property
     def stays_on_cpu(self) -> bool:

@@ -9,7 +9,6 @@ from typing import Any
 from codifica.batch.options import PipelineOptions
 from codifica.batch.patients import PatientStore, cell_of, check_tumours, patient_of
 from codifica.batch.progress import progress_bar
-from codifica.batch.workers import coded_chunks
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour
 from codifica.io.columns import may_be_id
@@ -84,7 +83,6 @@ def fill_store(
     reading: ReportReading,
     options: PipelineOptions,
     build: Callable[[PipelineOptions], Pipeline],
-    workers: int,
 ) -> None:
     """The model is loaded only if some report has no tumours yet."""
     if loose := next((source for source in sources if not is_table(source, reading)), None):
@@ -106,7 +104,7 @@ def fill_store(
             if first := list(islice(notes := uncoded(), 1)):
                 if "registry" not in (pipeline := build(options)).stages:
                     raise CodificaError(f"{options.model} is no tumour model")
-                for document in chain.from_iterable(coded_chunks(options, pipeline, chain(first, notes), workers)):
+                for document in pipeline.annotate(chain(first, notes)):
                     add(document)
     except _NoColumn as error:
         raise CodificaError(str(error)) from None

@@ -7,9 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from codifica.batch.destination import Destination
 from codifica.batch.journal import Journal, Spool, fingerprint
-from codifica.batch.options import PipelineOptions
 from codifica.batch.progress import progress_bar
-from codifica.batch.workers import coded_chunks
 from codifica.batch.writer import Writer
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
@@ -21,11 +19,8 @@ logger = logging.getLogger(__name__)
 
 
 class Run:
-    def __init__(
-        self, options: PipelineOptions, pipeline: Pipeline, notes: Iterable[Document], total: int, workers: int
-    ) -> None:
-        self._options, self._pipeline = options, pipeline
-        self._notes, self._total, self._workers = notes, total, workers
+    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], total: int) -> None:
+        self._pipeline, self._notes, self._total = pipeline, notes, total
         self._done: Counter[int] = Counter()
         #: The notes that have a record, from this run or from the one that it resumes.
         self.count = 0
@@ -59,7 +54,7 @@ class Run:
 
     def _chunks(self) -> Iterator[list[Document]]:
         with progress_bar(self._total - self._done.total()) as bar:
-            for chunk in coded_chunks(self._options, self._pipeline, self._undone(), self._workers):
+            for chunk in self._pipeline.coded_chunks(self._undone()):
                 self.count += len(chunk)
                 bar.update(len(chunk))
                 yield chunk

@@ -60,7 +60,7 @@ def annotate(
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a run that was stopped.")] = False,
     overwrite: options.Overwrite = False,
     max_characters: Annotated[int, typer.Option(min=1, help="Longer notes are refused.")] = MAX_CHARACTERS,
-    workers: Annotated[int | None, typer.Option(min=1, help="Processes, or actors on Ray.")] = None,
+    workers: options.Workers = None,
     ray: Annotated[bool, typer.Option("--ray", help="Run on a Ray cluster that is started here.")] = False,
     ray_address: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on an existing Ray cluster.")] = None,
     device: options.Device = "auto",
@@ -97,7 +97,16 @@ def annotate(
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
     chosen = PipelineOptions(
-        model, terminology, linker, sentence_encoder, device, int8, scout, min_score, options.local_rules(rules)
+        model,
+        terminology,
+        linker,
+        sentence_encoder,
+        device,
+        int8,
+        scout,
+        min_score,
+        options.local_rules(rules),
+        workers,
     )
     try:
         if destination and on_ray:
@@ -118,7 +127,7 @@ def annotate(
             from codifica.batch.run import Run
             from codifica.batch.writer import Writer
 
-            run = Run(chosen, pipeline, chain(first, notes), count_notes(sources, reading), workers or 1)
+            run = Run(pipeline, chain(first, notes), count_notes(sources, reading))
             writer = Writer(format, rows, language, pipeline.task, pipeline.terminology, chosen.rules)
             run.save(writer, destination) if destination else run.print(writer)
             count = run.count

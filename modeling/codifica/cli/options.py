@@ -73,6 +73,9 @@ Device = Annotated[
 Host = Annotated[str, typer.Option(help="Any address but loopback needs a token.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 Token = Annotated[str | None, typer.Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Processes that code. By default, up to 4 for a compact model.")
+]
 Int8 = Annotated[bool, typer.Option("--int8", help="Run a pretrained encoder in int8 (the onnx extra).")]
 Scout = Annotated[
     str | None, typer.Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")

@@ -39,7 +39,7 @@ def primaries(
     repair: options.Repair = True,
     language: options.Language = options.Languages.es,
     overwrite: options.Overwrite = False,
-    workers: Annotated[int, typer.Option(min=1, help="Processes that code the reports.")] = 1,
+    workers: options.Workers = None,
     rules: options.RulesFile = None,
 ) -> None:
     """Give each patient's primary tumours, by the IARC rules of 2004."""
@@ -73,9 +73,9 @@ def primaries(
             raise CodificaError(
                 f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
             )
-    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules))
+    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules), workers=workers)
     with closing(PatientStore()) as store:
-        fill_store(store, sources, reading, chosen, options.build_pipeline, workers)
+        fill_store(store, sources, reading, chosen, options.build_pipeline)
         if reading.refused and not store.reports:
             raise typer.Exit(2)
         write_primaries(store.primaries(), format, output, language)

@@ -58,7 +58,7 @@ def review(
     encoding: options.Encoding = None,
     repair: options.Repair = True,
     language: options.Language = options.Languages.es,
-    workers: Annotated[int, typer.Option(min=1, help="Processes that code the notes.")] = 1,
+    workers: options.Workers = None,
     rules: options.RulesFile = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
@@ -115,8 +115,8 @@ def review(
     reading.filing = Filing(*(given or settings.get(name) for name, given in named.items()))
     # A project of records has had no model yet.
     usual = name if (name := settings.get("task", {}).get("name")) in BUNDLED else BUNDLED[0]
-    chosen = PipelineOptions(model or settings.get("model", usual), terminology, rules=local_rules)
-    intake = Intake(project, reading, chosen, options.build_pipeline, workers)
+    chosen = PipelineOptions(model or settings.get("model", usual), terminology, rules=local_rules, workers=workers)
+    intake = Intake(project, reading, chosen, options.build_pipeline)
     if remove:
         intake.remove(sources)
         raise typer.Exit(1 if reading.refused else 0)

@@ -40,6 +40,7 @@ def serve(
             scout=scout,
             min_score=min_score,
             rules=options.local_rules(rules),
+            workers=1,
         )
         pipeline = options.build_pipeline(chosen)
         pipeline.check_finds_mentions()

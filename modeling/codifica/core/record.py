@@ -31,7 +31,7 @@ class RecordPart:
         record = {}
         for name, _, default, always, _, dump, _ in record_fields(type(self)):
             value = getattr(self, name)
-            if always or not (value == default or value is None):
+            if always or not (value is None or value == default):
                 record[name] = value if dump is None else dump(value)
         return record
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import replace
+from copy import copy
 from typing import Any, Self, overload
 
 import torch
@@ -44,6 +44,7 @@ class CodificaModel(CheckpointModel):
         self.rules = NO_LOCAL_RULES
         self._digest: tuple[object, str] = (None, "")
         self._pipeline: Pipeline | None = None
+        self._built_for: object = None
 
     @overload
     def annotate(self, texts: str | Document) -> Document: ...  # type: ignore[overload-overlap]
@@ -84,10 +85,19 @@ class CodificaModel(CheckpointModel):
 
     def pipeline(self) -> Pipeline:
         """It is kept, with its cache of links, for as long as the identity stays."""
-        identity = self._identify()
-        if self._pipeline is None or self._pipeline.identity != identity:
-            self._pipeline = Pipeline(self.task, identity, self._stages())
-        return replace(self._pipeline, terminology=self.terminology)
+        identity, runtime = self._identify(), self._runtime()
+        if self._pipeline is None or (self._pipeline.identity, self._built_for) != (identity, runtime):
+            self._pipeline, self._built_for = self._new_pipeline(identity), runtime
+        pipeline = copy(self._pipeline)
+        pipeline.terminology = self.terminology
+        return pipeline
+
+    def _runtime(self) -> object:
+        """What changes how the model is run, and not what it predicts."""
+        return None
+
+    def _new_pipeline(self, identity: Identity) -> Pipeline:
+        return Pipeline(self.task, identity, self._stages())
 
     def _stages(self) -> dict[str, Stage]:
         return build_stages(self.task, vars(self.config), None, self)

@@ -57,6 +57,8 @@ class TaggerConfig(AnnotatorConfig):
     whole_labels: bool = False
     #: Whether a first pass chooses the sentences that are read.
     gate: bool = False
+    #: The size of the convolutional tagger that spares the LSTMs what it is sure of.
+    convolution: int | None = None
     #: Its numbers of `keys` and `trees`, and their `depth`.
     reranker: dict[str, int] | None = None
     linker: dict[str, Any] | None = None

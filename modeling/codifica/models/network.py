@@ -9,7 +9,7 @@ from torch import Tensor
 from codifica.models.precision import half_on_gpu
 from codifica.models.tensors import pick, to_numpy
 from codifica.runtime.int8 import check_int8_device
-from codifica.text.windows import Batch
+from codifica.text.windows import NO_WORD, Batch
 
 
 class TorchNetwork:
@@ -30,7 +30,7 @@ class TorchNetwork:
             # Only a large encoder gains from half precision. It and cuDNN's TF32 make scores depend on the batch.
             with torch.backends.cudnn.flags(enabled=False) if self._tagger.is_compact else half_on_gpu(self._device):
                 states = self._tagger.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        return pick(states, word_positions.clamp(min=0)).to(self._tagger.dtype)
+        return pick(states, word_positions.clamp(min=0))[word_positions != NO_WORD].to(self._tagger.dtype)
 
     def logits(self, head: str, states: Tensor) -> np.ndarray:
         return to_numpy(self._tagger.get_submodule(head)(states))

@@ -1,10 +1,12 @@
 """Parts of a tagger that only NumPy reads. As buffers, their arrays go into the checkpoint's one weight file."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import nn
 
+from codifica.runtime.convolution import convolution_shapes
 from codifica.runtime.gate import WORD_BUCKETS
 
 
@@ -24,3 +26,10 @@ class GateArrays(nn.Module):
         super().__init__()
         self.register_buffer("subword_scores", torch.zeros(vocabulary_size))
         self.register_buffer("word_scores", torch.zeros(WORD_BUCKETS))
+
+
+class ConvolutionArrays(nn.Module):
+    def __init__(self, encoder: Mapping[str, Any], size: int, outputs: int) -> None:
+        super().__init__()
+        for name, shape in convolution_shapes(encoder, size, outputs).items():
+            self.register_buffer(name, torch.zeros(shape))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,19 +23,22 @@ from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.crf import Crf
 from codifica.models.encoders import build_encoder
 from codifica.models.network import TorchNetwork
-from codifica.models.stored_arrays import GateArrays, RerankerArrays
+from codifica.models.stored_arrays import ConvolutionArrays, GateArrays, RerankerArrays
 from codifica.models.tensors import numpy_weights, pick
 from codifica.models.tokens import token_windows
 from codifica.models.tree_heads import TreeHeads
-from codifica.pipeline.identity import Part
+from codifica.pipeline.identity import Identity, Part
+from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.protocols import WordScores
 from codifica.pipeline.tags import TagSet
+from codifica.runtime.assembly import compact_pipeline, runs_on_numpy
 from codifica.runtime.checkpoint import Fetch
 from codifica.runtime.code_axes import AxisDecoder
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.int8 import Int8Encoder
 from codifica.runtime.tagger import HeadLayout, Network, WindowTagger
 from codifica.runtime.weights import Weights
+from codifica.runtime.workers import Workers, usual_workers
 from codifica.text.subwords import SubwordSplitter
 from codifica.text.tokenizer_files import (
     TOKENIZER_FILE,
@@ -91,6 +95,10 @@ class Tagger(Annotator):
         elif codes is not None:
             self.code_heads = TreeHeads(codes, size)
         self.gate = GateArrays(self.encoder.config.vocab_size) if config.gate else None
+        outputs = sum(self._layout.heads.values())
+        self.convolution = (
+            ConvolutionArrays(config.encoder or {}, config.convolution, outputs) if config.convolution else None
+        )
         self.reranker = RerankerArrays(config.reranker) if config.reranker else None
         self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
         self.splitter: SubwordSplitter
@@ -145,13 +153,31 @@ class Tagger(Annotator):
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         config, scout = vars(self.config), self._scouts[0].to(self.device) if self._scouts else None
         network: Network
-        # NumPy would not see peft's adapters.
-        is_numpy = self.is_compact and self.device.type == "cpu" and not hasattr(self, "peft_config")
+        is_numpy = self._is_numpy()
         weights = Weights(numpy_weights(self, ("",) if is_numpy else ("gate.", "reranker.")))
         network = compact_network(config, weights, self._layout) if is_numpy else TorchNetwork(self)
         tagger = WindowTagger.of(config, self._layout, self.splitter, network, weights, scout)
         with self._inference():
             return tagger.score_words(texts, coded, top_k)
+
+    def _is_numpy(self) -> bool:
+        # NumPy would not see peft's adapters.
+        return self.is_compact and self.device.type == "cpu" and not hasattr(self, "peft_config")
+
+    def _runtime(self) -> object:
+        return self._is_numpy(), self.config.batch_size
+
+    def _new_pipeline(self, identity: Identity) -> Pipeline:
+        """A plain compact model gets the command's own pipeline, which other processes can build without torch."""
+        config = nested(self.config) | {"linker": self.linker and nested(self.linker.config)}
+        is_plain = not self._scouts and self.fast_encoder is None and type(self).score_words is Tagger.score_words
+        if not (is_plain and self._is_numpy() and runs_on_numpy(config)):
+            return super()._new_pipeline(identity)
+        tokenizers = {"": self.splitter.tokenizer}.__getitem__
+        build = partial(compact_pipeline, config, Weights(numpy_weights(self)), tokenizers, self.rules, identity)
+        pipeline = build()
+        pipeline.workers = Workers(build, count) if (count := usual_workers()) > 1 else None
+        return pipeline
 
     def _identity_part(self) -> Part:
         scouts, int8 = [scout._identify() for scout in self._scouts], self.fast_encoder is not None

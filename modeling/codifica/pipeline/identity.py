@@ -14,7 +14,7 @@ from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 4
+_RULES_VERSION = 5
 _WORD_LISTS = (
     *("pipeline/cues.toml", "text/layout.toml"),
     *(f"registry/{name}.toml" for name in ("cues", "morphology", "rules", "sites", "weights")),
@@ -25,7 +25,7 @@ SETTINGS = (
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
     *("padded", "whole_labels"),
-    *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
+    *("sentences", "gate", "convolution", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
 #: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
 _IGNORED_KEYS = re.compile(

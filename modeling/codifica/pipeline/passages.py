@@ -14,9 +14,9 @@ MASK = "_"
 DASH, SLASH = "–", "\u2215"
 FULL_STOPS = frozenset(".;!")
 CLAUSE_MARKS = FULL_STOPS | frozenset(f",:()?{DASH}{SLASH}")
+_BOX_OPENING = re.compile(r"[\[(☐□☒☑](?:(?<![\[(])|[ \]xX])")
 _BOX = re.compile(
-    r"(?i)(?=[\[(☐□☒☑])"
-    r"(?:(?P<empty>\[ *\]|\( +\)|[☐□])(?P<answer> *(s[ií]|no|presente|ausente)\b(?! se))?|[\[(] ?x ?[\])]|[☒☑])"
+    r"(?i)(?:(?P<empty>\[ *\]|\( +\)|[☐□])(?P<answer> *(s[ií]|no|presente|ausente)\b(?! se))?|[\[(] ?x ?[\])]|[☒☑])"
 )
 _ADJUNCT_OPENERS = ("en", "con", "por", "tras", "mediante", "segun")
 #: A list's header is read with each item, and so only its end.
@@ -50,8 +50,8 @@ class Passage:
     def _read(self, words: Words, span: range, values: Iterable[int], masked: Container[int]) -> None:
         values, boxes = set(values), _check_boxes(words, span)
         tokens, unmasked, places = self.tokens, self.unmasked, self.places
-        for word, plain in zip(span, map(token, words.forms[span.start : span.stop]), strict=True):
-            if values and self._opens_next_field(words, word, values):
+        for word, plain in enumerate(map(token, words.forms[span.start : span.stop]), span.start):
+            if values and ":" in tokens[-5:-1] and self._opens_next_field(words, word, values):
                 self._add(DASH)
             elif word in values:
                 self._separate()
@@ -68,7 +68,7 @@ class Passage:
 
     def _opens_next_field(self, words: Words, word: int, values: Container[int]) -> bool:
         """As "Metástasis" does in "Necrosis: no Metástasis: sí", with or without a gap before it."""
-        if ":" not in self.tokens[-5:-1] or self.tokens[-1] == ":":
+        if self.tokens[-1] == ":":
             return False
         return word in values or (
             words.forms[word].istitle() and self.tokens[-2:] == [":", "no"] and len(self.tokens) > 2
@@ -93,7 +93,8 @@ class Passage:
 def _check_boxes(words: Words, span: range) -> dict[int, tuple[str, ...]]:
     """How the words of a form's boxes are read. An answer that is not ticked is left out, and a finding is denied."""
     readings: dict[int, tuple[str, ...]] = {}
-    for found in _BOX.finditer(words.text, *words.offsets(span)) if span else ():
+    may_have = span and _BOX_OPENING.search(words.text, *words.offsets(span))
+    for found in _BOX.finditer(words.text, *words.offsets(span)) if may_have else ():
         box = words.touching(*found.span())
         readings |= dict.fromkeys(box, ())
         if not found["answer"]:

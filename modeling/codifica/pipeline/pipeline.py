@@ -1,9 +1,9 @@
 """From texts to records. The command line, the service, Ray and `model.annotate` all run this."""
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from codifica.core.errors import CodificaError
@@ -29,27 +29,39 @@ class Pipeline:
     stages: dict[str, Stage]
     #: Gives the codes their descriptions.
     terminology: Terminology | None = None
+    #: Shares the chunks among processes. They have the stages as they were built, so `replace` leaves it behind.
+    workers: Callable[..., Iterator[list[Document]]] | None = field(default=None, init=False)
 
     def annotate(self, texts: Iterable[str | Document]) -> Iterator[Document]:
         """A `Document` in place of a text lends its id and its columns to the result."""
+        return chain.from_iterable(self.coded_chunks(texts))
+
+    def coded_chunks(self, texts: Iterable[str | Document]) -> Iterator[list[Document]]:
         self.check_finds_mentions()
-        return (analysis.document for chunk in in_chunks(texts) for analysis in self.analyse(chunk))
+        return map(self._described, (self.workers or map)(self.code, in_chunks(texts)))
 
     def check_finds_mentions(self) -> None:
         if "tagger" not in self.stages:
             raise CodificaError(f"{self.identity.name} is a linker: it codes bare terms but does not find mentions")
 
+    def code(self, documents: Sequence[Document]) -> list[Document]:
+        """The records without their descriptions."""
+        with collector_paused():
+            return [analysis.document for analysis in self.analyse(documents)]
+
     def analyse(self, documents: Sequence[Document]) -> list[Analysis]:
         """Run every stage on some documents in one go, and keep what lies behind each result."""
-        with _collector_paused():
-            analyses = [Analysis.of(document, str(self.identity)) for document in documents]
-            for stage in self.stages.values():
-                stage(analyses)
-        if self.terminology:
-            self.terminology.describe(item for analysis in analyses for item in scored_items(analysis.document))
-            for tumour in (tumour for analysis in analyses for tumour in analysis.document.tumours or ()):
-                tumour.description = self.terminology.description(tumour.morphology)
+        analyses = [Analysis.of(document, str(self.identity)) for document in documents]
+        for stage in self.stages.values():
+            stage(analyses)
         return analyses
+
+    def _described(self, documents: list[Document]) -> list[Document]:
+        if self.terminology:
+            self.terminology.describe(chain.from_iterable(map(scored_items, documents)))
+            for tumour in (tumour for document in documents for tumour in document.tumours or ()):
+                tumour.description = self.terminology.description(tumour.morphology)
+        return documents
 
     def link(self, terms: Sequence[str], top_k: int, labels: Sequence[str | None] | None) -> list[list[ScoredCode]]:
         """The best codes of each bare term."""
@@ -86,7 +98,7 @@ class Pipeline:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """The stages make many objects and no cycles. Each collection that they set off would walk all of torch's, too."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,8 +1,10 @@
 """What the pipeline asks of a model. The `PreTrainedModel` classes and the NumPy runtime both implement it."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -28,9 +30,25 @@ class WordScores:
     #: label's weight is the product of the code heads' probabilities. This is that weight for the words labelled O.
     outside_weights: np.ndarray | None = None
 
+    def split(self, firsts: Sequence[int]) -> list["WordScores"]:
+        """Of texts that were scored as one. `firsts` has each one's first word, and then the end of the last."""
+        parts = [
+            WordScores(self.tags[start:stop], {name: its[start:stop] for name, its in self.layers.items()})
+            for start, stop in pairwise(firsts)
+        ]
+        for word in sorted(self.codes):
+            number = bisect_right(firsts, word) - 1
+            parts[number].codes[word - firsts[number]] = self.codes[word]
+        if self.outside_weights is not None:
+            for part, (start, stop) in zip(parts, pairwise(firsts), strict=True):
+                part.outside_weights = self.outside_weights[start:stop]
+        return parts
+
     def span_codes(self, words: range) -> Ranking:
         """Each code's mean over all the words or, with whole labels, over those that have it as their label."""
-        rankings = [self.codes.get(word, []) for word in words] if self.codes else []
+        if not self.codes:
+            return []
+        rankings = [self.codes.get(word, []) for word in words]
         means = add_rankings(rankings, len(words))
         if self.outside_weights is None or not means:
             return means

@@ -1,7 +1,7 @@
 """Codes with scores, best first, and the sums over them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from operator import itemgetter
 
 Ranking = list[tuple[str, float]]
 
@@ -11,11 +11,11 @@ SHORTLIST = 5
 
 def add_rankings(rankings: Iterable[Ranking], divisor: float = 1.0) -> Ranking:
     """Sum the scores of each code. Codes that tie keep the order in which they first came."""
-    totals: dict[str, float] = defaultdict(float)
+    totals: dict[str, float] = {}
     for ranking in rankings:
         for code, score in ranking:
-            totals[code] += score
-    return sorted(((code, total / divisor) for code, total in totals.items()), key=lambda item: -item[1])
+            totals[code] = totals.get(code, 0) + score
+    return sorted([(code, total / divisor) for code, total in totals.items()], key=itemgetter(1), reverse=True)
 
 
 def scaled(ranking: Ranking, factor: float) -> Ranking:

@@ -29,8 +29,12 @@ def is_unusual_at(morphology: str, site: str) -> bool:
     checks = rules()["checks"]
     if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
         return True
-    only_at = checks["only_at"].items()
-    return any(is_among(morphology, types) and not is_among(site, sites) for types, sites in only_at)
+    return not all(is_among(site, sites) for sites in _only_at(morphology))
+
+
+@cache
+def _only_at(morphology: str) -> list[str]:
+    return [sites for types, sites in rules()["checks"]["only_at"].items() if is_among(morphology, types)]
 
 
 def failed_checks(morphology: str, site: str, sex: str | None) -> list[str]:

@@ -18,8 +18,13 @@ def rules() -> Mapping[str, Any]:
 @cache
 def is_among(code: str, listed: str) -> bool:
     """`listed` has codes and ranges, as in "C40-C42 C63.2" or "8010 8140-8149"."""
-    ranges = (item.partition("-") for item in listed.split())
-    return any(low <= code[: len(low)] <= (high or low) for low, _, high in ranges)
+    return any(low <= code < beyond for low, beyond in _code_ranges(listed))
+
+
+@cache
+def _code_ranges(listed: str) -> list[tuple[str, str]]:
+    """The first code of each, and a string that sorts after all that begin with its last."""
+    return [(low, f"{high or low}~") for low, _, high in (item.partition("-") for item in listed.split())]
 
 
 def first_key(code: str, lists: Mapping[str, str]) -> str | None:
@@ -50,6 +55,7 @@ def is_systemic(morphology: str) -> bool:
     return morphology >= "9590" or morphology_group(morphology) == "kaposi"
 
 
+@cache
 def group_breadth(morphology: str) -> int:
     """0 for a specific group, 1 for one that others narrow, and 2 for a cancer of no stated type."""
     group = morphology_group(morphology)

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from itertools import pairwise
+from functools import cache, cached_property
+from itertools import compress, count, pairwise
 
 from codifica.core.local_rules import LocalRules
+from codifica.core.memo import memoized
 from codifica.core.record import Mention
 from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
@@ -73,7 +74,7 @@ class Finding:
             return True
         return self.is_called_metastasis or report.any_of("metastasis", own + report.before(self.words.start, 6))
 
-    @property
+    @cached_property
     def has_tumour_word(self) -> bool:
         """The model may take any odd word on a line of its own for a tumour."""
         forms = self.report.words.forms[self.words.start : self.words.stop]
@@ -85,8 +86,8 @@ class Finding:
         """Its own words, those that follow them, and any field that gives its subtype."""
         report = self.report
         stop = min(self.limit, report.segments[self.segment].words.stop, self.words.stop + _DESCRIPTION_WORDS)
-        following = range(self.words.stop, stop)
-        stop = next((word for word in following if report.tokens[word] in report.cues["boundary"]), stop)
+        following = report.tokens[self.words.stop : stop]
+        stop = next(compress(count(self.words.stop), map(report.cues["boundary"].__contains__, following)), stop)
         parts = [range(self.words.start, max(stop, self.words.stop))]
         for segment in report.segments[self.segment + 1 : self.segment + 1 + _SUBTYPE_LINES]:
             if segment.body and report.tokens[segment.body.start] in report.cues["subtype"]:
@@ -99,7 +100,7 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     coded = {span: mention for span, mention in analysis.mentions.items() if _ICDO.fits(mention.code or "")}
     passed_over = _passed_over(analysis, report, rules)
     findings = [Finding(report, span.words, its, span in passed_over) for span, its in (coded | passed_over).items()]
-    findings = [its for its in findings if its.has_tumour_word or not its.is_passed_over]
+    findings = [its for its in findings if not its.is_passed_over or its.has_tumour_word]
     findings.sort(key=lambda finding: finding.words.start)
     limit = len(report.tokens)
     for finding in reversed(findings):
@@ -114,10 +115,15 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     return findings
 
 
-@lru_cache(maxsize=1 << 16)
+@cache
+def _any_stem() -> re.Pattern[str]:
+    return re.compile("|".join(tables()["stems"]))
+
+
+@memoized
 def _stem_code(token: str) -> str | None:
-    stems = (code for stem, code in tables()["stems"].items() if stem in token)
-    return next(stems, tables()["abbreviations"].get(token))
+    stems = tables()["stems"].items() if _any_stem().search(token) else ()
+    return next((code for stem, code in stems if stem in token), tables()["abbreviations"].get(token))
 
 
 def _is_carcinoma(report: Report, word: int) -> bool:
@@ -128,8 +134,8 @@ def _is_carcinoma(report: Report, word: int) -> bool:
 
 def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[Span, Mention]:
     """The spans that fell a little short, and the words of a cancer. A missed cancer is the worst error."""
-    stems = {word: code for word, code in enumerate(map(_stem_code, report.tokens)) if code}
-    stems = {word: code for word, code in stems.items() if report.tokens[word] != "ca" or _is_carcinoma(report, word)}
+    tokens, stemmed = report.tokens, compress(count(), map(_stem_code, report.tokens))
+    stems = {w: str(_stem_code(tokens[w])) for w in stemmed if tokens[w] != "ca" or _is_carcinoma(report, w)}
     short = sorted(analysis.spans.items(), key=lambda item: -item[1])
     spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
     taken = {word for span in analysis.mentions for word in span.words}

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import repeat
+from operator import mul
 from typing import Generic, NamedTuple, TypeVar
 
 from codifica.core.resources import read_resource
@@ -29,7 +31,7 @@ class Ranker(NamedTuple):
 
     def logit(self, decision: str, features: Features) -> float:
         weights = self.weights[decision][self.genre]
-        return sum(weights.get(name, 0) * value for name, value in features.items() if value)
+        return sum(map(mul, map(weights.get, features, repeat(0)), features.values()))
 
     def probability(self, decision: str, *features: Features) -> float:
         """That the answer is yes, for any of them."""

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, cached_property, lru_cache
-from itertools import takewhile
+from functools import cache, cached_property
+from itertools import compress, count, takewhile
 
 from codifica.core.resources import read_resource
 from codifica.text.markers import marker_at
@@ -15,9 +15,10 @@ BACKGROUND_SECTIONS = ("clinical_data", "history", "family_history")
 CONCLUDING_SECTIONS = ("diagnosis", "addendum")
 _STORY_WORDS = 3
 #: An option of a form, up to the next box.
-_UNTICKED = re.compile(r"(?:\[ *\]|\( +\)|[☐□])[^\[(☐□☒☑\r\n]*")
+_UNTICKED = re.compile(r"[\[(☐□](?:(?<=\[) *\]|(?<=\() +\)|(?<=[☐□]))[^\[(☐□☒☑\r\n]*")
+_SPECIMEN_NOUNS = "tumor lesion rotulado rotulada muestra frasco pieza biopsia fragmento polipo nodulo"
 _SPECIMEN = re.compile(
-    r"(?:tumor|lesion|rotulad[oa]|muestra|frasco|pieza|biopsia|fragmento|polipo|nodulo) (?:(?:n|no|#) (?:[.°o] )?)?"
+    rf"(?:{_SPECIMEN_NOUNS.replace(' ', '|')}) (?:(?:n|no|#) (?:[.°o] )?)?"
     r"([1-9]|[a-f]) [,:(.)-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z])"
 )
 _LONGEST_VALUE = 10
@@ -29,10 +30,9 @@ def cue_words() -> Mapping[str, frozenset[str]]:
     return word_classes(read_resource("registry/cues.toml")["words"])
 
 
-@lru_cache(maxsize=1 << 16)
-def _token(word: str) -> str:
-    # Without its tilde, a year is a site.
-    return "año" if clean(word).lower() == "año" else token(word)
+def _clause(tokens: list[str]) -> list[str]:
+    """Up to the first mark that ends one."""
+    return tokens[: tokens.index(end)] if (end := next(filter(_CLAUSE_ENDS.__contains__, tokens), None)) else tokens
 
 
 class Report:
@@ -42,7 +42,10 @@ class Report:
         for option in _UNTICKED.finditer(self.words.text):
             words = self.words.touching(*option.span())
             self._forms[words.start : words.stop] = ["no", *"_" * (len(words) - 1)]
-        self.tokens = [*map(_token, self._forms)]
+        self.tokens = [*map(token, self._forms)]
+        for word in compress(count(), map({"ano"}.__contains__, self.tokens)):
+            # Without its tilde, a year is a site.
+            self.tokens[word] = "año" if clean(self._forms[word]).lower() == "año" else "ano"
         self.cues = cue_words()
         #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
         self.genre = "case" if len(self.cues["story"].intersection(self.tokens)) >= _STORY_WORDS else "report"
@@ -76,8 +79,9 @@ class Report:
         labels, label = [], None
         for segment in self.segments:
             start = segment.values[0] if segment.heading and segment.values else segment.words.start
-            marker, opening = marker_at(self.words, start), self.plain(range(start, start + 5))
-            if found := _SPECIMEN.match(opening):
+            marker, first = marker_at(self.words, start), fold(self._forms[start])
+            is_possible = len(first) < 2 or first in _SPECIMEN_NOUNS
+            if is_possible and (found := _SPECIMEN.match(self.plain(range(start, start + 5)))):
                 label = found[1] or found[2]
             elif marker and marker.label and not (segment.heading and not segment.values):
                 # Numbered findings may be listed under a lettered specimen.
@@ -88,7 +92,7 @@ class Report:
         return labels
 
     def has(self, segment: int, cue: str) -> bool:
-        return not self.cues[cue].isdisjoint(self.vocabulary(segment))
+        return not self.cues[cue].isdisjoint(self._vocabularies.get(segment) or self.vocabulary(segment))
 
     def vocabulary(self, segment: int) -> frozenset[str]:
         if segment not in self._vocabularies:
@@ -98,10 +102,10 @@ class Report:
 
     def before(self, word: int, reach: int) -> list[str]:
         """The tokens of its clause that come before a word, nearest first."""
-        return [*takewhile(lambda its: its not in _CLAUSE_ENDS, self.tokens[max(word - reach, 0) : word][::-1])]
+        return _clause(self.tokens[max(word - reach, 0) : word][::-1])
 
     def after(self, stop: int, reach: int) -> list[str]:
-        return [*takewhile(lambda its: its not in _CLAUSE_ENDS, self.tokens[stop : stop + reach])]
+        return _clause(self.tokens[stop : stop + reach])
 
     def label_before(self, word: int) -> list[str]:
         """The last tokens of the label of the field that a word is in."""

@@ -1,8 +1,9 @@
 """Finding the words that name a site."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from codifica.core.resources import read_resource
 from codifica.registry.codes import UNKNOWN_SITE, is_among, morphology_group
@@ -15,7 +16,8 @@ _KINDS = ("other", "names", "adjectives", "procedures", "hints", "regions")
 _REGION_DIGITS = {"C44": 0, "C49": 1, "C47": 1, "C76": 2}
 
 
-class SiteName(NamedTuple):
+@dataclass(eq=False, slots=True)
+class SiteName:
     #: Its table in the word list.
     kind: str
     #: A code or, for a region, its digits.
@@ -33,12 +35,17 @@ def _lists() -> Mapping[str, Any]:
 
 
 @cache
+def _site_classes() -> dict[str, frozenset[str]]:
+    return word_classes(_lists()["words"])
+
+
+@cache
 def _phrases(organ: str = "") -> Phrases:
     """All that name a site on their own, or the parts of one organ."""
     lists, kinds = _lists(), ("other", "parts") if organ else _KINDS
     listed = {f"{kind}:{key}": its for kind in kinds for key, its in lists[kind].items()}
     wanted = {name: its for name, its in listed.items() if not organ or name.startswith(("other", f"parts:{organ}"))}
-    return Phrases(wanted, word_classes(lists["words"]), ())
+    return Phrases(wanted, _site_classes(), ())
 
 
 @cache

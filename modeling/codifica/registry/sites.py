@@ -5,7 +5,8 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ from codifica.registry.site_names import SiteName, find_site_names, is_region_ti
 _ATTACHED = 6
 #: The words before a landmark, nearest first: "a 6 cm de la".
 _DISTANCE = re.compile(r"(la |el )?del? [cm]m #( [,.] #)? a\b")
+_ASIDE_CUES = frozenset({"spread", "margin", "clear", "hints"})
 _JOINING = (["y"], ["e"], ["-"], ["/"], ["y", "el"], ["y", "la"], ["y", "de"], ["y", "del"])
 
 
@@ -44,6 +46,7 @@ class SiteFinder:
         self.report, self._findings = report, findings
         self._starts = [finding.words.start for finding in findings]
         self._with_tumour = {its.segment for its in findings if not its.is_excluded}
+        self._parts: dict[str, list[SiteName]] = {}
         self._contexts: dict[SiteName, tuple[Features, Finding | None]] = {}
 
     @cached_property
@@ -78,13 +81,12 @@ class SiteFinder:
         sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
         sampled = sample and sample.site(tissue)[:3]
         fits = {
-            code: self._fit(finding, code) | {"metastasis, sampled organ": code[:3] == sampled}
+            code: _site_fit(morphology, finding.is_metastasis, code)
+            | {"metastasis, sampled organ": code[:3] == sampled, "repeated": math.log(counts[code[:3]] or 1)}
             for code in {site.code for site in sites}
         }
-        candidates = [
-            Candidate(site, fits[site.code] | features | {"repeated": math.log(counts[site.code[:3]] or 1)})
-            for site, features in zip(sites, self._features(finding, self.names), strict=True)
-        ]
+        rows = zip(sites, self._features(finding, self.names), strict=True)
+        candidates = [Candidate(site, fits[site.code] | features) for site, features in rows]
         unknown: Features = {
             "unknown": 1,
             "unknown, metastasis": finding.is_metastasis,
@@ -102,7 +104,9 @@ class SiteFinder:
         tissue = prefix if is_region_tissue(prefix) else "C76"
         own = [name for name in self.names if site_of_origin(morphology, name.site(tissue))[:3] == prefix]
         covered = {word for name in (*own, *(its for its in self.names if len(its.words) > 1)) for word in name.words}
-        parts = [its for its in find_site_names(self.report, prefix) if not covered.issuperset(its.words)]
+        if prefix not in self._parts:
+            self._parts[prefix] = find_site_names(self.report, prefix)
+        parts = [its for its in self._parts[prefix] if not covered.issuperset(its.words)]
         names = sorted((*own, *parts), key=lambda name: name.words.start)
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in names]
         sites = [site for site in sites if site.code[4] != "9"]
@@ -126,27 +130,8 @@ class SiteFinder:
             assert one and other
             is_joined = self.report.tokens[one.words.stop : min(other.words.start, one.words.stop + 3)] in _JOINING
             if is_joined and first != second and (code := f"{first[:3]}.8") in known_sites():
-                joined.append(Site(code, one._replace(words=range(one.words.start, other.words.stop))))
+                joined.append(Site(code, replace(one, words=range(one.words.start, other.words.stop))))
         return joined
-
-    def _fit(self, finding: Finding, site: str) -> Features:
-        """Of a type to a site."""
-        morphology, usual = finding.morphology, usual_sites(finding.morphology)
-        is_usual = any(its[:3] == site[:3] for its in usual)
-        is_secondary = is_among(site, rules()["common_metastatic"]) and not is_usual
-        is_epithelial = "8010" <= morphology < "8800" or morphology_group(morphology) == "cancer"
-        return {
-            "usual site": is_usual,
-            "other than the usual site": bool(usual) and not is_usual and not is_systemic(morphology),
-            "fails a check": is_unusual_at(morphology, site),
-            "site of metastases": is_secondary,
-            "site of metastases, metastasis": is_secondary and finding.is_metastasis,
-            "nodes, solid tumour": site[:3] == "C77" and not is_systemic(morphology),
-            "no epithelium": is_epithelial and is_among(site, "C38 C40-C42 C47-C49 C70-C72"),
-            "ill defined": is_among(site, "C26 C39 C72.9 C76"),
-            "stated unknown": site == UNKNOWN_SITE,
-            "stated unknown, no metastasis": site == UNKNOWN_SITE and not finding.is_metastasis,
-        }
 
     def _features(self, finding: Finding, names: Sequence[SiteName]) -> list[Features]:
         """Of each name's own context, and of where it stands to the finding."""
@@ -191,8 +176,7 @@ class SiteFinder:
 
     def _is_plain(self, name: SiteName) -> bool:
         """Whether it may simply say what was sampled."""
-        context = self._context(name)[0]
-        is_aside = any(cue in context for cue in ("spread", "margin", "clear", "hints"))
+        is_aside = not _ASIDE_CUES.isdisjoint(self._context(name)[0])
         return not is_aside and self.report.sections[name.segment] not in BACKGROUND_SECTIONS
 
     def _context(self, name: SiteName) -> tuple[Features, Finding | None]:
@@ -209,10 +193,10 @@ class SiteFinder:
                 before[: name.words.start - (owner.words.start if is_inside else owner.words.stop)] if owner else before
             )
             # In "metástasis hepática de carcinoma renal" and "metástasis de mama", the last site is the primary.
-            lead = [*takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)]
-            is_deposit = (report.any_of("metastasis", lead) or report.any_of("progression", lead)) and before[
-                0
-            ] not in ("de", "del")
+            is_deposit = _tells_of_spread(report, before) and before[0] not in ("de", "del")
+            if is_deposit:
+                lead = takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)
+                is_deposit = _tells_of_spread(report, [*lead])
             is_denied = report.any_of("denial", between) or (owner is not None and owner.is_excluded)
             is_denied |= "descarta" in before or "excluye" in before
             is_origin = report.any_of("origin", before[:4]) or report.any_of("origin", after[:1])
@@ -234,6 +218,32 @@ class SiteFinder:
             }
             self._contexts[name] = {cue: 1 for cue, holds in cues.items() if holds}, owner
         return self._contexts[name]
+
+
+def _tells_of_spread(report: Report, tokens: list[str]) -> bool:
+    return report.any_of("metastasis", tokens) or report.any_of("progression", tokens)
+
+
+@cache
+def _site_fit(morphology: str, is_metastasis: bool, site: str) -> Features:
+    """Of a type to a site."""
+    usual = usual_sites(morphology)
+    is_usual = any(its[:3] == site[:3] for its in usual)
+    is_secondary = is_among(site, rules()["common_metastatic"]) and not is_usual
+    is_epithelial = "8010" <= morphology < "8800" or morphology_group(morphology) == "cancer"
+    features = {
+        "usual site": is_usual,
+        "other than the usual site": bool(usual) and not is_usual and not is_systemic(morphology),
+        "fails a check": is_unusual_at(morphology, site),
+        "site of metastases": is_secondary,
+        "site of metastases, metastasis": is_secondary and is_metastasis,
+        "nodes, solid tumour": site[:3] == "C77" and not is_systemic(morphology),
+        "no epithelium": is_epithelial and is_among(site, "C38 C40-C42 C47-C49 C70-C72"),
+        "ill defined": is_among(site, "C26 C39 C72.9 C76"),
+        "stated unknown": site == UNKNOWN_SITE,
+        "stated unknown, no metastasis": site == UNKNOWN_SITE and not is_metastasis,
+    }
+    return {name: 1 for name, holds in features.items() if holds}
 
 
 def _relation(owner: Finding, finding: Finding) -> str:

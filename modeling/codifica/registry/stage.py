@@ -164,8 +164,8 @@ def metastasis_features(finder: TumourFinder, diagnosis: Diagnosis) -> Features:
 def score_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -> Features:
     """Of whether the morphology and the site are both right."""
     finding, morphology, site = diagnosis.finding, diagnosis.morphology, diagnosis.site
-    candidates = finder.malignant if is_malignant(finding.morphology) else finder.benign
-    ranked = finder.ranker.ranked("principal", candidates)
+    is_cancer = is_malignant(finding.morphology)
+    ranked = finder.principals[is_cancer]
     if not is_first:
         ranked = [(its, p) for its, p in ranked if may_be_same_type(its.morphology, finding.morphology)]
     agreement = sum(p for its, p in ranked if narrowed(its.morphology, site.code, its.description) == morphology)
@@ -178,7 +178,7 @@ def score_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
         "bias": 1,
         "further tumour": not is_first,
         "not malignant": not is_malignant(morphology),
-        "diagnosed": math.log(finder.probability(candidates)),
+        "diagnosed": math.log(finder.cancer_probability if is_cancer else finder.probability(finder.benign)),
         "organ": math.log(diagnosis.organ_probability),
         "organ odds": min(log_odds(diagnosis.organ_probability), 5) / 5,
         "agreement": math.log(max(agreement, 0.05)),

@@ -73,23 +73,28 @@ class TumourFinder:
         self.malignant = [its for its in candidates if is_malignant(its.item.morphology)]
         self.benign = [its for its in candidates if not is_malignant(its.item.morphology)]
         self.cancer_probability = self.probability(self.malignant)
+        #: How likely each finding is to be the principal one, among the cancers (True) and among the others.
+        self.principals = {
+            is_cancer: ranker.ranked("principal", its)
+            for is_cancer, its in ((True, self.malignant), (False, self.benign))
+        }
 
     def probability(self, candidates: Sequence[Candidate[Finding]]) -> float:
         """That the text diagnoses any of them."""
         return self.ranker.probability("diagnosed", *(features for _, features in candidates))
 
     def diagnoses(self) -> list[Diagnosis]:
-        cancers = self._distinct(self.malignant) if self.cancer_probability >= LEAST_CANCER_PROBABILITY else []
+        cancers = self._distinct(True) if self.cancer_probability >= LEAST_CANCER_PROBABILITY else []
         # A case's tumours are the patient's primaries.
         is_wanted = (
             not (cancers and self.report.genre == "case") and self.probability(self.benign) >= LEAST_CANCER_PROBABILITY
         )
-        others = self._distinct(self.benign) if is_wanted else []
+        others = self._distinct(False) if is_wanted else []
         return cancers + [its for its in others if not any(_is_precursor(its, cancer) for cancer in cancers)]
 
-    def _distinct(self, candidates: Sequence[Candidate[Finding]]) -> list[Diagnosis]:
-        features = dict(candidates)
-        principal, *others = (finding for finding, _ in self.ranker.ranked("principal", candidates))
+    def _distinct(self, are_cancers: bool) -> list[Diagnosis]:
+        features = dict(self.malignant if are_cancers else self.benign)
+        principal, *others = (finding for finding, _ in self.principals[are_cancers])
         found = [self.located(principal)]
         for finding in others[:_MOST_CONSIDERED]:
             its = features[finding]
@@ -97,7 +102,10 @@ class TumourFinder:
             if is_aside or finding.morphology < "8006" or its["outside the diagnosis"] > (self.report.genre == "case"):
                 continue
             if self.ranker.probability("diagnosed", its) >= _LEAST_PROBABILITY and self._may_differ(finding, found):
-                diagnosis = self.located(finding)
+                organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))
+                if self._is_taken(_likeliest(organs, 3)[0], found):
+                    continue
+                diagnosis = self.located(finding, organs)
                 if twins := [its for its in found if _is_twin(diagnosis, its)]:
                     twins[0].twin = twins[0].twin or diagnosis
                 elif all(_is_another(diagnosis, earlier) for earlier in found):
@@ -112,8 +120,13 @@ class TumourFinder:
             return False
         return self.report.genre == "report" or self.sites.own_name(finding) is not None
 
-    def located(self, finding: Finding) -> Diagnosis:
-        organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))
+    def _is_taken(self, organ: Site, found: Sequence[Diagnosis]) -> bool:
+        """A case has one tumour in an organ, so there is no need to look for the subsite of a second."""
+        codes = [its.site.code for its in found if its.site.code[:3] == organ.code[:3]]
+        return self.report.genre == "case" and any(not is_among(code, rules()["bilateral_as_one"]) for code in codes)
+
+    def located(self, finding: Finding, organs: Sequence[tuple[Site, float]] = ()) -> Diagnosis:
+        organs = organs or self.ranker.ranked("organ", self.sites.organ_candidates(finding))
         organ, organ_probability = _likeliest(organs, 3)
         subsites = self.ranker.ranked("subsite", self.sites.subsite_candidates(finding, organ))
         site = _likeliest(subsites, 5)[0]

@@ -2,11 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from codifica.core.memo import memoized
 from codifica.core.schemes import Scheme
 from codifica.core.task import Task
 from codifica.pipeline.rankings import Ranking, add_rankings, scaled
@@ -38,24 +40,31 @@ class CodeRules:
     """A linker of format 1 has none of the three, and is then ranked by its logits alone."""
 
     def __init__(self, config: Mapping[str, Any], weights: Weights, task: Task, axes: CodeAxes) -> None:
-        self._task, self._axes, self._usual = task, axes, set(config.get("usual_stems") or ())
+        self._task, self._axes, self._usual = task, axes, (usual := set(config.get("usual_stems") or ()))
+        self._factor: Callable[[str], float] = memoized(
+            lambda code: 1 if stem(task.scheme, code) in usual else _UNUSUAL_FACTOR
+        )
         count = config.get("known_terms") or 0
         self._hashes, self._codes = (
             weights.stored(name, count) if count else np.zeros(0, np.int64) for name in ("term_hashes", "term_codes")
         )
-        self._cues: list[list[tuple[re.Pattern[str], np.ndarray]]] = [[] for _ in axes.values]
+        self._cues: list[list[tuple[Callable[[str], object], np.ndarray]]] = [[] for _ in axes.values]
         for cue in config.get("cues") or ():
             axis = task.scheme.part_names.index(cue["part"])
             contradicts = np.array([not re.fullmatch(cue["values"], value) for value in axes.values[axis]])
-            self._cues[axis].append(
-                (re.compile(cue["words"]), (_CUE_PENALTY if axis else _FIRST_PART_PENALTY) * contradicts)
-            )
+            words, penalty = re.compile(cue["words"]), _CUE_PENALTY if axis else _FIRST_PART_PENALTY
+            # A search would try a pattern that is tied to the start at every other character too.
+            self._cues[axis].append((words.match if words.pattern[0] == "^" else words.search, penalty * contradicts))
 
     def rank(self, wordings: Sequence[str], logits: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
         """`logits` has those of each part of the code, and is changed. For each part, the first cue found counts."""
         for cues, its_logits in zip(self._cues, logits, strict=True):
-            for row, wording in enumerate(wordings if cues else ()):
-                its_logits[row] -= next((penalties for words, penalties in cues if words.search(wording)), 0)
+            rows = range(len(wordings))
+            uncued = set(rows)
+            for search, penalties in cues:
+                found = uncued.intersection(compress(rows, map(search, wordings)))
+                its_logits[[*found]] -= penalties
+                uncued -= found
         rankings = self._axes.best_valid([*map(softmax, logits)], max(top_k, _SHORTLIST) if self._usual else top_k)
         if self._usual:
             rankings = [*map(self._usual_first, rankings)]
@@ -67,7 +76,8 @@ class CodeRules:
 
     def _usual_first(self, ranking: Ranking) -> Ranking:
         """The scores keep their sum."""
-        scheme, usual = self._task.scheme, self._usual
-        weighed = [(code, score * (1 if stem(scheme, code) in usual else _UNUSUAL_FACTOR)) for code, score in ranking]
+        weighed = [(code, score * self._factor(code)) for code, score in ranking]
+        if weighed == ranking:
+            return ranking
         before, after = (sum(score for _, score in its) for its in (ranking, weighed))
         return add_rankings([weighed], after / before) if after else ranking

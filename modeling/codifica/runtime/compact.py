@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from codifica.runtime.lstm import BiLstm, Steps
+from codifica.runtime.lstm import BiLstm
 from codifica.runtime.tagger import HeadLayout, Network
 from codifica.runtime.weights import Linear, Weights
 from codifica.runtime.word_network import WordNetwork
@@ -54,19 +54,16 @@ class SubwordNetwork:
         self.transitions = weights.get("crf.transitions", tag_count, tag_count) if config["crf"] else None
 
     def word_states(self, batch: Batch) -> np.ndarray:
-        distinct, inputs = np.unique(batch.input_ids.T, return_inverse=True)
+        is_read = batch.attention_mask > 0
+        distinct, inputs = np.unique(batch.input_ids[is_read], return_inverse=True)
         vectors = np.concatenate([table[distinct] for table in self._tables], 1, dtype=np.float32)
-        row_counts = batch.attention_mask.sum(0).tolist()
-        last = self._first
+        stops = is_read.sum(1).cumsum()
+        starts = stops - is_read.sum(1)
+        states = self._first(vectors, inputs, (starts, stops))
         if self._second is not None:
-            everywhere = np.arange(inputs.size).reshape(inputs.shape)
-            states = self._first(vectors, Steps(inputs, everywhere, row_counts), inputs.size)
-            last, vectors, inputs = self._second, self._bridge(states) if self._bridge else states, everywhere
-        # Only the state at each word's first subword is kept. The others all land in one spare row.
-        is_word, spare = batch.word_positions != NO_WORD, batch.word_positions.size
-        outputs = np.full(inputs.shape, spare)
-        outputs[batch.word_positions[is_word], is_word.nonzero()[0]] = np.flatnonzero(is_word)
-        return last(vectors, Steps(inputs, outputs, row_counts), spare + 1)[:spare].reshape(*is_word.shape, last.size)
+            vectors = self._bridge(states) if self._bridge else states
+            states = self._second(vectors, np.arange(len(vectors)), (starts, stops))
+        return states[(batch.word_positions + starts[:, None])[batch.word_positions != NO_WORD]]
 
     def logits(self, head: str, states: np.ndarray) -> np.ndarray:
         return self._heads[head](states)

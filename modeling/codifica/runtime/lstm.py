@@ -1,77 +1,78 @@
 """LSTMs, with the weights of torch's."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import NamedTuple
-
 import numpy as np
 
-from codifica.runtime.threads import parallel_map
+from codifica.runtime.packing import Packed, ranges
 from codifica.runtime.weights import Weights
 
-#: sigmoid(x) is (1 + tanh(x / 2)) / 2, so with halved weights one tanh serves all four gates.
-#: They are in torch's order: input, forget, cell candidate, output.
-_GATE_SCALES = np.array([0.5, 0.5, 1, 0.5], np.float32)
-#: With fewer rows, two threads would mostly wait for the interpreter's lock.
-_PARALLEL_ROWS = 24
-
-
-class Steps(NamedTuple):
-    """What a batch of sequences reads and writes. The arrays are steps by rows, and rows come longest first."""
-
-    #: Which of the input vectors is read.
-    inputs: np.ndarray
-    #: Which row of the output takes the state.
-    outputs: np.ndarray
-    #: How many rows reach each step.
-    row_counts: Sequence[int]
+#: The gates in torch's order: input, forget, cell candidate, output. With its weights scaled so, each needs only
+#: 1 + exp(x): dividing by that applies a sigmoid gate, and 2 / (1 + exp(-2x)) - 1 is tanh(x). NumPy's tanh is slower.
+_GATE_SCALES = np.array([-1, -1, -2, -1], np.float32)[:, None, None]
+#: The first and the last position, plus one, of each of some runs.
+Bounds = tuple[np.ndarray, np.ndarray]
 
 
 class Lstm:
-    def __init__(self, weights: Weights, input_size: int, size: int, reverse: bool) -> None:
-        scales = _GATE_SCALES.repeat(size)
-        self._input_weights = weights.get("weight_ih_l0", 4 * size, input_size).T * scales
-        self._hidden_weights = np.ascontiguousarray(weights.get("weight_hh_l0", 4 * size, size).T * scales / 2)
-        self._bias = (weights.get("bias_ih_l0", 4 * size) + weights.get("bias_hh_l0", 4 * size)) * scales
-        self._shifts = 2 - 2 * scales
-        self._size, self._reverse = size, reverse
+    def __init__(self, weights: Weights, input_size: int, size: int) -> None:
+        def by_gate(name: str, *shape: int) -> np.ndarray:
+            matrices = weights.get(name, 4 * size, *shape).reshape(4, size, -1).swapaxes(1, 2)
+            return np.multiply(matrices, _GATE_SCALES, order="C")
 
-    def run(self, vectors: np.ndarray, steps: Steps, out: np.ndarray) -> None:
-        """Most of an LSTM's work is on its input, and so that is done once for each distinct vector."""
-        inputs, outputs, row_counts = steps
-        projected = vectors @ self._input_weights
+        self._input_weights, self._hidden_weights = by_gate("weight_ih_l0", input_size), by_gate("weight_hh_l0", size)
+        self._bias, self._size = by_gate("bias_ih_l0") + by_gate("bias_hh_l0"), size
+
+    @np.errstate(over="ignore")
+    def __call__(self, vectors: np.ndarray, inputs: np.ndarray, packed: Packed) -> np.ndarray:
+        """The state after each of the packed positions, at which it reads the vector that `inputs` names."""
+        # Most of an LSTM's work is on its input, and so that is done once for each distinct vector.
+        distinct, rows = np.unique(inputs[packed.positions], return_inverse=True)
+        projected = vectors[distinct] @ self._input_weights
         projected += self._bias
-        hidden_states, cell_states = np.zeros((2, inputs.shape[1], self._size), np.float32)
+        states = np.empty((len(rows), self._size), np.float32)
+        cells = np.zeros((packed.counts[0], self._size), np.float32)
         # Written in place: fresh arrays of this size would cost page faults at every step.
-        buffers = np.empty((2, inputs.shape[1], 4 * self._size), np.float32)
-        for step in range(len(inputs))[:: -1 if self._reverse else 1]:
-            rows = row_counts[step]
-            hidden, cell = hidden_states[:rows], cell_states[:rows]
-            gates = np.matmul(hidden, self._hidden_weights, out=buffers[0, :rows])
-            gates += projected.take(inputs[step, :rows], 0, buffers[1, :rows], "clip")
-            np.tanh(gates, out=gates)
-            # Each sigmoid gate is now twice its value, and so `hidden` is too.
-            gates += self._shifts
-            input_gate, forget_gate, candidate, output_gate = gates.reshape(rows, 4, -1).swapaxes(0, 1)
-            cell *= forget_gate
-            cell += np.multiply(candidate, input_gate, out=hidden)
-            cell *= 0.5
-            np.tanh(cell, out=hidden)
-            hidden *= output_gate
-            out[outputs[step, :rows]] = hidden
-        out *= 0.5
+        buffers = np.empty((2, 4 * cells.size), np.float32)
+        for now, earlier in packed.steps():
+            hidden = states[now]
+            cell, (gates, recurrent) = cells[: len(hidden)], buffers[:, : 4 * hidden.size].reshape(2, 4, *hidden.shape)
+            projected.take(rows[now], 1, gates, "clip")
+            if earlier is not None:
+                gates += np.matmul(states[earlier], self._hidden_weights, out=recurrent)
+            np.exp(gates, out=gates)
+            gates += 1
+            input_gate, forget_gate, candidate, output_gate = gates
+            cell /= forget_gate
+            cell += _gated_tanh(candidate, input_gate)
+            np.exp(np.multiply(cell, -2, out=hidden), out=hidden)
+            hidden += 1
+            _gated_tanh(hidden, output_gate)
+        return states
+
+
+def _gated_tanh(values: np.ndarray, gate: np.ndarray) -> np.ndarray:
+    np.divide(2, values, out=values)
+    values -= 1
+    return np.divide(values, gate, out=values)
 
 
 class BiLstm:
     def __init__(self, weights: Weights, input_size: int, size: int) -> None:
         self.size = size
-        self._directions = [
-            Lstm(weights.under(name), input_size, size // 2, reverse=name == "leftward")
-            for name in ("rightward", "leftward")
-        ]
+        self._rightward = Lstm(weights.under("rightward"), input_size, size // 2)
+        self._leftward = Lstm(weights.under("leftward"), input_size, size // 2)
 
-    def __call__(self, vectors: np.ndarray, steps: Steps, output_count: int) -> np.ndarray:
-        states = np.zeros((output_count, self.size), np.float32)
-        with parallel_map() if steps.row_counts[0] >= _PARALLEL_ROWS else nullcontext(map) as run:
-            list(run(lambda lstm, out: lstm.run(vectors, steps, out), self._directions, np.split(states, 2, 1)))
+    def __call__(self, vectors: np.ndarray, inputs: np.ndarray, runs: Bounds, seen: Bounds | None = None) -> np.ndarray:
+        """The states of the runs' positions, in order. Each direction begins at the edge of what a run has `seen`."""
+        (starts, stops), (lows, highs) = runs, seen or runs
+        states = np.empty(((stops - starts).sum(), self.size), np.float32)
+        for lstm, first, last, out in zip(
+            (self._rightward, self._leftward), (lows, starts), (stops, highs), np.split(states, 2, 1), strict=True
+        ):
+            # One run's context may be another's words, so each gets a copy of its own.
+            ends = (last - first).cumsum()
+            packed = Packed.of(ends - last + first, ends, reverse=lstm is self._leftward)
+            steps = np.empty_like(packed.positions)
+            steps[packed.positions] = np.arange(len(steps))
+            own = steps[ranges(ends - last + starts, ends - last + stops)]
+            out[:] = lstm(vectors, inputs[ranges(first, last)], packed)[own]
         return states

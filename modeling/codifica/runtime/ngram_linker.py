@@ -1,5 +1,6 @@
 """The n-gram linker's features and classes, and its inference on NumPy."""
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from codifica.core.memo import memoized
 from codifica.core.task import Task
 from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
@@ -18,27 +20,36 @@ from codifica.text.words import Words, fold, wording
 _BATCH_SIZE = 256
 #: Of each word of the context, beside the term's features, whose strengths have a length of 1.
 CONTEXT_STRENGTH = 0.15
+_WORD_AND_NEXT_LETTERS = re.compile(r" ([^ ]*)(?=(.{0,4}))")
 
 
 def ngram_features(term: str, buckets: int) -> np.ndarray:
-    plain = wording(term)
-    padded, words = f" {plain} ", plain.split()
-    names = [padded[start : start + n] for n in (3, 4, 5) for start in range(len(padded) - n + 1)]
-    names += [f"w{word}" for word in words]
-    names += [f"b{first} {second}" for first, second in pairwise(["^", *words, "$"])]
+    return _wording_features(wording(term), buckets)
+
+
+def _wording_features(plain: str, buckets: int) -> np.ndarray:
+    hashes = [*chain.from_iterable(map(_word_hashes, _WORD_AND_NEXT_LETTERS.findall(f" {plain} ")))]
+    names = [f"b{first} {second}" for first, second in pairwise(["^", *plain.split(), "$"])]
     # The whole wording twice, so that one hash collision cannot cost a known wording its code.
-    names += [f"={plain}", f"=={plain}"]
-    return _hashed(names, buckets)
+    return np.array([*hashes, *_hashed([*names, f"={plain}", f"=={plain}"])], np.int64) % buckets
+
+
+@memoized
+def _word_hashes(pieces: tuple[str, str]) -> list[int]:
+    """Of a word, and of the character n-grams that begin in it or at the space before it."""
+    word, text = pieces[0], f" {pieces[0]}{pieces[1]}"
+    names = [text[start : start + n] for n in (3, 4, 5) for start in range(min(len(word), len(text) - n) + 1)]
+    return _hashed([*names, f"w{word}"] if word else names)
 
 
 def context_features(words: Words, span: range, reach: int, buckets: int) -> np.ndarray:
     before, after = words.forms[max(span.start - reach, 0) : span.start], words.forms[span.stop : span.stop + reach]
     names = [*(f"<{fold(word)}" for word in before), *(f">{fold(word)}" for word in after)] if span else []
-    return _hashed(names, buckets)
+    return np.array(_hashed(names), np.int64) % buckets
 
 
-def _hashed(names: Sequence[str], buckets: int) -> np.ndarray:
-    return np.fromiter(map(zlib.crc32, map(str.encode, names)), np.int64, len(names)) % buckets
+def _hashed(names: Sequence[str]) -> list[int]:
+    return [*map(zlib.crc32, map(str.encode, names))]
 
 
 class CodeClasses:
@@ -74,16 +85,17 @@ class NgramScorer:
         rankings = []
         for start in range(0, len(queries), _BATCH_SIZE):
             batch = queries[start : start + _BATCH_SIZE]
-            logits = np.stack([*map(self._vector, batch)]) @ self._class_vectors.T + self._bias
+            wordings = [wording(query.term) for query in batch]
+            logits = np.stack([*map(self._vector, wordings, batch)]) @ self._class_vectors.T + self._bias
             parts = np.split(logits, np.cumsum(self._axes.sizes[:-1], dtype=int), 1)
-            rankings += self._rules.rank([wording(query.term) for query in batch], parts, top_k)
+            rankings += self._rules.rank(wordings, parts, top_k)
         return rankings
 
-    def _vector(self, query: Query) -> np.ndarray:
+    def _vector(self, plain: str, query: Query) -> np.ndarray:
         table = self._feature_vectors
-        features = ngram_features(query.term, len(table))
+        features = _wording_features(plain, len(table))
         vector = np.full(len(features), len(features) ** -0.5, np.float32) @ table.take(features, 0)
-        if self._reach:
+        if self._reach and query.span:
             around = context_features(query.context, query.span, self._reach, len(table))
             vector += CONTEXT_STRENGTH * table.take(around, 0).sum(0)
         return np.asarray(vector)

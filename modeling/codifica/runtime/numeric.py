@@ -2,10 +2,16 @@
 
 import numpy as np
 
+_SHORT_AXIS = 32
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    exponentials = np.exp(logits - logits.max(-1, keepdims=True))
-    return exponentials / exponentials.sum(-1, keepdims=True)
+    # NumPy reduces a short last axis slowly.
+    columns = logits.T.copy(order="C" if logits.shape[-1] < _SHORT_AXIS else "K")
+    columns -= columns.max(0)
+    np.exp(columns, out=columns)
+    columns /= columns.sum(0)
+    return np.ascontiguousarray(columns.T)
 
 
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:

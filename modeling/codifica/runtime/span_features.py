@@ -2,12 +2,12 @@
 
 import zlib
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from codifica.core.memo import memoized
 from codifica.pipeline.spans import span_probabilities
 from codifica.pipeline.tags import Span, TagSet
 from codifica.text.hashes import combined, run_hashes
@@ -68,7 +68,7 @@ def find_candidates(texts: Sequence[Words], probabilities: Sequence[np.ndarray],
     return Candidates(spans, documents, own, np.stack(features, 1, dtype=np.float32), hashed)
 
 
-@lru_cache(maxsize=1 << 16)
+@memoized
 def _word_hash(word: str) -> int:
     return zlib.crc32(fold(word).encode())
 

@@ -14,13 +14,15 @@ from codifica.runtime.code_tree import CodeTree
 from codifica.runtime.crf import crf_marginals
 from codifica.runtime.gate import SentenceGate
 from codifica.runtime.numeric import softmax
+from codifica.runtime.packing import ranges
 from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import SubwordSplitter
-from codifica.text.windows import NO_WORD, Batch, Window, cut_passages, cut_sentences, cut_windows, left_padded
+from codifica.text.windows import Batch, Window, cut_passages, cut_sentences, cut_windows, left_padded
 from codifica.text.words import Words
 
 _CPU_BATCH_POSITIONS = 1024
+_RANKED_WORDS = 256
 #: A text with more words that may be in mentions skips the reranker, whose features would fill the memory.
 _MOST_RERANKED_WORDS = 30_000
 
@@ -42,13 +44,15 @@ class HeadLayout:
 
 
 class Network(Protocol):
-    #: A CRF's log-weights, if there is one.
-    transitions: np.ndarray | None
     #: False where large batches and padding gain nothing, as for a transformer on a CPU.
     fills_batches: bool
 
+    @property
+    def transitions(self) -> np.ndarray | None:
+        """The log-weights of a CRF that the logits must still go through."""
+
     def word_states(self, batch: Batch) -> Any:
-        """Windows by words by features, in the network's own kind of array. The windows come longest first."""
+        """The features of each word of each window in turn, in the network's own kind of array."""
 
     def logits(self, head: str, states: Any) -> np.ndarray: ...
 
@@ -82,18 +86,20 @@ class WindowTagger:
         return cls(config, layout, splitter, network, scout, gate, reranker)
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
-        layout = self.layout
-        results = [
-            WordScores(layout.tags.all_outside(len(w)), {n: t.all_outside(len(w)) for n, t in layout.layers.items()})
-            for w in texts
-        ]
+        layout, firsts = self.layout, np.cumsum([0, *map(len, texts)]).tolist()
+        # The words of all the texts are scored as those of one.
+        joined = WordScores(
+            layout.tags.all_outside(firsts[-1]), {n: tags.all_outside(firsts[-1]) for n, tags in layout.layers.items()}
+        )
         if self.config.get("whole_labels") and isinstance(layout.codes, AxisDecoder) and self.config["linker"] is None:
-            for scores in results:
-                scores.outside_weights = np.ones(len(scores.tags), np.float32)
+            joined.outside_weights = np.ones(firsts[-1], np.float32)
         forced = [[word for span in spans for word in span] for spans in coded]
-        work = sorted(self._windows(texts, forced), key=lambda item: -len(item[1].input_ids))
+        is_forced = np.zeros(firsts[-1], bool)
+        is_forced[[first + word for first, its in zip(firsts, forced, strict=False) for word in its]] = True
+        work = sorted(self._windows(texts, firsts, forced), key=lambda item: -len(item[1].input_ids))
         for items in self._batches(work):
-            self._score_batch(items, results, forced, top_k)
+            self._score_batch(items, joined, is_forced, top_k)
+        results = joined.split(firsts)
         if self.reranker is not None:
             usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
             reranked = self.reranker([texts[n] for n in usual], [results[n].tags for n in usual], layout.tags)
@@ -104,40 +110,44 @@ class WindowTagger:
     def _score_batch(
         self,
         items: Sequence[tuple[int, Window]],
-        results: Sequence[WordScores],
-        forced: Sequence[list[int]],
+        scores: WordScores,
+        is_forced: np.ndarray,
         top_k: int,
     ) -> None:
+        """Each window comes with the number of its text's first word."""
         layout = self.layout
-        batch = Batch.of([window for _, window in items])
-        states = self.network.word_states(batch)
-        tags = self._tag_probabilities(states, batch.word_positions != NO_WORD)
-        layers = [softmax(self.network.logits(f"layer_heads.{n}", states)) for n in range(len(layout.layers))]
-        for row, (index, window) in enumerate(items):
-            scores, own = results[index], slice(window.own.start, window.own.stop)
-            scores.tags[own] = tags[row, window.own_slice]
-            for target, layer in zip(scores.layers.values(), layers, strict=True):
-                target[own] = layer[row, window.own_slice]
-            if scores.outside_weights is not None:
-                heads = self._code_logits(states[row, window.own_slice])
-                scores.outside_weights[own] = np.prod([softmax(head).max(-1) for head in heads], 0)
-            # A linker takes the place of the code heads.
-            if layout.codes is not None and self.config["linker"] is None:
-                wanted = np.flatnonzero(candidates(scores.tags[own]) | np.isin(window.own, forced[index]))
-                if wanted.size:
-                    rankings = layout.codes.rank(self._code_logits(states[row, window.own_slice][wanted]), top_k)
-                    scores.codes.update(zip((wanted + own.start).tolist(), rankings, strict=True))
+        bounds = np.array([(first, w.seen.start, w.seen.stop, w.own.start, w.own.stop) for first, w in items]).T
+        seen_starts, seen_stops, own_starts, own_stops = bounds[1:] + bounds[0]
+        own = ranges(own_starts, own_stops)
+        shifts = (seen_stops - seen_starts).cumsum() - seen_stops
+        rows = ranges(own_starts + shifts, own_stops + shifts)
+        states = self.network.word_states(Batch.of([window for _, window in items]))
+        scores.tags[own] = self._tag_probabilities(states, seen_stops - seen_starts)[rows]
+        for number, layer in enumerate(scores.layers.values()):
+            layer[own] = softmax(self.network.logits(f"layer_heads.{number}", states))[rows]
+        if scores.outside_weights is not None:
+            scores.outside_weights[own] = np.prod([softmax(its).max(-1) for its in self._code_logits(states[rows])], 0)
+        # A linker takes the place of the code heads.
+        if layout.codes is not None and self.config["linker"] is None:
+            wanted = np.flatnonzero(candidates(scores.tags[own]) | is_forced[own])
+            for start in range(0, len(wanted), _RANKED_WORDS):
+                its = wanted[start : start + _RANKED_WORDS]
+                rankings = layout.codes.rank(self._code_logits(states[rows[its]]), top_k)
+                scores.codes.update(zip(own[its].tolist(), rankings, strict=True))
 
     def _code_logits(self, states: Any) -> Iterator[np.ndarray]:
         return (self.network.logits(head, states) for head in self.layout.heads if head.startswith("code_heads"))
 
-    def _tag_probabilities(self, states: Any, is_word: np.ndarray) -> np.ndarray:
+    def _tag_probabilities(self, states: Any, lengths: np.ndarray) -> np.ndarray:
         tags = softmax(self.network.logits("tag_head", states))
         if self.network.transitions is not None:
-            tags = crf_marginals(tags, self.network.transitions, self.layout.tags, is_word)
+            tags = crf_marginals(tags, self.network.transitions, self.layout.tags, lengths)
         return tags if self.layout.codes is None else self.layout.codes.veto(self._code_logits(states), tags)
 
-    def _windows(self, texts: Sequence[Words], forced: Sequence[list[int]]) -> Iterator[tuple[int, Window]]:
+    def _windows(
+        self, texts: Sequence[Words], firsts: Sequence[int], forced: Sequence[list[int]]
+    ) -> Iterator[tuple[int, Window]]:
+        """Each with the number of its text's first word."""
         sizes = self.config["window"], self.config["context"], self.splitter.opening, self.splitter.closing
         scouted = None if self.scout is None else self.scout.score_words(texts, [[]] * len(texts), 1)
         for index, words in enumerate(texts):
@@ -153,7 +163,7 @@ class WindowTagger:
                 windows = cut_windows(subwords, *sizes)
             if self.config.get("padded"):
                 windows = left_padded(windows, self.config["context"], self.splitter.opening)
-            yield from ((index, window) for window in windows)
+            yield from ((firsts[index], window) for window in windows)
 
     def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
         """Of windows that come longest first."""

@@ -1,13 +1,8 @@
-"""Running NumPy work side by side. NumPy's own threads share only the matrix products, under half of an LSTM's time."""
+"""How many threads NumPy's matrix products use."""
 
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
-
-_BLAS_LIMIT = threading.Lock()
 
 
 @cache
@@ -21,20 +16,10 @@ def _blas() -> Any:
 
 
 def thread_count() -> int:
-    """How many threads NumPy may use, which follows `OMP_NUM_THREADS` and `limit_threads`."""
+    """How many threads NumPy may use, which follows `OMP_NUM_THREADS` and `limited_threads`."""
     return max((library["num_threads"] for library in _blas().info()), default=1) if _blas() else 1
 
 
-def limit_threads(count: int) -> None:
-    _blas().limit(limits=count)
-
-
-@contextmanager
-def parallel_map() -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` over as many threads as NumPy may use. Meanwhile, NumPy starts none of its own."""
-    # A second caller meanwhile finds a count of 1, and leaves the limit alone.
-    with ExitStack() as stack:
-        with _BLAS_LIMIT:
-            if (count := thread_count()) > 1:
-                stack.enter_context(_blas().limit(limits=1))
-        yield map if count == 1 else stack.enter_context(ThreadPoolExecutor(count)).map
+def limited_threads(count: int) -> AbstractContextManager[Any]:
+    """The limit holds at once, and until the end of any `with` that it is given to."""
+    return _blas().limit(limits=count) if _blas() else nullcontext()

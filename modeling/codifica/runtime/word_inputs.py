@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from codifica.runtime.packing import ranges
 from codifica.runtime.term_lexicon import TermLexicon
 from codifica.text.hashes import combined, run_hashes
 
@@ -28,6 +29,21 @@ class WordInputs(NamedTuple):
     #: The subwords of every entry, and where each entry's begin.
     subwords: np.ndarray
     subword_starts: np.ndarray
+
+    @property
+    def in_order(self) -> np.ndarray:
+        """The entry of each word, row after row."""
+        return self.entries[np.arange(self.entries.shape[1]) < self.lengths[:, None]]
+
+    def only(self, entries: np.ndarray) -> "WordInputs":
+        """With the fields of these entries alone. `entries` itself is not renumbered."""
+        starts, stops = self.subword_starts[entries], np.append(self.subword_starts, len(self.subwords))[entries + 1]
+        return self._replace(
+            buckets=self.buckets[entries],
+            lexicon_features=self.lexicon_features[entries],
+            subwords=self.subwords[ranges(starts, stops)],
+            subword_starts=(stops - starts).cumsum() - (stops - starts),
+        )
 
 
 def spelling(subword: str) -> tuple[int, int, int]:
@@ -55,7 +71,7 @@ def word_inputs(
 
     firsts, counts = starts[distinct], np.diff(starts, append=len(ids))[distinct]
     subword_starts = counts.cumsum() - counts
-    subwords = ids[np.arange(counts.sum()) + (firsts - subword_starts).repeat(counts)]
+    subwords = ids[ranges(firsts, firsts + counts)]
     keys = np.stack([hashes[distinct], *_affix_hashes(spellings[subwords], subword_starts, counts)], 1)
     places = (opens.cumsum(1) - 1).clip(min=0)
     return WordInputs(entries, lengths, places, keys % config["buckets"], features[distinct], subwords, subword_starts)

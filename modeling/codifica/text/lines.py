@@ -12,7 +12,7 @@ from codifica.text.markers import Marker, marker_at
 from codifica.text.phrases import token
 from codifica.text.words import Words
 
-LINE_BREAK = re.compile(r"\r\n|[\r\n\x0b\x0c\x85\u2028\u2029]")
+LINE_BREAK = re.compile(r"[\r\n\x0b\x0c\x85\u2028\u2029](?:(?<=\r)\n)?")
 #: No text is wrapped at fewer columns.
 _NARROWEST_WRAP = 24
 _SHORTEST_UNPROVEN_WRAP = 34

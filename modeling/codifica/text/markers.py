@@ -33,7 +33,7 @@ class Marker(NamedTuple):
 
 
 def marker_at(words: Words, word: int) -> Marker | None:
-    if not (found := _MARKER.match(words.text, words.starts[word])):
+    if words.forms[word][1:2].islower() or not (found := _MARKER.match(words.text, words.starts[word])):
         return None
     stop = bisect_left(words.starts, found.end())
     if found["bullet"]:

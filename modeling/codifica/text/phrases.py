@@ -13,10 +13,10 @@ In a list, commas separate phrases, which have no capitals, and no accents but t
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import product
+from itertools import compress, count, product
 from typing import NamedTuple
 
+from codifica.core.memo import memoized
 from codifica.text.words import Words, clean, fold
 
 _VERB_ENDINGS = "a|an|o|aron|aba|aban|amos|ando|andose"
@@ -25,9 +25,11 @@ _ACCENTED = ("sí", "mamá")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
-@lru_cache(maxsize=1 << 16)
+@memoized
 def token(word: str) -> str:
     """The form in which a word is looked up."""
+    if word.isascii() and word.isalpha():
+        return word.lower()
     if word.isdigit():
         return "0" if word in ("0", "00") else "yyyy" if _YEAR.fullmatch(word) else "#"
     if (lower := clean(word).lower()) in _ACCENTED:
@@ -96,7 +98,7 @@ class Phrases:
                 for chosen in product(*options):
                     self._add(kind, [*filter(None, chosen)], pattern.endswith(" ."))
         # Scores of phrases begin with "no" or "de", and the second word rules out nearly all.
-        self._beginning = lru_cache(maxsize=1 << 14)(self._phrases_beginning)
+        self._by_second = memoized(self._index)
         for phrases in self._by_first.values():
             phrases.sort(key=lambda phrase: -len(phrase.rest) - phrase.ends_clause / 2)
 
@@ -110,20 +112,29 @@ class Phrases:
 
     def match(self, tokens: Sequence[str], start: int, is_end: Callable[[int], bool] = bool) -> Match | None:
         """`is_end` says whether a clause ends before a token."""
-        for kind, rest, ends_clause in self._beginning(*tokens[start : start + 2]):
+        by_second, single = self._by_second(tokens[start]) if tokens[start] in self._by_first else ({}, [])
+        for kind, rest, ends_clause in by_second.get(tokens[start + 1], single) if start + 1 < len(tokens) else single:
             stop = start + 1 + len(rest)
             fits = stop <= len(tokens) and all(map(frozenset.__contains__, rest, tokens[start + 1 : stop]))
             if fits and (not ends_clause or (start > 0 and is_end(stop))):
                 return Match(kind, start, stop)
         return None
 
-    def _phrases_beginning(self, first: str, second: str = "") -> list[_Phrase]:
-        return [phrase for phrase in self._by_first.get(first, ()) if not phrase.rest or second in phrase.rest[0]]
+    def _index(self, first: str) -> tuple[dict[str, list[_Phrase]], list[_Phrase]]:
+        """The phrases that may fit, by the next word, and those of this word alone."""
+        by_second: dict[str, list[_Phrase]] = {}
+        for phrase in self._by_first[first]:
+            for second in phrase.rest[0] if phrase.rest else ():
+                by_second.setdefault(second, []).append(phrase)
+        single = [phrase for phrase in self._by_first[first] if not phrase.rest]
+        return {second: phrases + single for second, phrases in by_second.items()}, single
 
     def find(self, tokens: Sequence[str], is_end: Callable[[int], bool]) -> Iterator[Match]:
         """From left to right, without overlaps."""
-        stop = 0
-        for start, word in enumerate(tokens):
-            if word in self._by_first and start >= stop and (found := self.match(tokens, start, is_end)):
+        stop, following = 0, [*tokens[1:], ""]
+        for start in compress(count(), map(self._by_first.__contains__, tokens)):
+            by_second, single = self._by_second(tokens[start])
+            may_fit = (single or following[start] in by_second) and start >= stop
+            if may_fit and (found := self.match(tokens, start, is_end)):
                 stop = found.stop
                 yield found

@@ -41,7 +41,7 @@ class Segmentation:
     segments: list[Segment]
 
     def index(self, word: int) -> int:
-        return bisect_right(self.segments, word, key=lambda segment: segment.words.start) - 1
+        return bisect_right(self.words.sentence_starts, word) - 1
 
     def enclosing(self, span: range) -> range:
         """The words of the segments that a span touches."""

@@ -6,9 +6,12 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, count, repeat
+from operator import not_
 
 import numpy as np
 from tokenizers import Tokenizer
+from tokenizers.models import WordPiece
 
 from codifica.text.words import clean, fold
 
@@ -33,6 +36,8 @@ class SubwordSplitter:
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
         self._normalise = fold if folded else clean
+        added = tokenizer.get_added_tokens_decoder().values()
+        self._is_wordpiece = isinstance(tokenizer.model, WordPiece) and all(token.special for token in added)
         # The ids as bytes, which join into an array at once.
         self._cache: dict[str, bytes] = {}
         probe = tokenizer.encode("?")
@@ -50,9 +55,11 @@ class SubwordSplitter:
         if len(self._cache) > _CACHED_WORDS:
             self._cache = {}
         cache = self._cache
-        new = list(set(words).difference(cache))
-        cache.update((word, array("q", ids).tobytes()) for word, ids in zip(new, self.pieces(new), strict=True))
-        pieces = list(map(cache.__getitem__, words))
+        pieces = list(map(cache.get, words, repeat(b"")))
+        for number in compress(count(), map(not_, pieces)):
+            if (word := words[number]) not in cache:
+                cache[word] = array("q", self.pieces([word])[0]).tobytes()
+            pieces[number] = cache[word]
         lengths = np.fromiter(map(len, pieces), np.int64, len(pieces)) // 8
         return Subwords(np.frombuffer(b"".join(pieces), np.int64), lengths.cumsum() - lengths)
 
@@ -80,9 +87,13 @@ class SubwordSplitter:
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word."""
         pieces = []
-        for word in words:
+        for word in map(self._normalise, (word[:_LONGEST_WORD] for word in words)):
+            if self._is_wordpiece and word.isascii() and word.isalpha() and word.islower():
+                # No step before the model would change such a word, and they take most of the time.
+                pieces.append([token.id for token in self.tokenizer.model.tokenize(word)])
+                continue
             # The space tells byte-level BPE that a word starts here.
-            encoding = self.tokenizer.encode(f" {self._normalise(word[:_LONGEST_WORD])}", add_special_tokens=False)
+            encoding = self.tokenizer.encode(f" {word}", add_special_tokens=False)
             # A word is read at its first subword, which should not be a space on its own.
             ids = [id for id, token in zip(encoding.ids, encoding.tokens, strict=True) if token not in _BARE_SPACES]
             pieces.append(ids or self._placeholder)

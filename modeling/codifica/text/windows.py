@@ -103,16 +103,18 @@ def _windows_at(
     for (low, *_, high), words in zip(bounds, subwords.firsts.searchsorted(bounds).tolist(), strict=True):
         seen_start, own_start, own_stop, seen_stop = words
         if own_start < own_stop:
-            input_ids = np.concatenate([before, subwords.ids[low:high], after])
+            input_ids = subwords.ids[low:high]
+            if opening or closing:
+                input_ids = np.concatenate([before, input_ids, after])
             positions = subwords.firsts[seen_start:seen_stop] + (len(opening) - low)
             windows.append(Window(input_ids, positions, range(seen_start, seen_stop), range(own_start, own_stop)))
     return windows
 
 
 def pad(rows: Sequence[np.ndarray], value: int) -> np.ndarray:
-    padded = np.full((len(rows), max(map(len, rows)), *rows[0].shape[1:]), value, rows[0].dtype)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
+    lengths = np.array([*map(len, rows)])
+    padded = np.full((len(rows), lengths.max(), *rows[0].shape[1:]), value, rows[0].dtype)
+    padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate(rows)
     return padded
 
 

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import accumulate
+
+from codifica.core.memo import memoized
 
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
@@ -25,6 +26,8 @@ _HYPHENATION = re.compile(r"[-\u00ad\u2010](?<=[^\W\d_]{2}.)[ \t]*(?:\r\n?|\n)[ 
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
 _JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
+#: One object for all of a word's occurrences, which makes every later look-up of it faster.
+_shared: Callable[[str], str] = memoized(str)
 
 
 @dataclass
@@ -46,7 +49,7 @@ class Words:
         # Gaps and words alternate. Summing their lengths keeps the work for each word out of Python.
         pieces = _SPLITTER.split(text)
         edges = list(accumulate(map(len, pieces)))
-        words = cls(text, edges[:-1:2], edges[1::2], pieces[1::2])
+        words = cls(text, edges[:-1:2], edges[1::2], [*map(_shared, pieces[1::2])])
         hyphenated = [span for found in _HYPHENATION.finditer(text) if (span := words._hyphenated(found))]
         return words._joined(hyphenated) if hyphenated else words
 
@@ -82,12 +85,18 @@ class Words:
 
 def clean(word: str) -> str:
     """The copy of a word that a model reads."""
-    return unicodedata.normalize("NFC", _JOINER.sub("", word))
+    return (
+        word
+        if word.isalnum() and unicodedata.is_normalized("NFC", word)
+        else unicodedata.normalize("NFC", _JOINER.sub("", word))
+    )
 
 
-@lru_cache(maxsize=1 << 16)
+@memoized
 def fold(word: str) -> str:
     """A word without capitals and accents."""
+    if word.isascii() and word.isalnum():
+        return word.lower()
     # Upper case first, so that letters with two lower-case forms (µ and μ) fold as their capital does.
     return _ACCENT.sub("", unicodedata.normalize("NFKD", clean(word)).upper().lower())
 

@@ -44,7 +44,9 @@ def new_tagger(
     recipe = read_recipe(recipe, overrides)
     gathered = gather(recipe, read_corpus(data, recipe.splits.by_name), terminology)
     gathered.announce()
-    if left_out := [name for name in ("distillation", "gate", "reranker") if getattr(recipe, name) is not None]:
+    if left_out := [
+        name for name in ("distillation", "gate", "convolution", "reranker") if getattr(recipe, name) is not None
+    ]:
         logger.warning(f"only codifica.train carries out the recipe's {' and '.join(left_out)}")
     tagger = build_tagger(recipe, gathered)
     with tempfile.TemporaryDirectory() as folder:

@@ -207,6 +207,8 @@ class Recipe(Section):
     distillation: Distillation | None = Field(None, serialization_alias="teaching")
     #: Adds a first pass that skips sentences, and may lose this share of the mentions. Only at the word level.
     gate: Share | None = None
+    #: Adds a convolutional tagger of this size, which spares the LSTMs what it is sure of. Only at the word level.
+    convolution: PositiveInt | None = None
     reranker: Reranker | None = None
     linker: Annotated[Linker, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.

@@ -14,6 +14,7 @@ from codifica.models.tagger import Tagger
 from codifica.models.word_encoder import WordEncoder
 from codifica.training.building import add_linker, build_tagger
 from codifica.training.collator import WindowCollator
+from codifica.training.convolution_training import add_convolution
 from codifica.training.data import TrainingData
 from codifica.training.dataset import Mixture, SampledWindows, WindowDataset
 from codifica.training.distillation import label_texts
@@ -47,8 +48,11 @@ def train_tagger(
         causes = "".join(f"; {count} with {cause}" for cause, count in lost.most_common())
         logger.info(f"{lost.total()} of {total} gold mentions cannot be represented exactly{causes}")
     _fit(model, recipe, data, windows, checkpoints / "tagger", callbacks)
-    if recipe.gate is not None and model.config.sentences and isinstance(model.encoder, WordEncoder):
+    reads_words = model.config.sentences and isinstance(model.encoder, WordEncoder)
+    if recipe.gate is not None and reads_words:
         add_gate(model, data, recipe.gate, recipe.seed)
+    if recipe.convolution and reads_words and model.code_heads is None:
+        add_convolution(model, data, recipe.convolution, recipe.seed)
     if recipe.reranker:
         add_reranker(model, recipe, data, checkpoints, partial(_train_fold_tagger, recipe, model))
     return model

@@ -1,0 +1,59 @@
+"""A small convolutional tagger that reads every word first, at a tenth of an LSTM's cost."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codifica.runtime.term_lexicon import FEATURE_STATES
+from codifica.runtime.weights import Weights
+
+#: Each layer reads a word, and the two that are this far from it.
+DILATIONS = (1, 2, 2)
+
+
+def convolution_shapes(encoder: Mapping[str, Any], size: int, outputs: int) -> dict[str, tuple[int, ...]]:
+    return {
+        "frozen": (encoder["frozen_size"], size),
+        "trained": (encoder["buckets"], size),
+        "lexicon": (FEATURE_STATES, size),
+        "kernels": (len(DILATIONS), 3, size, size),
+        "biases": (len(DILATIONS), size),
+        "heads": (size, outputs),
+        "head_biases": (outputs,),
+    }
+
+
+def spaced(lengths: np.ndarray) -> tuple[np.ndarray, int]:
+    """Each word's position in one long row, with gaps that no layer reads across, and that row's length."""
+    gap, margin = max(DILATIONS), sum(DILATIONS)
+    positions = np.arange(lengths.sum()) + gap * np.arange(len(lengths)).repeat(lengths) + margin
+    return positions, int(positions[-1]) + 1 + margin
+
+
+class Convolution(NamedTuple):
+    """Of NumPy's arrays or, in training, of torch's."""
+
+    frozen: Any
+    trained: Any
+    lexicon: Any
+    kernels: Any
+    biases: Any
+    heads: Any
+    head_biases: Any
+
+    @classmethod
+    def of(cls, shapes: Mapping[str, tuple[int, ...]], weights: Weights) -> "Convolution":
+        return cls(**{name: weights.get(name, *shape) for name, shape in shapes.items()})
+
+    def logits(self, states: Any, is_word: Any) -> Any:
+        """For a row as `spaced` lays it out, less its margins. `is_word` is a column of booleans."""
+        for (left, middle, right), bias, reach in zip(self.kernels, self.biases, DILATIONS, strict=True):
+            own, is_word = states[reach:-reach], is_word[reach:-reach]
+            sums = own @ middle
+            sums += states[: -2 * reach] @ left
+            sums += states[2 * reach :] @ right
+            sums += bias
+            states = sums * ((sums > 0) & is_word)
+            states += own
+        return states @ self.heads + self.head_biases
