@@ -18,7 +18,7 @@ LENGTHS = st.lists(st.integers(1, 9), min_size=1, max_size=4)
 def test_an_lstm_gives_a_run_the_states_that_it_has_within_what_it_sees(bounds):
     torch.manual_seed(0)
     lstms = torch.nn.ModuleDict({name: torch.nn.LSTM(3, 2) for name in ("rightward", "leftward")})
-    vectors, (lows, starts, stops, highs) = torch.randn(12, 3) * 30, np.array(bounds).T + [[0], [0], [1], [1]]
+    vectors, (lows, starts, stops, highs) = torch.randn(12, 3) * 30, np.add(bounds, [0, 0, 1, 1]).T
     ours = BiLstm(Weights({name: its.numpy() for name, its in lstms.state_dict().items()}), 3, 4)
     expected = [
         torch.cat([lstms.rightward(seen)[0], lstms.leftward(seen.flip(0))[0].flip(0)], 1)[start - low : stop - low]
