@@ -24,6 +24,7 @@ class Scheme:
     """A flat list of codes with no inner structure."""
 
     name = "flat"
+    title = "a flat list"
     pattern = re.compile(r"\S(.*\S)?")
     part_names: tuple[str, ...] = ("code",)
     #: Of those with one name, the first that finds something counts.
@@ -44,6 +45,10 @@ class Scheme:
 
     def fits(self, code: str) -> bool:
         return self.pattern.fullmatch(code) is not None
+
+    def is_certain(self, codes: Sequence[str]) -> bool:
+        """Whether codes that all fit could be of no other classification."""
+        return True
 
     def check(self, code: str, place: str) -> None:
         if not self.fits(code):
@@ -101,6 +106,7 @@ class IcdO(Scheme):
     """ICD-O-3 morphology: histology, behaviour, an optional grade, and CANTEMIST's /H modifier."""
 
     name = "icdo"
+    title = "ICD-O-3 morphologies"
     pattern = re.compile(r"[89]\d{3}/\d\d?(/H)?")
     part_names = ("histology", "behaviour", "grade", "modifier")
     columns = (
@@ -142,6 +148,7 @@ class Esco(Scheme):
     """The ESCO tree (2, 22, 221, 2211, 2211.1, ...), with SNOMED CT as one flat branch beside it."""
 
     name = "esco"
+    title = "ESCO and SNOMED CT"
     pattern = re.compile(r"SCTID: \d+|\d{1,4}|\d{3,4}(\.\d+)+")
     # Dotted codes hang from four-digit groups; the official list drops the zero of 0310.2.
     columns = (Column("isco_group", r"^\d{3}(?=\.)", "0"), Column("isco_group", r"^\d+"))
@@ -154,6 +161,11 @@ class Esco(Scheme):
 
     def canonical(self, code: str) -> str:
         return re.sub(r"^SCTID:?\s*", "SCTID: ", code.upper())
+
+    def is_certain(self, codes: Sequence[str]) -> bool:
+        # Bare numbers may be anything, and three digits before a dot are more likely ICD-9's.
+        dotted = [code.index(".") for code in codes if "." in code]
+        return 2 * dotted.count(4) > len(dotted) or (not dotted and any(map(self.is_snomed, codes)))
 
     def is_snomed(self, code: str) -> bool:
         return code.startswith("SCTID")
@@ -179,14 +191,50 @@ class Esco(Scheme):
         return ["ISCO major group" if first[0] != second[0] else "ISCO group" if first != second else "ESCO occupation"]
 
 
-SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Scheme())}
+class Icd10(Scheme):
+    """ICD-10 diagnoses (C50, C50.4, C50.411), and beside them ICD-10-PCS procedures, whole or cut short (0HTT0ZZ)."""
+
+    name = "icd10"
+    title = "ICD-10"
+    pattern = re.compile(r"[A-Z]\d[\dA-Z](\.[\dA-Z]{1,4})?|[\dBCDFGHX][\dA-HJ-NP-Z]{3,6}")
+    columns = (Column("category", r"^[A-Z]\d\w(?=\.|$)"),)
+    refinement = re.compile(r"\.\w$|(?<=\.\w)\w$|(?<=\.\w\w)\w$|(?<=\.\w{3})\w$")
+    _expected = "an ICD-10 code such as C50.4, or an ICD-10-PCS code such as 0HTT0ZZ"
+
+    def canonical(self, code: str) -> str:
+        return code.upper()
+
+    def is_certain(self, codes: Sequence[str]) -> bool:
+        # ICD-9 has V and E codes of the same form, and ICD-O-3's sites are C codes.
+        letters = {code[0] for code in codes if "." in code}
+        return bool(letters - set("CVE")) or any(re.fullmatch(r"0\w[\dA-Z]\w{3}Z", code) for code in codes)
+
+    def path(self, code: str) -> tuple[str, ...]:
+        if len(code) == 3 or "." in code:
+            return (
+                "diagnosis",
+                *(f"{code[:length]}." for length in (1, 2)),
+                *(code[:n] for n in (3, *range(5, len(code) + 1))),
+            )
+        return "procedure", *(f"{code[:length]}-" for length in range(1, len(code))), f"{code}-"
+
+    def differences(self, gold: str, other: str) -> list[str]:
+        """The highest level at which two different codes part ways."""
+        if not self.fits(gold) or not self.fits(other):
+            return super().differences(gold, other)
+        if self.path(gold)[0] != self.path(other)[0]:
+            return ["classification"]
+        return ["category" if gold[:3] != other[:3] else "subcategory"]
+
+
+SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Icd10(), Scheme())}
 
 
 def infer_scheme(codes: Sequence[str]) -> Scheme:
-    """The scheme that the codes fit, but for a rare typo. Bare numbers alone are no sign of ESCO."""
+    """The scheme that the codes are certain to be of, but for a rare typo. Else they are a flat list."""
     for scheme in SCHEMES.values():
         fitting = [code for code in codes if scheme.fits(code)]
-        if len(fitting) >= 0.998 * len(codes) and not all(map(str.isdigit, fitting)):
+        if fitting and len(fitting) >= 0.998 * len(codes) and scheme.is_certain(fitting):
             return scheme
     return SCHEMES["flat"]
 

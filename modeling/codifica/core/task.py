@@ -8,6 +8,8 @@ from typing import Any
 from codifica.core.record import FLAGS, STATUS_FLAGS
 from codifica.core.schemes import SCHEMES, Scheme
 
+NESTED, DISCONTINUOUS, SEVERAL_CODES = "nested", "discontinuous", "several codes"
+
 
 @dataclass
 class Task:
@@ -20,6 +22,8 @@ class Task:
     entities: list[str] = field(default_factory=list)
     #: The valid codes, sorted.
     codes: list[str] = field(default_factory=list)
+    #: The ways in which its mentions may overlap, among `NESTED`, `DISCONTINUOUS` and `SEVERAL_CODES`.
+    overlaps: list[str] = field(default_factory=list)
 
     @property
     def attribute_types(self) -> dict[str, type]:
@@ -48,11 +52,12 @@ class Task:
             "attributes": self.attributes,
             "entities": self.entities,
             "codes": [{"stems": group, "endings": list(shared)} for shared, group in stems.items()],
-        }
+        } | ({"overlaps": self.overlaps} if self.overlaps else {})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Task":
         codes = sorted(stem + end for group in stored["codes"] for stem in group["stems"] for end in group["endings"])
         # A config is saved with sorted keys, so the order of the attribute heads must not depend on the dict's.
         attributes = dict(sorted(stored["attributes"].items()))
-        return cls(stored["name"], stored["labels"], SCHEMES[stored["scheme"]], attributes, stored["entities"], codes)
+        scheme, overlaps = SCHEMES[stored["scheme"]], stored.get("overlaps", [])
+        return cls(stored["name"], stored["labels"], scheme, attributes, stored["entities"], codes, overlaps)

@@ -28,10 +28,14 @@ class AnnotatorConfig(CodificaConfig):
     ranking: str = "best"
     #: A decoded span whose own probability is below this is no mention.
     span_floor: float = 0.0
+    #: Nor is one whose span and code together are less likely than this.
+    score_floor: float = 0.0
     #: Whether a document's codes go on to runner-up codes, and to those of spans that fell short.
     suggest: bool = False
     #: The slope and intercept of `calibrated`.
     calibration: list[float] | None = None
+    #: What retraining remembers of the notes that it learned: each is a `Correction`.
+    corrections: list[list[Any]] | None = None
 
 
 class TaggerConfig(AnnotatorConfig):
@@ -59,7 +63,7 @@ class TaggerConfig(AnnotatorConfig):
     gate: bool = False
     #: The size of the convolutional tagger that spares the LSTMs what it is sure of.
     convolution: int | None = None
-    #: Its numbers of `keys` and `trees`, and their `depth`.
+    #: Its numbers of `keys` and `trees`, and their `depth`; and of the `wordings` that it knows, if it is shown any.
     reranker: dict[str, int] | None = None
     linker: dict[str, Any] | None = None
 
@@ -88,6 +92,8 @@ class NgramLinkerConfig(CodificaConfig):
     cues: list[dict[str, str]] | None = None
     #: A code that begins with none of these is less likely.
     usual_stems: list[str] | None = None
+    #: By label, the tops of the code tree that it had in training. Those that only other labels had are ruled out.
+    label_roots: dict[str, list[str]] | None = None
 
 
 class Seq2SeqLinkerConfig(CodificaConfig):

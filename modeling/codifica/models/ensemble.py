@@ -40,6 +40,7 @@ class Ensemble(Annotator):
         task = replace(
             first.task,
             entities=list(dict.fromkeys(entity for model in models for entity in model.task.entities)),
+            overlaps=sorted({kind for model in models for kind in model.task.overlaps}),
             codes=sorted({code for model in models for code in model.task.codes}),
         )
         config = EnsembleConfig(
@@ -49,6 +50,8 @@ class Ensemble(Annotator):
             constrained=any(model.config.constrained for model in models),
             ranking="best" if all(model.config.ranking == "best" for model in models) else "any",
             span_floor=min(model.config.span_floor for model in models),
+            score_floor=min(model.config.score_floor for model in models),
+            corrections=[its for model in models for its in model.config.corrections or ()] or None,
             suggest=any(model.config.suggest for model in models),
             # A vote of different models is calibrated by none of their curves.
             calibration=first.config.calibration if all(m.identity == first.identity for m in models) else None,

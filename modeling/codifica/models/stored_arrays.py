@@ -8,6 +8,7 @@ from torch import nn
 
 from codifica.runtime.convolution import convolution_shapes
 from codifica.runtime.gate import WORD_BUCKETS
+from codifica.runtime.known_wordings import WordingCounts
 
 
 class RerankerArrays(nn.Module):
@@ -19,6 +20,9 @@ class RerankerArrays(nn.Module):
         self.register_buffer("columns", torch.zeros(trees, depth, dtype=torch.int64))
         self.register_buffer("thresholds", torch.zeros(trees, depth))
         self.register_buffer("leaves", torch.zeros(trees, 2**depth))
+        if (wordings := sizes.get("wordings")) is not None:
+            self.register_buffer("wordings", torch.zeros(wordings, dtype=torch.int64))
+            self.register_buffer("wording_counts", torch.zeros(wordings, len(WordingCounts._fields)))
 
 
 class GateArrays(nn.Module):

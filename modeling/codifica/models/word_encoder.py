@@ -68,11 +68,14 @@ class WordEncoder(PreTrainedModel):
         elif isinstance(module, nn.Embedding | nn.LSTM):
             module.reset_parameters()
 
-    def untrained_member(self) -> "WordEncoder":
-        """An encoder of one new member, with the same frozen vectors and lexicon."""
+    def untrained_member(self, lexicon: TermLexicon) -> "WordEncoder":
+        """An encoder of one new member, with the same frozen vectors."""
         sizes = {"members": 1, "hidden_size": self.config.hidden_size // self.config.members}
-        encoder = WordEncoder(WordEncoderConfig.from_dict(self.config.to_dict() | sizes))
-        encoder.load_state_dict(dict(self.named_buffers()), strict=False)
+        encoder = WordEncoder(
+            WordEncoderConfig.from_dict(self.config.to_dict() | sizes | {"lexicon_entries": len(lexicon.hashes)})
+        )
+        encoder.frozen, encoder.spellings = self.frozen.cpu(), self.spellings.cpu()
+        encoder.term_hashes, encoder.term_kinds = map(torch.from_numpy, lexicon)
         return encoder
 
     def get_input_embeddings(self) -> nn.Module:

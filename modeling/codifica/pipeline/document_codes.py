@@ -9,7 +9,7 @@ from codifica.core.schemes import Scheme
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.linking import scored_code
 from codifica.pipeline.rankings import Ranking
-from codifica.pipeline.spans import MIN_PROBABILITY
+from codifica.pipeline.tags import MIN_PROBABILITY
 
 
 @dataclass

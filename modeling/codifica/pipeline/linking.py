@@ -28,14 +28,15 @@ class Linking:
 
     scheme: Scheme
     linker: Linker | None
+    #: A mention whose span and code together are less likely than this is dropped. Its codes may still be suggested.
+    floor: float = 0
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         spans = [(analysis, span) for analysis in analyses for span in analysis.spans if span.words]
         linked: list[Ranking] = [[]] * len(spans)
         if self.linker is not None and spans:
             queries = [
-                Query(a.words.quote(span.words)[:_LONGEST_TERM], span.label or None, a.words, span.words)
-                for a, span in spans
+                Query(span.quote(a.words)[:_LONGEST_TERM], span.label or None, a.words, span.words) for a, span in spans
             ]
             linked = self.linker.rank_codes(queries, max(analysis.top_k for analysis in analyses))
         for (analysis, span), links in zip(spans, linked, strict=True):
@@ -46,6 +47,9 @@ class Linking:
                 mention.code, mention.score = ranking[0]
                 vars(mention).update(self.scheme.record_values(ranking[0][0]))
                 mention.alternatives = [scored_code(self.scheme, *item) for item in ranking[1 : 1 + _ALTERNATIVES]]
+        for analysis in analyses if self.floor else ():
+            analysis.mentions = {span: m for span, m in analysis.mentions.items() if (m.score or 0) >= self.floor}
+            analysis.document.mentions = list(analysis.mentions.values())
 
 
 class TermCache:

@@ -9,46 +9,37 @@ import numpy as np
 from codifica.core.record import Mention
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis
+from codifica.pipeline.overlaps import layered_spans
 from codifica.pipeline.protocols import WordScores
-from codifica.pipeline.tags import OUTSIDE, Span, TagSet, layer_tags
+from codifica.pipeline.tags import (
+    MENTION_LAYERS,
+    MIN_PROBABILITY,
+    OUTSIDE,
+    Span,
+    TagSet,
+    layer_tags,
+    span_probabilities,
+)
 from codifica.text.words import Words
 
-#: Less likely spans and codes are not considered.
-MIN_PROBABILITY = 0.01
 #: A word is in a mention, however doubtful its edges are, if the tagger is this sure and the reranker does not object.
 _SURE_WORD = 0.99
 #: No real note has so many likely spans, and linking them all would fill the memory.
 _MOST_SUGGESTIONS = 50_000
 
 
-def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
-    """Every likely span, with the probability that it opens, goes on at each next word, and closes."""
-    closed = tags.convert(probabilities, TagSet(tags.labels, "bioes"))
-    by_label = closed[:, 1:].reshape(len(closed), len(tags.labels), 4)
-    found = {}
-    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= least).tolist():
-        still_open, _, _, ends_here = by_label[start, label].tolist()
-        stop = start + 1
-        while True:
-            if ends_here >= least:
-                found[Span(range(start, stop), tags.labels[label])] = ends_here
-            if still_open < least or stop == len(closed):
-                break
-            _, inside, end, _ = by_label[stop, label].tolist()
-            share = still_open / max(inside + end, still_open)
-            still_open, ends_here, stop = share * inside, share * end, stop + 1
-    return found
+def best_disjoint(spans: Mapping[Span, float], floor: float, may_overlap: bool = False) -> dict[Span, float]:
+    """Those that reach the floor and share no word with a likelier one, in the order of the text.
 
-
-def best_disjoint(spans: Mapping[Span, float], floor: float) -> dict[Span, float]:
-    """Those that reach the floor and share no word with a likelier one, in the order of the text."""
+    If they `may_overlap`, so is any that is more likely than not: two readings of one mention cannot both be.
+    """
     taken: set[int] = set()
     kept = []
     for span, probability in sorted(spans.items(), key=lambda item: -item[1]):
-        if probability >= floor and taken.isdisjoint(span.words):
-            taken.update(span.words)
+        if probability >= floor and (taken.isdisjoint(span.own_words) or (may_overlap and probability > 0.5)):
+            taken.update(span.own_words)
             kept.append((span, probability))
-    return dict(sorted(kept, key=lambda item: item[0].words.start))
+    return dict(sorted(kept, key=lambda item: (item[0].words.start, item[0].words.stop)))
 
 
 @dataclass
@@ -64,6 +55,7 @@ class SpanDecoder:
 
     def __post_init__(self) -> None:
         self._layers = layer_tags(self.task)
+        self._may_overlap = not MENTION_LAYERS.keys().isdisjoint(self._layers)
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
@@ -84,23 +76,29 @@ class SpanDecoder:
     def _choose(
         self, analysis: Analysis, spans: dict[Span, float], tags: np.ndarray
     ) -> tuple[dict[Span, float], dict[Span, float]]:
-        """The mentions and all the likely spans, of those that a reranker has scored."""
+        """The mentions and all the likely spans, of those that are given."""
         marks = set(analysis.segmentation.item_ends() if analysis.segmentation else ())
-        likely = {span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.words)}
+        likely = {
+            span: its for span, its in spans.items() if its >= MIN_PROBABILITY and marks.isdisjoint(span.own_words)
+        }
         totals: dict[int, float] = defaultdict(float)
         for span, probability in likely.items():
-            for word in span.words:
+            for word in span.own_words:
                 totals[word] += probability
-        kept = best_disjoint(likely, self.floor)
-        taken = {word for span in kept for word in span.words}
+        kept = best_disjoint(likely, self.floor, self._may_overlap)
+        taken = {word for span in kept for word in span.own_words}
         sure = {
             word for word, total in totals.items() if total >= 0.5 and 1 - tags[word, OUTSIDE] >= _SURE_WORD
         } - taken
-        rescued = {span: its for span, its in likely.items() if not sure.isdisjoint(span.words)}
-        return best_disjoint(kept | rescued, 0), likely
+        rescued = {span: its for span, its in likely.items() if not sure.isdisjoint(span.own_words)}
+        return best_disjoint(kept | rescued, 0, self._may_overlap), likely
 
     def _find_mentions(self, analysis: Analysis, scores: WordScores) -> None:
-        if scores.spans is None:
+        if scores.spans is None and self._may_overlap:
+            outer = self._decode(analysis, scores.tags, self.tags)[1]
+            layered = layered_spans(outer, scores.layers, self.tags.labels, MIN_PROBABILITY).items()
+            kept, likely = self._choose(analysis, {span: its.of_mention(span) for span, its in layered}, scores.tags)
+        elif scores.spans is None:
             decoded, likely = self._decode(analysis, scores.tags, self.tags)
             kept = {span: probability for span, probability in decoded.items() if probability >= self.floor}
             likely |= decoded
@@ -110,7 +108,7 @@ class SpanDecoder:
         for span, probability in kept.items():
             mention = analysis.mentions[span] = _mention(analysis.words, span, probability)
             for name in self.task.attributes:
-                rows = scores.layers[name][span.words.start : span.words.stop]
+                rows = scores.layers[name][span.own_words]
                 mention.attributes[name] = self._layers[name].likeliest_label(rows)
         analysis.document.mentions = list(analysis.mentions.values())
 
@@ -125,4 +123,5 @@ class SpanDecoder:
 
 def _mention(words: Words, span: Span, score: float) -> Mention:
     start, end = words.offsets(span.words)
-    return Mention(start, end, words.text[start:end], span.label, score=score)
+    fragments = [*map(words.offsets, span.fragments)] if span.gaps else []
+    return Mention(start, end, span.quote(words), span.label, score=score, fragments=fragments)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.task import Task
+from codifica.core.task import SEVERAL_CODES, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.assertion import Assertion
 from codifica.pipeline.calibration import Calibration
 from codifica.pipeline.document_codes import CodeRanker
+from codifica.pipeline.further_codes import add_further_codes
 from codifica.pipeline.linking import Linking, TermCache
 from codifica.pipeline.protocols import Linker, WordTagger
 from codifica.pipeline.rankings import SHORTLIST
@@ -26,7 +27,7 @@ def build_stages(
     rules: LocalRules = NO_LOCAL_RULES,
 ) -> dict[str, Stage]:
     """`config` is the checkpoint's. With no tagger, the stages can only link."""
-    linking = Linking(task.scheme, None if linker is None else TermCache(linker))
+    linking = Linking(task.scheme, None if linker is None else TermCache(linker), config.get("score_floor") or 0)
     if tagger is None:
         return {"linker": linking}
     tags = TagSet(task.labels, config["tags"])
@@ -36,6 +37,7 @@ def build_stages(
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
         "linker": linking,
         "assertion": Assertion(rules),
+        **({"further codes": add_further_codes} if SEVERAL_CODES in task.overlaps else {}),
         "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"]),
         "calibration": Calibration(config["calibration"]),
     }

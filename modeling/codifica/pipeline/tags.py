@@ -1,21 +1,55 @@
 """Spans of words as tag sequences, and back."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from codifica.core.task import Task
+from codifica.core.task import DISCONTINUOUS, NESTED, Task
+from codifica.text.words import Words
 
 OUTSIDE = 0
 #: A word whose probability of being in a mention is below this is passed over by every costly step.
 CANDIDATE_FLOOR = 0.02
+#: Less likely spans and codes are not considered.
+MIN_PROBABILITY = 0.01
+#: Layers of tags for mentions. No BRAT name has a space, so these cannot be an attribute's or an entity's.
+NESTED_MENTION, FIRST_FRAGMENT, LATER_FRAGMENT = "nested mention", "first fragment", "later fragment"
+MENTION_LAYERS = {NESTED_MENTION: NESTED, FIRST_FRAGMENT: DISCONTINUOUS, LATER_FRAGMENT: DISCONTINUOUS}
 
 
 class Span(NamedTuple):
+    #: From its first word to its last.
     words: range
     label: str
+    #: The words between the fragments of a discontinuous span.
+    gaps: tuple[range, ...] = ()
+
+    @classmethod
+    def of(cls, fragments: Iterable[range], label: str) -> "Span":
+        """Of fragments in order. Those that touch are one."""
+        first, *others = [*fragments] or [range(0)]
+        return reduce(cls.with_fragment, others, cls(first, label))
+
+    @property
+    def fragments(self) -> list[range]:
+        edges = [self.words.start, *(edge for gap in self.gaps for edge in (gap.start, gap.stop)), self.words.stop]
+        return [*map(range, edges[::2], edges[1::2])]
+
+    def with_fragment(self, later: range) -> "Span":
+        gaps = (*self.gaps, range(self.words.stop, later.start)) if later.start > self.words.stop else self.gaps
+        return Span(range(self.words.start, later.stop), self.label, gaps)
+
+    @property
+    def own_words(self) -> Sequence[int]:
+        return [word for fragment in self.fragments for word in fragment] if self.gaps else self.words
+
+    def forms(self, words: Words) -> list[str]:
+        return [words.forms[word] for word in self.own_words]
+
+    def quote(self, words: Words) -> str:
+        return " ".join(map(words.quote, self.fragments)) if self.gaps else words.quote(self.words)
 
 
 class TagSet:
@@ -43,7 +77,7 @@ class TagSet:
     def encode(self, spans: Iterable[Span], length: int) -> np.ndarray:
         """Tag a text of `length` words. Of spans that overlap, the longest is kept."""
         tags = np.full(length, OUTSIDE)
-        for words, label in sorted(spans, key=lambda span: -len(span.words)):
+        for words, label, _ in sorted(spans, key=lambda span: -len(span.words)):
             if tags[words.start : words.stop].any():
                 continue
             tags[words.start : words.stop] = self._index["I", label]
@@ -140,7 +174,27 @@ def candidates(probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(probabilities[:, OUTSIDE] < 1 - CANDIDATE_FLOOR)
 
 
+def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
+    """Every likely span, with the probability that it opens, goes on at each next word, and closes."""
+    closed = tags.convert(probabilities, TagSet(tags.labels, "bioes"))
+    by_label = closed[:, 1:].reshape(len(closed), len(tags.labels), 4)
+    found = {}
+    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= least).tolist():
+        still_open, _, _, ends_here = by_label[start, label].tolist()
+        stop = start + 1
+        while True:
+            if ends_here >= least:
+                found[Span(range(start, stop), tags.labels[label])] = ends_here
+            if still_open < least or stop == len(closed):
+                break
+            _, inside, end, _ = by_label[stop, label].tolist()
+            share = still_open / max(inside + end, still_open)
+            still_open, ends_here, stop = share * inside, share * end, stop + 1
+    return found
+
+
 def layer_tags(task: Task) -> dict[str, TagSet]:
-    """The tags of each attribute and each entity type, in the order of a tagger's heads."""
+    """The tags of each attribute, each entity type and each further layer of mentions, in the order of a tagger's heads."""
     attributes = {name: TagSet(values) for name, values in task.attributes.items()}
-    return attributes | {entity: TagSet([entity]) for entity in task.entities}
+    further = {name: TagSet(task.labels) for name, kind in MENTION_LAYERS.items() if kind in task.overlaps}
+    return attributes | {entity: TagSet([entity]) for entity in task.entities} | further

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,12 @@ from codifica.pipeline.rankings import Ranking, add_rankings, scaled
 from codifica.runtime.code_axes import CodeAxes
 from codifica.runtime.numeric import softmax
 from codifica.runtime.weights import Weights
-from codifica.text.hashes import find
 
 #: Of a known term's probability: what goes to its code, whatever the classifier says.
 _KNOWN_SHARE = 0.8
 #: Taken from the logit of each value that contradicts a cue. Those of a code's first part spread far wider.
 _CUE_PENALTY, _FIRST_PART_PENALTY = 4, 30
+_FOREIGN_PENALTY = 1000
 _UNUSUAL_FACTOR = 0.1
 #: At least so many codes are weighed by whether they are usual.
 _SHORTLIST = 8
@@ -48,6 +48,10 @@ class CodeRules:
         self._hashes, self._codes = (
             weights.stored(name, count) if count else np.zeros(0, np.int64) for name in ("term_hashes", "term_codes")
         )
+        by_label = config.get("label_roots") or {}
+        roots, seen = [task.scheme.path(value)[0] for value in axes.values[0] if by_label], {*chain(*by_label.values())}
+        #: By label, whether each value of a code's first part is ruled out.
+        self._foreign = {label: np.isin(roots, [*seen.difference(its)]) for label, its in by_label.items()}
         self._cues: list[list[tuple[Callable[[str], object], np.ndarray]]] = [[] for _ in axes.values]
         for cue in config.get("cues") or ():
             axis = task.scheme.part_names.index(cue["part"])
@@ -56,7 +60,9 @@ class CodeRules:
             # A search would try a pattern that is tied to the start at every other character too.
             self._cues[axis].append((words.match if words.pattern[0] == "^" else words.search, penalty * contradicts))
 
-    def rank(self, wordings: Sequence[str], logits: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
+    def rank(
+        self, wordings: Sequence[str], labels: Sequence[str | None], logits: Sequence[np.ndarray], top_k: int
+    ) -> list[Ranking]:
         """`logits` has those of each part of the code, and is changed. For each part, the first cue found counts."""
         for cues, its_logits in zip(self._cues, logits, strict=True):
             rows = range(len(wordings))
@@ -65,14 +71,27 @@ class CodeRules:
                 found = uncued.intersection(compress(rows, map(search, wordings)))
                 its_logits[[*found]] -= penalties
                 uncued -= found
+        for row, label in enumerate(labels):
+            if label in self._foreign:
+                logits[0][row, self._foreign[label]] -= _FOREIGN_PENALTY
         rankings = self._axes.best_valid([*map(softmax, logits)], max(top_k, _SHORTLIST) if self._usual else top_k)
         if self._usual:
             rankings = [*map(self._usual_first, rankings)]
-        for row, known in enumerate(find(self._hashes, wording_hashes(wordings)).tolist()):
-            if known >= 0:
-                code = self._task.codes[self._codes[known]]
-                rankings[row] = add_rankings([[(code, _KNOWN_SHARE)], scaled(rankings[row], 1 - _KNOWN_SHARE)])
+        hashes = wording_hashes(wordings)
+        bounds = (self._hashes.searchsorted(hashes, side).tolist() for side in ("left", "right"))
+        for row, (label, start, stop) in enumerate(zip(labels, *bounds, strict=True)):
+            # A wording that is listed more than once has all those codes together.
+            codes = [self._task.codes[number] for number in self._codes[start:stop]]
+            if known := [(code, _KNOWN_SHARE) for code in codes if self._suits(code, label)]:
+                rankings[row] = add_rankings([known, scaled(rankings[row], 1 - _KNOWN_SHARE)])
+        if self._foreign:
+            rankings = [
+                [it for it in its if self._suits(it[0], label)] for its, label in zip(rankings, labels, strict=True)
+            ]
         return [ranking[:top_k] for ranking in rankings]
+
+    def _suits(self, code: str, label: str | None) -> bool:
+        return label not in self._foreign or not self._foreign[label][(self._axes.encode(code) or [0])[0]]
 
     def _usual_first(self, ranking: Ranking) -> Ranking:
         """The scores keep their sum."""

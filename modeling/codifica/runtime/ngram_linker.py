@@ -88,7 +88,7 @@ class NgramScorer:
             wordings = [wording(query.term) for query in batch]
             logits = np.stack([*map(self._vector, wordings, batch)]) @ self._class_vectors.T + self._bias
             parts = np.split(logits, np.cumsum(self._axes.sizes[:-1], dtype=int), 1)
-            rankings += self._rules.rank(wordings, parts, top_k)
+            rankings += self._rules.rank(wordings, [query.label for query in batch], parts, top_k)
         return rankings
 
     def _vector(self, plain: str, query: Query) -> np.ndarray:

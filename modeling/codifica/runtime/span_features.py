@@ -1,19 +1,16 @@
 """A tagger's candidate spans, and what the reranker knows about each from its document."""
 
-import zlib
 from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from codifica.core.memo import memoized
-from codifica.pipeline.spans import span_probabilities
 from codifica.pipeline.tags import Span, TagSet
-from codifica.text.hashes import combined, run_hashes
-from codifica.text.words import Words, fold
+from codifica.runtime.proposals import Proposals
+from codifica.text.hashes import combined, run_hashes, word_hash
+from codifica.text.words import Words
 
-_LEAST_CANDIDATE = 0.004
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 _CLIP = 1e-5
 
@@ -34,25 +31,26 @@ class Candidates(NamedTuple):
         return self.features[:, 0]
 
 
-def find_candidates(texts: Sequence[Words], probabilities: Sequence[np.ndarray], tags: TagSet) -> Candidates | None:
-    spans, found, rows, words, offset = [], [], [], [], 0
-    for number, (text, its) in enumerate(zip(texts, probabilities, strict=True)):
+def find_candidates(texts: Sequence[Words], proposals: Sequence[Proposals], tags: TagSet) -> Candidates | None:
+    """A discontinuous span has its rivals at its first fragment."""
+    spans, rows, words, offset = [], [], [], 0
+    for number, (text, its) in enumerate(zip(texts, proposals, strict=True)):
         forms = ["", *text.forms, "."]
-        for span, probability in span_probabilities(its, tags, _LEAST_CANDIDATE).items():
-            start, stop = span.words.start, span.words.stop
+        for span in its:
+            start, stop, own_words = span.words.start, span.words.stop, span.forms(text)
             spans.append(span)
-            found.append(probability)
-            edges = _word_hash(forms[start]), _word_hash(forms[stop + 1])
-            rows.append((number, offset + start, offset + stop, tags.labels.index(span.label), *edges))
-            words += forms[start + 1 : stop + 1]
+            places = offset + start, offset + (span.gaps[0].start if span.gaps else stop), offset + stop
+            edges = word_hash(forms[start]), word_hash(forms[stop + 1])
+            rows.append((number, *places, len(own_words), tags.labels.index(span.label), *edges))
+            words += own_words
         offset += len(text)
     if not spans:
         return None
-    documents, starts, stops, labels, before, after = np.array(rows).T
+    documents, starts, first_stops, stops, lengths, labels, before, after = np.array(rows).T
+    found, *evidence = np.array([row for its in proposals for row in its.values()]).T
     own = np.array(found, np.float32).clip(_CLIP, 1 - _CLIP)
-    lengths = stops - starts
     firsts = lengths.cumsum() - lengths
-    hashes = np.fromiter(map(_word_hash, words), np.int64, len(words))
+    hashes = np.fromiter(map(word_hash, words), np.int64, len(words))
     wording, first, last = combined(run_hashes(hashes, firsts), labels), hashes[firsts], hashes[firsts + lengths - 1]
     keys = (wording,), (first,), (last,), (before,), (after,), (before, first), (last, after), (wording, after)
     features = [
@@ -60,17 +58,13 @@ def find_candidates(texts: Sequence[Words], probabilities: Sequence[np.ndarray],
         lengths,
         labels,
         np.add.reduceat([_BRACKETS.get(word, 0) for word in words], firsts),
-        *_rivals(starts, stops, own),
+        *_rivals(starts, first_stops, own),
         *(np.bincount(groups, own)[groups] for groups in map(_groups, (starts, stops))),
         *_elsewhere(_groups(combined(documents, wording)), own),
+        *evidence,
     ]
     hashed = np.stack([combined(kind, *columns) for kind, columns in enumerate(keys)], 1)
     return Candidates(spans, documents, own, np.stack(features, 1, dtype=np.float32), hashed)
-
-
-@memoized
-def _word_hash(word: str) -> int:
-    return zlib.crc32(fold(word).encode())
 
 
 def _groups(values: np.ndarray) -> np.ndarray:

@@ -102,7 +102,7 @@ class WindowTagger:
         results = joined.split(firsts)
         if self.reranker is not None:
             usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
-            reranked = self.reranker([texts[n] for n in usual], [results[n].tags for n in usual], layout.tags)
+            reranked = self.reranker([texts[n] for n in usual], [results[n] for n in usual], layout.tags)
             for number, spans in zip(usual, reranked, strict=True):
                 results[number].spans = spans
         return results

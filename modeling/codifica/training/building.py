@@ -21,7 +21,7 @@ from codifica.models.tree_heads import TreeHeads
 from codifica.models.two_experts import ExpertChain, TwoExpertsModel
 from codifica.models.word_encoder import WordEncoder
 from codifica.pipeline.tags import OUTSIDE
-from codifica.training.compact_building import build_compact_encoder
+from codifica.training.compact_building import build_compact_encoder, build_lexicon
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.linkers import train_linker
 from codifica.training.recipe import COMPACT, Encoder, Recipe
@@ -65,7 +65,8 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
     if base := data.base:
         encoder, tokenizer = base.encoder, base.splitter.tokenizer
     elif like and isinstance(like.encoder, WordEncoder):
-        encoder, tokenizer = like.encoder.untrained_member(), like.splitter.tokenizer
+        lexicon = build_lexicon(like.splitter, like.encoder.config.first_continuation, data)
+        encoder, tokenizer = like.encoder.untrained_member(lexicon), like.splitter.tokenizer
     else:
         encoder, tokenizer = _encoder(recipe.encoder, data)
     experts = [encoder]
@@ -75,6 +76,7 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
     heads: dict[str, Any] = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
     if heads["span_floor"] is None:
         heads["span_floor"] = 0.5
+    heads["score_floor"] = heads["score_floor"] or 0.0
     if base:
         heads |= {"sentences": base.config.sentences, "padded": base.config.padded}
     # An LSTM would read the padding.

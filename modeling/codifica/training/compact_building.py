@@ -17,6 +17,7 @@ from codifica.training.data import TrainingData
 from codifica.training.recipe import Encoder
 from codifica.training.synthetic import compounds
 from codifica.training.vocabulary import CONTINUATION, borrowed_vectors, build_vocabulary, count_words, word_tokenizer
+from codifica.training.wordings import repeated_wordings
 
 #: The values of the frozen vectors are about a half, so this fills int8 and clips few.
 _INT8_SCALE = 40
@@ -31,9 +32,7 @@ def build_compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactE
         return encoder, tokenizer
 
     reordered, first_continuation = word_tokenizer(tokenizer)
-    splitter = SubwordSplitter(reordered, folded=True)
-    terms = (splitter.split(Words.of(term).forms) for term in (*dict(data.terms()), *compounds(data)))
-    lexicon = TermLexicon.of(run_hashes(term.ids, (term.ids < first_continuation).nonzero()[0]) for term in terms)
+    lexicon = build_lexicon(SubwordSplitter(reordered, folded=True), first_continuation, data)
     config = WordEncoderConfig(
         vocab_size=reordered.get_vocab_size(),
         first_continuation=first_continuation,
@@ -48,6 +47,12 @@ def build_compact_encoder(recipe: Encoder, data: TrainingData) -> tuple[CompactE
     words.spellings = torch.tensor([*map(spelling, entries)])
     words.term_hashes, words.term_kinds = map(torch.from_numpy, lexicon)
     return words, reordered
+
+
+def build_lexicon(splitter: SubwordSplitter, first_continuation: int, data: TrainingData) -> TermLexicon:
+    wordings = (*dict(data.terms()), *compounds(data), *(repeated_wordings(data) if data.has_corpus_terms else ()))
+    terms = (splitter.split(Words.of(term).forms) for term in wordings)
+    return TermLexicon.of(run_hashes(term.ids, (term.ids < first_continuation).nonzero()[0]) for term in terms)
 
 
 def _vocabulary(recipe: Encoder, data: TrainingData) -> tuple[Tokenizer, torch.Tensor]:

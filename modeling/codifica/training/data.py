@@ -6,6 +6,8 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,7 @@ from codifica.training.duplicates import without_copies
 from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Splits
 from codifica.training.splitting import Corpus, documents_of, is_held_out, resolve_splits
+from codifica.training.targets import overlaps_of
 from codifica.training.wordlists import Wordlist, read_wordlist
 
 logger = logging.getLogger(__name__)
@@ -51,6 +54,8 @@ class TrainingData:
     wordlist: Wordlist = field(default_factory=Wordlist)
     #: The corpus's splits that play no part.
     unused: list[str] = field(default_factory=list)
+    #: Whether the training mentions' wordings count as terms.
+    has_corpus_terms: bool = False
 
     def announce(self) -> None:
         """Say what is learned from and what is held out."""
@@ -66,6 +71,8 @@ class TrainingData:
         said += [] if self.dev or self.test else ["holding out nothing"]
         said += [f"not using {', '.join(self.unused)}"] if self.unused else []
         logger.info("; ".join(said))
+        if self.task.codes:
+            logger.info(f"the codes are taken as {self.task.scheme.title}")
         learned = {document.text for document in self.train}
         if copies := sum(document.text in learned for document in (*self.dev, *self.test)):
             logger.warning(f"held-out texts that are in the training data too, and will flatter the scores: {copies}")
@@ -91,6 +98,12 @@ class TrainingData:
     def coded_mentions(self) -> list[tuple[str, str]]:
         pairs = ((mention.text, mention.code) for document in self.train for mention in document.mentions)
         return [(text, code) for text, code in pairs if code and self.task.scheme.fits(code)]
+
+    def roots_by_label(self) -> dict[str, list[str]]:
+        """The tops of the code tree that each label's mentions have codes under."""
+        scheme, mentions = self.task.scheme, (mention for document in self.train for mention in document.mentions)
+        pairs = sorted({(m.label, scheme.path(m.code)[0]) for m in mentions if m.code and scheme.fits(m.code)})
+        return {label: [root for _, root in its] for label, its in groupby(pairs, itemgetter(0))}
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps([self.task.to_dict(), self.synonyms()]).encode())
@@ -145,8 +158,12 @@ def gather(
     # A few gold codes are typos that fit no scheme. They are counted as unrepresentable.
     seen = {m.code for document in train for m in document.mentions if m.code and task.scheme.fits(m.code)}
     task = replace(task, codes=sorted({*seen, *task.codes, *(terminology.terms if terminology else ())}))
+    if recipe.overlaps:
+        task = replace(task, overlaps=sorted({*task.overlaps, *overlaps_of(train)}))
     wordlist = read_wordlist(recipe.wordlist)
-    return TrainingData(task, train, dev, test, unlabelled, terminology, splits, base, wordlist, unused)
+    return TrainingData(
+        task, train, dev, test, unlabelled, terminology, splits, base, wordlist, unused, recipe.corpus_terms
+    )
 
 
 def _task(recipe: Recipe, train: Sequence[Document]) -> Task:
@@ -183,4 +200,5 @@ def _extended(base: Task, found: Task, train: Sequence[Document]) -> Task:
         {name: sorted({*base.attributes.get(name, ()), *found.attributes.get(name, ())}) for name in names},
         found.entities,
         base.codes,
+        base.overlaps,
     )

@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, Dataset
 from codifica.core.record import Document, as_document
 from codifica.io.gold import labelled
 from codifica.models.tagger import Tagger
-from codifica.pipeline.tags import OUTSIDE
+from codifica.pipeline.tags import MENTION_LAYERS, OUTSIDE
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
 from codifica.text.windows import Window, cut_sentences, cut_windows, left_padded
@@ -60,7 +60,9 @@ class WindowDataset(Dataset[dict[str, Any]]):
         for document, soft_tags in documents:
             words = segment(Words.of(document.text), model.rules).words
             targets = encode_targets(model, document, words, self.unrepresentable)
+            further = [number for number, name in enumerate(model.layers) if name in MENTION_LAYERS]
             inside = targets["labels"] != OUTSIDE
+            inside |= targets["layer_targets"][:, further].any(1) if further else False
             if soft_tags is not None:
                 targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _TEACHER_THRESHOLD
             numbered = np.array([numbers.setdefault(fold(word), len(numbers)) for word in words.forms], np.int32)

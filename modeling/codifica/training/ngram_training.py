@@ -64,9 +64,11 @@ def train_ngram_linker(
 def _untrained(settings: recipe.NgramLinker, data: TrainingData, base: NgramLinker | None, name: str) -> NgramLinker:
     """A base keeps its sizes and its rules."""
     fields: dict[str, Any] = settings.model_dump(include={"buckets", "hidden_size", "dropout", "context_words"})
-    scheme, table = data.task.scheme, {}
+    scheme, table = data.task.scheme, []
     if base is not None:
         fields |= {key: getattr(base.config, key) for key in ("buckets", "hidden_size", "context_words", "cues")}
+    if settings.by_label and len(roots := data.roots_by_label()) > 1:
+        fields["label_roots"] = roots
     if settings.rules or (base is not None and base.config.known_terms):
         table = known_terms(data, base)
         fields["cues"] = [cue.model_dump() for cue in data.wordlist.cues] or fields.get("cues")
@@ -76,8 +78,8 @@ def _untrained(settings: recipe.NgramLinker, data: TrainingData, base: NgramLink
     linker = NgramLinker(NgramLinkerConfig(name=name, task=data.task.to_dict(), known_terms=len(table), **fields))
     if table:
         numbers = {code: number for number, code in enumerate(linker.task.codes)}
-        linker.term_hashes = torch.tensor([*table])
-        linker.term_codes = torch.tensor([numbers[code] for code in table.values()], dtype=torch.int32)
+        linker.term_hashes = torch.tensor([key for key, _ in table])
+        linker.term_codes = torch.tensor([numbers[code] for _, code in table], dtype=torch.int32)
     if base is not None:
         inherit_linker(linker, base)
     return linker

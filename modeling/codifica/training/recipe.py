@@ -72,6 +72,8 @@ class Heads(Section):
     ranking: Literal["best", "any"] = "best"
     #: None has the reranker's cross-validation choose it. Without a reranker, it is then 0.5.
     span_floor: Share | None = 0.0
+    #: The same for the probability that span and code are both right. Without a reranker, it is then 0.
+    score_floor: Share | None = 0.0
     suggest: bool = False
     #: None fits it on the held-out splits, if there are any and the ranking is `any`.
     calibration: tuple[PositiveFloat, float] | None = None
@@ -137,6 +139,8 @@ class NgramLinker(Section):
     terminology_weight: NonNegativeFloat = 0.9
     #: Whether it keeps a table of whole terms, the word list's cues, and the usual codes.
     rules: bool = False
+    #: Whether a label rules out the parts of the code tree that only other labels have.
+    by_label: bool = False
     #: How many words on each side of a mention it reads, where the term alone leaves the code in doubt.
     context_words: NonNegativeInt = 0
     #: Synthetic terms to learn from, such as a known term with a grade.
@@ -189,6 +193,10 @@ class Recipe(Section):
     task: Literal["cantemist", "meddoprof"] | None = None
     #: Whether to learn the task's entity types too.
     entities: bool = False
+    #: Whether to learn any nested and discontinuous mentions, and spans with several codes.
+    overlaps: bool = False
+    #: Whether the training mentions' wordings give lexicon features, and candidates to the reranker.
+    corpus_terms: bool = False
     #: A trained tagger to start from. It takes the place of `encoder`.
     base: str | None = None
     #: For the model card.

@@ -1,4 +1,4 @@
-"""Fitting the span reranker, and the span floor, to candidates from taggers that did not see their documents."""
+"""Fitting the span reranker to candidates from taggers that did not see their documents."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -12,9 +12,12 @@ import torch
 from codifica.core.record import Document
 from codifica.models.stored_arrays import RerankerArrays
 from codifica.models.tagger import Tagger
+from codifica.pipeline.linking import TermCache
+from codifica.pipeline.protocols import Query
 from codifica.pipeline.spans import best_disjoint
-from codifica.pipeline.tags import Span
+from codifica.runtime.known_wordings import KnownWordings, WordingCounts
 from codifica.runtime.numeric import sigmoid
+from codifica.runtime.proposals import Proposer
 from codifica.runtime.reranker import KeyCounts, SpanReranker
 from codifica.runtime.span_features import Candidates, find_candidates
 from codifica.runtime.trees import Trees
@@ -23,14 +26,14 @@ from codifica.text.segmentation import segment
 from codifica.text.words import Words
 from codifica.training.boosting import boost
 from codifica.training.data import TrainingData
+from codifica.training.floors import SPAN_FLOORS, Chosen, choose_score_floor, choose_span_floor
 from codifica.training.recipe import Recipe, Reranker
 from codifica.training.synthetic import synthetic_texts
+from codifica.training.targets import span_of
+from codifica.training.wordings import count_wordings
 
 logger = logging.getLogger(__name__)
 
-_FLOORS = np.arange(20, 81) / 100
-#: Floors whose F1 is this close to the best are as good, and the middle one is taken.
-_TOLERANCE = 0.001
 #: For each annotated mention. Without them, the reranker would doubt every term that the corpus lacks.
 _SYNTHETIC_TEXTS = 0.25
 
@@ -38,6 +41,8 @@ _SYNTHETIC_TEXTS = 0.25
 class _Judged(NamedTuple):
     candidates: Candidates
     is_right: np.ndarray
+    #: Candidates by the probability of the linker's best code, and whether that and the span are both right.
+    coding: np.ndarray
 
 
 class _Fold(NamedTuple):
@@ -45,54 +50,86 @@ class _Fold(NamedTuple):
     synthetic: _Judged | None
 
 
-def add_reranker(
-    model: Tagger,
-    recipe: Recipe,
-    data: TrainingData,
-    checkpoints: Path,
-    train_tagger: Callable[[TrainingData, Path], Tagger],
-) -> None:
+_TrainTagger = Callable[[TrainingData, Path], Tagger]
+
+
+def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path, train: _TrainTagger) -> None:
+    assert recipe.reranker is not None
+    known, depth = _known(data), recipe.reranker.depth
+    if folds := _folds(recipe, data, checkpoints, train):
+        spans = sum(len({(m.offsets, m.label) for m in document.mentions}) for document in data.train)
+        reranker, plain, reranked = _fit(folds, bool(data.task.overlaps), recipe.reranker, recipe.seed)
+        (_, before), (floor, after) = choose_span_floor(plain, spans), choose_span_floor(reranked, spans)
+        logger.info(f"cross-validated F1: {before:.2%}, and {after:.2%} reranked, with a floor of {floor}")
+        if recipe.heads.span_floor is None:
+            model.config.span_floor = floor
+        if recipe.heads.score_floor is None and model.linker is not None:
+            model.config.score_floor, f1 = choose_score_floor(reranked, spans, model.config.span_floor)
+            logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score")
+    elif known:
+        # The known wordings still give their candidates, with the rates at which they were annotated.
+        trees = Trees(np.zeros((1, depth), np.int64), *(np.zeros((1, n), np.float32) for n in (depth, 2**depth)))
+        reranker = SpanReranker(KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32)), trees)
+    else:
+        return
+    sizes = {"keys": len(reranker.counts.keys), "trees": len(reranker.trees.leaves), "depth": depth}
+    arrays = reranker.counts._asdict() | reranker.trees._asdict()
+    if known is not None:
+        sizes["wordings"] = len(known)
+        counts = np.array([*known.values()], np.float32).reshape(len(known), len(WordingCounts._fields))
+        arrays |= {"wordings": np.array([*known], np.int64), "wording_counts": counts}
+    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
+    model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def _known(data: TrainingData) -> KnownWordings | None:
+    """None where only the outer layer of tags gives candidates."""
+    return count_wordings(data) if data.has_corpus_terms else KnownWordings() if data.task.overlaps else None
+
+
+def _folds(recipe: Recipe, data: TrainingData, checkpoints: Path, train: _TrainTagger) -> list[_Fold] | None:
     assert recipe.reranker is not None
     count, folds = recipe.reranker.folds, []
     # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
     documents = sorted(data.train, key=lambda document: not document.mentions)
     if len(documents) < count or not documents[count - 1].mentions:
-        return logger.warning(f"the model gets no reranker: that takes {count} or more documents with mentions")
+        logger.warning(f"the model gets no reranker's trees: that takes {count} or more documents with mentions")
+        return None
     for number in range(count):
         logger.info(f"the reranker's tagger {number + 1} of {count}")
         unseen = documents[number::count]
         seen = replace(data, train=[its for place, its in enumerate(documents) if place % count != number], dev=[])
-        tagger = train_tagger(seen, checkpoints / f"fold{number + 1}")
+        tagger = train(seen, checkpoints / f"fold{number + 1}")
         size = round(_SYNTHETIC_TEXTS * sum(len(its.mentions) for its in unseen)) if recipe.sampling.synthetic else 0
         lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
-        if not (gold := _judged(tagger, unseen)):
-            return logger.warning("the model gets no reranker: its taggers find no span in unseen documents")
-        folds.append(_Fold(gold, _judged(tagger, lines)))
-    total = sum(len(document.mentions) for document in documents)
-    reranker, floor = _fit(folds, total, recipe.reranker, recipe.seed)
-    if recipe.heads.span_floor is None:
-        model.config.span_floor = floor
-    sizes = {"keys": len(reranker.counts.keys), "trees": recipe.reranker.trees, "depth": recipe.reranker.depth}
-    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
-    arrays = reranker.counts._asdict() | reranker.trees._asdict()
-    model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        proposer = Proposer(tagger.tag_set, _known(seen))
+        if not (gold := _judged(tagger, unseen, proposer)):
+            logger.warning("the model gets no reranker's trees: its taggers find no span in unseen documents")
+            return None
+        folds.append(_Fold(gold, _judged(tagger, lines, proposer)))
+    return folds
 
 
-def _judged(tagger: Tagger, documents: Sequence[Document]) -> _Judged | None:
+def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -> _Judged | None:
     texts = [segment(Words.of(document.text)).words for document in documents]
     scores = tagger.score_words(texts, [[]] * len(texts), 1)
-    if not (candidates := find_candidates(texts, [its.tags for its in scores], tagger.tag_set)):
+    if not (candidates := find_candidates(texts, [*map(proposer, texts, scores)], tagger.tag_set)):
         return None
-    gold = [
-        {Span(words.touching(m.start, m.end), m.label) for m in document.mentions}
-        for document, words in zip(documents, texts, strict=True)
-    ]
-    pairs = zip(candidates.spans, candidates.documents, strict=True)
-    return _Judged(candidates, np.array([span in gold[number] for span, number in pairs]))
+    gold = {(n, span_of(m, texts[n]), m.code) for n, document in enumerate(documents) for m in document.mentions}
+    pairs = [*zip(candidates.documents.tolist(), candidates.spans, strict=True)]
+    coding = np.zeros((len(pairs), 2))
+    if tagger.linker is not None:
+        queries = [Query(span.quote(texts[n]), span.label, texts[n], span.words) for n, span in pairs]
+        for row, ranking in enumerate(TermCache(tagger.linker).rank_codes(queries, 1)):
+            coding[row] = (ranking[0][1], (*pairs[row], ranking[0][0]) in gold) if ranking else 0
+    spans = {its[:2] for its in gold}
+    return _Judged(candidates, np.array([pair in spans for pair in pairs]), coding)
 
 
-def _fit(folds: Sequence[_Fold], mentions: int, settings: Reranker, seed: int) -> tuple[SpanReranker, float]:
-    """The reranker and its floor. A fold's candidates get their counts from the other folds."""
+def _fit(
+    folds: Sequence[_Fold], may_overlap: bool, settings: Reranker, seed: int
+) -> tuple[SpanReranker, list[Chosen], list[Chosen]]:
+    """With the spans that are chosen without it and with it. A fold's candidates get their counts from the others."""
     features, targets = [], []
     for fold in folds:
         counts = _counts([other.gold for other in folds if other is not fold])
@@ -106,18 +143,15 @@ def _fit(folds: Sequence[_Fold], mentions: int, settings: Reranker, seed: int) -
 
     plain, reranked = [], []
     for number, (gold, _) in enumerate(folds):
-        plain += _chosen(gold, gold.candidates.probabilities)
+        plain += _chosen(gold, gold.candidates.probabilities, may_overlap)
         correction = trees(number)(features[number][: len(gold.is_right)])
-        reranked += _chosen(gold, sigmoid(gold.candidates.log_odds + correction))
-    before, after = _f1_by_floor(plain, mentions), _f1_by_floor(reranked, mentions)
-    floor = round(float(np.median(_FLOORS[after >= after.max() - _TOLERANCE])), 2)
-    logger.info(f"cross-validated F1: {before.max():.2%}, and {after.max():.2%} reranked, with a floor of {floor}")
-    return SpanReranker(_counts([fold.gold for fold in folds]), trees(None)), floor
+        reranked += _chosen(gold, sigmoid(gold.candidates.log_odds + correction), may_overlap)
+    return SpanReranker(_counts([fold.gold for fold in folds]), trees(None)), plain, reranked
 
 
 def _counts(folds: Sequence[_Judged]) -> KeyCounts:
     keys, values = [], []
-    for candidates, is_right in folds:
+    for candidates, is_right, _ in folds:
         its = combined(candidates.keys, candidates.documents[:, None]).ravel()
         _, groups, repeats = np.unique(its, return_inverse=True, return_counts=True)
         rows = np.stack([np.ones(len(is_right)), is_right, candidates.probabilities], 1)
@@ -129,17 +163,12 @@ def _counts(folds: Sequence[_Judged]) -> KeyCounts:
     return KeyCounts(distinct, np.stack(sums, 1, dtype=np.float32))
 
 
-def _chosen(judged: _Judged, probabilities: np.ndarray) -> list[tuple[float, bool]]:
-    """The probability of each span that the lowest floor would keep, and whether it is right."""
+def _chosen(judged: _Judged, probabilities: np.ndarray, may_overlap: bool) -> list[Chosen]:
     candidates, chosen = judged.candidates, []
     for rows in np.split(np.arange(len(probabilities)), np.flatnonzero(np.diff(candidates.documents)) + 1):
         places = {candidates.spans[row]: row for row in rows}
-        kept = best_disjoint({span: probabilities[row] for span, row in places.items()}, _FLOORS[0])
-        chosen += [(probability, judged.is_right[places[span]]) for span, probability in kept.items()]
+        kept = best_disjoint({span: probabilities[row] for span, row in places.items()}, SPAN_FLOORS[0], may_overlap)
+        chosen += [
+            Chosen(its, judged.is_right[places[span]], *judged.coding[places[span]]) for span, its in kept.items()
+        ]
     return chosen
-
-
-def _f1_by_floor(chosen: Sequence[tuple[float, bool]], mentions: int) -> np.ndarray:
-    probabilities, is_right = np.array(chosen).reshape(-1, 2).T
-    is_kept = probabilities >= _FLOORS[:, None]
-    return np.asarray(2 * (is_kept @ is_right) / (is_kept.sum(1) + mentions))

@@ -18,9 +18,10 @@ from codifica.models.loading import load_checkpoint
 from codifica.models.quiet import quietly
 from codifica.models.tagger import Tagger
 from codifica.models.upload import create_repository
-from codifica.scoring.tracks import strict_figures
 from codifica.training.calibration import calibrate
 from codifica.training.card import draw_precision, write_card
+from codifica.training.comparison import compare
+from codifica.training.corrections import learn_corrections
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus, read_texts
 from codifica.training.dictionary_training import build_dictionary
 from codifica.training.distillation import assemble_teacher
@@ -90,13 +91,13 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
     for number, member in enumerate(members, 1):
         logger.info(f"model {number} of {len(members)}: {member.name}")
         _train_model(member, sources, out / member.name)
-        rows += score_table(out / member.name)
+        rows += score_table(out / member.name)[:1]
     for model in ensembles(recipe, out, load_checkpoint):
         its_folder = RunFolder(out / model.config.name, recipe, data.digest())
         if its_folder.results is None:
             _finish(model.to(choose_device()), recipe, data, its_folder, {})
-        rows += score_table(its_folder.path)
-    folder.finish({"table": rows})
+        rows += score_table(its_folder.path)[:1]
+    folder.finish({"table": rows + score_table(its_folder.path)[1:]})
     return load_checkpoint(its_folder.path)
 
 
@@ -118,6 +119,10 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
         model = train_tagger(recipe, data, folder.checkpoints, teacher, callbacks)
     if recipe.half_precision_file:
         model.half().float()
+    if isinstance(model, Tagger) and data.base:
+        keeps_task = model.task.scheme is data.base.task.scheme and {*data.base.task.labels} <= {*model.task.labels}
+        count = learn_corrections(model, data.train, (keeps_task and data.base.config.corrections) or ())
+        logger.info(f"phrases that it remembers as they were corrected: {count}")
     _finish(model, recipe, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
     return model
 
@@ -152,21 +157,12 @@ def _finish(
             "hardware": describe_hardware(model.device),
             "processes": processes().num_processes,
         }
-        if data.test:
-            results["scores"] = held_out_scores(model, data.test)
-            logger.info(f"strict scores on {', '.join(data.splits.test)}: {results['scores']}")
+        results |= compare(model, recipe, data)
         if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
             results |= calibrate(model, data)
+            if data.base and model.config.calibration is None and model.reranker is data.base.reranker:
+                model.config.calibration = data.base.config.calibration
         model.card, model.plot = write_card(recipe, results), draw_precision(results)
         with quietly():
             model.save_pretrained(folder.path)
     folder.finish(results)
-
-
-def held_out_scores(model: CodificaModel, documents: Sequence[Document]) -> dict[str, float]:
-    if isinstance(model, Annotator):
-        return strict_figures(model.task.name, documents, model.annotate(documents))
-    mentions = [mention for document in documents for mention in document.mentions if mention.code]
-    linked = model.link([mention.text for mention in mentions], 1, [mention.label for mention in mentions])
-    right = sum(bool(found) and found[0].code == m.code for found, m in zip(linked, mentions, strict=True))
-    return {"accuracy": round(100 * right / max(len(mentions), 1), 2)}

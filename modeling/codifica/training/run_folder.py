@@ -110,8 +110,14 @@ def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def score_table(folder: Path) -> list[dict[str, object]]:
-    """The held-out scores of an ended run, one row a model."""
+    """The scores of an ended run. Each model has its baselines after it."""
     results = json.loads((folder / RUN_FILE).read_bytes())["results"]
-    if "scores" not in results:
-        return list(results.get("table", []))
-    return [{"model": results["name"], "scored on": ", ".join(results["splits"]["test"]), **results["scores"]}]
+    checks = results.get("checks", {})
+    if "scores" in results:
+        checks = {", ".join(results["splits"]["test"]): {"model": results["scores"]} | results.get("baselines", {})}
+    rows = [
+        {"model": results["name"] if name == "model" else f"its {name}", "scored on": where, **scores}
+        for where, by_model in checks.items()
+        for name, scores in by_model.items()
+    ]
+    return rows or list(results.get("table", []))

@@ -25,6 +25,7 @@ from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Sampling
 from codifica.training.reranking import add_reranker
 from codifica.training.synthetic import synthetic_texts
+from codifica.training.warm_start import inherit_reranker
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,8 @@ def train_tagger(
         add_convolution(model, data, recipe.convolution, recipe.seed)
     if recipe.reranker:
         add_reranker(model, recipe, data, checkpoints, partial(_train_fold_tagger, recipe, model))
+    elif data.base and recipe.heads.span_floor is None:
+        inherit_reranker(model, data.base)
     return model
 
 
@@ -64,6 +67,8 @@ def _train_fold_tagger(recipe: Recipe, whole: Tagger, data: TrainingData, folder
         data = replace(data, base=load_checkpoint(str(recipe.base)))
     model = build_tagger(recipe, data, whole)
     _fit(model, recipe, data, _training_windows(model, recipe, data, None, folder), folder, ())
+    if recipe.heads.score_floor is None and data.coded_mentions():
+        add_linker(model, recipe, data, folder)
     return model
 
 

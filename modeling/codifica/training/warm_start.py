@@ -41,6 +41,17 @@ def inherit_heads(tagger: Tagger, base: Tagger) -> None:
         heads.load_state_dict(base_heads.state_dict())
 
 
+def inherit_reranker(tagger: Tagger, base: Tagger) -> None:
+    """With the floors that were fitted over it. It knows nothing of a new label."""
+    if base.reranker is not None and (tagger.task.labels, tagger.task.overlaps) == (
+        base.task.labels,
+        base.task.overlaps,
+    ):
+        tagger.reranker = base.reranker
+        for name in ("reranker", "span_floor", "score_floor"):
+            setattr(tagger.config, name, getattr(base.config, name))
+
+
 @torch.no_grad()
 def inherit_linker(linker: NgramLinker, base: NgramLinker) -> None:
     linker.feature_vectors.copy_(base.feature_vectors)

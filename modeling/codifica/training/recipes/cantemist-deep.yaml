@@ -1,4 +1,4 @@
-extends: compact
+extends: subword-level
 name: cantemist-deep
 description: Two subword-level compact encoders in a chain.
 task: cantemist

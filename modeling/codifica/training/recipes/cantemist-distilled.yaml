@@ -1,4 +1,4 @@
-extends: compact
+extends: subword-level
 name: cantemist
 description: A subword-level tumour model that also learns from three teachers, with dev2 held out.
 task: cantemist

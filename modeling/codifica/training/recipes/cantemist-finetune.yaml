@@ -1,16 +1,23 @@
-extends: compact
+extends: subword-level
 name: cantemist-finetuned
 description: The bundled cantemist model, trained on with your corrections, labels and codes.
 base: cantemist
+wordlist: tumours
+heads:
+  window: 128
+  context: 16
+  batch_size: 1024
+  span_floor: null
+# Gently, so that a few notes cannot undo what it knew. What it still gets wrong in them, it remembers.
 training:
-  epochs: 10
-  batch_size: 8
-  learning_rate: 0.001
-  head_learning_rate: 0.02  # a new label starts from nothing
+  epochs: 3
+  batch_size: 16
+  learning_rate: 0.0002
+  head_learning_rate: 0.001
 sampling:
   empty_share: 0.5
 linker:
   training:
-    epochs: 40
-    batch_size: 32
-    learning_rate: 0.003
+    epochs: 3
+    batch_size: 64
+    learning_rate: 0.0005

@@ -1,4 +1,4 @@
-extends: compact
+extends: subword-level
 name: meddoprof-joint-small
 description: The MEDDOPROF paper's joint model over the compact encoder, to train on a CPU.
 task: meddoprof

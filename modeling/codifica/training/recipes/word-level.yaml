@@ -1,4 +1,4 @@
-extends: compact
+extends: subword-level
 name: word-level
 description: The bundled models' architecture, with the labels and the code scheme of the data.
 encoder:

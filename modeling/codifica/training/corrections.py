@@ -1,0 +1,90 @@
+"""Finding where a retrained tagger still differs from the notes that it learned, for it to remember.
+
+A few notes cannot move a network far without harm to what it knew. So it is trained gently, and this does the rest.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from codifica.core.record import Document, Mention
+from codifica.models.tagger import Tagger
+from codifica.pipeline.analysis import Analysis
+from codifica.pipeline.corrections import Correction, Corrections, is_apart
+from codifica.pipeline.pipeline import in_chunks
+from codifica.pipeline.tags import Span
+from codifica.text.hashes import word_hash, wording_hash
+from codifica.training.targets import span_of
+
+#: In words on each side, for a phrase that the notes annotate in more than one way.
+_CONTEXT = 3
+#: Of each span: its code and its attributes.
+_Labels = dict[Span, tuple[str | None, dict[str, Any]]]
+
+
+def learn_corrections(model: Tagger, documents: Sequence[Document], inherited: Sequence[Sequence[Any]]) -> int:
+    """Returns how many are new. Those that are `inherited` stay, unless the notes say otherwise."""
+    model.config.corrections = None
+    analyses = [analysis for chunk in in_chunks(documents) for analysis in model.pipeline().analyse(chunk)]
+    notes = [(its, _gold(model, its, document)) for its, document in zip(analyses, documents, strict=True)]
+    places = [(its, gold, words) for its, gold in notes for words in _differences(_predicted(model, its), gold)]
+    # A phrase is corrected wherever it occurs, if the notes always annotate it in that way.
+    general = [_correction(*place, 0) for place in places]
+    contested = _contested(model, [*map(Correction._make, inherited)], notes), _contested(model, general, notes)
+    kept = {its[2]: list(its) for its in inherited if its[2] not in contested[0]}
+    pairs = zip(places, general, strict=True)
+    new = [_correction(*place, _CONTEXT) if its.phrase in contested[1] else its for place, its in pairs]
+    model.config.corrections = [*(kept | {its.phrase: list(its) for its in new}).values()] or None
+    return len({its.phrase for its in new})
+
+
+def _labels(model: Tagger, mention: Mention) -> dict[str, Any]:
+    return {name: mention.attributes[name] for name in model.task.attributes if name in mention.attributes}
+
+
+def _predicted(model: Tagger, analysis: Analysis) -> _Labels:
+    return {span: (mention.code, _labels(model, mention)) for span, mention in analysis.mentions.items()}
+
+
+def _gold(model: Tagger, analysis: Analysis, document: Document) -> _Labels:
+    """What a mention leaves open is the model's to say. Of several codes, the model's own is as good as any."""
+    gold, predicted, valid = _Labels(), _predicted(model, analysis), set(model.task.codes)
+    for mention in document.mentions:
+        if mention.label in model.task.labels and (span := span_of(mention, analysis.words)).words:
+            code, attributes = predicted.get(span, (None, {}))
+            if span not in gold or mention.code == code:
+                gold[span] = mention.code if mention.code in valid else code, attributes | _labels(model, mention)
+    return gold
+
+
+def _differences(predicted: _Labels, gold: _Labels) -> Iterator[range]:
+    """Each run of overlapping spans in which the two differ."""
+    start, stop, differs = 0, 0, False
+    for span in sorted({*predicted, *gold}, key=lambda span: span.words.start):
+        if span.words.start >= stop:
+            yield from [range(start, stop)] * differs
+            start, differs = span.words.start, False
+        stop, differs = max(stop, span.words.stop), differs or predicted.get(span) != gold.get(span)
+    yield from [range(start, stop)] * differs
+
+
+def _correction(analysis: Analysis, gold: _Labels, words: range, context: int) -> Correction:
+    first = max(words.start - context, 0)
+    forms = analysis.words.forms[first : words.stop + context]
+    edges = words.start - first, words.stop - first
+    return Correction(word_hash(forms[0]), len(forms), wording_hash(forms), *edges, _inside(gold, words, first))
+
+
+def _inside(gold: _Labels, words: range, first: int) -> list[Any]:
+    spans = sorted((span for span in gold if span.words.start in words), key=lambda s: (s.words.start, len(s.words)))
+    return [[[[its.start - first, its.stop - first] for its in s.fragments], s.label, *gold[s]] for s in spans]
+
+
+def _contested(model: Tagger, corrections: Sequence[Correction], notes: Sequence[tuple[Analysis, _Labels]]) -> set[int]:
+    """The phrases whose correction would be wrong somewhere in the notes."""
+    finder, contested = Corrections(corrections, model.task.scheme), set()
+    for analysis, gold in notes:
+        for first, its in finder.matches(analysis):
+            words = range(first + its.start, first + its.stop)
+            if not is_apart(words, gold) or _inside(gold, words, first) != its.mentions:
+                contested.add(its.phrase)
+    return contested
