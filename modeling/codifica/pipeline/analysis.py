@@ -30,6 +30,8 @@ class Analysis:
     mentions: dict[Span, Mention] = field(default_factory=dict)
     #: linker: the codes of each of `spans`.
     rankings: dict[Span, Ranking] = field(default_factory=dict)
+    #: overrides: where the user has decided. Those that are not among `mentions` are never to be coded.
+    overridden: set[Span] = field(default_factory=set)
 
     @classmethod
     def of(cls, given: Document, model: str | None = None, top_k: int = SHORTLIST) -> "Analysis":
