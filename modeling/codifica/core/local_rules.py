@@ -1,8 +1,10 @@
-"""A hospital's own cues, headings and abbreviations, which add to the built-in ones and win over them."""
+"""A hospital's own cues, headings, abbreviations and terms, which add to the built-in ones and win over them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from codifica.core.local_terms import LocalTerm, LocalTerms
 
 SECTIONS = (
     "clinical_data",
@@ -30,6 +32,7 @@ CUE_KINDS = (
     "termination",
     "pseudo",
 )
+_NO_TERMS = LocalTerms()
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,16 @@ class LocalRules:
     cues: tuple[tuple[str, str], ...] = ()
     headings: tuple[tuple[str, str], ...] = ()
     abbreviations: tuple[str, ...] = ()
+    terms: LocalTerms = _NO_TERMS
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"terms": self.terms.entries}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "LocalRules":
         cues, headings = (tuple(map(tuple, stored.get(name, ()))) for name in ("cues", "headings"))
-        return cls(cues, headings, tuple(stored.get("abbreviations", ())))
+        terms = LocalTerms.of(LocalTerm(*term) for term in stored.get("terms", ()))
+        return cls(cues, headings, tuple(stored.get("abbreviations", ())), terms)
 
 
 NO_LOCAL_RULES = LocalRules()

@@ -40,7 +40,7 @@ class CodificaModel(CheckpointModel):
         self.task = Task.from_dict(config.task)
         #: Gives the codes their descriptions. It is not saved.
         self.terminology: Terminology | None = None
-        #: The user's own cues and headings. They are not saved.
+        #: The user's own cues, headings and terms. They are not saved.
         self.rules = NO_LOCAL_RULES
         self._digest: tuple[object, str] = (None, "")
         self._pipeline: Pipeline | None = None
@@ -100,7 +100,7 @@ class CodificaModel(CheckpointModel):
         return Pipeline(self.task, identity, self._stages())
 
     def _stages(self) -> dict[str, Stage]:
-        return build_stages(self.task, vars(self.config), None, self)
+        return build_stages(self.task, vars(self.config), None, self, self.rules)
 
     @property
     def identity(self) -> str:

@@ -32,3 +32,16 @@ class Calibration:
         for analysis in analyses:
             for item in scored_items(analysis.document):
                 item.score = calibrated(item.score or 0, self.curve)
+            if analysis.overridden:
+                _restore_certainty(analysis)
+
+
+def _restore_certainty(analysis: Analysis) -> None:
+    """The curve is of the model's errors, and says nothing of a user's own codes."""
+    mentions = [mention for span, mention in analysis.mentions.items() if span in analysis.overridden]
+    codes, certain = analysis.document.codes, {mention.code for mention in mentions}
+    for mention in mentions:
+        mention.score = 1.0
+    for code in codes:
+        code.score = 1.0 if code.code in certain else code.score
+    codes.sort(key=lambda code: code.code not in certain)

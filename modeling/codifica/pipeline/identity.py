@@ -98,8 +98,9 @@ def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules =
         ]
         for part in parts
     ]
+    terms = [rules.terms.digest] if rules.terms else []
     # Release 1.0 took no rules from its user, so with any, this is none of its models.
-    local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations])
+    local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations, *terms])
     legacy = hashlib.sha256((weights + local + "".join(map(_format_1_settings, parts))).encode()).hexdigest()
     return Identity(name, digest_of([weights, settings, local])[:8], _rules_digest(), legacy[:8])
 

@@ -16,6 +16,7 @@ from codifica.pipeline.inputs import as_note
 from codifica.pipeline.linking import scored_code
 from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.tags import Span
+from codifica.pipeline.term_overrides import TermOverrides
 
 # Texts are read together up to about this many characters, so that batches fill while memory stays flat.
 _CHUNK_CHARACTERS = 100_000
@@ -78,7 +79,10 @@ class Pipeline:
     def rank_terms(self, terms: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
         """Each term is given with its label, where that is known."""
         documents = [Document("", term, [Mention(0, len(term), term, label or "")]) for term, label in terms]
-        return [rankings[0] for rankings in self.rank_mentions(documents, top_k)]
+        rankings = [its[0] for its in self.rank_mentions(documents, top_k)]
+        if isinstance(local := self.stages.get("overrides"), TermOverrides):
+            return [local.relink(term, ranking) for (term, _), ranking in zip(terms, rankings, strict=True)]
+        return rankings
 
     def rank_mentions(self, documents: Iterable[Document], top_k: int) -> Iterator[list[Ranking]]:
         """The best codes of the mentions that each document already has, read in their context."""

@@ -15,6 +15,7 @@ from codifica.pipeline.protocols import Linker, WordTagger
 from codifica.pipeline.rankings import SHORTLIST
 from codifica.pipeline.spans import SpanDecoder
 from codifica.pipeline.tags import TagSet
+from codifica.pipeline.term_overrides import TermOverrides
 from codifica.text.segmentation import segment
 
 
@@ -28,17 +29,22 @@ def build_stages(
     """`config` is the checkpoint's. With no tagger, the stages can only link."""
     linking = Linking(task.scheme, None if linker is None else TermCache(linker))
     if tagger is None:
-        return {"linker": linking}
-    tags = TagSet(task.labels, config["tags"])
+        return {"linker": linking, **_term_stages(task, rules, [linking])}
+    tags, tagging = TagSet(task.labels, config["tags"]), Tagging(tagger)
     return {
         "segmentation": Segmenting(rules),
-        "tagger": Tagging(tagger),
+        "tagger": tagging,
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
         "linker": linking,
+        **_term_stages(task, rules, [tagging, linking], tags),
         "assertion": Assertion(rules),
         "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"]),
         "calibration": Calibration(config["calibration"]),
     }
+
+
+def _term_stages(task: Task, rules: LocalRules, coding: list[Stage], tags: TagSet | None = None) -> dict[str, Stage]:
+    return {"overrides": TermOverrides(task, rules, coding, tags)} if rules.terms else {}
 
 
 @dataclass

@@ -32,6 +32,8 @@ class Finding:
     words: range
     mention: Mention
     is_passed_over: bool
+    #: Whether its code is the user's own.
+    is_local: bool = False
     #: The first word of the next finding that has a type of its own.
     limit: int = 0
     #: As in "adenocarcinoma, que corresponde a una metástasis".
@@ -45,6 +47,9 @@ class Finding:
     def has(self, flag: str) -> bool:
         return self.mention.attributes.get(flag) is True
 
+    def morphology_at(self, site: str) -> str:
+        return self.morphology if self.is_local else narrowed(self.morphology, site, self.description)
+
     @cached_property
     def is_vague(self) -> bool:
         """As "tumour" is, and "lesión hepática", which case reports taught the model to code as a metastasis."""
@@ -52,7 +57,7 @@ class Finding:
             return False
         tokens = self.report.tokens[self.words.start : self.words.stop]
         is_plain = any(map(_stem_code, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
-        return not is_malignant(self.morphology) or (self.code[5] == "6" and not is_plain)
+        return not is_malignant(self.morphology) or (self.code[5] == "6" and not (is_plain or self.is_local))
 
     @property
     def is_excluded(self) -> bool:
@@ -77,6 +82,8 @@ class Finding:
     @cached_property
     def has_tumour_word(self) -> bool:
         """The model may take any odd word on a line of its own for a tumour."""
+        if self.is_local:
+            return True
         forms = self.report.words.forms[self.words.start : self.words.stop]
         tokens = self.report.tokens[self.words.start : self.words.stop]
         return any(map(str.isupper, forms)) or any(_stem_code(its) or _TUMOUR_WORD.search(its) for its in tokens)
@@ -99,13 +106,14 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     """In the order of the text."""
     coded = {span: mention for span, mention in analysis.mentions.items() if _ICDO.fits(mention.code or "")}
     passed_over = _passed_over(analysis, report, rules)
-    findings = [Finding(report, span.words, its, span in passed_over) for span, its in (coded | passed_over).items()]
+    findings = [Finding(report, span.words, its, False, span in analysis.overridden) for span, its in coded.items()]
+    findings += [Finding(report, span.words, its, True) for span, its in passed_over.items()]
     findings = [its for its in findings if not its.is_passed_over or its.has_tumour_word]
     findings.sort(key=lambda finding: finding.words.start)
     limit = len(report.tokens)
     for finding in reversed(findings):
         finding.limit = limit
-        finding.morphology = narrowed(finding.morphology, UNKNOWN_SITE, finding.description)
+        finding.morphology = finding.morphology_at(UNKNOWN_SITE)
         limit = limit if finding.morphology < "8006" else finding.words.start
     for finding, following in pairwise(findings):
         is_near = following.segment - finding.segment <= 1 and not following.is_excluded
@@ -138,7 +146,7 @@ def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[
     stems = {w: str(_stem_code(tokens[w])) for w in stemmed if tokens[w] != "ca" or _is_carcinoma(report, w)}
     short = sorted(analysis.spans.items(), key=lambda item: -item[1])
     spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
-    taken = {word for span in analysis.mentions for word in span.words}
+    taken = {word for span in (*analysis.mentions, *analysis.overridden) for word in span.words}
     found: dict[Span, Mention] = {}
     for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
         code, score = next(iter(analysis.rankings.get(span, ())), ("", _NEAR_MISS))

@@ -24,7 +24,7 @@ from codifica.registry.codes import (
 from codifica.registry.diagnoses import has_accepted_hedge, is_harmless
 from codifica.registry.fields import Stated, grade_of, scope_of, stage_of
 from codifica.registry.findings import Finding, find_findings
-from codifica.registry.morphology import narrowed, recorded, tables
+from codifica.registry.morphology import recorded, tables
 from codifica.registry.ranking import Features, FeatureWeights, Ranker, bundled_weights
 from codifica.registry.report import CONCLUDING_SECTIONS, Report
 from codifica.registry.tumours import Diagnosis, TumourFinder
@@ -168,7 +168,7 @@ def score_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
     ranked = finder.principals[is_cancer]
     if not is_first:
         ranked = [(its, p) for its, p in ranked if may_be_same_type(its.morphology, finding.morphology)]
-    agreement = sum(p for its, p in ranked if narrowed(its.morphology, site.code, its.description) == morphology)
+    agreement = sum(p for its, p in ranked if its.morphology_at(site.code) == morphology)
     agreement /= sum(p for _, p in ranked)
     best, second = (
         finding.mention.score or 0,

@@ -17,7 +17,7 @@ from codifica.registry.codes import (
 from codifica.registry.diagnoses import diagnosis_candidates
 from codifica.registry.fields import Stated, side_of
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import narrowed, site_of_origin
+from codifica.registry.morphology import site_of_origin
 from codifica.registry.ranking import Candidate, Ranker
 from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
@@ -63,7 +63,7 @@ class Diagnosis:
 
     @cached_property
     def morphology(self) -> str:
-        return narrowed(self.finding.morphology, self.site.code, self.finding.description)
+        return self.finding.morphology_at(self.site.code)
 
 
 class TumourFinder:
