@@ -3,15 +3,15 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from codifica.core.record import Mention
 from codifica.core.schemes import Scheme
 from codifica.pipeline.analysis import Analysis
+from codifica.pipeline.spans import mention_at
 from codifica.pipeline.tags import Span
 
 
 class Override(NamedTuple):
     span: Span
-    #: None where the words are no mention.
+    #: None where the words are no mention, and empty for a mention without a code.
     code: str | None
     attributes: Mapping[str, str | bool] = {}
 
@@ -25,18 +25,17 @@ def apply_overrides(
     """
     if not overrides:
         return
-    taken = {word for override in overrides for word in override.span.words}
+    taken = {word for override in overrides for word in override.span.own_words}
     for span in {*analysis.spans, *analysis.mentions}:
-        if not taken.isdisjoint(span.words) and span not in spared:
+        if not taken.isdisjoint(span.own_words) and span not in spared:
             analysis.spans.pop(span, None)
             analysis.rankings.pop(span, None)
             analysis.mentions.pop(span, None)
     for span, code, attributes in overrides:
         analysis.overridden.add(span)
         if code is not None:
-            start, end = analysis.words.offsets(span.words)
-            mention = Mention(start, end, analysis.words.text[start:end], span.label, code, 1.0, dict(attributes))
-            vars(mention).update(scheme.record_values(code))
-            analysis.mentions[span], analysis.spans[span], analysis.rankings[span] = mention, 1.0, [(code, 1.0)]
+            mention = analysis.mentions[span] = mention_at(analysis.words, span, 1.0)
+            vars(mention).update(scheme.record_values(code), code=code or None, attributes=dict(attributes))
+            analysis.spans[span], analysis.rankings[span] = 1.0, [(code, 1.0)] if code else []
     analysis.mentions = dict(sorted(analysis.mentions.items(), key=lambda item: (item[1].start, item[1].end)))
     analysis.document.mentions = list(analysis.mentions.values())

@@ -106,7 +106,7 @@ class SpanDecoder:
             kept, likely = self._choose(analysis, scores.spans, scores.tags)
         analysis.spans = likely if self.suggest and len(likely) <= _MOST_SUGGESTIONS else kept
         for span, probability in kept.items():
-            mention = analysis.mentions[span] = _mention(analysis.words, span, probability)
+            mention = analysis.mentions[span] = mention_at(analysis.words, span, probability)
             for name in self.task.attributes:
                 rows = scores.layers[name][span.own_words]
                 mention.attributes[name] = self._layers[name].likeliest_label(rows)
@@ -114,14 +114,14 @@ class SpanDecoder:
 
     def _find_entities(self, analysis: Analysis, scores: WordScores) -> None:
         entities = [
-            _mention(analysis.words, span, round(probability, 6))
+            mention_at(analysis.words, span, round(probability, 6))
             for name in self.task.entities
             for span, probability in self._decode(analysis, scores.layers[name], self._layers[name])[0].items()
         ]
         analysis.document.entities = sorted(entities, key=lambda entity: (entity.start, entity.end))
 
 
-def _mention(words: Words, span: Span, score: float) -> Mention:
+def mention_at(words: Words, span: Span, score: float) -> Mention:
     start, end = words.offsets(span.words)
     fragments = [*map(words.offsets, span.fragments)] if span.gaps else []
     return Mention(start, end, span.quote(words), span.label, score=score, fragments=fragments)

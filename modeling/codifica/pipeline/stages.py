@@ -9,6 +9,7 @@ from codifica.core.task import SEVERAL_CODES, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.assertion import Assertion
 from codifica.pipeline.calibration import Calibration
+from codifica.pipeline.corrections import Corrections
 from codifica.pipeline.document_codes import CodeRanker
 from codifica.pipeline.further_codes import add_further_codes
 from codifica.pipeline.linking import Linking, TermCache
@@ -37,6 +38,7 @@ def build_stages(
         "tagger": tagging,
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
         "linker": linking,
+        **({"corrections": Corrections(its, task.scheme)} if (its := config.get("corrections")) else {}),
         **_term_stages(task, rules, [tagging, linking], tags),
         "assertion": Assertion(rules),
         **({"further codes": add_further_codes} if SEVERAL_CODES in task.overlaps else {}),
