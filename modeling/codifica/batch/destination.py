@@ -62,6 +62,11 @@ class Destination:
                     raise CodificaError(f"{path}: already exists; go on with --resume, or replace it with --overwrite")
 
 
+def with_terms(sources: Sequence[Source], terms: Path | None) -> Sequence[Source]:
+    """A table of terms is an input too, and its name is one that an output could have."""
+    return [*sources, Source("", str(terms))] if terms else sources
+
+
 def protect_inputs(output: Path, sources: Sequence[Source]) -> None:
     """No flag lets a run write over a note, or over the gold `.ann` beside one."""
     if not output.exists():

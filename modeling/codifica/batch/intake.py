@@ -57,7 +57,10 @@ class Intake:
         model = self._options.model
         # The next call may come from another folder.
         kept = model if model in BUNDLED or not Path(model).exists() else str(Path(model).resolve())
-        self._adopt(pipeline.task, model, model=kept, rules=asdict(self._options.rules))
+        # A coder may choose the hospital's own codes too.
+        rules = self._options.rules
+        codes = {*pipeline.task.codes, *filter(None, (term.code for term in rules.terms.entries))}
+        self._adopt(replace(pipeline.task, codes=sorted(codes)), model, model=kept, rules=rules.to_dict())
         return pipeline
 
     def add(self, sources: Sequence[Source]) -> None:

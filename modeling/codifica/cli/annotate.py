@@ -69,9 +69,10 @@ def annotate(
     linker: options.Linker = None,
     sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
     rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
-    from codifica.batch.destination import Destination
+    from codifica.batch.destination import Destination, with_terms
     from codifica.batch.options import PipelineOptions
     from codifica.io.sources import count_notes, find_sources, read_notes
     from codifica.review.records import ReviewReading
@@ -90,7 +91,7 @@ def annotate(
         raise typer.Exit(2)
     destination = output and Destination(output, format, resume, overwrite, on_ray)
     if destination:
-        context.with_resource(destination.claimed(sources))
+        context.with_resource(destination.claimed(with_terms(sources, terms)))
         if destination.is_finished:
             return logger.info(f"{output}: the run has already ended")
 
@@ -105,7 +106,7 @@ def annotate(
         int8,
         scout,
         min_score,
-        options.local_rules(rules),
+        options.local_rules(rules, terms, model),
         workers,
     )
     try:

@@ -24,12 +24,14 @@ def link(
     label: Annotated[str | None, typer.Option(help="The terms' label, for a linker that searches by it.")] = None,
     top_k: Annotated[int, typer.Option("--top-k", "-k", min=1, help="Codes for each term.")] = 5,
     as_json: options.Json = False,
+    terms_file: options.TermsFile = None,
 ) -> None:
     """Give the best codes of bare terms."""
     from codifica.batch.options import PipelineOptions
     from codifica.io.terminal import print_table, scheme_cells
 
-    pipeline = options.build_pipeline(PipelineOptions(model, terminology, linker, sentence_encoder))
+    rules = options.local_rules(None, terms_file, model)
+    pipeline = options.build_pipeline(PipelineOptions(model, terminology, linker, sentence_encoder, rules=rules))
     if label is not None and label not in pipeline.task.labels:
         raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
     for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -38,6 +39,10 @@ Linker = Annotated[
 SentenceEncoder = Annotated[str, typer.Option(metavar="NAME", help="The encoder of the semantic linkers.")]
 RulesFile = Annotated[
     Path | None, typer.Option("--rules", metavar="FILE", help="Your own cues, headings and abbreviations, in TOML.")
+]
+TermsFile = Annotated[
+    Path | None,
+    typer.Option("--terms", metavar="FILE", help="A table of your own wordings and codes, which win over the model."),
 ]
 TextColumns = Annotated[
     list[str] | None,
@@ -90,10 +95,20 @@ def format_of(output: Path | None, formats: type[_Format]) -> _Format:
     return formats(name)
 
 
-def local_rules(path: Path | None) -> LocalRules:
+def local_rules(rules: Path | None, terms: Path | None, model: str, kept: LocalRules = NO_LOCAL_RULES) -> LocalRules:
+    """Each file that is given takes the place of its own part of the `kept` rules."""
     from codifica.io.rules import read_rules
 
-    return read_rules(path) if path else NO_LOCAL_RULES
+    local = replace(read_rules(rules), terms=kept.terms) if rules else kept
+    if terms is None:
+        return local
+    from codifica.core.task import Task
+    from codifica.io.term_tables import read_terms
+    from codifica.runtime.locating import locate
+
+    if not (task := locate(model)[1].get("task")):
+        raise CodificaError(f"{model}: not a codifica model; its config has no task")
+    return replace(local, terms=read_terms(terms, Task.from_dict(task)))
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":

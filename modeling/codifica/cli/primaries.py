@@ -41,9 +41,10 @@ def primaries(
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
     rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
 ) -> None:
     """Give each patient's primary tumours, by the IARC rules of 2004."""
-    from codifica.batch.destination import protect_inputs
+    from codifica.batch.destination import protect_inputs, with_terms
     from codifica.batch.options import PipelineOptions
     from codifica.batch.patients import PatientStore
     from codifica.batch.primaries_writer import write_primaries
@@ -68,12 +69,12 @@ def primaries(
     if output and (output.is_file() or not output.exists()):
         context.with_resource(locked(output))
     if output and output.exists():
-        protect_inputs(output, sources)
+        protect_inputs(output, with_terms(sources, terms))
         if not (overwrite and output.is_file()):
             raise CodificaError(
                 f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
             )
-    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules), workers=workers)
+    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules, terms, model), workers=workers)
     with closing(PatientStore()) as store:
         fill_store(store, sources, reading, chosen, options.build_pipeline)
         if reading.refused and not store.reports:

@@ -60,9 +60,10 @@ def review(
     language: options.Language = options.Languages.es,
     workers: options.Workers = None,
     rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
-    from codifica.batch.destination import protect_inputs
+    from codifica.batch.destination import protect_inputs, with_terms
     from codifica.batch.export import Export
     from codifica.batch.intake import Intake
     from codifica.batch.options import PipelineOptions
@@ -102,7 +103,7 @@ def review(
     if not (sources := find_sources(inputs or (), reading)) and inputs:
         raise typer.Exit(2)
     if export and export.exists():
-        protect_inputs(export, [*sources, Source("", str(project_file))])
+        protect_inputs(export, [*with_terms(sources, terms), Source("", str(project_file))])
         if not (overwrite and export.is_file()):
             raise CodificaError(f"{export}: already exists; replace it with --overwrite")
     is_new = not project_file.exists()
@@ -111,18 +112,19 @@ def review(
         context.call_on_close(lambda: _remove_if_empty(project))
     with project.open() as notes:
         settings = notes.settings()
-    local_rules = options.local_rules(rules) if rules else LocalRules.from_dict(settings.get("rules", {}))
     reading.filing = Filing(*(given or settings.get(name) for name, given in named.items()))
     # A project of records has had no model yet.
     usual = name if (name := settings.get("task", {}).get("name")) in BUNDLED else BUNDLED[0]
-    chosen = PipelineOptions(model or settings.get("model", usual), terminology, rules=local_rules, workers=workers)
+    model_name = model or settings.get("model", usual)
+    local_rules = options.local_rules(rules, terms, model_name, LocalRules.from_dict(settings.get("rules", {})))
+    chosen = PipelineOptions(model_name, terminology, rules=local_rules, workers=workers)
     intake = Intake(project, reading, chosen, options.build_pipeline)
     if remove:
         intake.remove(sources)
         raise typer.Exit(1 if reading.refused else 0)
     if sources:
         intake.add(sources)
-    if model or rules:
+    if model or rules or terms:
         intake.code_again()
     with project.open() as notes:
         stored_task, progress = notes.settings().get("task", {}), notes.progress()

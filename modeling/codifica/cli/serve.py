@@ -24,6 +24,7 @@ def serve(
     int8: options.Int8 = False,
     scout: options.Scout = None,
     rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
     from codifica.batch.options import PipelineOptions
@@ -39,7 +40,7 @@ def serve(
             int8=int8,
             scout=scout,
             min_score=min_score,
-            rules=options.local_rules(rules),
+            rules=options.local_rules(rules, terms, model),
             workers=1,
         )
         pipeline = options.build_pipeline(chosen)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.io.code_lists import find_terminology
 from codifica.io.rules import read_rules
+from codifica.io.term_tables import read_terms
 from codifica.models.modeling import CodificaModel, Ensemble
 from codifica.models.quiet import quietly
 from codifica.runtime.locating import locate
@@ -22,16 +24,19 @@ def load(
     *,
     terminology: str | os.PathLike[str] | None = None,
     rules: str | os.PathLike[str] | None = None,
+    terms: str | os.PathLike[str] | None = None,
     **hub_arguments: Any,
 ) -> CodificaModel:
     """A model by bundled name, folder or Hub id. `revision`, `token` and `cache_dir` are passed to the Hub.
 
     Its codes get their descriptions from the `terminology` file or else from the stored official list, if there is one.
-    `rules` is a file of further cues and headings.
+    `rules` is a file of further cues and headings, and `terms` a table of wordings and codes that win over the model.
     """
     loaded = load_checkpoint(model, **hub_arguments)
     loaded.terminology = find_terminology(Path(terminology) if terminology else None, loaded.task.scheme)
     loaded.rules = read_rules(Path(rules)) if rules else NO_LOCAL_RULES
+    if terms:
+        loaded.rules = replace(loaded.rules, terms=read_terms(Path(terms), loaded.task))
     return loaded
 
 
