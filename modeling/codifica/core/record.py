@@ -3,7 +3,7 @@
 These dataclasses are its only definition. JSON, its validation, JSON Schema and Arrow are derived from `record_fields`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import cache
 from types import NoneType, UnionType
@@ -14,8 +14,19 @@ STATUS_FLAGS = ("negated", "uncertain", "family")
 #: These play no part in whether a mention is affirmed.
 CONTEXT_FLAGS = ("historical", "hypothetical")
 FLAGS = (*STATUS_FLAGS, *CONTEXT_FLAGS)
-#: A mention is affirmed unless one of its attributes differs from these.
+#: The attributes of a plain mention of the patient's.
 AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "family": False, "class": "PACIENTE"}
+#: The values of MEDDOPROF's `class`, which says whose a mention is.
+REFERENTS = ("PACIENTE", "FAMILIAR", "SANITARIO", "OTROS")
+_YES = ("true", "yes", "y", "si", "sí", "s", "1", "verdadero")
+#: Where a corpus gives a flag's name to an attribute with values, those that mean what the flag does, in lower case.
+FLAG_VALUES: Mapping[str, tuple[str, ...]] = {
+    "negated": (*_YES, "negated", "negado", "negada", "neg", "negative", "negativo", "absent", "ausente"),
+    "uncertain": (*_YES, "uncertain", "incierto", "incierta", "dudoso", "dudosa", "possible", "posible", "probable"),
+    "family": (*_YES, "family", "familia", "familiar", "relative"),
+    "historical": (*_YES, "historical", "histórico", "historico", "past", "pasado", "antecedente"),
+    "hypothetical": (*_YES, "hypothetical", "hipotético", "hipotetico"),
+}
 #: Only a note that is done is fully labelled.
 UNFINISHED_STATES = ("pending", "started")
 REVIEW_STATES = (*UNFINISHED_STATES, "done")
@@ -178,9 +189,21 @@ def scored_items(document: Document) -> list[Mention | ScoredCode]:
     return [*document.mentions, *(code for m in document.mentions for code in m.alternatives), *document.codes]
 
 
-def is_affirmed(mention: Mention) -> bool:
-    """Whether the text says that the patient has it."""
-    return all(mention.attributes.get(name, value) == value for name, value in AFFIRMED.items())
+def has_flag(mention: Mention, flag: str) -> bool:
+    value = mention.attributes.get(flag)
+    return value.lower() in FLAG_VALUES[flag] if isinstance(value, str) else bool(value)
+
+
+def has_referents(attributes: Mapping[str, Collection[str]]) -> bool:
+    """Whether a task's `class` is MEDDOPROF's. Another may share a value with it, as ESPORADICO or FAMILIAR does."""
+    return AFFIRMED["class"] in attributes.get("class", ())
+
+
+def is_affirmed(mention: Mention, by_class: bool = True) -> bool:
+    """Whether the text says that the patient has it. `by_class` is `has_referents` of the task, where that is known."""
+    if by_class and (whose := mention.attributes.get("class")) in REFERENTS and whose != AFFIRMED["class"]:
+        return False
+    return not any(has_flag(mention, flag) for flag in STATUS_FLAGS)
 
 
 _Convert = Callable[[Any], Any] | None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from codifica.core.record import FLAGS, STATUS_FLAGS
+from codifica.core.record import FLAGS
 from codifica.core.schemes import SCHEMES, Scheme
 
 
@@ -23,8 +23,8 @@ class Task:
 
     @property
     def attribute_types(self) -> dict[str, type]:
-        """Of all that a predicted mention has. An attribute that the task predicts wins over a context flag."""
-        flags = [flag for flag in FLAGS if flag in STATUS_FLAGS or flag not in self.attributes]
+        """Of all that a predicted mention has. An attribute that the task predicts wins over a flag of its name."""
+        flags = [flag for flag in FLAGS if flag not in self.attributes]
         return dict.fromkeys(self.attributes, str) | dict.fromkeys(flags, bool)
 
     def matches(self, other: "Task") -> bool:

@@ -50,7 +50,8 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
     if coded and texts and coded.keys().isdisjoint(texts):
         raise CodificaError(f"{table}: its first column names no document of {ner_folder.name}")
     for document in documents:
-        referents = {m.offsets: m.label for m in classes[document.id].mentions} if document.id in classes else {}
+        classed = classes[document.id].mentions if document.id in classes else ()
+        referents = {mention.offsets: {"class": mention.label} for mention in classed}
         codes = defaultdict(list)
         for row in coded.get(document.id.rpartition("/")[2], ()):
             codes[row.offsets].append(row.code)
@@ -58,7 +59,7 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
             start, end = strays[0][0]
             raise CodificaError(f"{ner_folder / document.id}.ann: no mention at {start} {end}, where another layer has")
         document.mentions = [
-            replace(m, code=code, attributes={"class": referents[m.offsets]} if m.offsets in referents else {})
+            replace(m, code=code, attributes=m.attributes | referents.get(m.offsets, {}))
             for m in document.mentions
             for code in dict.fromkeys(codes.get(m.offsets) or [None])
         ]

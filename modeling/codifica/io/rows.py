@@ -49,7 +49,7 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     }
     mention_columns |= {column.name: str for column in task.scheme.columns if column.name not in _LATER_COLUMNS}
     mention_columns |= dict.fromkeys(task.attributes, str) | {"score": float}
-    mention_columns |= dict.fromkeys((*STATUS_FLAGS, "needs_review"), bool)
+    mention_columns |= {flag: task.attribute_types[flag] for flag in STATUS_FLAGS} | {"needs_review": bool}
     mention_columns |= dict.fromkeys(("alternatives", "sentence", "model"), str)
     # Last, so that a program which counts columns finds the others where they were.
     mention_columns |= {"section": str} | {flag: task.attribute_types[flag] for flag in CONTEXT_FLAGS}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.record import Mention
+from codifica.core.record import REFERENTS, Mention
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.cues import Cues, cues_with
 from codifica.pipeline.passages import CLAUSE_MARKS, MASK, Passage
@@ -29,15 +29,19 @@ _SECTION_FLAGS = {"family_history": "family", "history": "historical"}
 @dataclass
 class Assertion:
     rules: LocalRules = NO_LOCAL_RULES
+    #: Whether a mention's `class` may say whose it is.
+    by_class: bool = True
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
             assert analysis.segmentation is not None, "the segmentation stage comes first"
             masked = {word for span in analysis.mentions for word in span.words}
-            assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules), masked)
+            assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules), masked, self.by_class)
 
 
-def assert_mentions(segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues, masked: set[int]) -> None:
+def assert_mentions(
+    segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues, masked: set[int], by_class: bool = True
+) -> None:
     """`masked` has the words of these mentions and of any others."""
     for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
         passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
@@ -50,7 +54,7 @@ def assert_mentions(segmentation: Segmentation, mentions: Mapping[Span, Mention]
             tokens = range(places[0], places[-1] + 1) if places else range(0)
             near = {scope for place in tokens for scope in by_token[place]}
             mentions[span].section = segmentation.segments[index].section
-            _set_flags(mentions[span], [scope for scope in near if _governs(scope, tokens, passage)], passage)
+            _set_flags(mentions[span], [scope for scope in near if _governs(scope, tokens, passage)], passage, by_class)
 
 
 def read_with(segmentation: Segmentation, index: int) -> list[Segment]:
@@ -61,7 +65,7 @@ def read_with(segmentation: Segmentation, index: int) -> list[Segment]:
     return [its, *following] if following and following[0].header is its and len(its.body) < 30 else [its]
 
 
-def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage) -> None:
+def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage, by_class: bool) -> None:
     flags = {scope.flag for scope in scopes}
     if mention.section in _SECTION_FLAGS:
         is_current = mention.section == "history" and any(cue.kind == "present" for cue in passage.cues.values())
@@ -73,15 +77,14 @@ def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage) -> N
         flags = flags - {"negated", "uncertain"} | {str(stage.lastgroup)}
     # A model that says whose mention it is knows better than the cues.
     whose = mention.attributes.get("class")
-    is_family = "family" in flags if whose is None else whose == "FAMILIAR"
-    mention.attributes |= {
-        "negated": "negated" in flags and "uncertain" not in flags,
-        "uncertain": "uncertain" in flags,
-        "family": is_family,
-    }
-    # A user's own corpus may have attributes of these names.
-    mention.attributes.setdefault("historical", "historical" in flags and not is_family and "hypothetical" not in flags)
-    mention.attributes.setdefault("hypothetical", "hypothetical" in flags)
+    is_family = whose == "FAMILIAR" if by_class and whose in REFERENTS else "family" in flags
+    # A model that learned an attribute of a flag's name keeps its own value.
+    add = mention.attributes.setdefault
+    add("negated", "negated" in flags and "uncertain" not in flags)
+    add("uncertain", "uncertain" in flags)
+    add("family", is_family)
+    add("historical", "historical" in flags and not is_family and "hypothetical" not in flags)
+    add("hypothetical", "hypothetical" in flags)
 
 
 def _governs(scope: Scope, mention: range, passage: Passage) -> bool:

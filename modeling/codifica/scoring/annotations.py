@@ -15,9 +15,10 @@ from codifica.io.submission import read_coding_table, read_norm_table
 from codifica.scoring.measures import LabelledSpan
 
 #: What each span track asks of a mention.
-SPAN_TRACKS: dict[str, Callable[[Mention], str | bool | None]] = {
+SPAN_TRACKS: dict[str, Callable[[Mention], str | None]] = {
     "ner": lambda mention: mention.label,
-    "class": lambda mention: mention.attributes.get("class"),
+    # A binary attribute of that name is no class, and no model learns it.
+    "class": lambda mention: value if isinstance(value := mention.attributes.get("class"), str) else None,
     "norm": lambda mention: mention.code,
 }
 
