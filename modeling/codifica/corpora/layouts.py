@@ -24,10 +24,12 @@ def unpacked(source: Path) -> Iterator[Path]:
                 archive.extractall(temporary)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise CodificaError(f"{source}: not a folder or a whole zip archive") from error
+        except RuntimeError as error:
+            raise CodificaError(f"{source}: has a password or an unusual compression; unpack it first") from error
         try:
             yield Path(temporary)
         except CodificaError as error:
-            raise CodificaError(str(error).replace(temporary, str(source))) from None
+            raise type(error)(*(fault.replace(temporary, str(source)) for fault in error.args)) from None
 
 
 def folders_named(root: Path, *names: str) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
@@ -11,6 +11,7 @@ from codifica.corpora.cantemist import read_cantemist
 from codifica.corpora.layouts import unpacked
 from codifica.corpora.meddoprof import read_meddoprof
 from codifica.io.brat import read_brat
+from codifica.io.faults import gathering
 from codifica.io.files import visible_files
 from codifica.io.jsonl import read_records
 
@@ -41,14 +42,14 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
         return {UNSPLIT: read_records(source)}
     with unpacked(source) as root:
         if prepared := sorted((root / PREPARED_FOLDER).glob("*.parquet")):
-            return {path.stem: _read_prepared(path) for path in prepared}
+            return _by_file(prepared, _read_prepared)
         for reader in CORPUS_READERS.values():
             if splits := reader(root):
                 return splits
         if visible_files(root, ".ann"):
             return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
         if records := [path for path in sorted(root.glob("*.jsonl")) if split_role(path.stem)]:
-            return {path.stem: read_records(path) for path in records}
+            return _by_file(records, read_records)
     raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 
@@ -59,6 +60,15 @@ def choose_split(splits: Mapping[str, list[Document]], name: str | None, source:
     if name is None or name not in splits:
         raise CodificaError(f"{source}: has no split {name!r}, only {', '.join(splits)}")
     return splits[name]
+
+
+def _by_file(paths: Iterable[Path], read: Callable[[Path], list[Document]]) -> dict[str, list[Document]]:
+    splits = {}
+    with gathering() as faults:
+        for path in paths:
+            with faults.noting():
+                splits[path.stem] = read(path)
+    return splits
 
 
 def _by_folder(documents: list[Document]) -> dict[str, list[Document]]:

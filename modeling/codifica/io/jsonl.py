@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.core.record import Document
-from codifica.io.brat import UniqueNames, checked_text, codes_of
+from codifica.io.brat import UniqueNames, codes_of
+from codifica.io.brat_lines import checked_text
+from codifica.io.faults import gathering
 from codifica.io.files import opened, suffix_of
 from codifica.io.grids import Row
 from codifica.io.headings import names_text
@@ -97,23 +99,31 @@ def _wrapped(text: TextIO, limit: int) -> Iterator[Row]:
 
 
 def read_records(path: Path) -> list[Document]:
-    """A table's rows may share an id. The second is read as `id~2`, and so on."""
+    """A table's rows may share an id. The second is read as `id~2`, and so on. The error names every bad line."""
+    documents, names = [], UniqueNames()
+    with gathering() as faults:
+        for place, line in numbered_lines(path):
+            with faults.noting():
+                documents.append(document := _read_record(line, place))
+                document.id = names.take(document.id)
+    return documents
+
+
+def _read_record(line: str, place: str) -> Document:
     # Here, so that a run which only writes records does not wait for pydantic.
     from codifica.io.json_schema import check_record
 
-    documents, names = [], UniqueNames()
-    for place, line in numbered_lines(path):
-        check_record(line, place)
-        record = json.loads(line)
-        document = Document.from_dict(record)
-        document.id = names.take(document.id)
+    check_record(line, place)
+    record = json.loads(line)
+    document = Document.from_dict(record)
+    with gathering() as faults:
         for mention in (*document.mentions, *document.entities):
-            quoted = mention.text or " ".join(document.text[start:end] for start, end in mention.offsets)
-            mention.text = checked_text(document.text or None, mention.offsets, quoted, place)
-        if "codes" not in record:
-            document.codes = codes_of(document.mentions)
-        documents.append(document)
-    return documents
+            with faults.noting():
+                quoted = mention.text or " ".join(document.text[start:end] for start, end in mention.offsets)
+                mention.text = checked_text(document.text or None, mention.offsets, quoted, place)
+    if "codes" not in record:
+        document.codes = codes_of(document.mentions)
+    return document
 
 
 def record_line(document: Document) -> str:

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
-from codifica.io.brat import checked_text, format_annotations, remove_stale, with_file_names, write_file
+from codifica.io.brat import format_annotations, remove_stale, with_file_names, write_file
+from codifica.io.brat_lines import checked_text
 from codifica.io.delimited import numbered_rows
+from codifica.io.faults import gathering
 from codifica.io.storage import replacing
 from codifica.io.text import one_line
 
@@ -21,30 +23,38 @@ _SPAN_CELLS = re.compile(r"(?:^|\t)(\d+)(?: +|\t)(\d+)(?=\t\D|$)")
 def read_coding_table(path: Path) -> dict[str, list[str]]:
     """Each document's codes in the file's order. The gold file has a header, and a prediction has none."""
     codes = defaultdict(list)
-    for index, (place, row) in enumerate(numbered_rows(path)):
-        if len(row) != 2 or not all(row) or (not index and row[0].lower() == "code"):
-            raise CodificaError(f"{place}: expected two columns, a document and then a code")
-        if index or row[1].lower() != "code":
-            codes[row[0]].append(row[1])
+    with gathering() as faults:
+        for index, (place, row) in enumerate(numbered_rows(path)):
+            with faults.noting():
+                if len(row) != 2 or not all(row) or (not index and row[0].lower() == "code"):
+                    raise CodificaError(f"{place}: expected two columns, a document and then a code")
+                if index or row[1].lower() != "code":
+                    codes[row[0]].append(row[1])
     return dict(codes)
 
 
 def read_norm_table(path: Path, texts: Mapping[str, str]) -> dict[str, list[Mention]]:
     """Each document's coded spans, which have no label. Offsets must lie within the `texts` given."""
     mentions = defaultdict(list)
-    for index, (place, row) in enumerate(numbered_rows(path)):
-        if not index and not any(character.isdigit() for cell in row for character in cell):
-            continue
-        # The 2022 release gives the two offsets a column each.
-        span = _SPAN_CELLS.search(middle := "\t".join(row[1:-1]))
-        if not span or not row[0]:
-            raise CodificaError(f"{place}: expected the columns {', '.join(NORM_HEADER)}, with a span such as '10 18'")
-        name, start, end = re.sub(r"\.(txt|ann)$", "", row[0]), int(span[1]), int(span[2])
-        # The table's own copy of the text is not compared: official tables drop punctuation from it.
-        whole = texts.get(name) or None
-        quoted = whole[start:end] if whole else middle.replace(span[0], "").strip("\t")
-        mentions[name].append(Mention(start, end, checked_text(whole, [(start, end)], quoted, place), "", row[-1]))
+    with gathering() as faults:
+        for index, (place, row) in enumerate(numbered_rows(path)):
+            if index or any(character.isdigit() for cell in row for character in cell):
+                with faults.noting():
+                    name, mention = _coded_span(row, place, texts)
+                    mentions[name].append(mention)
     return dict(mentions)
+
+
+def _coded_span(row: list[str], place: str, texts: Mapping[str, str]) -> tuple[str, Mention]:
+    # The 2022 release gives the two offsets a column each.
+    span = _SPAN_CELLS.search(middle := "\t".join(row[1:-1]))
+    if not span or not row[0]:
+        raise CodificaError(f"{place}: expected the columns {', '.join(NORM_HEADER)}, with a span such as '10 18'")
+    name, start, end = re.sub(r"\.(txt|ann)$", "", row[0]), int(span[1]), int(span[2])
+    # The table's own copy of the text is not compared: official tables drop punctuation from it.
+    whole = texts.get(name) or None
+    quoted = whole[start:end] if whole else middle.replace(span[0], "").strip("\t")
+    return name, Mention(start, end, checked_text(whole, [(start, end)], quoted, place), "", row[-1])
 
 
 def write_submission(documents: Iterable[Document], folder: Path, with_class: bool) -> None:
