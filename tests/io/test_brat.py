@@ -1,14 +1,18 @@
+import json
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import codifica
 from codifica import CodificaError, Document, Mention
 from codifica.corpora.splits import read_splits
 from codifica.io.brat import read_brat, write_brat
+from tests import invented
 
 TEXT = "Carcinoma ductal y lobulillar."
 
@@ -78,7 +82,9 @@ def documents(draw):
             attributes=draw(st.sampled_from([{}, {"negated": True, "class": "OTROS"}])),
             fragments=offsets if len(offsets) > 1 else [],
         )
-    return Document("carpeta/nota.1", text, [mentions[key] for key in sorted(mentions)])
+    spans = [mentions[key] for key in sorted(mentions)]
+    entities = [replace(span, label="E", code=None) for span in spans if draw(st.booleans())]
+    return Document("carpeta/nota.1", text, spans, entities=entities)
 
 
 @given(documents())
@@ -87,6 +93,26 @@ def test_brat_survives_a_write_and_a_read(document):
         write_brat([document], Path(folder))
         [again] = read_brat(Path(folder))
     assert (again.id, again.text, again.mentions) == (document.id, document.text, document.mentions)
+    assert again.entities == document.entities
+
+
+def test_a_models_entities_are_entities_again_for_evaluate_and_train(cli, checkpoint, tmp_path):
+    notes = invented.occupation_notes(6)
+    (tmp_path / "notes.jsonl").write_text("".join(json.dumps({"id": n.id, "text": n.text}) + "\n" for n in notes))
+    brat, records = tmp_path / "brat", tmp_path / "out.jsonl"
+    for form, out in (("brat", brat), ("jsonl", records)):
+        cli("annotate", tmp_path / "notes.jsonl", "-m", checkpoint("joint"), "-f", form, "-o", out)
+    assert "codifica_entity\tArg:ENFERMEDAD|" in (brat / "annotation.conf").read_text()
+    assert json.loads(cli("evaluate", "--gold", brat, "--pred", records, "--json").out)["ner"]["f1"] == 1
+    task = codifica.train({"kind": "dictionary", "entities": True}, brat, tmp_path / "model").task
+    assert task.entities == ["SINTOMA"] and "SINTOMA" not in task.labels
+
+
+@pytest.mark.parametrize(("note", "counts"), [("", (0, 2)), ("#1\tAnnotatorNotes T2\t8500/3", (1, 1))])
+def test_a_span_added_with_an_entitys_label_is_an_entity_unless_it_has_a_code(tmp_path, note, counts):
+    read(tmp_path, f"T1\tE 0 9\tCarcinoma\nA1\tcodifica_entity T1\nT2\tE 10 16\tductal\n{note}")
+    [document] = read_brat(tmp_path)
+    assert (len(document.mentions), len(document.entities)) == counts
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.shared_tasks import TASKS
 from codifica.corpora.layouts import child, folders_named
-from codifica.io.brat import codes_of, read_brat
+from codifica.io.brat import codes_of, read_brat_folders
+from codifica.io.faults import CorpusError, gathering
 from codifica.io.submission import read_norm_table
 
 NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
@@ -28,36 +30,41 @@ def norm_table(folder: Path) -> Path | None:
 def read_meddoprof(root: Path) -> dict[str, list[Document]]:
     """Whichever splits are under `root`. A case is in the test set when its folders or its code table say so."""
     splits = defaultdict(list)
-    for ner_folder in folders_named(root, *NER_FOLDERS):
-        table = norm_table(ner_folder.parent)
-        names = [table.name if table else "", *ner_folder.relative_to(root).parts]
-        for document in _merge_layers(ner_folder, table):
-            *folders, _ = document.id.split("/")
-            is_test = any("test" in name.lower() and "train" not in name.lower() for name in (*names, *folders))
-            splits["test" if is_test else "dev" if is_dev(document.id) else "train"].append(document)
+    with gathering() as faults:
+        for ner_folder in folders_named(root, *NER_FOLDERS):
+            table = norm_table(ner_folder.parent)
+            names = [table.name if table else "", *ner_folder.relative_to(root).parts]
+            with faults.noting():
+                for document in _merge_layers(ner_folder, table):
+                    splits[_split_of(document.id, names)].append(document)
     return {split: splits[split] for split in ("train", "dev", "test") if split in splits}
 
 
-def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
-    def layer(*names: str) -> dict[str, Document]:
-        folder = child(ner_folder.parent, *names)
-        return {document.id: document for document in read_brat(folder)} if folder else {}
+def _split_of(document_id: str, names: Sequence[str]) -> str:
+    *folders, _ = document_id.split("/")
+    is_test = any("test" in name.lower() and "train" not in name.lower() for name in (*names, *folders))
+    return "test" if is_test else "dev" if is_dev(document_id) else "train"
 
-    documents = read_brat(ner_folder)
-    classes, complementary = layer(*CLASS_FOLDERS), layer("meddoprof-complementary-entities")
-    texts = {document.id.rpartition("/")[2]: document.text for document in documents}
-    coded = read_norm_table(table, texts) if table else {}
+
+def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
+    others = (child(ner_folder.parent, *names) for names in (CLASS_FOLDERS, ["meddoprof-complementary-entities"]))
+    layers: list[list[Document]] = [[]]
+    with gathering() as faults:
+        with faults.noting():
+            layers = read_brat_folders([ner_folder, *others])
+        texts = {document.id.rpartition("/")[2]: document.text for document in layers[0]}
+        coded = read_norm_table(table, texts) if table else {}
     if coded and texts and coded.keys().isdisjoint(texts):
         raise CodificaError(f"{table}: its first column names no document of {ner_folder.name}")
-    for document in documents:
-        classed = classes[document.id].mentions if document.id in classes else ()
-        referents = {mention.offsets: {"class": mention.label} for mention in classed}
+    classes, complementary = ({its.id: [*its.mentions, *its.entities] for its in layer} for layer in layers[1:])
+    strays = []
+    for document in layers[0]:
+        referents = {mention.offsets: {"class": mention.label} for mention in classes.get(document.id, ())}
         codes = defaultdict(list)
         for row in coded.get(document.id.rpartition("/")[2], ()):
             codes[row.offsets].append(row.code)
-        if strays := sorted((codes.keys() | referents.keys()) - {mention.offsets for mention in document.mentions}):
-            start, end = strays[0][0]
-            raise CodificaError(f"{ner_folder / document.id}.ann: no mention at {start} {end}, where another layer has")
+        for (start, end), *_ in sorted((codes.keys() | referents.keys()) - {m.offsets for m in document.mentions}):
+            strays.append(f"{ner_folder / document.id}.ann: no mention at {start} {end}, where another layer has")
         document.mentions = [
             replace(m, code=code, attributes=m.attributes | referents.get(m.offsets, {}))
             for m in document.mentions
@@ -66,6 +73,8 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
         document.codes = codes_of(document.mentions)
         if document.id in complementary:
             # That layer also repeats the gold mentions, under joined labels.
-            spans = complementary[document.id].mentions
+            spans = complementary[document.id]
             document.entities = [span for span in spans if span.label in TASKS["meddoprof"].entities]
-    return documents
+    if strays:
+        raise CorpusError(*strays)
+    return layers[0]

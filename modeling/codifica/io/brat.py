@@ -2,150 +2,111 @@
 
 import logging
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention, ScoredCode
-from codifica.core.schemes import code_of_reference
 from codifica.core.task import Task
-from codifica.io.brat_offsets import other_readings
+from codifica.io.brat_lines import LINE_GAP, TextBound, read_lines
+from codifica.io.brat_notes import codes_among
+from codifica.io.faults import gathering
 from codifica.io.files import visible_files
 from codifica.io.storage import replacing
-from codifica.io.text import numbered_lines, one_line, read_text
+from codifica.io.text import one_line, read_text
 
 logger = logging.getLogger(__name__)
 
-_SPAN = re.compile(r"(\S+) (\d{1,12} \d{1,12}(?:;\d{1,12} \d{1,12})*)")
+#: The binary attribute of a span that is one of the record's `entities`. BRAT has only one kind of span.
+_ENTITY_MARK = "codifica_entity"
 _UNSAFE_IN_NAME = re.compile(r'[<>:"\\|?*\x00-\x1f]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 _LONGEST_NAME, _DEEPEST_NAME = 100, 8
-_LINE_GAP = re.compile(r"[^\S\r\n]*[\r\n]\s*")
-_ID = re.compile(r"[TAMNRE#]\w*|\*")
+
+#: A document that has no spans yet, and those of its `.ann` file.
+_Unfilled = tuple[Document, list[TextBound]]
+
+
+def read_brat(folder: Path, need_text: bool = True) -> list[Document]:
+    """Every document under a folder. A text without an `.ann` has no mentions."""
+    return read_brat_folders([folder], need_text)[0]
+
+
+def read_brat_folders(folders: Iterable[Path | None], need_text: bool = True) -> list[list[Document]]:
+    """The documents of each of a corpus's folders, and none for one that it lacks. The error names every fault."""
+    found = []
+    with gathering() as faults:
+        for folder in folders:
+            with faults.noting():
+                found.append(_read_folder(folder, need_text) if folder else [])
+    _fill([its for files in found for its in files])
+    return [[document for document, _ in files] for files in found]
 
 
 def read_annotations(path: Path, text: str | None) -> list[Mention]:
-    """The mentions of an `.ann` file in text order, checked against the text where there is one.
-
-    A code is a mention's `N` line or, failing that, its note. A span with two codes gives two mentions.
-    """
-    lines = list(numbered_lines(path))
-    try:
-        return _read_annotations(lines, text, int)
-    except CodificaError as error:
-        furthest = error
-    for habit, convert in other_readings(text or ""):
-        try:
-            mentions = _read_annotations(lines, text, convert)
-        except CodificaError as error:
-            # The reading that gets furthest is the file's, and its error is the real one.
-            furthest = max(furthest, error, key=lambda its: int(str(its).removeprefix(f"{path}:").partition(":")[0]))
-        else:
-            logger.warning(f"{path}: the offsets {habit}, and were mended")
-            return mentions
-    raise furthest
+    """The mentions of an `.ann` file in text order, checked against the text where there is one."""
+    document = Document("", text or "")
+    _fill([(document, read_lines(path, text))])
+    return document.mentions
 
 
-def _read_annotations(
-    lines: Iterable[tuple[str, str]], text: str | None, convert: Callable[[int], int]
-) -> list[Mention]:
-    mentions: dict[str, Mention] = {}
-    passed_over = set()
-    references = []
-    for place, line in lines:
-        name, _, rest = line.partition("\t")
-        body, _, tail = rest.partition("\t")
-        if not body.strip() or not _ID.fullmatch(name):
-            raise CodificaError(f"{place}: not a BRAT line (an id such as T1, a tab, then the annotation)")
-        if name in mentions:
-            raise CodificaError(f"{place}: the id {name} is used twice")
-        if name[0] == "T":
-            mentions[name] = _text_bound(body.strip(), tail, text, place, convert)
-        else:
-            passed_over.add(name)
-            if name[0] in "AMN#":
-                references.append((place, name[0], body.split(), tail.strip()))
-
-    notes: dict[str, list[str]] = {}
-    normalisations: dict[str, list[str]] = {}
-    for place, kind, fields, tail in references:
-        if len(fields) < (3 if kind == "N" else 2):
-            raise CodificaError(f"{place}: the line does not say which annotation it is about, or what it says of it")
-        target, value = fields[1], " ".join(fields[2:])
-        if target in passed_over:
-            continue
-        if target not in mentions:
-            raise CodificaError(f"{place}: there is no annotation {target[:20]} in the file")
-        if kind == "N":
-            normalisations.setdefault(target, []).append(code_of_reference(value))
-        elif kind != "#":
-            mentions[target].attributes[fields[0]] = value or True
-        elif tail:
-            notes.setdefault(target, []).append(tail)
-
-    coded = [
-        replace(mention, code=code or None, attributes=dict(mention.attributes))
-        for name, mention in mentions.items()
-        for code in dict.fromkeys(normalisations.get(name) or notes.get(name) or [""])
-    ]
-    return in_text_order(coded)
+def _read_folder(folder: Path, need_text: bool) -> list[_Unfilled]:
+    texts = {path.with_suffix(""): path for path in visible_files(folder, ".txt")}
+    annotations = {path.with_suffix(""): path for path in visible_files(folder, ".ann")}
+    files = []
+    with gathering() as faults:
+        for stem in sorted(texts.keys() | annotations.keys()):
+            text = None
+            with faults.noting():
+                if stem in texts:
+                    text = read_text(texts[stem])
+                elif need_text:
+                    raise CodificaError(f"{annotations[stem]}: there is no {stem.name}.txt beside it")
+            with faults.noting():
+                bounds = read_lines(annotations[stem], text) if stem in annotations else []
+                files.append((Document(stem.relative_to(folder).as_posix(), text or ""), bounds))
+    return files
 
 
-def in_text_order(mentions: Iterable[Mention]) -> list[Mention]:
-    return sorted(mentions, key=lambda mention: (mention.start, mention.end))
+def _fill(files: Sequence[_Unfilled]) -> None:
+    """Give the documents their spans. It takes the whole corpus to tell what is a code, and what an entity."""
+    spans = [bound for _, bounds in files for bound in bounds]
+    unmarked = [bound for bound in spans if _ENTITY_MARK not in bound.span.attributes]
+    notes = [(note, place) for bound in unmarked if not bound.references for note, place in bound.notes.items()]
+    reference_count = sum(len(bound.references) for bound in unmarked)
+    codes = codes_among((note for note, _ in notes), reference_count, len(unmarked))
+    if remarks := [place for note, place in notes if note not in codes]:
+        logger.warning(
+            f"notes passed over as free text, not codes: {len(remarks):,} (the first at {Path(remarks[0]).name});"
+            " an N line always gives a code"
+        )
+
+    def its_codes(bound: TextBound) -> list[str]:
+        return [*dict.fromkeys(bound.references or (note for note in bound.notes if note in codes))]
+
+    # A span that is added in brat has no mark, and goes with the others of its label.
+    entity_labels = {bound.span.label for bound in spans if _ENTITY_MARK in bound.span.attributes}
+    entity_labels -= {bound.span.label for bound in unmarked if its_codes(bound)}
+    for document, bounds in files:
+        for bound in sorted(bounds, key=lambda its: (its.span.start, its.span.end)):
+            span = bound.span
+            if span.attributes.pop(_ENTITY_MARK, False) or span.label in entity_labels:
+                document.entities.append(span)
+            else:
+                # A span with two codes gives two mentions.
+                for code in its_codes(bound) or [""]:
+                    document.mentions.append(replace(span, code=code or None, attributes=dict(span.attributes)))
+        document.codes = codes_of(document.mentions)
 
 
 def codes_of(mentions: Iterable[Mention]) -> list[ScoredCode]:
     return [ScoredCode(code) for code in dict.fromkeys(mention.code for mention in mentions) if code]
 
 
-def checked_text(text: str | None, offsets: Sequence[tuple[int, int]], quoted: str, place: str) -> str:
-    """The span's own text, once its offsets are found to give what is quoted, spacing apart."""
-    for start, end in offsets:
-        if start >= end:
-            raise CodificaError(f"{place}: the span {start} {end} does not end after it starts")
-        if text is not None and end > len(text):
-            raise CodificaError(f"{place}: the span {start} {end} runs past the text's {len(text)} characters")
-    if text is None:
-        return quoted
-    found = " ".join(text[start:end] for start, end in offsets)
-    if unicodedata.normalize("NFC", found).split() != unicodedata.normalize("NFC", quoted).split():
-        raise CodificaError(f"{place}: the text at {offsets[0][0]} {offsets[-1][1]} is not the text that is quoted")
-    return found
-
-
-def _text_bound(body: str, quoted: str, text: str | None, place: str, convert: Callable[[int], int]) -> Mention:
-    match = _SPAN.fullmatch(body)
-    if not match:
-        raise CodificaError(f"{place}: expected a label and offsets, as in 'LABEL 10 18' or 'LABEL 10 18;22 30'")
-    offsets = [
-        (convert(int(start)), convert(int(end)))
-        for start, end in (fragment.split() for fragment in match[2].split(";"))
-    ]
-    if text is not None and quoted.split() != " ".join(text[start:end] for start, end in offsets).split():
-        # Some tools add columns after the quoted text.
-        quoted = quoted.partition("\t")[0]
-    found = checked_text(text, offsets, quoted, place)
-    if text is not None and len(offsets) > 1:
-        offsets = _across_line_breaks(offsets, text)
-        found = " ".join(text[start:end] for start, end in offsets)
-    start, end = min(start for start, _ in offsets), max(end for _, end in offsets)
-    return Mention(start, end, found, match[1], fragments=offsets if len(offsets) > 1 else [])
-
-
-def _across_line_breaks(offsets: Sequence[tuple[int, int]], text: str) -> list[tuple[int, int]]:
-    """brat cuts a span at each line break, and it is still one span."""
-    joined = [offsets[0]]
-    for start, end in offsets[1:]:
-        joined.append((joined.pop()[0] if _LINE_GAP.fullmatch(text[joined[-1][1] : start]) else start, end))
-    return joined
-
-
 def _within_lines(mention: Mention, text: str) -> Mention:
     pieces = []
     for start, end in mention.offsets:
-        for gap in _LINE_GAP.finditer(text, start, end):
+        for gap in LINE_GAP.finditer(text, start, end):
             if start < gap.start() and gap.end() < end:
                 pieces.append((start, gap.start()))
                 start = gap.end()
@@ -153,20 +114,6 @@ def _within_lines(mention: Mention, text: str) -> Mention:
     if len(pieces) == len(mention.offsets):
         return mention
     return replace(mention, text=" ".join(text[start:end] for start, end in pieces), fragments=pieces)
-
-
-def read_brat(folder: Path, need_text: bool = True) -> list[Document]:
-    """Every document under a folder. A text without an `.ann` has no mentions."""
-    texts = {path.with_suffix(""): path for path in visible_files(folder, ".txt")}
-    annotations = {path.with_suffix(""): path for path in visible_files(folder, ".ann")}
-    documents = []
-    for stem in sorted(texts.keys() | annotations.keys()):
-        if need_text and stem not in texts:
-            raise CodificaError(f"{annotations[stem]}: there is no {stem.name}.txt beside it")
-        text = read_text(texts[stem]) if stem in texts else None
-        mentions = read_annotations(annotations[stem], text) if stem in annotations else []
-        documents.append(Document(stem.relative_to(folder).as_posix(), text or "", mentions, codes_of(mentions)))
-    return documents
 
 
 def format_annotations(mentions: Sequence[Mention]) -> str:
@@ -220,6 +167,7 @@ def brat_configuration(task: Task) -> str:
     """The content of `annotation.conf`."""
     flags = [name for name, kind in task.attribute_types.items() if kind is bool]
     attributes = [f"{flag}\tArg:<ENTITY>" for flag in (*flags, "needs_review")]
+    attributes += [f"{_ENTITY_MARK}\tArg:{'|'.join(task.entities)}"] if task.entities else []
     attributes += [f"{name}\tArg:<ENTITY>, Value:{'|'.join(values)}" for name, values in task.attributes.items()]
     overlap = "<OVERLAP>\tArg1:<ENTITY>, Arg2:<ENTITY>, <OVL-TYPE>:<ANY>"
     sections = {
@@ -236,7 +184,8 @@ def write_brat(documents: Iterable[Document], folder: Path) -> set[str]:
     folder.mkdir(parents=True, exist_ok=True)
     names = set()
     for document in with_file_names(documents):
-        spans = [_within_lines(span, document.text) for span in (*document.mentions, *document.entities)]
+        entities = (replace(its, attributes=its.attributes | {_ENTITY_MARK: True}) for its in document.entities)
+        spans = [_within_lines(span, document.text) for span in (*document.mentions, *entities)]
         write_file(folder, document, ".txt", document.text)
         write_file(folder, document, ".ann", format_annotations(spans))
         names.add(document.id)

@@ -9,7 +9,8 @@ from codifica.core.record import Document, Mention
 from codifica.corpora.layouts import child, unpacked
 from codifica.corpora.meddoprof import CLASS_FOLDERS, NER_FOLDERS, norm_table
 from codifica.corpora.splits import choose_split, read_splits
-from codifica.io.brat import codes_of, read_brat
+from codifica.io.brat import codes_of, read_brat, read_brat_folders
+from codifica.io.faults import gathering
 from codifica.io.gold import labelled
 from codifica.io.submission import read_coding_table, read_norm_table
 from codifica.scoring.measures import LabelledSpan
@@ -71,18 +72,19 @@ def read_annotation_set(source: Path, split: str | None = None, is_gold: bool = 
 
 def _read_three_layers(root: Path) -> AnnotationSet:
     annotations = AnnotationSet()
-    texts: dict[str, str] = {}
-    if folder := child(root, *NER_FOLDERS):
-        documents = read_brat(folder, need_text=False)
-        annotations.mentions["ner"] = {document.id: document.mentions for document in documents}
-        texts = {document.id: document.text for document in documents}
-    if folder := child(root, *CLASS_FOLDERS):
-        annotations.mentions["class"] = {d.id: d.mentions for d in read_brat(folder, need_text=False)}
-        for mentions in annotations.mentions["class"].values():
-            for mention in mentions:
-                mention.attributes["class"] = mention.label
-    if table := norm_table(root):
-        annotations.mentions["norm"] = read_norm_table(table, texts)
+    folders = {track: child(root, *names) for track, names in (("ner", NER_FOLDERS), ("class", CLASS_FOLDERS))}
+    layers: dict[str, list[Document]] = {}
+    with gathering() as faults:
+        with faults.noting():
+            layers = dict(zip(folders, read_brat_folders(folders.values(), need_text=False), strict=True))
+        for track, documents in layers.items():
+            if folders[track]:
+                annotations.mentions[track] = {document.id: document.mentions for document in documents}
+        if table := norm_table(root):
+            annotations.mentions["norm"] = read_norm_table(table, {its.id: its.text for its in layers.get("ner", ())})
+    for document in layers["class"]:
+        for mention in document.mentions:
+            mention.attributes["class"] = mention.label
     return annotations
 
 
@@ -92,10 +94,13 @@ def _read_brat_and_ranking(root: Path, source: Path) -> AnnotationSet:
     folder = child(root, "brat", "cantemist-norm", "cantemist-ner") or root
     if folder == root and any(root.glob("*/cantemist-n*")):
         raise CodificaError(f"{source}: holds several splits; name one with --split, or give its folder")
-    documents = read_brat(folder, need_text=False)
+    with gathering() as faults:
+        with faults.noting():
+            documents = read_brat(folder, need_text=False)
+        ranked = read_coding_table(table) if table else None
     if not table and not any(folder.rglob("*.[aA][nN][nN]")):
         raise CodificaError(f"{source}: holds no .ann file, coding table or norm table")
     annotations = AnnotationSet.of(documents) if documents else AnnotationSet()
     if table:
-        annotations.codes = read_coding_table(table)
+        annotations.codes = ranked
     return annotations
