@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from codifica.core.local_rules import LocalRules
-from codifica.core.record import Document
+from codifica.core.record import Document, has_referents
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
 from codifica.io.brat import brat_configuration, remove_stale, write_brat
@@ -50,7 +50,7 @@ class Writer:
             with replacing(configuration) as partial:
                 partial.write_bytes(brat_configuration(self.task).encode())
         elif self.format == "submission":
-            write_submission(documents, path, "class" in self.task.attributes)
+            write_submission(documents, path, has_referents(self.task.attributes))
         else:
             with replacing(path) as partial:
                 self._write_file(documents, partial)

@@ -69,16 +69,25 @@ def evaluate(
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Unless the task says, the predictions show whether they are reports' tumours or patients' primaries."""
-    from codifica.io.coded_tables import coded_rows, read_gold_reports, read_predictions, read_primaries, shared_ids
+    from codifica.io.coded_tables import (
+        check_rows,
+        coded_rows,
+        read_gold_reports,
+        read_predictions,
+        read_primaries,
+        shared_ids,
+    )
     from codifica.io.terminal import print_table
     from codifica.scoring.tumours import score_patients, score_reports
 
     expected: dict[str, Any]
     predicted: dict[str, Any]
     if task == "primaries" or (task == "custom" and any("omop" in row for _, row in islice(coded_rows(pred), 1))):
+        check_rows(gold, "patient")
         expected, predicted = read_primaries(gold), read_primaries(pred)
         scores = score_patients(expected, predicted)
     else:
+        check_rows(gold, "id")
         shared = shared_ids(gold, pred)
         expected, predicted = read_gold_reports(gold, shared), read_predictions(pred, shared)
         scores = score_reports(expected, predicted)

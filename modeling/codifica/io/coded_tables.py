@@ -9,6 +9,7 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
 from codifica.io.dates import read_date
+from codifica.io.faults import gathering
 from codifica.io.gold import report_unfinished
 from codifica.io.tables import TABLE_SUFFIXES, table_rows
 from codifica.io.text import read_text
@@ -98,6 +99,18 @@ def _patients(path: Path) -> dict[str, list[Any]] | None:
     except ValueError:
         return None
     return whole if isinstance(whole, dict) and all(isinstance(its, list) for its in whole.values()) else None
+
+
+def check_rows(path: Path, key: str) -> None:
+    """Name every bad row at once. `key` is `id` for reports, and `patient` for primaries."""
+    with gathering() as faults:
+        for place, row in coded_rows(path):
+            with faults.noting():
+                _key(row, key, place)
+                if row.get("review") not in UNFINISHED_STATES:
+                    _tumours(row, place, is_dated=key == "patient")
+                    if key == "id":
+                        _truth(row.get("reportable"), "reportable", place)
 
 
 def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, GoldReport]:

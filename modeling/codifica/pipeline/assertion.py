@@ -35,7 +35,7 @@ class Assertion:
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
             assert analysis.segmentation is not None, "the segmentation stage comes first"
-            masked = {word for span in analysis.mentions for word in span.words}
+            masked = {word for span in analysis.mentions for word in span.own_words}
             assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules), masked, self.by_class)
 
 
@@ -50,7 +50,7 @@ def assert_mentions(
             for place in scope.tokens:
                 by_token[place].append(scope)
         for span in spans:
-            places = [passage.places[word] for word in span.words if word in passage.places]
+            places = [passage.places[word] for word in span.own_words if word in passage.places]
             tokens = range(places[0], places[-1] + 1) if places else range(0)
             near = {scope for place in tokens for scope in by_token[place]}
             mentions[span].section = segmentation.segments[index].section

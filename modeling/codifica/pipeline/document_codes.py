@@ -21,6 +21,8 @@ class CodeRanker:
     ranking: str
     #: Whether to go on to runner-up codes, and to those of spans that fell short.
     suggest: bool
+    #: Whether a mention's `class` may say whose it is.
+    by_class: bool = True
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
@@ -34,7 +36,7 @@ class CodeRanker:
                 error = 1 - score
                 errors[code] = errors[code] * max(error, 1e-4) if self.ranking == "any" else min(errors[code], error)
         carried = {mention.code for mention in mentions}
-        affirmed = {mention.code for mention in mentions if is_affirmed(mention)}
+        affirmed = {mention.code for mention in mentions if is_affirmed(mention, self.by_class)}
         codes, ceiling = [], 1.0
         for code in sorted(errors, key=lambda code: (code not in carried, errors[code], code)):
             if code in carried or 1 - errors[code] >= MIN_PROBABILITY:

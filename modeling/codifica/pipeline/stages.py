@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
+from codifica.core.record import has_referents
 from codifica.core.task import SEVERAL_CODES, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.assertion import Assertion
@@ -33,18 +34,20 @@ def build_stages(
     if tagger is None:
         return {"linker": linking, **_term_stages(task, rules, [linking])}
     tags, tagging = TagSet(task.labels, config["tags"]), Tagging(tagger)
-    return {
+    by_class, corrections = has_referents(task.attributes), config.get("corrections")
+    stages: dict[str, Stage | None] = {
         "segmentation": Segmenting(rules),
         "tagger": tagging,
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], config["suggest"]),
         "linker": linking,
-        **({"corrections": Corrections(its, task.scheme)} if (its := config.get("corrections")) else {}),
+        "corrections": Corrections(corrections, task.scheme) if corrections else None,
         **_term_stages(task, rules, [tagging, linking], tags),
-        "assertion": Assertion(rules),
-        **({"further codes": add_further_codes} if SEVERAL_CODES in task.overlaps else {}),
-        "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"]),
+        "assertion": Assertion(rules, by_class),
+        "further codes": add_further_codes if SEVERAL_CODES in task.overlaps else None,
+        "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"], by_class),
         "calibration": Calibration(config["calibration"]),
     }
+    return {name: stage for name, stage in stages.items() if stage is not None}
 
 
 def _term_stages(task: Task, rules: LocalRules, coding: list[Stage], tags: TagSet | None = None) -> dict[str, Stage]:

@@ -7,7 +7,7 @@ from itertools import compress, count, pairwise
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.memo import memoized
-from codifica.core.record import Mention
+from codifica.core.record import Mention, has_flag
 from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.assertion import assert_mentions
@@ -45,7 +45,7 @@ class Finding:
         self.segment = self.report.segmentation.index(self.words.start)
 
     def has(self, flag: str) -> bool:
-        return self.mention.attributes.get(flag) is True
+        return has_flag(self.mention, flag)
 
     def morphology_at(self, site: str) -> str:
         return self.morphology if self.is_local else narrowed(self.morphology, site, self.description)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from codifica.core.record import AFFIRMED, FLAGS, Document
+from codifica.core.record import AFFIRMED, FLAG_VALUES, FLAGS, STATUS_FLAGS, Document, has_referents
 from codifica.core.schemes import RECORD_COLUMNS, infer_scheme
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
@@ -62,7 +62,8 @@ def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
         "labels": task.labels,
         "attributes": task.attributes,
         "flags": [flag for flag in FLAGS if flag not in task.attributes],
-        "affirmedAttributes": AFFIRMED,
+        "affirmedAttributes": AFFIRMED if has_referents(task.attributes) else dict.fromkeys(STATUS_FLAGS, False),
+        "flagValues": FLAG_VALUES,
         "recordColumns": RECORD_COLUMNS,
         "scheme": {
             "name": scheme.name,

@@ -3,20 +3,25 @@
 A few notes cannot move a network far without harm to what it knew. So it is trained gently, and this does the rest.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from codifica.core.record import Document, Mention
 from codifica.models.tagger import Tagger
+from codifica.models.tensors import numpy_weights
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.corrections import Correction, Corrections, is_apart
 from codifica.pipeline.pipeline import in_chunks
 from codifica.pipeline.tags import Span
-from codifica.text.hashes import word_hash, wording_hash
+from codifica.runtime.span_features import find_candidates
+from codifica.text.hashes import find, word_hash, wording_hash
 from codifica.training.targets import span_of
 
 #: In words on each side, for a phrase that the notes annotate in more than one way.
 _CONTEXT = 3
+#: How often a wording was a candidate in the base's training.
+_FAMILIAR = 3
 #: Of each span: its code and its attributes.
 _Labels = dict[Span, tuple[str | None, dict[str, Any]]]
 
@@ -27,12 +32,16 @@ def learn_corrections(model: Tagger, documents: Sequence[Document], inherited: S
     analyses = [analysis for chunk in in_chunks(documents) for analysis in model.pipeline().analyse(chunk)]
     notes = [(its, _gold(model, its, document)) for its, document in zip(analyses, documents, strict=True)]
     places = [(its, gold, words) for its, gold in notes for words in _differences(_predicted(model, its), gold)]
-    # A phrase is corrected wherever it occurs, if the notes always annotate it in that way.
+    # A phrase is corrected wherever it occurs, unless the notes also annotate it in another way, or only one note
+    # says that the model has misplaced a mention whose like it has often seen.
     general = [_correction(*place, 0) for place in places]
-    contested = _contested(model, [*map(Correction._make, inherited)], notes), _contested(model, general, notes)
-    kept = {its[2]: list(its) for its in inherited if its[2] not in contested[0]}
-    pairs = zip(places, general, strict=True)
-    new = [_correction(*place, _CONTEXT) if its.phrase in contested[1] else its for place, its in pairs]
+    support = Counter(phrase for phrase, _ in {(its.phrase, id(p[0])) for its, p in zip(general, places, strict=True)})
+    contested, new = _contested(model, general, notes), []
+    for place, its in zip(places, general, strict=True):
+        is_local = its.phrase in contested or (support[its.phrase] == 1 and _is_familiar(model, *place))
+        new.append(_correction(*place, _CONTEXT) if is_local else its)
+    refuted = _contested(model, [*map(Correction._make, inherited)], notes)
+    kept = {its[2]: list(its) for its in inherited if its[2] not in refuted}
     model.config.corrections = [*(kept | {its.phrase: list(its) for its in new}).values()] or None
     return len({its.phrase for its in new})
 
@@ -65,6 +74,20 @@ def _differences(predicted: _Labels, gold: _Labels) -> Iterator[range]:
             start, differs = span.words.start, False
         stop, differs = max(stop, span.words.stop), differs or predicted.get(span) != gold.get(span)
     yield from [range(start, stop)] * differs
+
+
+def _is_familiar(model: Tagger, analysis: Analysis, gold: _Labels, words: range) -> bool:
+    """Of any span there that only one side has, by the reranker's counts."""
+    spans = sorted(
+        (its for its in {*gold} ^ {*analysis.mentions} if its.words.start in words), key=lambda s: s.words.start
+    )
+    if model.reranker is None or not spans:
+        return False
+    candidates = find_candidates([analysis.words], [dict.fromkeys(spans, (0.5,))], model.tag_set)
+    assert candidates is not None
+    arrays = numpy_weights(model.reranker)
+    rows = find(arrays["keys"], candidates.keys[:, 0])
+    return bool((arrays["counts"][rows[rows >= 0], 0] >= _FAMILIAR).any())
 
 
 def _correction(analysis: Analysis, gold: _Labels, words: range, context: int) -> Correction:

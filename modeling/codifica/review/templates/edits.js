@@ -4,7 +4,8 @@ const mentionsOf = (record) => [...record.mentions, ...(record.rejected ?? [])].
 const isRejected = ({ review }) => review === "rejected";
 const failing = (checks) => Object.keys(checks).filter((reason) => checks[reason]);
 const isAffirmed = ({ attributes }) =>
-  Object.entries(vocabulary.affirmedAttributes).every(([name, value]) => (attributes?.[name] ?? value) === value);
+  Object.entries(vocabulary.affirmedAttributes).every(([name, value]) => (value ? (attributes?.[name] ?? value) === value : !hasFlag(attributes, name)));
+const hasFlag = (attributes, flag) => vocabulary.flagValues[flag].includes(String(attributes?.[flag]).toLowerCase());
 // The model's doubts that a coder settles by choosing a field's value.
 const SETTLES = {
   topography: ["the site is in doubt"],
@@ -51,7 +52,7 @@ function registryFields(draft) {
 
 // What should stop a coder who is about to mark the note done.
 function objectionsTo(tumour, record) {
-  const isDenied = (its) => isRejected(its) || (its.review && (its.attributes?.negated || its.attributes?.family));
+  const isDenied = (its) => isRejected(its) || (its.review && (hasFlag(its.attributes, "negated") || hasFlag(its.attributes, "family")));
   const basis = mentionsOf(record).filter((mention) => restsOn(tumour, mention));
   const isBaseless = basis.length > 0 && basis.every(isDenied);
   return { ...editChecks(tumour, sexIn(record.columns)), "a reviewer changed the mentions that it rests on": isBaseless };
@@ -96,7 +97,7 @@ function moveMention(draft, mention, { start, end }) {
 }
 
 function addMention(draft, { start, end }, code, label) {
-  const usual = Object.entries(vocabulary.attributes).map(([name, values]) => [name, vocabulary.affirmedAttributes[name] ?? values[0]]);
+  const usual = Object.entries(vocabulary.attributes).map(([name, values]) => [name, vocabulary.affirmedAttributes[name] || values[0]]);
   const attributes = Object.fromEntries([...usual, ...vocabulary.flags.map((flag) => [flag, false])]);
   const mention = { start, end, text: excerpt(draft.text, start, end), label, code, score: null, attributes, ...detailsOf(code), review: "added" };
   draft.mentions = [...draft.mentions.filter((its) => inTextOrder(its, mention) || !isRejected(its)), mention];

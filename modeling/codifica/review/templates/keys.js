@@ -7,7 +7,7 @@ const ON_A_NOTE = {
   c: recode,
   m: addSelection,
   e: moveToSelection,
-  x: () => setAttribute("negated"),
+  x: () => vocabulary.flags.includes("negated") && setAttribute("negated"),
   t: toggleDone,
   h: showHistory,
   v: byId("patient")?.onclick,
