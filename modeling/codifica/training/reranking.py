@@ -34,6 +34,8 @@ from codifica.training.wordings import count_wordings
 
 logger = logging.getLogger(__name__)
 
+#: Just under the probability of a wording that was annotated once, where the tagger sees nothing.
+_KNOWN_ONCE = 0.24
 #: For each annotated mention. Without them, the reranker would doubt every term that the corpus lacks.
 _SYNTHETIC_TEXTS = 0.25
 
@@ -70,6 +72,7 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
         # The known wordings still give their candidates, with the rates at which they were annotated.
         trees = Trees(np.zeros((1, depth), np.int64), *(np.zeros((1, n), np.float32) for n in (depth, 2**depth)))
         reranker = SpanReranker(KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32)), trees)
+        model.config.span_floor = _KNOWN_ONCE if recipe.heads.span_floor is None else recipe.heads.span_floor
     else:
         return
     sizes = {"keys": len(reranker.counts.keys), "trees": len(reranker.trees.leaves), "depth": depth}
