@@ -15,6 +15,7 @@ import codifica
 from codifica.io.jsonl import read_records
 from codifica.training.data import gather, read_corpus
 from codifica.training.recipe_files import read_recipe
+from codifica.training.run_folder import as_begun
 from tests import invented
 from tests.outsider import TEXT
 
@@ -130,3 +131,18 @@ def test_a_stopped_fine_tuning_of_formerly_bundled_weights_says_how_to_finish(tm
         codifica.train(recipe, notes, folder)
     model = codifica.train(recipe, notes, folder, overrides={"base": str(former_bundled(str(refused.value)))})
     assert model.config.encoder["model_type"] == "codifica-compact"
+
+
+def test_a_stopped_fine_tuning_keeps_its_schedule_though_the_built_in_one_has_changed(tmp_path):
+    run = json.loads((STORED / "compact/run.json").read_bytes())
+    run["recipe"] |= {"name": "cantemist-finetuned", "base": "cantemist"}
+    recipe = as_begun(stopped(run, tmp_path / "run"), read_recipe("cantemist-finetune", {"base": "former"}))
+    assert (recipe.base, recipe.training.model_dump()) == ("former", run["recipe"]["training"])
+
+
+def test_a_stored_checkpoint_with_overlaps_a_convolution_and_corrections_gives_its_answers(cli):
+    folder = STORED.with_name("2")
+    expected = json.loads((folder / "overlaps-answers.json").read_bytes())
+    command = cli("annotate", "-", "-m", folder / "overlaps", "-f", "jsonl", stdin=expected["text"].encode())
+    for record in (json.loads(command.out), codifica.load(folder / "overlaps").annotate(expected["text"]).to_dict()):
+        assert holds(record["mentions"], expected["mentions"])

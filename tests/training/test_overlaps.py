@@ -96,7 +96,8 @@ def test_a_run_prints_its_dictionarys_score_beside_its_own(cli, tmp_path):
         (tmp_path / "data" / split).mkdir(parents=True)
         for note in notes(count, count):
             lines = [
-                f"T{n}\t{m.label} {';'.join(f'{a} {b}' for a, b in m.offsets)}\t{m.text}\n#{n}\tAnnotatorNotes T{n}\t{m.code}\n"
+                f"T{n}\t{m.label} {';'.join(f'{a} {b}' for a, b in m.offsets)}\t{m.text}\n"
+                f"#{n}\tAnnotatorNotes T{n}\t{m.code}\n"
                 for n, m in enumerate(note.mentions, 1)
             ]
             (tmp_path / "data" / split / f"{note.id}.txt").write_text(note.text, encoding="utf-8")

@@ -45,7 +45,7 @@ class Corrections:
             self._by_first[its.first_word][its.length][its.phrase] = its
 
     def matches(self, analysis: Analysis) -> Iterator[tuple[int, Correction]]:
-        """Each with its first word. Where the model sees a longer mention, a phrase is not the one that was corrected."""
+        """Each with its first word. Inside a longer mention, a phrase is not the one that was corrected."""
         forms = analysis.words.forms
         for first, word in enumerate(map(word_hash, forms)):
             for length, by_phrase in self._by_first[word].items() if word in self._by_first else ():

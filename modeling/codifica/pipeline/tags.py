@@ -194,7 +194,7 @@ def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = M
 
 
 def layer_tags(task: Task) -> dict[str, TagSet]:
-    """The tags of each attribute, each entity type and each further layer of mentions, in the order of a tagger's heads."""
+    """The tags of each attribute, entity type and further layer of mentions, in the order of a tagger's heads."""
     attributes = {name: TagSet(values) for name, values in task.attributes.items()}
     further = {name: TagSet(task.labels) for name, kind in MENTION_LAYERS.items() if kind in task.overlaps}
     return attributes | {entity: TagSet([entity]) for entity in task.entities} | further

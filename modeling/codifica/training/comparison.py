@@ -14,18 +14,18 @@ from codifica.training.data import TrainingData
 from codifica.training.dictionary_training import build_dictionary
 from codifica.training.recipe import Recipe
 from codifica.training.synthetic import synthetic_texts
+from codifica.training.wordlists import read_wordlist
 
 logger = logging.getLogger(__name__)
 
 _MADE_UP_LINES = 1000
+_WORDLISTS = {"icdo": "tumours", "esco": "occupations"}
 #: In points of F1. A smaller loss is within the noise of any training.
 _NOISE = 0.5
 
 
 def compare(model: CodificaModel, recipe: Recipe, data: TrainingData) -> dict[str, Any]:
-    """The held-out `scores` and `baselines`. With nothing held out, a model with a base gets other `checks`."""
-    if not data.test and not recipe.base:
-        return {}
+    """The held-out `scores` and `baselines`. With nothing held out, there are only weaker `checks`."""
     rivals: dict[str, CodificaModel] = {}
     if recipe.kind != "dictionary":
         rivals["dictionary"] = build_dictionary(data, "dictionary")
@@ -37,8 +37,9 @@ def compare(model: CodificaModel, recipe: Recipe, data: TrainingData) -> dict[st
     def scored(documents: Sequence[Document], where: str, names: Sequence[str]) -> dict[str, dict[str, float]]:
         models = {"model": model} | {name: rivals[name] for name in names}
         scores = {name: _scores(its, model.task.name, documents, finds_mentions) for name, its in models.items()}
-        track = next(its for its in ("NORM", "NER", "accuracy") if its in scores["model"])
-        for name in names:
+        track = next(its for its in ("NORM" * bool(model.task.codes), "NER", "accuracy") if its in scores["model"])
+        # A dictionary is bound to do well on the notes that it was made from.
+        for name in (name for name in names if name == "base" or documents is not data.train):
             if (own := scores["model"][track]) < (other := scores[name][track]) - _NOISE * (name == "base"):
                 logger.warning(f"the model is worse than its {name} on {where}: {track} {own} against {other}")
         return scores
@@ -48,7 +49,8 @@ def compare(model: CodificaModel, recipe: Recipe, data: TrainingData) -> dict[st
         return {"scores": scores.pop("model"), "baselines": scores}
     checks = {"the notes that it learned": scored(data.train, "the notes that it learned", [*rivals])}
     # The project's own terms in report lines, which show whether it has forgotten what the notes do not say.
-    if lines := synthetic_texts(data, _MADE_UP_LINES, recipe.seed + 1):
+    wordlist = read_wordlist(_WORDLISTS.get(data.task.scheme.name))
+    if recipe.base and (lines := synthetic_texts(replace(data, wordlist=wordlist), _MADE_UP_LINES, recipe.seed + 1)):
         numbered = [replace(line, id=str(number)) for number, line in enumerate(lines)]
         checks["made-up lines"] = scored(numbered, "made-up lines", ["base"])
     return {"checks": checks}

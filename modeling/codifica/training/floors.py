@@ -7,7 +7,7 @@ import numpy as np
 
 SPAN_FLOORS = np.arange(20, 81) / 100
 _SCORE_FLOORS = np.arange(0, 61) / 100
-#: Floors whose F1 is this close to the best, or within so many mentions of it, are as good, and the middle one is taken.
+#: Floors within this much F1 of the best, or within so many mentions, are as good. The middle one is taken.
 _TOLERANCE, _TOLERATED_MENTIONS = 0.001, 2
 
 
@@ -37,4 +37,5 @@ def choose_score_floor(chosen: Sequence[Chosen], mentions: int, span_floor: floa
 def _best(scores: np.ndarray, is_right: np.ndarray, floors: np.ndarray, mentions: int) -> tuple[float, float]:
     is_kept = scores >= floors[:, None]
     f1 = 2 * (is_kept @ is_right) / (is_kept.sum(1) + mentions)
-    return round(float(np.median(floors[f1 >= f1.max() - max(_TOLERANCE, _TOLERATED_MENTIONS / mentions)])), 2), float(f1.max())
+    is_good = f1 >= f1.max() - max(_TOLERANCE, _TOLERATED_MENTIONS / mentions)
+    return round(float(np.median(floors[is_good])), 2), float(f1.max())

@@ -20,4 +20,5 @@ class SpanF1:
         labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids
         own = labels != IGNORED
         predicted = self._tags.decode(evaluation.predictions[own], self._constrained)
-        return count_matches(self._tags.spans(predicted), self._tags.spans(labels[own])).scores()
+        found, gold = ([(span.words, span.label) for span in self._tags.spans(its)] for its in (predicted, labels[own]))
+        return count_matches(found, gold).scores()

@@ -67,7 +67,9 @@ def _untrained(settings: recipe.NgramLinker, data: TrainingData, base: NgramLink
     scheme, table = data.task.scheme, []
     if base is not None:
         fields |= {key: getattr(base.config, key) for key in ("buckets", "hidden_size", "context_words", "cues")}
-    if settings.by_label and len(roots := data.roots_by_label()) > 1:
+    inherited, found = (base and base.config.label_roots) or {}, data.roots_by_label()
+    roots = {label: sorted({*inherited.get(label, ()), *found.get(label, ())}) for label in inherited | found}
+    if inherited or (settings.by_label and len(roots) > 1):
         fields["label_roots"] = roots
     if settings.rules or (base is not None and base.config.known_terms):
         table = known_terms(data, base)

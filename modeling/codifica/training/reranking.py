@@ -1,7 +1,7 @@
 """Fitting the span reranker to candidates from taggers that did not see their documents."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,11 +21,13 @@ from codifica.runtime.proposals import Proposer
 from codifica.runtime.reranker import KeyCounts, SpanReranker
 from codifica.runtime.span_features import Candidates, find_candidates
 from codifica.runtime.trees import Trees
+from codifica.scoring.measures import count_matches, total
 from codifica.text.hashes import combined
 from codifica.text.segmentation import segment
 from codifica.text.words import Words
 from codifica.training.boosting import boost
 from codifica.training.data import TrainingData
+from codifica.training.dictionary_training import build_dictionary
 from codifica.training.floors import SPAN_FLOORS, Chosen, choose_score_floor, choose_span_floor
 from codifica.training.recipe import Recipe, Reranker
 from codifica.training.synthetic import synthetic_texts
@@ -67,7 +69,8 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
             model.config.span_floor = floor
         if recipe.heads.score_floor is None and model.linker is not None:
             model.config.score_floor, f1 = choose_score_floor(reranked, spans, model.config.span_floor)
-            logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score")
+            rival = f"its dictionary has {_dictionary_f1(recipe, data):.2%}"
+            logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score; {rival}")
     elif known:
         # The known wordings still give their candidates, with the rates at which they were annotated.
         trees = Trees(np.zeros((1, depth), np.int64), *(np.zeros((1, n), np.float32) for n in (depth, 2**depth)))
@@ -90,18 +93,33 @@ def _known(data: TrainingData) -> KnownWordings | None:
     return count_wordings(data) if data.has_corpus_terms else KnownWordings() if data.task.overlaps else None
 
 
+def _splits(recipe: Recipe, data: TrainingData) -> Iterator[tuple[TrainingData, list[Document]]]:
+    """What each fold learns from, and the documents that it does not see."""
+    assert recipe.reranker is not None
+    # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
+    count, documents = recipe.reranker.folds, sorted(data.train, key=lambda document: not document.mentions)
+    for number in range(count):
+        seen = [its for place, its in enumerate(documents) if place % count != number]
+        yield replace(data, train=seen, dev=[]), documents[number::count]
+
+
+def _dictionary_f1(recipe: Recipe, data: TrainingData) -> float:
+    counts = [
+        count_matches(*([(m.offsets, m.code or "") for m in its.mentions] for its in pair))
+        for seen, unseen in _splits(recipe, data)
+        for pair in zip(build_dictionary(seen, "").annotate(unseen), unseen, strict=True)
+    ]
+    return total(counts).scores()["f1"]
+
+
 def _folds(recipe: Recipe, data: TrainingData, checkpoints: Path, train: _TrainTagger) -> list[_Fold] | None:
     assert recipe.reranker is not None
     count, folds = recipe.reranker.folds, []
-    # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
-    documents = sorted(data.train, key=lambda document: not document.mentions)
-    if len(documents) < count or not documents[count - 1].mentions:
+    if sum(bool(document.mentions) for document in data.train) < count:
         logger.warning(f"the model gets no reranker's trees: that takes {count} or more documents with mentions")
         return None
-    for number in range(count):
+    for number, (seen, unseen) in enumerate(_splits(recipe, data)):
         logger.info(f"the reranker's tagger {number + 1} of {count}")
-        unseen = documents[number::count]
-        seen = replace(data, train=[its for place, its in enumerate(documents) if place % count != number], dev=[])
         tagger = train(seen, checkpoints / f"fold{number + 1}")
         size = round(_SYNTHETIC_TEXTS * sum(len(its.mentions) for its in unseen)) if recipe.sampling.synthetic else 0
         lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)

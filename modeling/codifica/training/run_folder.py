@@ -78,8 +78,9 @@ def as_begun(path: Path, recipe: Recipe) -> Recipe:
         return recipe
     logger.warning(f"{path}: begun by an earlier release, so it keeps the settings in its {RUN_FILE}")
     begun = _stored_recipe(stored)
-    if recipe.encoder.level == "word" and "level" not in stored["encoder"] and stored["name"] == recipe.name:
-        return begun
+    is_rewritten = recipe.base or (recipe.encoder.level == "word" and "level" not in stored["encoder"])
+    if is_rewritten and stored["name"] == recipe.name:
+        return begun.model_copy(update={"base": recipe.base})
     former, now = _flat(begun.model_dump()), _flat(recipe.model_dump())
     return read_recipe(recipe, {key: former[key] for key in _ADDED_FIELDS if key in former and key in now})
 

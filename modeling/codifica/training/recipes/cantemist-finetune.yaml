@@ -2,7 +2,6 @@ extends: subword-level
 name: cantemist-finetuned
 description: The bundled cantemist model, trained on with your corrections, labels and codes.
 base: cantemist
-wordlist: tumours
 heads:
   window: 128
   context: 16
