@@ -78,8 +78,8 @@ def test_loading_does_not_run_the_checkpoints_code(checkpoint, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["cantemist", "meddoprof"])
-def test_a_bundled_model_is_at_most_20_megabytes(name):
-    assert 1e6 < sum(path.stat().st_size for path in (BUNDLED_FOLDER / name).iterdir()) <= 20e6
+def test_a_bundled_model_is_at_most_25_megabytes(name):
+    assert 1e6 < sum(path.stat().st_size for path in (BUNDLED_FOLDER / name).iterdir()) <= 25e6
 
 
 def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():

@@ -56,3 +56,11 @@ def test_the_convolution_spares_the_lstms_most_words_and_changes_few_mentions(ch
         results.append((found, sum(read)))
     (fast, few), (whole, many) = results
     assert few < many / 2 and len(fast ^ whole) <= len(whole) / 20
+
+
+def test_a_convolution_does_not_hide_what_the_lstms_learn_later():
+    model = codifica.load()
+    assert model.annotate("Presenta metástasis.").mentions
+    with torch.no_grad():
+        model.tag_head.bias[0] += 50
+    assert not model.annotate("Presenta metástasis.").mentions

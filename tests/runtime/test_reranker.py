@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 import codifica
 from codifica.batch.options import PipelineOptions
+from codifica.pipeline.protocols import WordScores
 from codifica.pipeline.spans import best_disjoint
 from codifica.pipeline.tags import Span, TagSet
 from codifica.runtime.numeric import sigmoid
+from codifica.runtime.proposals import Proposer
 from codifica.runtime.span_features import find_candidates
 from codifica.text.words import Words
 from codifica.training import reranking, tagger_training
@@ -31,7 +33,8 @@ def test_boosting_corrects_the_log_odds_by_two_features_at_once():
 def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(seed):
     random = np.random.default_rng(seed)
     texts = [Words.of(" ".join(random.choice(["a", "B", "b", "("], 6))) for _ in range(2)]
-    candidates = find_candidates(texts, list(random.dirichlet([1, 0.3, 0.3, 0.3, 0.3], (2, 6))), TAGS)
+    scores = map(WordScores, random.dirichlet([1, 0.3, 0.3, 0.3, 0.3], (2, 6)))
+    candidates = find_candidates(texts, [*map(Proposer(TAGS), texts, scores)], TAGS)
     rows = [
         *zip(candidates.documents, (span.words for span in candidates.spans), candidates.probabilities, strict=True)
     ]
@@ -71,9 +74,9 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
         seen.append({note.id for note in its.train})
         return train(recipe, whole, its, folder)
 
-    def judge_fold(tagger, notes):
+    def judge_fold(tagger, notes, proposer):
         judged.append({note.id for note in notes} - {""})
-        return judge(tagger, notes)
+        return judge(tagger, notes, proposer)
 
     monkeypatch.setattr(tagger_training, "_train_fold_tagger", train_fold)
     monkeypatch.setattr(reranking, "_judged", judge_fold)

@@ -64,7 +64,7 @@ def test_the_checkpoint_holds_no_corrected_wording_and_the_command_applies_them(
 
 def test_a_second_retraining_keeps_the_first_ones_corrections_unless_it_undoes_them(retrained):
     model = codifica.load(retrained)
-    learn_corrections(model, [note("Extirpación de un melanoma.", ("melanoma", "8720/3"))], model.config.corrections)
+    learn_corrections(model, [note("Extirpación de un melanoma.", ("melanoma", "8720/3"))], model)
     assert coded(model, "Un melanoma y un nódulo de Sagunto.") == [
         ("melanoma", "8720/3"),
         ("nódulo de Sagunto", "8832/0"),
@@ -75,7 +75,7 @@ def test_one_note_does_not_unteach_a_mention_that_the_model_knows_well_but_two_d
     unmarked = [note("Se descarta la presencia de metástasis en el estudio."), note("El paciente tiene metástasis.")]
     for count, expected in ((1, [("metástasis", "8000/6")]), (2, [])):
         model = codifica.load()
-        learn_corrections(model, unmarked[:count], [])
+        learn_corrections(model, unmarked[:count], model)
         assert coded(model, unmarked[0].text) == [] and coded(model, "Ingresa por metástasis.") == expected
 
 

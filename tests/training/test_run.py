@@ -164,6 +164,7 @@ def test_the_nine_model_procedure_builds_five_ensembles_and_goes_on_where_it_was
         "S3",
         "S4",
         "S5",
+        "its",
     ]
     assert len(codifica.load(tmp_path / "S4").members) == 9
     assert [len(member.members) for member in codifica.load(tmp_path / "S5").members] == [3, 3, 3]

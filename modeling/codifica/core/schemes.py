@@ -196,7 +196,8 @@ class Icd10(Scheme):
 
     name = "icd10"
     title = "ICD-10"
-    pattern = re.compile(r"[A-Z]\d[\dA-Z](\.[\dA-Z]{1,4})?|[\dBCDFGHX][\dA-HJ-NP-Z]{3,6}")
+    # A procedure's code has a digit or ZZ, which tells it from a word.
+    pattern = re.compile(r"[A-Z]\d[\dA-Z](\.[\dA-Z]{1,4})?|(?=.*(\d|ZZ))[\dBCDFGHX][\dA-HJ-NP-Z]{3,6}")
     columns = (Column("category", r"^[A-Z]\d\w(?=\.|$)"),)
     refinement = re.compile(r"\.\w$|(?<=\.\w)\w$|(?<=\.\w\w)\w$|(?<=\.\w{3})\w$")
     _expected = "an ICD-10 code such as C50.4, or an ICD-10-PCS code such as 0HTT0ZZ"

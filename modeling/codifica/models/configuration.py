@@ -63,6 +63,8 @@ class TaggerConfig(AnnotatorConfig):
     gate: bool = False
     #: The size of the convolutional tagger that spares the LSTMs what it is sure of.
     convolution: int | None = None
+    #: A checksum of the weights that it was distilled from. With any others, it is passed over.
+    convolution_teacher: int | None = None
     #: Its numbers of `keys` and `trees`, and their `depth`; and of the `wordings` that it knows, if it is shown any.
     reranker: dict[str, int] | None = None
     linker: dict[str, Any] | None = None

@@ -1,5 +1,6 @@
 """A small convolutional tagger that reads every word first, at a tenth of an LSTM's cost."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from codifica.runtime.weights import Weights
 
 #: Each layer reads a word, and the two that are this far from it.
 DILATIONS = (1, 2, 2)
+_TAUGHT = ("encoder.members.", "tag_head.", "layer_heads.", "crf.")
 
 
 def convolution_shapes(encoder: Mapping[str, Any], size: int, outputs: int) -> dict[str, tuple[int, ...]]:
@@ -22,6 +24,12 @@ def convolution_shapes(encoder: Mapping[str, Any], size: int, outputs: int) -> d
         "heads": (size, outputs),
         "head_biases": (outputs,),
     }
+
+
+def teacher_checksum(weights: Weights) -> int:
+    """Of the trained weights that a convolution stands in for. Once they are trained further, it no longer does."""
+    names = sorted(name for name in weights.arrays if name.startswith(tuple(weights.prefix + its for its in _TAUGHT)))
+    return zlib.crc32(b"".join(np.asarray(weights.arrays[name], np.float16).tobytes() for name in names))
 
 
 def spaced(lengths: np.ndarray) -> tuple[np.ndarray, int]:

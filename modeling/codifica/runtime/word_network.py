@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from codifica.pipeline.tags import OUTSIDE
-from codifica.runtime.convolution import DILATIONS, Convolution, convolution_shapes, spaced
+from codifica.runtime.convolution import DILATIONS, Convolution, convolution_shapes, spaced, teacher_checksum
 from codifica.runtime.crf import crf_marginals
 from codifica.runtime.members import Member, MemberVote, trained_vectors
 from codifica.runtime.numeric import softmax
@@ -60,7 +60,7 @@ class WordNetwork:
         self._tags, tag_count = layout.tags, len(layout.tags)
         self._transitions = weights.get("crf.transitions", tag_count, tag_count) if config["crf"] else None
         self._convolution = None
-        if size := config.get("convolution"):
+        if (size := config.get("convolution")) and config["convolution_teacher"] == teacher_checksum(weights):
             self._convolution = Convolution.of(convolution_shapes(sizes, size, ends[-1]), weights.under("convolution"))
 
     def word_states(self, batch: Batch) -> np.ndarray:

@@ -35,7 +35,7 @@ class SubwordSplitter:
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self.tokenizer = tokenizer
-        self._normalise = fold if folded else clean
+        self._is_folded = folded
         added = tokenizer.get_added_tokens_decoder().values()
         self._is_wordpiece = isinstance(tokenizer.model, WordPiece) and all(token.special for token in added)
         # The ids as bytes, which join into an array at once.
@@ -87,7 +87,7 @@ class SubwordSplitter:
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word."""
         pieces = []
-        for word in map(self._normalise, (word[:_LONGEST_WORD] for word in words)):
+        for word in map(fold if self._is_folded else clean, (word[:_LONGEST_WORD] for word in words)):
             if self._is_wordpiece and word.isascii() and word.isalpha() and word.islower():
                 # No step before the model would change such a word, and they take most of the time.
                 pieces.append([token.id for token in self.tokenizer.model.tokenize(word)])

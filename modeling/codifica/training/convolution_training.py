@@ -12,7 +12,7 @@ from codifica.core.record import Document
 from codifica.models.stored_arrays import ConvolutionArrays
 from codifica.models.tagger import Tagger
 from codifica.models.tensors import numpy_weights
-from codifica.runtime.convolution import DILATIONS, Convolution, spaced
+from codifica.runtime.convolution import DILATIONS, Convolution, spaced, teacher_checksum
 from codifica.runtime.gate import SentenceGate
 from codifica.runtime.weights import Weights
 from codifica.runtime.word_inputs import frozen_vectors
@@ -57,6 +57,7 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
         optimizer.step()
         schedule.step()
     arrays.load_state_dict(student._asdict())
+    model.config.convolution_teacher = teacher_checksum(weights)
     model.config.convolution, model.convolution = size, arrays.to(model.device)
 
 

@@ -1,4 +1,4 @@
-"""Finding where a retrained tagger still differs from the notes that it learned, for it to remember.
+"""Finding the corrections in the notes that a tagger is retrained on, for it to remember.
 
 A few notes cannot move a network far without harm to what it knew. So it is trained gently, and this does the rest.
 """
@@ -26,12 +26,17 @@ _FAMILIAR = 3
 _Labels = dict[Span, tuple[str | None, dict[str, Any]]]
 
 
-def learn_corrections(model: Tagger, documents: Sequence[Document], inherited: Sequence[Sequence[Any]]) -> int:
-    """Returns how many are new. Those that are `inherited` stay, unless the notes say otherwise."""
-    model.config.corrections = None
-    analyses = [analysis for chunk in in_chunks(documents) for analysis in model.pipeline().analyse(chunk)]
-    notes = [(its, _gold(model, its, document)) for its, document in zip(analyses, documents, strict=True)]
-    places = [(its, gold, words) for its, gold in notes for words in _differences(_predicted(model, its), gold)]
+def learn_corrections(model: Tagger, documents: Sequence[Document], base: Tagger) -> int:
+    """Of what it or its base gets wrong. The base's own stay, unless the notes say otherwise. Counts the new ones."""
+    former = [_predicted(model, its) for its in _analyses(base, documents)]
+    keeps_task = model.task.scheme is base.task.scheme and {*base.task.labels} <= {*model.task.labels}
+    inherited, model.config.corrections = (keeps_task and base.config.corrections) or (), None
+    notes = [(its, _gold(model, its, note)) for its, note in zip(_analyses(model, documents), documents, strict=True)]
+    places = [
+        (its, gold, words)
+        for (its, gold), before in zip(notes, former, strict=True)
+        for words in _differences(gold, _predicted(model, its), before if keeps_task else gold)
+    ]
     # A phrase is corrected wherever it occurs, unless the notes also annotate it in another way, or only one note
     # says that the model has misplaced a mention whose like it has often seen.
     general = [_correction(*place, 0) for place in places]
@@ -44,6 +49,10 @@ def learn_corrections(model: Tagger, documents: Sequence[Document], inherited: S
     kept = {its[2]: list(its) for its in inherited if its[2] not in refuted}
     model.config.corrections = [*(kept | {its.phrase: list(its) for its in new}).values()] or None
     return len({its.phrase for its in new})
+
+
+def _analyses(model: Tagger, documents: Sequence[Document]) -> list[Analysis]:
+    return [analysis for chunk in in_chunks(documents) for analysis in model.pipeline().analyse(chunk)]
 
 
 def _labels(model: Tagger, mention: Mention) -> dict[str, Any]:
@@ -65,14 +74,15 @@ def _gold(model: Tagger, analysis: Analysis, document: Document) -> _Labels:
     return gold
 
 
-def _differences(predicted: _Labels, gold: _Labels) -> Iterator[range]:
-    """Each run of overlapping spans in which the two differ."""
+def _differences(gold: _Labels, *predictions: _Labels) -> Iterator[range]:
+    """Each run of overlapping spans in which a prediction differs from the gold."""
     start, stop, differs = 0, 0, False
-    for span in sorted({*predicted, *gold}, key=lambda span: span.words.start):
+    for span in sorted(set(gold).union(*predictions), key=lambda span: span.words.start):
         if span.words.start >= stop:
             yield from [range(start, stop)] * differs
             start, differs = span.words.start, False
-        stop, differs = max(stop, span.words.stop), differs or predicted.get(span) != gold.get(span)
+        stop = max(stop, span.words.stop)
+        differs |= any(its.get(span) != gold.get(span) for its in predictions)
     yield from [range(start, stop)] * differs
 
 

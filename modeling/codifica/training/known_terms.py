@@ -13,7 +13,7 @@ _OFFICIAL_VOTES, _LISTED_VOTES = 1.5, 0.9
 
 
 def known_terms(data: TrainingData, base: NgramLinker | None) -> list[tuple[int, str]]:
-    """Pairs of a wording's hash and a code, sorted. A base's entries stay."""
+    """Pairs of a wording's hash and a code, sorted. A base's entry stays unless the data always gives another code."""
     table: dict[int, list[str]] = {}
     if base is not None and base.config.known_terms:
         for key, number in zip(base.term_hashes.tolist(), base.term_codes.tolist(), strict=True):
@@ -30,7 +30,7 @@ def known_terms(data: TrainingData, base: NgramLinker | None) -> list[tuple[int,
     for key, (plain, its) in zip(wording_hashes(votes).tolist(), votes.items(), strict=True):
         (code, most), (_, second), *_ = *its.most_common(2), ("", 0)
         if codes := together.get(plain) or [code] * (most > second and second <= 1):
-            table.setdefault(key, codes)
+            table[key] = codes if len(its) == 1 else table.get(key, codes)
     return sorted((key, code) for key, codes in table.items() for code in codes)
 
 

@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 #: Just under the probability of a wording that was annotated once, where the tagger sees nothing.
 _KNOWN_ONCE = 0.24
+_NO_COUNTS = KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32))
 #: For each annotated mention. Without them, the reranker would doubt every term that the corpus lacks.
 _SYNTHETIC_TEXTS = 0.25
 
@@ -62,7 +63,7 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
     known, depth = _known(data), recipe.reranker.depth
     if folds := _folds(recipe, data, checkpoints, train):
         spans = sum(len({(m.offsets, m.label) for m in document.mentions}) for document in data.train)
-        reranker, plain, reranked = _fit(folds, bool(data.task.overlaps), recipe.reranker, recipe.seed)
+        reranker, plain, reranked = _fit(folds, data, recipe.reranker, recipe.seed)
         (_, before), (floor, after) = choose_span_floor(plain, spans), choose_span_floor(reranked, spans)
         logger.info(f"cross-validated F1: {before:.2%}, and {after:.2%} reranked, with a floor of {floor}")
         if recipe.heads.span_floor is None:
@@ -74,7 +75,7 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
     elif known:
         # The known wordings still give their candidates, with the rates at which they were annotated.
         trees = Trees(np.zeros((1, depth), np.int64), *(np.zeros((1, n), np.float32) for n in (depth, 2**depth)))
-        reranker = SpanReranker(KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32)), trees)
+        reranker = SpanReranker(_NO_COUNTS, trees)
         model.config.span_floor = _KNOWN_ONCE if recipe.heads.span_floor is None else recipe.heads.span_floor
     else:
         return
@@ -148,12 +149,17 @@ def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -
 
 
 def _fit(
-    folds: Sequence[_Fold], may_overlap: bool, settings: Reranker, seed: int
+    folds: Sequence[_Fold], data: TrainingData, settings: Reranker, seed: int
 ) -> tuple[SpanReranker, list[Chosen], list[Chosen]]:
     """With the spans that are chosen without it and with it. A fold's candidates get their counts from the others."""
-    features, targets = [], []
+    features, targets, may_overlap = [], [], bool(data.task.overlaps)
+
+    def counts_of(its: Sequence[_Fold]) -> KeyCounts:
+        # A fold's known wordings come from the other folds' gold, so counts of its candidates would give that away.
+        return _NO_COUNTS if data.has_corpus_terms else _counts([fold.gold for fold in its])
+
     for fold in folds:
-        counts = _counts([other.gold for other in folds if other is not fold])
+        counts = counts_of([other for other in folds if other is not fold])
         features.append(np.concatenate([counts.features(its.candidates) for its in fold if its]))
         targets.append(np.concatenate([its.is_right for its in fold if its]))
 
@@ -167,7 +173,7 @@ def _fit(
         plain += _chosen(gold, gold.candidates.probabilities, may_overlap)
         correction = trees(number)(features[number][: len(gold.is_right)])
         reranked += _chosen(gold, sigmoid(gold.candidates.log_odds + correction), may_overlap)
-    return SpanReranker(_counts([fold.gold for fold in folds]), trees(None)), plain, reranked
+    return SpanReranker(counts_of(folds), trees(None)), plain, reranked
 
 
 def _counts(folds: Sequence[_Judged]) -> KeyCounts:

@@ -120,8 +120,8 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
     if recipe.half_precision_file:
         model.half().float()
     if isinstance(model, Tagger) and data.base:
-        keeps_task = model.task.scheme is data.base.task.scheme and {*data.base.task.labels} <= {*model.task.labels}
-        count = learn_corrections(model, data.train, (keeps_task and data.base.config.corrections) or ())
+        # The run has trained the base's encoder in place.
+        count = learn_corrections(model, data.train, load_checkpoint(str(recipe.base)))
         logger.info(f"phrases that it remembers as they were corrected: {count}")
     _finish(model, recipe, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
     return model
