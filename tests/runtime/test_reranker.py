@@ -15,7 +15,7 @@ from codifica.runtime.numeric import sigmoid
 from codifica.runtime.proposals import Proposer
 from codifica.runtime.span_features import find_candidates
 from codifica.text.words import Words
-from codifica.training import reranking, tagger_training
+from codifica.training import folds, tagger_training
 from codifica.training.boosting import boost
 from tests import invented, tiny
 
@@ -68,7 +68,7 @@ def test_a_reranked_model_gives_the_same_records_on_numpy_and_in_a_vote_with_its
 
 def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp_path, monkeypatch):
     seen, judged = [], []
-    train, judge = tagger_training._train_fold_tagger, reranking._judged
+    train, judge = tagger_training._train_fold_tagger, folds._judged
 
     def train_fold(recipe, whole, its, folder):
         seen.append({note.id for note in its.train})
@@ -79,7 +79,7 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
         return judge(tagger, notes, proposer)
 
     monkeypatch.setattr(tagger_training, "_train_fold_tagger", train_fold)
-    monkeypatch.setattr(reranking, "_judged", judge_fold)
+    monkeypatch.setattr(folds, "_judged", judge_fold)
     notes = invented.tumour_notes(8)
     overrides = tiny.RERANKED | {"training.epochs": 2, "linker": None, "heads.span_floor": 0.91}
     model = codifica.train("cantemist-reranked", notes, tmp_path, data.tumour_codes, overrides)

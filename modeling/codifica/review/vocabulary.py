@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from codifica.core.record import AFFIRMED, FLAG_VALUES, FLAGS, STATUS_FLAGS, Document, has_referents
-from codifica.core.schemes import RECORD_COLUMNS, infer_scheme
+from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
 from codifica.core.task import Task
 from codifica.core.terminology import Terminology
 from codifica.io.code_lists import OWN_TERMS
@@ -27,7 +27,9 @@ def task_of(documents: Sequence[Document]) -> Task:
     """For records that come without their model."""
     mentions = [mention for document in documents for mention in (*document.mentions, *document.rejected)]
     labels, models = {its.label for its in mentions}, {(its.model or "").partition("@")[0] for its in documents}
-    scheme = infer_scheme([mention.code for mention in mentions if mention.code])
+    # A few codes may not show their scheme, but only ESCO's have an ISCO group.
+    is_esco = any(mention.isco_group for mention in mentions)
+    scheme = SCHEMES["esco"] if is_esco else infer_scheme([mention.code for mention in mentions if mention.code])
     for task in _bundled_tasks():
         is_unknown = task.scheme.codes_tumours and any(its.tumours is not None for its in documents)
         if labels <= set(task.labels) and (labels or task.name in models or is_unknown):

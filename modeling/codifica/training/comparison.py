@@ -37,6 +37,7 @@ def compare(model: CodificaModel, recipe: Recipe, data: TrainingData) -> dict[st
     def scored(documents: Sequence[Document], where: str, names: Sequence[str]) -> dict[str, dict[str, float]]:
         models = {"model": model} | {name: rivals[name] for name in names}
         scores = {name: _scores(its, model.task.name, documents, finds_mentions) for name, its in models.items()}
+        logger.info(f"strict scores on {where}: {'; '.join(f'{name} {its}' for name, its in scores.items())}")
         track = next(its for its in ("NORM" * bool(model.task.codes), "NER", "accuracy") if its in scores["model"])
         # A dictionary is bound to do well on the notes that it was made from.
         for name in (name for name in names if name == "base" or documents is not data.train):

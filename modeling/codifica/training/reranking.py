@@ -1,67 +1,37 @@
 """Fitting the span reranker to candidates from taggers that did not see their documents."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from codifica.core.record import Document
 from codifica.models.stored_arrays import RerankerArrays
 from codifica.models.tagger import Tagger
-from codifica.pipeline.linking import TermCache
-from codifica.pipeline.protocols import Query
 from codifica.pipeline.spans import best_disjoint
-from codifica.runtime.known_wordings import KnownWordings, WordingCounts
+from codifica.runtime.known_wordings import WordingCounts
 from codifica.runtime.numeric import sigmoid
-from codifica.runtime.proposals import Proposer
 from codifica.runtime.reranker import KeyCounts, SpanReranker
-from codifica.runtime.span_features import Candidates, find_candidates
 from codifica.runtime.trees import Trees
-from codifica.scoring.measures import count_matches, total
 from codifica.text.hashes import combined
-from codifica.text.segmentation import segment
-from codifica.text.words import Words
 from codifica.training.boosting import boost
 from codifica.training.data import TrainingData
-from codifica.training.dictionary_training import build_dictionary
 from codifica.training.floors import SPAN_FLOORS, Chosen, choose_score_floor, choose_span_floor
+from codifica.training.folds import Fold, Judged, TrainTagger, cross_validate, dictionary_f1, known_wordings
 from codifica.training.recipe import Recipe, Reranker
-from codifica.training.synthetic import synthetic_texts
-from codifica.training.targets import span_of
-from codifica.training.wordings import count_wordings
 
 logger = logging.getLogger(__name__)
 
 #: Just under the probability of a wording that was annotated once, where the tagger sees nothing.
 _KNOWN_ONCE = 0.24
 _NO_COUNTS = KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32))
-#: For each annotated mention. Without them, the reranker would doubt every term that the corpus lacks.
-_SYNTHETIC_TEXTS = 0.25
 
 
-class _Judged(NamedTuple):
-    candidates: Candidates
-    is_right: np.ndarray
-    #: Candidates by the probability of the linker's best code, and whether that and the span are both right.
-    coding: np.ndarray
-
-
-class _Fold(NamedTuple):
-    gold: _Judged
-    synthetic: _Judged | None
-
-
-_TrainTagger = Callable[[TrainingData, Path], Tagger]
-
-
-def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path, train: _TrainTagger) -> None:
+def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path, train: TrainTagger) -> None:
     assert recipe.reranker is not None
-    known, depth = _known(data), recipe.reranker.depth
-    if folds := _folds(recipe, data, checkpoints, train):
+    known, depth = known_wordings(data), recipe.reranker.depth
+    if folds := cross_validate(recipe, data, checkpoints, train):
         spans = sum(len({(m.offsets, m.label) for m in document.mentions}) for document in data.train)
         reranker, plain, reranked = _fit(folds, data, recipe.reranker, recipe.seed)
         (_, before), (floor, after) = choose_span_floor(plain, spans), choose_span_floor(reranked, spans)
@@ -70,7 +40,7 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
             model.config.span_floor = floor
         if recipe.heads.score_floor is None and model.linker is not None:
             model.config.score_floor, f1 = choose_score_floor(reranked, spans, model.config.span_floor)
-            rival = f"its dictionary has {_dictionary_f1(recipe, data):.2%}"
+            rival = f"its dictionary has {dictionary_f1(recipe, data):.2%}"
             logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score; {rival}")
     elif known:
         # The known wordings still give their candidates, with the rates at which they were annotated.
@@ -89,72 +59,13 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints:
     model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
-def _known(data: TrainingData) -> KnownWordings | None:
-    """None where only the outer layer of tags gives candidates."""
-    return count_wordings(data) if data.has_corpus_terms else KnownWordings() if data.task.overlaps else None
-
-
-def _splits(recipe: Recipe, data: TrainingData) -> Iterator[tuple[TrainingData, list[Document]]]:
-    """What each fold learns from, and the documents that it does not see."""
-    assert recipe.reranker is not None
-    # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
-    count, documents = recipe.reranker.folds, sorted(data.train, key=lambda document: not document.mentions)
-    for number in range(count):
-        seen = [its for place, its in enumerate(documents) if place % count != number]
-        yield replace(data, train=seen, dev=[]), documents[number::count]
-
-
-def _dictionary_f1(recipe: Recipe, data: TrainingData) -> float:
-    counts = [
-        count_matches(*([(m.offsets, m.code or "") for m in its.mentions] for its in pair))
-        for seen, unseen in _splits(recipe, data)
-        for pair in zip(build_dictionary(seen, "").annotate(unseen), unseen, strict=True)
-    ]
-    return total(counts).scores()["f1"]
-
-
-def _folds(recipe: Recipe, data: TrainingData, checkpoints: Path, train: _TrainTagger) -> list[_Fold] | None:
-    assert recipe.reranker is not None
-    count, folds = recipe.reranker.folds, []
-    if sum(bool(document.mentions) for document in data.train) < count:
-        logger.warning(f"the model gets no reranker's trees: that takes {count} or more documents with mentions")
-        return None
-    for number, (seen, unseen) in enumerate(_splits(recipe, data)):
-        logger.info(f"the reranker's tagger {number + 1} of {count}")
-        tagger = train(seen, checkpoints / f"fold{number + 1}")
-        size = round(_SYNTHETIC_TEXTS * sum(len(its.mentions) for its in unseen)) if recipe.sampling.synthetic else 0
-        lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
-        proposer = Proposer(tagger.tag_set, _known(seen))
-        if not (gold := _judged(tagger, unseen, proposer)):
-            logger.warning("the model gets no reranker's trees: its taggers find no span in unseen documents")
-            return None
-        folds.append(_Fold(gold, _judged(tagger, lines, proposer)))
-    return folds
-
-
-def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -> _Judged | None:
-    texts = [segment(Words.of(document.text)).words for document in documents]
-    scores = tagger.score_words(texts, [[]] * len(texts), 1)
-    if not (candidates := find_candidates(texts, [*map(proposer, texts, scores)], tagger.tag_set)):
-        return None
-    gold = {(n, span_of(m, texts[n]), m.code) for n, document in enumerate(documents) for m in document.mentions}
-    pairs = [*zip(candidates.documents.tolist(), candidates.spans, strict=True)]
-    coding = np.zeros((len(pairs), 2))
-    if tagger.linker is not None:
-        queries = [Query(span.quote(texts[n]), span.label, texts[n], span.words) for n, span in pairs]
-        for row, ranking in enumerate(TermCache(tagger.linker).rank_codes(queries, 1)):
-            coding[row] = (ranking[0][1], (*pairs[row], ranking[0][0]) in gold) if ranking else 0
-    spans = {its[:2] for its in gold}
-    return _Judged(candidates, np.array([pair in spans for pair in pairs]), coding)
-
-
 def _fit(
-    folds: Sequence[_Fold], data: TrainingData, settings: Reranker, seed: int
+    folds: Sequence[Fold], data: TrainingData, settings: Reranker, seed: int
 ) -> tuple[SpanReranker, list[Chosen], list[Chosen]]:
     """With the spans that are chosen without it and with it. A fold's candidates get their counts from the others."""
     features, targets, may_overlap = [], [], bool(data.task.overlaps)
 
-    def counts_of(its: Sequence[_Fold]) -> KeyCounts:
+    def counts_of(its: Sequence[Fold]) -> KeyCounts:
         # A fold's known wordings come from the other folds' gold, so counts of its candidates would give that away.
         return _NO_COUNTS if data.has_corpus_terms else _counts([fold.gold for fold in its])
 
@@ -176,7 +87,7 @@ def _fit(
     return SpanReranker(counts_of(folds), trees(None)), plain, reranked
 
 
-def _counts(folds: Sequence[_Judged]) -> KeyCounts:
+def _counts(folds: Sequence[Judged]) -> KeyCounts:
     keys, values = [], []
     for candidates, is_right, _ in folds:
         its = combined(candidates.keys, candidates.documents[:, None]).ravel()
@@ -190,7 +101,7 @@ def _counts(folds: Sequence[_Judged]) -> KeyCounts:
     return KeyCounts(distinct, np.stack(sums, 1, dtype=np.float32))
 
 
-def _chosen(judged: _Judged, probabilities: np.ndarray, may_overlap: bool) -> list[Chosen]:
+def _chosen(judged: Judged, probabilities: np.ndarray, may_overlap: bool) -> list[Chosen]:
     candidates, chosen = judged.candidates, []
     for rows in np.split(np.arange(len(probabilities)), np.flatnonzero(np.diff(candidates.documents)) + 1):
         places = {candidates.spans[row]: row for row in rows}
