@@ -24,8 +24,9 @@ SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
+    *("convolution", "convolution_teacher"),
     *("padded", "whole_labels", "score_floor", "label_roots", "corrections"),
-    *("sentences", "gate", "convolution", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
+    *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
 #: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
 _IGNORED_KEYS = re.compile(
