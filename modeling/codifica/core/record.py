@@ -9,6 +9,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, NamedTuple, Self, get_args, get_origin
 
+from codifica.core.memo import memoized
+
 #: The attributes that the assertion stage gives every mention.
 STATUS_FLAGS = ("negated", "uncertain", "family")
 #: These play no part in whether a mention is affirmed.
@@ -40,7 +42,7 @@ class RecordPart:
 
     def to_dict(self) -> dict[str, Any]:
         record = {}
-        for name, _, default, always, _, dump, _ in record_fields(type(self)):
+        for name, default, always, dump in _written_fields(type(self)):
             value = getattr(self, name)
             if always or not (value is None or value == default):
                 record[name] = value if dump is None else dump(value)
@@ -236,6 +238,12 @@ def _record_fields(part: Any) -> tuple[RecordField, ...]:
 
 
 record_fields: Callable[[Any], tuple[RecordField, ...]] = cache(_record_fields)
+
+
+@memoized
+def _written_fields(part: Any) -> list[tuple[str, Any, bool, _Convert]]:
+    """As plain tuples, which unpack several times faster."""
+    return [(its.name, its.default, its.always, its.dump) for its in record_fields(part)]
 
 
 def is_part(kind: Any) -> bool:

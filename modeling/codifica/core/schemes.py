@@ -92,7 +92,8 @@ class Scheme:
     @cache  # noqa: B019 - the schemes last as long as the process
     def record_values(self, code: str) -> dict[str, str]:
         """The fields that the record holds beside the code."""
-        return {name: value for name, value in self.column_values(code).items() if name in RECORD_COLUMNS}
+        values = self.column_values(code) if any(its[0] in RECORD_COLUMNS for its in self.columns) else {}
+        return {name: value for name, value in values.items() if name in RECORD_COLUMNS}
 
     def differences(self, gold: str, other: str) -> list[str]:
         """The names of the parts in which two different codes differ."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from codifica.models.configuration import TaggerConfig
 from codifica.pipeline.tags import OUTSIDE, TagSet
 from codifica.text.subwords import Subwords, SubwordSplitter
-from codifica.text.windows import Batch, Window, cut_sentences, cut_windows, left_padded
+from codifica.text.windows import Batch, Window, cut_sentences, cut_windows
 
 #: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
 _UNLIKELY = -20.0
@@ -93,4 +93,4 @@ def _cut(subwords: Subwords, splitter: SubwordSplitter, config: TaggerConfig) ->
         windows = cut_sentences(subwords, [0, *(np.flatnonzero(ends) + 1).tolist()], *sizes)
     else:
         windows = cut_windows(subwords, *sizes)
-    return left_padded(windows, config.context, splitter.opening) if config.padded else windows
+    return list(windows.left_padded(config.context) if config.padded else windows)

@@ -1,8 +1,10 @@
 """Sets of sites and morphologies, and the groups that tell one primary from another."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 from codifica.core.resources import read_resource
@@ -18,13 +20,15 @@ def rules() -> Mapping[str, Any]:
 @cache
 def is_among(code: str, listed: str) -> bool:
     """`listed` has codes and ranges, as in "C40-C42 C63.2" or "8010 8140-8149"."""
-    return any(low <= code < beyond for low, beyond in _code_ranges(listed))
+    starts, reaches = _code_ranges(listed)
+    return code < reaches[bisect_right(starts, code)]
 
 
 @cache
-def _code_ranges(listed: str) -> list[tuple[str, str]]:
-    """The first code of each, and a string that sorts after all that begin with its last."""
-    return [(low, f"{high or low}~") for low, _, high in (item.partition("-") for item in listed.split())]
+def _code_ranges(listed: str) -> tuple[list[str], list[str]]:
+    """The first codes in order. For each number of those, a string that sorts after all the codes of their ranges."""
+    ranges = sorted(item.partition("-") for item in listed.split())
+    return [low for low, _, _ in ranges], [*accumulate((f"{high or low}~" for low, _, high in ranges), max, initial="")]
 
 
 def first_key(code: str, lists: Mapping[str, str]) -> str | None:

@@ -7,7 +7,7 @@ from itertools import compress, count, pairwise
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.memo import memoized
-from codifica.core.record import Mention, has_flag
+from codifica.core.record import FLAGS, Mention, has_flag
 from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.assertion import assert_mentions
@@ -43,9 +43,9 @@ class Finding:
         self.code = str(self.mention.code)
         self.morphology = recorded(self.code)
         self.segment = self.report.segmentation.index(self.words.start)
-
-    def has(self, flag: str) -> bool:
-        return has_flag(self.mention, flag)
+        self.flags = {flag for flag in FLAGS if self.mention.attributes.get(flag) and has_flag(self.mention, flag)}
+        self.is_excluded = "negated" in self.flags or "family" in self.flags
+        self.has = self.flags.__contains__
 
     def morphology_at(self, site: str) -> str:
         return self.morphology if self.is_local else narrowed(self.morphology, site, self.description)
@@ -58,10 +58,6 @@ class Finding:
         tokens = self.report.tokens[self.words.start : self.words.stop]
         is_plain = any(map(_stem_code, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
         return not is_malignant(self.morphology) or (self.code[5] == "6" and not (is_plain or self.is_local))
-
-    @property
-    def is_excluded(self) -> bool:
-        return self.has("negated") or self.has("family")
 
     @property
     def opens_line(self) -> bool:
@@ -79,14 +75,9 @@ class Finding:
             return True
         return self.is_called_metastasis or report.any_of("metastasis", own + report.before(self.words.start, 6))
 
-    @cached_property
+    @property
     def has_tumour_word(self) -> bool:
-        """The model may take any odd word on a line of its own for a tumour."""
-        if self.is_local:
-            return True
-        forms = self.report.words.forms[self.words.start : self.words.stop]
-        tokens = self.report.tokens[self.words.start : self.words.stop]
-        return any(map(str.isupper, forms)) or any(_stem_code(its) or _TUMOUR_WORD.search(its) for its in tokens)
+        return self.is_local or _has_tumour_word(self.report, self.words)
 
     @cached_property
     def description(self) -> str:
@@ -108,7 +99,6 @@ def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list
     passed_over = _passed_over(analysis, report, rules)
     findings = [Finding(report, span.words, its, False, span in analysis.overridden) for span, its in coded.items()]
     findings += [Finding(report, span.words, its, True) for span, its in passed_over.items()]
-    findings = [its for its in findings if not its.is_passed_over or its.has_tumour_word]
     findings.sort(key=lambda finding: finding.words.start)
     limit = len(report.tokens)
     for finding in reversed(findings):
@@ -134,6 +124,17 @@ def _stem_code(token: str) -> str | None:
     return next((code for stem, code in stems if stem in token), tables()["abbreviations"].get(token))
 
 
+@memoized
+def _is_tumour_word(token: str) -> bool:
+    return bool(_stem_code(token) or _TUMOUR_WORD.search(token))
+
+
+def _has_tumour_word(report: Report, words: range) -> bool:
+    """The model may take any odd word on a line of its own for a tumour."""
+    own = slice(words.start, words.stop)
+    return any(map(_is_tumour_word, report.tokens[own])) or any(map(str.isupper, report.words.forms[own]))
+
+
 def _is_carcinoma(report: Report, word: int) -> bool:
     """Whether "ca" is followed by a word, and not by a marker's number or a level of calcium."""
     following = [its for its in report.tokens[word + 1 : word + 3] if its not in ".-"]
@@ -153,8 +154,9 @@ def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[
         if code < "8006" or not _ICDO.fits(code):
             code = next((stems[word] for word in span.words if word in stems), code)
         if _ICDO.fits(code) and taken.isdisjoint(span.words):
-            found[span] = Mention(*report.words.offsets(span.words), report.words.quote(span.words), "", code, score)
             taken.update(span.words)
+            if _has_tumour_word(report, words := span.words):
+                found[span] = Mention(*report.words.offsets(words), report.words.quote(words), "", code, score)
     found = dict(sorted(found.items(), key=lambda item: item[0].words.start))
     assert_mentions(report.segmentation, found, cues_with(rules), taken)
     return found

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from itertools import repeat
-from operator import mul
+from operator import itemgetter, mul
 from typing import Generic, NamedTuple, TypeVar
 
 from codifica.core.resources import read_resource
@@ -40,7 +40,8 @@ class Ranker(NamedTuple):
 
     def ranked(self, decision: str, candidates: Sequence[Candidate[Item]]) -> list[tuple[Item, float]]:
         """Best first, with probabilities that add up to 1."""
-        odds = [math.exp(self.logit(decision, features)) for _, features in candidates]
+        weight, zeros = self.weights[decision][self.genre].get, repeat(0)
+        odds = [math.exp(sum(map(mul, map(weight, its, zeros), its.values()))) for _, its in candidates]
         total = sum(odds)
-        shares = [(candidate.item, its / total) for candidate, its in zip(candidates, odds, strict=True)]
-        return sorted(shares, key=lambda share: -share[1])
+        shares = [(item, its / total) for (item, _), its in zip(candidates, odds, strict=True)]
+        return sorted(shares, key=itemgetter(1), reverse=True)

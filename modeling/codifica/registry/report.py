@@ -32,7 +32,9 @@ def cue_words() -> Mapping[str, frozenset[str]]:
 
 def _clause(tokens: list[str]) -> list[str]:
     """Up to the first mark that ends one."""
-    return tokens[: tokens.index(end)] if (end := next(filter(_CLAUSE_ENDS.__contains__, tokens), None)) else tokens
+    if _CLAUSE_ENDS.isdisjoint(tokens):
+        return tokens
+    return tokens[: tokens.index(next(filter(_CLAUSE_ENDS.__contains__, tokens)))]
 
 
 class Report:
@@ -43,12 +45,13 @@ class Report:
             words = self.words.touching(*option.span())
             self._forms[words.start : words.stop] = ["no", *"_" * (len(words) - 1)]
         self.tokens = [*map(token, self._forms)]
-        for word in compress(count(), map({"ano"}.__contains__, self.tokens)):
+        self.cues = cue_words()
+        rare = self.cues["story"].union(["ano"]).intersection(self.tokens)
+        for word in compress(count(), map({"ano"}.__contains__, self.tokens)) if "ano" in rare else ():
             # Without its tilde, a year is a site.
             self.tokens[word] = "año" if clean(self._forms[word]).lower() == "año" else "ano"
-        self.cues = cue_words()
         #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
-        self.genre = "case" if len(self.cues["story"].intersection(self.tokens)) >= _STORY_WORDS else "report"
+        self.genre = "case" if len(rare - {"ano"}) >= _STORY_WORDS else "report"
         self._vocabularies: dict[int, frozenset[str]] = {}
 
     @cached_property
@@ -79,7 +82,8 @@ class Report:
         labels, label = [], None
         for segment in self.segments:
             start = segment.values[0] if segment.heading and segment.values else segment.words.start
-            marker, first = marker_at(self.words, start), fold(self._forms[start])
+            first = fold(self._forms[start])
+            marker = None if len(first) > 4 and first.isalpha() else marker_at(self.words, start)
             is_possible = len(first) < 2 or first in _SPECIMEN_NOUNS
             if is_possible and (found := _SPECIMEN.match(self.plain(range(start, start + 5)))):
                 label = found[1] or found[2]

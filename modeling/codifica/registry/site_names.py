@@ -1,13 +1,15 @@
 """Finding the words that name a site."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from codifica.core.resources import read_resource
 from codifica.registry.codes import UNKNOWN_SITE, is_among, morphology_group
+from codifica.registry.findings import Finding
 from codifica.registry.morphology import usual_sites
+from codifica.registry.ranking import Features
 from codifica.registry.report import Report
 from codifica.text.phrases import Phrases, word_classes
 
@@ -24,6 +26,11 @@ class SiteName:
     key: str
     words: range
     segment: int
+    #: What the words around it say, the tumour that it is said of, and whether it may simply say what was sampled.
+    #: site_context.py fills these.
+    context: Features = field(init=False)
+    owner: Finding | None = field(init=False)
+    is_plain: bool = field(init=False)
 
     def site(self, tissue: str) -> str:
         """A region takes the code that it has as that tissue."""

@@ -1,14 +1,11 @@
 """The candidates for a tumour's site, and what speaks for each."""
 
 import math
-import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import pairwise, takewhile
-from typing import NamedTuple
+from itertools import pairwise
 
 from codifica.registry.checks import is_unusual_at
 from codifica.registry.codes import (
@@ -25,17 +22,14 @@ from codifica.registry.findings import Finding
 from codifica.registry.morphology import site_of_origin, usual_sites
 from codifica.registry.ranking import Candidate, Features
 from codifica.registry.report import BACKGROUND_SECTIONS, Report
+from codifica.registry.site_context import ContextReader
 from codifica.registry.site_names import SiteName, find_site_names, is_region_tissue, known_sites, tissue_of
 
-#: A site this near after a tumour is said of it.
-_ATTACHED = 6
-#: The words before a landmark, nearest first: "a 6 cm de la".
-_DISTANCE = re.compile(r"(la |el )?del? [cm]m #( [,.] #)? a\b")
-_ASIDE_CUES = frozenset({"spread", "margin", "clear", "hints"})
 _JOINING = (["y"], ["e"], ["-"], ["/"], ["y", "el"], ["y", "la"], ["y", "de"], ["y", "del"])
 
 
-class Site(NamedTuple):
+@dataclass(slots=True)
+class Site:
     code: str
     #: None where only the morphology implies it, or nothing does.
     name: SiteName | None
@@ -43,29 +37,25 @@ class Site(NamedTuple):
 
 class SiteFinder:
     def __init__(self, report: Report, findings: Sequence[Finding]) -> None:
-        self.report, self._findings = report, findings
-        self._starts = [finding.words.start for finding in findings]
-        self._with_tumour = {its.segment for its in findings if not its.is_excluded}
+        self.report, self._read = report, ContextReader(report, findings)
         self._parts: dict[str, list[SiteName]] = {}
-        self._contexts: dict[SiteName, tuple[Features, Finding | None]] = {}
+        self._organs: dict[tuple[str, bool, str | None], list[tuple[Site, Features]]] = {}
 
     @cached_property
     def names(self) -> list[SiteName]:
         """Without those that are said of a relative's tumour."""
-        names = find_site_names(self.report)
-        return [its for its in names if (owner := self._context(its)[1]) is None or not owner.has("family")]
+        names = map(self._read, find_site_names(self.report))
+        return [its for its in names if not (its.owner and its.owner.has("family"))]
 
     def own_name(self, finding: Finding) -> SiteName | None:
         """The first site that is said of a finding."""
-        return next(
-            (its for its in self.names if its.segment == finding.segment and self._context(its)[1] is finding), None
-        )
+        return next((its for its in self.names if its.owner is finding), None)
 
     def sample_name(self, finding: Finding) -> SiteName | None:
         """What the tissue is: the first site of the finding's own specimen that is said of no tumour."""
         specimens, own = self.report.specimens, finding.segment
-        plain = [its for its in self.names if self._is_plain(its) and its.words.start < finding.words.start]
-        plain = [its for its in plain if (owner := self._context(its)[1]) is None or owner.morphology < "8006"]
+        plain = [its for its in self.names if its.is_plain and its.words.start < finding.words.start]
+        plain = [its for its in plain if its.owner is None or its.owner.morphology < "8006"]
         near = [its for its in plain if its.segment == own]
         same = [its for its in plain if specimens[own] is not None and specimens[its.segment] == specimens[own]]
         concluding = [its for its in plain if self.report.sections[its.segment] == self.report.sections[own]]
@@ -75,18 +65,14 @@ class SiteFinder:
 
     def organ_candidates(self, finding: Finding) -> list[Candidate[Site]]:
         morphology, usual = finding.morphology, usual_sites(finding.morphology)
-        tissue = tissue_of(morphology, {its.key[:3] for its in self.names})
-        sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in self.names]
-        counts = Counter(site.code[:3] for site in sites if site.name and "denied" not in self._context(site.name)[0])
         sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
-        sampled = sample and sample.site(tissue)[:3]
-        fits = {
-            code: _site_fit(morphology, finding.is_metastasis, code)
-            | {"metastasis, sampled organ": code[:3] == sampled, "repeated": math.log(counts[code[:3]] or 1)}
-            for code in {site.code for site in sites}
-        }
-        rows = zip(sites, self._features(finding, self.names), strict=True)
-        candidates = [Candidate(site, fits[site.code] | features) for site, features in rows]
+        tissue = tissue_of(morphology, {its.key[:3] for its in self.names})
+        # A text's findings are mostly of one type.
+        if (kind := (morphology, finding.is_metastasis, sample and sample.site(tissue)[:3])) not in self._organs:
+            self._organs[kind] = self._fits(*kind, tissue)
+        sites = self._organs[kind]
+        rows = self._add_places(finding, self.names, [features.copy() for _, features in sites])
+        candidates = [Candidate(site, features) for (site, _), features in zip(sites, rows, strict=True)]
         unknown: Features = {
             "unknown": 1,
             "unknown, metastasis": finding.is_metastasis,
@@ -98,22 +84,41 @@ class SiteFinder:
             candidates.append(Candidate(Site(usual[0], None), implied | {"implied, systemic": is_systemic(morphology)}))
         return candidates
 
+    def _fits(
+        self, morphology: str, is_metastasis: bool, sampled: str | None, tissue: str
+    ) -> list[tuple[Site, Features]]:
+        """Each name's site for a type of tumour, with the features that do not depend on where the tumour is named."""
+        codes = [site_of_origin(morphology, name.site(tissue)) for name in self.names]
+        pairs = [*zip(codes, self.names, strict=True)]
+        counts = Counter([code[:3] for code, name in pairs if "denied" not in name.context])
+        fits = {
+            code: _site_fit(morphology, is_metastasis, code) | {"repeated": math.log(counts.get(code[:3], 1))}
+            for code in set(codes)
+        }
+        for code in fits if sampled else ():
+            fits[code]["metastasis, sampled organ"] = code[:3] == sampled
+        return [(Site(code, name), fits[code] | name.context) for code, name in pairs]
+
     def subsite_candidates(self, finding: Finding, organ: Site) -> list[Candidate[Site]]:
         """`organ` is the best of the organ's own candidates."""
         prefix, morphology = organ.code[:3], finding.morphology
         tissue = prefix if is_region_tissue(prefix) else "C76"
         own = [name for name in self.names if site_of_origin(morphology, name.site(tissue))[:3] == prefix]
-        covered = {word for name in (*own, *(its for its in self.names if len(its.words) > 1)) for word in name.words}
         if prefix not in self._parts:
             self._parts[prefix] = find_site_names(self.report, prefix)
-        parts = [its for its in self._parts[prefix] if not covered.issuperset(its.words)]
+        if parts := self._parts[prefix]:
+            covered = {word for its in self.names if len(its.words) > 1 for word in its.words}
+            covered.update(its.words.start for its in own)
+            parts = [self._read(its) for its in parts if not covered.issuperset(its.words)]
         names = sorted((*own, *parts), key=lambda name: name.words.start)
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in names]
         sites = [site for site in sites if site.code[4] != "9"]
         sites += self._overlaps(sites)
         counts, beside = Counter(site.code for site in sites), {name.segment for name in own}
+        names = [its.name for its in sites if its.name]
+        rows = self._add_places(finding, names, [name.context.copy() for name in names])
         candidates = []
-        for site, features in zip(sites, self._features(finding, [its.name for its in sites if its.name]), strict=True):
+        for site, features in zip(sites, rows, strict=True):
             features["repeated"] = math.log(counts[site.code])
             features["beside the organ"] = site.name is not None and site.name.segment in beside
             features["overlapping"] = site.code[4] == "8"
@@ -126,102 +131,53 @@ class SiteFinder:
     def _overlaps(self, sites: Sequence[Site]) -> list[Site]:
         """As in "antro y cuerpo"."""
         joined = []
-        for (first, one), (second, other) in pairwise(sites):
+        for first, second in pairwise(sites):
+            one, other = first.name, second.name
             assert one and other
             is_joined = self.report.tokens[one.words.stop : min(other.words.start, one.words.stop + 3)] in _JOINING
-            if is_joined and first != second and (code := f"{first[:3]}.8") in known_sites():
-                joined.append(Site(code, replace(one, words=range(one.words.start, other.words.stop))))
+            if is_joined and first.code != second.code and (code := f"{first.code[:3]}.8") in known_sites():
+                both = SiteName(one.kind, one.key, range(one.words.start, other.words.stop), one.segment)
+                joined.append(Site(code, self._read(both)))
         return joined
 
-    def _features(self, finding: Finding, names: Sequence[SiteName]) -> list[Features]:
-        """Of each name's own context, and of where it stands to the finding."""
-        report, start, rows = self.report, finding.words.start, []
-        specimen, header = report.specimens[finding.segment], report.segments[finding.segment].header
-        plain = [name for name in names if self._is_plain(name)]
-        last = next((name for name in reversed(plain) if name.words.start < start), None)
-        is_named = report.genre == "report" and last is not None and not finding.is_metastasis
-        for name in names:
-            context, owner = self._context(name)
-            distance, its_specimen = name.segment - finding.segment, report.specimens[name.segment]
-            features = context | {"sentences away": math.log(1 + abs(distance))}
-            if distance == 0:
+    def _add_places(self, finding: Finding, names: Sequence[SiteName], rows: list[Features]) -> list[Features]:
+        """Adds to each name's features where it stands to the finding."""
+        report, start, own, is_metastasis = self.report, finding.words.start, finding.segment, finding.is_metastasis
+        sections, specimens, header = report.sections, report.specimens, report.segments[own].header
+        plain = [name for name in names if name.is_plain]
+        first, last = next(iter(plain), None), next((its for its in reversed(plain) if its.words.start < start), None)
+        is_named = report.genre == "report" and last is not None and not is_metastasis
+        for name, features in zip(names, rows, strict=True):
+            segment = name.segment
+            if segment == own:
                 features["before, in the sentence" if name.words.start < start else "after, in the sentence"] = 1
-                features["labels its sentence"] = (
-                    ":" in report.tokens[name.words.stop : min(start, name.words.stop + 40)]
-                )
-            elif distance > 0:
-                features["later"] = 1
-            if its_specimen is not None and specimen is not None:
-                features["same specimen" if its_specimen == specimen else "other specimen"] = 1
-            if owner is not None:
-                features[_relation(owner, finding)] = 1
-            if report.sections[name.segment] == report.sections[finding.segment]:
+                if ":" in report.tokens[name.words.stop : min(start, name.words.stop + 40)]:
+                    features["labels its sentence"] = 1
+            else:
+                features["sentences away"] = math.log(1 + abs(segment - own))
+                if segment > own:
+                    features["later"] = 1
+            if specimens[own] is not None and specimens[segment] is not None:
+                features["same specimen" if specimens[segment] == specimens[own] else "other specimen"] = 1
+            if name.owner is not None:
+                features[_relation(name.owner, finding)] = 1
+            if sections[segment] == sections[own]:
                 features["in its section"] = 1
-            elif is_named and report.sections[name.segment] in BACKGROUND_SECTIONS:
+            elif is_named and sections[segment] in BACKGROUND_SECTIONS:
                 features["background, sample named"], features["origin"] = 1, 0
             if name is last:
                 features["last before"] = 1
-            if plain and name is plain[0]:
+            if name is first:
                 features["first of the text"] = 1
-            if header is report.segments[name.segment]:
+            if header is not None and header is report.segments[segment]:
                 features["heads the list"] = 1
-            if finding.is_metastasis:
-                is_sample = name.words.start < start and context.get("sample", 0)
-                features["metastasis, sample"], features["metastasis, of a tumour"] = is_sample, owner is not None
-                features["metastasis, background"] = report.sections[name.segment] in BACKGROUND_SECTIONS
-            if "origin" in context:
-                features["site of metastases, metastasis"] = features["metastasis, sampled organ"] = 0
-            rows.append(features)
+            if is_metastasis:
+                features["metastasis, sample"] = name.words.start < start and "sample" in name.context
+                features["metastasis, of a tumour"] = name.owner is not None
+                features["metastasis, background"] = sections[segment] in BACKGROUND_SECTIONS
+                if "origin" in name.context:
+                    features["site of metastases, metastasis"] = features["metastasis, sampled organ"] = 0
         return rows
-
-    def _is_plain(self, name: SiteName) -> bool:
-        """Whether it may simply say what was sampled."""
-        is_aside = not _ASIDE_CUES.isdisjoint(self._context(name)[0])
-        return not is_aside and self.report.sections[name.segment] not in BACKGROUND_SECTIONS
-
-    def _context(self, name: SiteName) -> tuple[Features, Finding | None]:
-        """What the words around a name say, and the tumour that it is said of."""
-        if name not in self._contexts:
-            report, segment = self.report, name.segment
-            before, after = report.before(name.words.start, 7), report.after(name.words.stop, 3)
-            place = bisect_right(self._starts, name.words.start)
-            owner = self._findings[place - 1] if place else None
-            if owner and (owner.segment != segment or name.words.start - owner.words.stop > _ATTACHED):
-                owner = None
-            is_inside = owner is not None and name.words.start < owner.words.stop
-            between = (
-                before[: name.words.start - (owner.words.start if is_inside else owner.words.stop)] if owner else before
-            )
-            # In "metástasis hepática de carcinoma renal" and "metástasis de mama", the last site is the primary.
-            is_deposit = _tells_of_spread(report, before) and before[0] not in ("de", "del")
-            if is_deposit:
-                lead = takewhile(lambda its: "oma" not in its and its not in report.cues["origin"], before)
-                is_deposit = _tells_of_spread(report, [*lead])
-            is_denied = report.any_of("denial", between) or (owner is not None and owner.is_excluded)
-            is_denied |= "descarta" in before or "excluye" in before
-            is_origin = report.any_of("origin", before[:4]) or report.any_of("origin", after[:1])
-            cues = {
-                name.kind: True,
-                f"in {report.sections[segment]}": True,
-                "origin": is_origin and not is_denied,
-                "spread": report.any_of("spread", between),
-                "margin": report.any_of("margin", between[:4]) or _DISTANCE.match(" ".join(before)) is not None,
-                "metastasis": is_deposit,
-                "denied": is_denied,
-                "location": report.has(segment, "location"),
-                "sample": report.has(segment, "sample") or name.kind == "procedures",
-                "lesion": report.any_of("lesion", before),
-                "clear": segment not in self._with_tumour and report.has(segment, "denial"),
-                "opens its sentence": name.words.start - report.segments[segment].body.start < 2,
-                "straight after a tumour": owner is not None and name.words.start - owner.words.stop <= 2,
-                "in a list": "," in between,
-            }
-            self._contexts[name] = {cue: 1 for cue, holds in cues.items() if holds}, owner
-        return self._contexts[name]
-
-
-def _tells_of_spread(report: Report, tokens: list[str]) -> bool:
-    return report.any_of("metastasis", tokens) or report.any_of("progression", tokens)
 
 
 @cache

@@ -134,7 +134,7 @@ class TumourFinder:
         names += [(its.name, p * organ_probability) for its, p in subsites if its.name and its.code == site.code]
         names.sort(key=lambda item: -item[1])
         diagnosis = Diagnosis(finding, site, names, organ_probability)
-        diagnosis.site = site._replace(code=site_of_origin(diagnosis.morphology, site.code))
+        diagnosis.site = Site(site_of_origin(diagnosis.morphology, site.code), site.name)
         return diagnosis
 
 

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from array import array
 from collections.abc import Mapping, Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -28,28 +29,38 @@ def ngram_features(term: str, buckets: int) -> np.ndarray:
 
 
 def _wording_features(plain: str, buckets: int) -> np.ndarray:
-    hashes = [*chain.from_iterable(map(_word_hashes, _WORD_AND_NEXT_LETTERS.findall(f" {plain} ")))]
     names = [f"b{first} {second}" for first, second in pairwise(["^", *plain.split(), "$"])]
     # The whole wording twice, so that one hash collision cannot cost a known wording its code.
-    return np.array([*hashes, *_hashed([*names, f"={plain}", f"=={plain}"])], np.int64) % buckets
+    whole = _hashed([*names, f"={plain}", f"=={plain}"])
+    return _features(b"".join([*map(_word_hashes, _WORD_AND_NEXT_LETTERS.findall(f" {plain} ")), whole]), buckets)
 
 
 @memoized
-def _word_hashes(pieces: tuple[str, str]) -> list[int]:
+def _word_hashes(pieces: tuple[str, str]) -> bytes:
     """Of a word, and of the character n-grams that begin in it or at the space before it."""
     word, text = pieces[0], f" {pieces[0]}{pieces[1]}"
-    names = [text[start : start + n] for n in (3, 4, 5) for start in range(min(len(word), len(text) - n) + 1)]
-    return _hashed([*names, f"w{word}"] if word else names)
+    return _hashed([*map(text.__getitem__, _ngrams((len(word), len(text)))), *[f"w{word}"] * bool(word)])
+
+
+@memoized
+def _ngrams(lengths: tuple[int, int]) -> list[slice]:
+    word, text = lengths
+    return [slice(start, start + n) for n in (3, 4, 5) for start in range(min(word, text - n) + 1)]
 
 
 def context_features(words: Words, span: range, reach: int, buckets: int) -> np.ndarray:
     before, after = words.forms[max(span.start - reach, 0) : span.start], words.forms[span.stop : span.stop + reach]
     names = [*(f"<{fold(word)}" for word in before), *(f">{fold(word)}" for word in after)] if span else []
-    return np.array(_hashed(names), np.int64) % buckets
+    return _features(_hashed(names), buckets)
 
 
-def _hashed(names: Sequence[str]) -> list[int]:
-    return [*map(zlib.crc32, map(str.encode, names))]
+def _hashed(names: Sequence[str]) -> bytes:
+    """As bytes, which join into an array at once."""
+    return array("q", map(zlib.crc32, map(str.encode, names))).tobytes()
+
+
+def _features(hashes: bytes, buckets: int) -> np.ndarray:
+    return np.frombuffer(hashes, np.int64) % buckets
 
 
 class CodeClasses:

@@ -16,9 +16,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
 
 def top_indices(scores: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's highest scores, best first."""
-    count = min(count, scores.shape[1])
-    best = np.sort(np.argpartition(-scores, count - 1, 1)[:, :count], 1)
-    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, 1), 1, kind="stable"), 1)
+    left, rows = scores.copy(), np.arange(len(scores))
+    best = np.empty((len(scores), min(count, scores.shape[1])), np.int64)
+    # For so few, one `argmax` each is many times faster than `argpartition`.
+    for column in best.T:
+        left[rows, left.argmax(1, out=column)] = -np.inf
+    return best
 
 
 def sigmoid(log_odds: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ from codifica.runtime.packing import ranges
 from codifica.runtime.reranker import SpanReranker
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import SubwordSplitter
-from codifica.text.windows import Batch, Window, cut_passages, cut_sentences, cut_windows, left_padded
+from codifica.text.windows import Batch, Windows, cut_passages, cut_sentences
 from codifica.text.words import Words
 
 _CPU_BATCH_POSITIONS = 1024
@@ -93,12 +94,10 @@ class WindowTagger:
         )
         if self.config.get("whole_labels") and isinstance(layout.codes, AxisDecoder) and self.config["linker"] is None:
             joined.outside_weights = np.ones(firsts[-1], np.float32)
-        forced = [[word for span in spans for word in span] for spans in coded]
         is_forced = np.zeros(firsts[-1], bool)
-        is_forced[[first + word for first, its in zip(firsts, forced, strict=False) for word in its]] = True
-        work = sorted(self._windows(texts, firsts, forced), key=lambda item: -len(item[1].input_ids))
-        for items in self._batches(work):
-            self._score_batch(items, joined, is_forced, top_k)
+        is_forced[[first + word for first, its in zip(firsts, coded, strict=False) for s in its for word in s]] = True
+        for windows in self._batches(self._windows(texts, firsts, is_forced)) if firsts[-1] else ():
+            self._score_batch(windows, joined, is_forced, top_k)
         results = joined.split(firsts)
         if self.reranker is not None:
             usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
@@ -107,21 +106,13 @@ class WindowTagger:
                 results[number].spans = spans
         return results
 
-    def _score_batch(
-        self,
-        items: Sequence[tuple[int, Window]],
-        scores: WordScores,
-        is_forced: np.ndarray,
-        top_k: int,
-    ) -> None:
-        """Each window comes with the number of its text's first word."""
+    def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
         layout = self.layout
-        bounds = np.array([(first, w.seen.start, w.seen.stop, w.own.start, w.own.stop) for first, w in items]).T
-        seen_starts, seen_stops, own_starts, own_stops = bounds[1:] + bounds[0]
+        seen_starts, own_starts, own_stops, seen_stops = windows.words.T
         own = ranges(own_starts, own_stops)
         shifts = (seen_stops - seen_starts).cumsum() - seen_stops
         rows = ranges(own_starts + shifts, own_stops + shifts)
-        states = self.network.word_states(Batch.of([window for _, window in items]))
+        states = self.network.word_states(windows.batch())
         scores.tags[own] = self._tag_probabilities(states, seen_stops - seen_starts)[rows]
         for number, layer in enumerate(scores.layers.values()):
             layer[own] = softmax(self.network.logits(f"layer_heads.{number}", states))[rows]
@@ -144,36 +135,32 @@ class WindowTagger:
             tags = crf_marginals(tags, self.network.transitions, self.layout.tags, lengths)
         return tags if self.layout.codes is None else self.layout.codes.veto(self._code_logits(states), tags)
 
-    def _windows(
-        self, texts: Sequence[Words], firsts: Sequence[int], forced: Sequence[list[int]]
-    ) -> Iterator[tuple[int, Window]]:
-        """Each with the number of its text's first word."""
+    def _windows(self, texts: Sequence[Words], firsts: Sequence[int], is_forced: np.ndarray) -> Windows:
+        """Over the words of all the texts. None reaches from one text into another."""
         sizes = self.config["window"], self.config["context"], self.splitter.opening, self.splitter.closing
-        scouted = None if self.scout is None else self.scout.score_words(texts, [[]] * len(texts), 1)
-        for index, words in enumerate(texts):
-            subwords = self.splitter.split(words.forms)
-            if scouted is not None:
-                likely = np.flatnonzero(candidates(scouted[index].tags)).tolist()
-                windows = cut_passages(subwords, sorted({*likely, *forced[index]}), *sizes)
-            elif self.config.get("sentences"):
-                gate = self.gate if words.forms and not forced[index] else None
-                is_read = gate.is_open(subwords, words.sentence_starts) if gate else None
-                windows = cut_sentences(subwords, words.sentence_starts, *sizes, is_read)
-            else:
-                windows = cut_windows(subwords, *sizes)
-            if self.config.get("padded"):
-                windows = left_padded(windows, self.config["context"], self.splitter.opening)
-            yield from ((firsts[index], window) for window in windows)
+        subwords = self.splitter.split([*chain.from_iterable(words.forms for words in texts)])
+        placed = [(first, words) for first, words in zip(firsts, texts, strict=False) if words.forms]
+        starts = [first for first, _ in placed]
+        if self.scout is not None:
+            tags = np.concatenate([its.tags for its in self.scout.score_words(texts, [[]] * len(texts), 1)])
+            windows = cut_passages(subwords, np.flatnonzero(candidates(tags) | is_forced).tolist(), *sizes, starts)
+        elif self.config.get("sentences"):
+            # A text whose spans are given is read whole.
+            is_whole = np.logical_or.reduceat(is_forced, starts).repeat([len(its.sentence_starts) for _, its in placed])
+            starts = [first + start for first, words in placed for start in words.sentence_starts]
+            is_read = is_whole | self.gate.is_open(subwords, starts) if self.gate else None
+            windows = cut_sentences(subwords, starts, *sizes, is_read)
+        else:
+            windows = cut_sentences(subwords, starts, *sizes)
+        return windows.left_padded(self.config["context"]) if self.config.get("padded") else windows
 
-    def _batches(self, work: Sequence[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-        """Of windows that come longest first."""
-        batch: list[tuple[int, Window]] = []
-        for item in work:
-            longest = len((batch[0] if batch else item)[1].input_ids)
-            is_wasteful = len(batch) * longest >= _CPU_BATCH_POSITIONS or len(item[1].input_ids) < 0.9 * longest
-            if len(batch) == self.config["batch_size"] or (is_wasteful and not self.network.fills_batches):
-                yield batch
-                batch = []
-            batch.append(item)
-        if batch:
-            yield batch
+    def _batches(self, windows: Windows) -> Iterator[Windows]:
+        """Longest first."""
+        order = np.argsort(-windows.lengths, kind="stable")
+        lengths = windows.lengths[order]
+        while len(order):
+            size = self.config["batch_size"]
+            if not self.network.fills_batches:
+                size = min(size, -(-_CPU_BATCH_POSITIONS // lengths[0]), (lengths[:size] >= 0.9 * lengths[0]).sum())
+            yield windows.only(order[:size])
+            order, lengths = order[size:], lengths[size:]

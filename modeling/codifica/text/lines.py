@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_low
-from typing import NamedTuple
 
 from codifica.text.lexicon import LONGEST_HEADING, Lexicon
 from codifica.text.markers import Marker, marker_at
@@ -25,7 +25,8 @@ _SURE_WRAP_COUNT, _BLOCK_SHARE = 3, 0.7
 _LONGEST_FIELD_NAME = 8
 
 
-class Line(NamedTuple):
+@dataclass(slots=True)
+class Line:
     words: range
     indent: int
     length: int
@@ -64,7 +65,7 @@ class LineJoiner:
         joined = self._lines[:1]
         for line, after in pairwise(self._lines):
             if self._is_wrap(line, after, joined[-1]):
-                joined[-1] = joined[-1]._replace(words=range(joined[-1].words.start, after.words.stop))
+                joined[-1] = replace(joined[-1], words=range(joined[-1].words.start, after.words.stop))
             else:
                 joined.append(after)
         return joined

@@ -12,9 +12,9 @@ In a list, commas separate phrases, which have no capitals, and no accents but t
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress, count, product
-from typing import NamedTuple
 
 from codifica.core.memo import memoized
 from codifica.text.words import Words, clean, fold
@@ -68,13 +68,15 @@ def phrase_words(listed: str, classes: Mapping[str, frozenset[str]]) -> list[lis
     return [[_choices(slot, classes) for slot in slots] for slots in phrases if slots]
 
 
-class Match(NamedTuple):
+@dataclass(slots=True, unsafe_hash=True)
+class Match:
     kind: str
     start: int
     stop: int
 
 
-class _Phrase(NamedTuple):
+@dataclass(slots=True)
+class _Phrase:
     kind: str
     #: The choices for each word after the first.
     rest: Sequence[frozenset[str]]
@@ -112,13 +114,11 @@ class Phrases:
 
     def match(self, tokens: Sequence[str], start: int, is_end: Callable[[int], bool] = bool) -> Match | None:
         """`is_end` says whether a clause ends before a token."""
-        by_second, single = self._by_second(tokens[start]) if tokens[start] in self._by_first else ({}, [])
-        for kind, rest, ends_clause in by_second.get(tokens[start + 1], single) if start + 1 < len(tokens) else single:
-            stop = start + 1 + len(rest)
-            fits = stop <= len(tokens) and all(map(frozenset.__contains__, rest, tokens[start + 1 : stop]))
-            if fits and (not ends_clause or (start > 0 and is_end(stop))):
-                return Match(kind, start, stop)
-        return None
+        if tokens[start] not in self._by_first:
+            return None
+        by_second, single = self._by_second(tokens[start])
+        phrases = by_second.get(tokens[start + 1], single) if start + 1 < len(tokens) else single
+        return _first_fit(phrases, tokens, start, is_end)
 
     def _index(self, first: str) -> tuple[dict[str, list[_Phrase]], list[_Phrase]]:
         """The phrases that may fit, by the next word, and those of this word alone."""
@@ -129,12 +129,29 @@ class Phrases:
         single = [phrase for phrase in self._by_first[first] if not phrase.rest]
         return {second: phrases + single for second, phrases in by_second.items()}, single
 
-    def find(self, tokens: Sequence[str], is_end: Callable[[int], bool]) -> Iterator[Match]:
+    def find(self, tokens: Sequence[str], is_end: Callable[[int], bool]) -> list[Match]:
         """From left to right, without overlaps."""
-        stop, following = 0, [*tokens[1:], ""]
+        matches, stop, last, index = [], 0, len(tokens) - 1, self._by_second
         for start in compress(count(), map(self._by_first.__contains__, tokens)):
-            by_second, single = self._by_second(tokens[start])
-            may_fit = (single or following[start] in by_second) and start >= stop
-            if may_fit and (found := self.match(tokens, start, is_end)):
-                stop = found.stop
-                yield found
+            if start >= stop:
+                by_second, single = index(tokens[start])
+                phrases = by_second.get(tokens[start + 1], single) if start < last else single
+                if phrases and (found := _first_fit(phrases, tokens, start, is_end)):
+                    matches.append(found)
+                    stop = found.stop
+        return matches
+
+
+def _first_fit(
+    phrases: Iterable[_Phrase], tokens: Sequence[str], start: int, is_end: Callable[[int], bool]
+) -> Match | None:
+    for phrase in phrases:
+        stop = start + 1
+        for choices in phrase.rest:
+            if stop == len(tokens) or tokens[stop] not in choices:
+                break
+            stop += 1
+        else:
+            if not phrase.ends_clause or (start > 0 and is_end(stop)):
+                return Match(phrase.kind, start, stop)
+    return None

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.text.lexicon import LONGEST_HEADING, Lexicon, lexicon_with
@@ -42,7 +43,7 @@ def _split_inline(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Line]:
         word = bisect_right(words.ends, found.start())
         start = _heading_start(words, line, word, lexicon) if found[0] == ":" else word
         if start > line.words.start:
-            yield line._replace(words=range(line.words.start, start))
+            yield replace(line, words=range(line.words.start, start))
             line = Line(range(start, line.words.stop), line.indent, 0, False, marker_at(words, start))
     yield line
 
@@ -77,7 +78,7 @@ def _with_stops(words: Words, lines: Sequence[Line]) -> tuple[Words, list[Line]]
             ends.append(ends[-1])
             forms.append(".")
         marker = line.marker and line.marker._replace(stop=min(line.marker.stop, line.words.stop) + shift)
-        moved.append(line._replace(words=range(line.words.start + shift, len(forms)), marker=marker))
+        moved.append(Line(range(span.start + shift, len(forms)), line.indent, line.length, line.follows_blank, marker))
     return Words(words.text, starts, ends, forms), moved
 
 

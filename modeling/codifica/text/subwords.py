@@ -6,17 +6,15 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, count, repeat
-from operator import not_
 
 import numpy as np
 from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
+from codifica.core.memo import memoized
 from codifica.text.words import clean, fold
 
 _LONGEST_WORD = 48
-_CACHED_WORDS = 200_000
 _BARE_SPACES = ("▁", "Ġ")
 _PROBE = " La Biopsia del niño MÁS reciente, pT2-N0 (5 µm): carcinoma."
 
@@ -37,9 +35,9 @@ class SubwordSplitter:
         self.tokenizer = tokenizer
         self._is_folded = folded
         added = tokenizer.get_added_tokens_decoder().values()
-        self._is_wordpiece = isinstance(tokenizer.model, WordPiece) and all(token.special for token in added)
-        # The ids as bytes, which join into an array at once.
-        self._cache: dict[str, bytes] = {}
+        is_plain = isinstance(tokenizer.model, WordPiece) and all(token.special for token in added)
+        self._wordpiece = tokenizer.model if is_plain else None
+        self._packed = memoized(self._pack)
         probe = tokenizer.encode("?")
         ordinary = [position for position, special in enumerate(probe.special_tokens_mask) if not special]
         #: The special tokens that open and close every sequence, such as [CLS] and [SEP].
@@ -52,16 +50,15 @@ class SubwordSplitter:
         return tokenizer_digest(self.tokenizer)
 
     def split(self, words: Sequence[str]) -> Subwords:
-        if len(self._cache) > _CACHED_WORDS:
-            self._cache = {}
-        cache = self._cache
-        pieces = list(map(cache.get, words, repeat(b"")))
-        for number in compress(count(), map(not_, pieces)):
-            if (word := words[number]) not in cache:
-                cache[word] = array("q", self.pieces([word])[0]).tobytes()
-            pieces[number] = cache[word]
-        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces)) // 8
-        return Subwords(np.frombuffer(b"".join(pieces), np.int64), lengths.cumsum() - lengths)
+        ids = np.frombuffer(b"".join(map(self._packed, words)), np.int32).astype(np.int64)
+        firsts = np.flatnonzero(ids < 0)
+        ids[firsts] = ~ids[firsts]
+        return Subwords(ids, firsts)
+
+    def _pack(self, word: str) -> bytes:
+        """Its ids as bytes, which join into an array at once. The first has its bits inverted, to mark it."""
+        first, *others = self._pieces(word)
+        return array("i", [~first, *others]).tobytes()
 
     def regroup(self, ids: np.ndarray) -> tuple[np.ndarray, Subwords]:
         """Find the words in ids that were made from raw text. Also gives the place of each of their subwords."""
@@ -86,18 +83,18 @@ class SubwordSplitter:
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """At least one subword for each word."""
-        pieces = []
-        for word in map(fold if self._is_folded else clean, (word[:_LONGEST_WORD] for word in words)):
-            if self._is_wordpiece and word.isascii() and word.isalpha() and word.islower():
-                # No step before the model would change such a word, and they take most of the time.
-                pieces.append([token.id for token in self.tokenizer.model.tokenize(word)])
-                continue
-            # The space tells byte-level BPE that a word starts here.
-            encoding = self.tokenizer.encode(f" {word}", add_special_tokens=False)
-            # A word is read at its first subword, which should not be a space on its own.
-            ids = [id for id, token in zip(encoding.ids, encoding.tokens, strict=True) if token not in _BARE_SPACES]
-            pieces.append(ids or self._placeholder)
-        return pieces
+        return [*map(self._pieces, words)]
+
+    def _pieces(self, word: str) -> list[int]:
+        word = (fold if self._is_folded else clean)(word[:_LONGEST_WORD])
+        if self._wordpiece and word.isascii() and word.isalpha() and word.islower():
+            # No step before the model would change such a word, and they take most of the time.
+            return [token.id for token in self._wordpiece.tokenize(word)]
+        # The space tells byte-level BPE that a word starts here.
+        encoding = self.tokenizer.encode(f" {word}", add_special_tokens=False)
+        # A word is read at its first subword, which should not be a space on its own.
+        ids = [id for id, token in zip(encoding.ids, encoding.tokens, strict=True) if token not in _BARE_SPACES]
+        return ids or self._placeholder
 
 
 def tokenizer_digest(tokenizer: Tokenizer) -> str:

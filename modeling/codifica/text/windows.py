@@ -1,9 +1,9 @@
 """Sliding windows of subwords, with context on each side."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress, pairwise, repeat
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,69 @@ class Window:
         return slice(self.own.start - self.seen.start, self.own.stop - self.seen.start)
 
 
+@dataclass
+class Windows:
+    """Many windows of one run of subwords, as arrays."""
+
+    subwords: Subwords
+    #: Windows by four subwords: where its context begins, it begins, it ends and its context ends.
+    bounds: np.ndarray
+    #: The same, in words.
+    words: np.ndarray
+    opening: Sequence[int]
+    closing: Sequence[int]
+    #: How much masked padding follows each window's opening.
+    padding: np.ndarray
+
+    @classmethod
+    def at(cls, bounds: Any, subwords: Subwords, opening: Sequence[int], closing: Sequence[int]) -> "Windows":
+        """Those in which a word begins."""
+        bounds = np.asarray(bounds, np.int64).reshape(-1, 4).clip(0, len(subwords.ids))
+        words = subwords.firsts.searchsorted(bounds)
+        has_words = words[:, 1] < words[:, 2]
+        return cls(subwords, bounds[has_words], words[has_words], opening, closing, np.zeros(has_words.sum(), np.int64))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.asarray(len(self.opening) + self.padding + self.bounds[:, 3] - self.bounds[:, 0] + len(self.closing))
+
+    def left_padded(self, context: int) -> "Windows":
+        """With padding for any context that is missing on the left, so that own words keep to the same positions."""
+        before = self.subwords.firsts[self.words[:, 1]] - self.bounds[:, 0]
+        return replace(self, padding=(context - before).clip(min=0))
+
+    def only(self, rows: np.ndarray) -> "Windows":
+        return replace(self, bounds=self.bounds[rows], words=self.words[rows], padding=self.padding[rows])
+
+    def batch(self) -> "Batch":
+        (lows, _, _, highs), (seen_starts, _, _, seen_stops) = self.bounds.T[..., None], self.words.T[..., None]
+        lengths, shifts = self.lengths, len(self.opening) + self.padding[:, None] - lows
+        places = np.arange(lengths.max(initial=0)) - shifts
+        input_ids = np.where((lows <= places) & (places < highs), self.subwords.ids.take(places, mode="clip"), _PADDING)
+        input_ids[:, : len(self.opening)] = self.opening
+        for back, token in enumerate(reversed(self.closing), 1):
+            input_ids[np.arange(len(lengths)), lengths - back] = token
+        words = seen_starts + np.arange((seen_stops - seen_starts).max(initial=0))
+        positions = np.where(words < seen_stops, self.subwords.firsts.take(words, mode="clip") + shifts, NO_WORD)
+        return Batch.of_padded(input_ids, positions)
+
+    def __iter__(self) -> Iterator[Window]:
+        ids, firsts = self.subwords.ids, self.subwords.firsts
+        rows = zip(self.bounds.tolist(), self.words.tolist(), self.padding.tolist(), strict=True)
+        for (low, *_, high), (seen_start, own_start, own_stop, seen_stop), padding in rows:
+            input_ids, before = ids[low:high], [*self.opening, *[_PADDING] * padding]
+            if before or self.closing:
+                input_ids = np.array([*before, *input_ids.tolist(), *self.closing])
+            positions = firsts[seen_start:seen_stop] + (len(before) - low)
+            yield Window(input_ids, positions, range(seen_start, seen_stop), range(own_start, own_stop))
+
+
 def cut_windows(
     subwords: Subwords, size: int, context: int, opening: Sequence[int], closing: Sequence[int], shift: int = 0
-) -> list[Window]:
+) -> Windows:
     """Windows that own every word exactly once. `shift` moves their edges back by so many subwords."""
-    edges = [(start, start + size) for start in range(-shift, len(subwords.ids), size)]
-    return _windows_at(_with_context(edges, context), subwords, opening, closing)
+    starts = np.arange(-shift, len(subwords.ids), size)
+    return Windows.at(starts[:, None] + [-context, 0, size, size + context], subwords, opening, closing)
 
 
 def cut_sentences(
@@ -45,16 +102,14 @@ def cut_sentences(
     context: int,
     opening: Sequence[int],
     closing: Sequence[int],
-    is_read: Iterable[bool] | None = None,
-) -> list[Window]:
+    is_read: np.ndarray | None = None,
+) -> Windows:
     """A window for each sentence, or several for a long one. No context reaches into another sentence."""
-    edges = np.append(subwords.firsts, len(subwords.ids))[[*starts, -1]].tolist()
-    bounds = [
-        (max(start - context, low), start, min(start + size, high), min(start + size + context, high))
-        for low, high in compress(pairwise(edges), repeat(True) if is_read is None else is_read)
-        for start in range(low, high, size)
-    ]
-    return _windows_at(bounds, subwords, opening, closing)
+    edges = _edges(subwords, starts)
+    counts = -(-np.diff(edges) // size) * (True if is_read is None else is_read)
+    lows, highs, firsts = (its.repeat(counts)[:, None] for its in (edges[:-1], edges[1:], counts.cumsum() - counts))
+    bounds = lows + size * (np.arange(len(lows))[:, None] - firsts) + [-context, 0, size, size + context]
+    return Windows.at(bounds.clip(lows, highs), subwords, opening, closing)
 
 
 def cut_passages(
@@ -64,51 +119,36 @@ def cut_passages(
     context: int,
     opening: Sequence[int],
     closing: Sequence[int],
-) -> list[Window]:
-    """Short windows that own the candidate words, given in order, and a few subwords on each side."""
-    context = min(context, _PASSAGE_CONTEXT)
+    starts: Sequence[int] = (0,),
+) -> Windows:
+    """Short windows that own the candidate words, given in order, and a few subwords on each side.
+
+    None reaches across one of the words in `starts`.
+    """
+    context, bounds = min(context, _PASSAGE_CONTEXT), []
+    firsts = subwords.firsts[candidates]
+    for low, high in pairwise(_edges(subwords, starts).tolist()):
+        own = firsts[slice(*firsts.searchsorted([low, high]))] - low
+        for start, stop in _passages(own.tolist(), size, context):
+            bounds.append((low + np.array([start - context, start, stop, stop + context])).clip(low, high))
+    return Windows.at(bounds, subwords, opening, closing)
+
+
+def _passages(firsts: Sequence[int], size: int, context: int) -> Iterator[tuple[int, int]]:
     edges: list[tuple[int, int]] = []
-    for first in subwords.firsts[candidates].tolist():
+    for first in firsts:
         start, stop = first - _PASSAGE_MARGIN, first + 1 + 2 * _PASSAGE_MARGIN
         # Across a short gap, reading on costs less than two more contexts.
         if edges and start <= edges[-1][1] + 2 * context:
             start = edges.pop()[0]
         edges.append((start, stop))
-    pieces = [(start, stop, -((start - stop) // size)) for start, stop in edges]
-    cuts = [np.linspace(start, stop, count + 1).astype(int).tolist() for start, stop, count in pieces]
-    edges = [pair for its in cuts for pair in pairwise(its)]
-    return _windows_at(_with_context(edges, context), subwords, opening, closing)
+    for start, stop in edges:
+        yield from pairwise(np.linspace(start, stop, 1 - (start - stop) // size).astype(int).tolist())
 
 
-def left_padded(windows: Iterable[Window], context: int, opening: Sequence[int]) -> list[Window]:
-    """With masked padding for any context that is missing on the left, so that own words keep to the same positions."""
-    padded = []
-    for window in windows:
-        missing = max(len(opening) + context - int(window.word_positions[window.own_slice.start]), 0)
-        input_ids = np.insert(window.input_ids, len(opening), np.full(missing, _PADDING))
-        padded.append(replace(window, input_ids=input_ids, word_positions=window.word_positions + missing))
-    return padded
-
-
-def _with_context(edges: Sequence[tuple[int, int]], context: int) -> list[tuple[int, ...]]:
-    return [(max(start - context, 0), start, stop, stop + context) for start, stop in edges]
-
-
-def _windows_at(
-    bounds: Sequence[tuple[int, ...]], subwords: Subwords, opening: Sequence[int], closing: Sequence[int]
-) -> list[Window]:
-    """A window's bounds are the subwords at which its context begins, it begins, it ends and its context ends."""
-    before, after = np.array(opening, np.int64), np.array(closing, np.int64)
-    windows = []
-    for (low, *_, high), words in zip(bounds, subwords.firsts.searchsorted(bounds).tolist(), strict=True):
-        seen_start, own_start, own_stop, seen_stop = words
-        if own_start < own_stop:
-            input_ids = subwords.ids[low:high]
-            if opening or closing:
-                input_ids = np.concatenate([before, input_ids, after])
-            positions = subwords.firsts[seen_start:seen_stop] + (len(opening) - low)
-            windows.append(Window(input_ids, positions, range(seen_start, seen_stop), range(own_start, own_stop)))
-    return windows
+def _edges(subwords: Subwords, starts: Sequence[int]) -> np.ndarray:
+    """The first subword of each of these words, and the end."""
+    return np.append(subwords.firsts, len(subwords.ids))[[*starts, -1]]
 
 
 def pad(rows: Sequence[np.ndarray], value: int) -> np.ndarray:
@@ -128,6 +168,9 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, windows: Sequence[Window]) -> "Batch":
         input_ids = pad([window.input_ids for window in windows], _PADDING)
-        positions = pad([window.word_positions for window in windows], NO_WORD)
+        return cls.of_padded(input_ids, pad([window.word_positions for window in windows], NO_WORD))
+
+    @classmethod
+    def of_padded(cls, input_ids: np.ndarray, positions: np.ndarray) -> "Batch":
         # Padding is masked, so any id serves.
         return cls(input_ids.clip(min=0), (input_ids >= 0).astype(np.int64), positions)

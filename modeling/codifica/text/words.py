@@ -1,11 +1,14 @@
 """Words: the unit at which taggers with different tokenizers meet."""
 
 import re
+import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import product
+
+import numpy as np
 
 from codifica.core.memo import memoized
 
@@ -18,8 +21,15 @@ _WORD = re.compile(
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
     rf"|[^\s{_INVISIBLE}][{_ACCENTS}]*"
 )
-# The first branch is only a short cut, for the commonest case.
-_SPLITTER = re.compile(f"([a-zA-Záéíóúñ]++(?=[ ,.])|{_WORD.pattern})")
+#: The kinds of character. Each has the group of its number in the pattern.
+_UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINING, _ACCENTING = range(7)
+_KIND = re.compile(rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)")
+#: By code point. It is filled as they are met.
+_kinds = np.zeros(sys.maxunicode + 1, np.uint8)
+#: By the kinds of two neighbouring characters: whether a word starts with the second, and ends with the first.
+_PAIRS = list(product(range(8), repeat=2))
+_STARTS = np.array([b not in (_BLANK, _JOINING) and (a != b or b >= _OTHER) for a, b in _PAIRS])
+_ENDS = np.array([a not in (_BLANK, _JOINING) and (a != b or a >= _OTHER) for a, b in _PAIRS])
 #: A hyphen at the end of a line, between two runs of letters.
 _HYPHENATION = re.compile(r"[-\u00ad\u2010](?<=[^\W\d_]{2}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{2})")
 #: In a line of stains, a final hyphen is a minus sign.
@@ -46,10 +56,13 @@ class Words:
 
     @classmethod
     def of(cls, text: str) -> "Words":
-        # Gaps and words alternate. Summing their lengths keeps the work for each word out of Python.
-        pieces = _SPLITTER.split(text)
-        edges = list(accumulate(map(len, pieces)))
-        words = cls(text, edges[:-1:2], edges[1::2], [*map(_shared, pieces[1::2])])
+        kinds = _character_kinds(f" {text} ")
+        pairs = kinds[:-1] * 8 + kinds[1:]
+        starts, ends = (edges.take(pairs).nonzero()[0].tolist() for edges in (_STARTS, _ENDS))
+        words = cls(text, starts, ends, [_shared(text[start:end]) for start, end in zip(starts, ends, strict=True)])
+        if kinds.max() >= _JOINING:
+            # Whether these rare characters join their neighbours depends on more than a pair.
+            words = words._joined([words.touching(*found.span()) for found in _WORD.finditer(text)])
         hyphenated = [span for found in _HYPHENATION.finditer(text) if (span := words._hyphenated(found))]
         return words._joined(hyphenated) if hyphenated else words
 
@@ -81,6 +94,15 @@ class Words:
 
     def quote(self, span: range) -> str:
         return self.text[slice(*self.offsets(span))] if span else ""
+
+
+def _character_kinds(text: str) -> np.ndarray:
+    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+    if not (kinds := _kinds.take(points)).all():
+        for point in np.unique(points[kinds == _UNSEEN]).tolist():
+            _kinds[point] = next(_KIND.finditer(chr(point))).lastindex
+        return _kinds.take(points)
+    return kinds
 
 
 def clean(word: str) -> str:

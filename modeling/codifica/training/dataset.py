@@ -15,7 +15,7 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import MENTION_LAYERS, OUTSIDE
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
-from codifica.text.windows import Window, cut_sentences, cut_windows, left_padded
+from codifica.text.windows import Window, cut_sentences, cut_windows
 from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
@@ -101,7 +101,7 @@ class WindowDataset(Dataset[dict[str, Any]]):
         else:
             shift = int(random.integers(config.window)) if self._sampling.shift else 0
             windows = cut_windows(text.subwords, *sizes, shift)
-        return left_padded(windows, config.context, splitter.opening) if config.padded else windows
+        return list(windows.left_padded(config.context) if config.padded else windows)
 
     def _lengths(self) -> Iterator[int]:
         return (len(window.word_positions) for _, window in self._windows)
