@@ -1,7 +1,8 @@
 """Documents a second, from text in to coded records out, on CANTEMIST's dev2. Run it on an idle machine.
 
-Each path runs in a process of its own, with the same number of threads. A path with untrained heads gets no F1.
-If it is slow, it reads an even sample of the documents, and its rate is scaled by characters to the whole split.
+Each path runs in a new process, with the same number of threads. The paths take turns for some rounds, so that a busy
+minute slows them all, and each gets its median. A path with untrained heads gets no F1. If it is slow, it reads an even
+sample of the documents, and its rate is scaled by characters to the whole split.
 """
 
 import argparse
@@ -13,8 +14,8 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from operator import itemgetter
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import psutil
@@ -31,8 +32,6 @@ LABEL = "MORFOLOGIA_NEOPLASIA"
 WARM_UP = Document("", "La biopsia muestra un linfoma. " * 100)
 #: A compact model is warmed up on invented reports, which start its other processes and build its tables of rules.
 REPORTS = Path(__file__).parent / "data/reports-a.jsonl"
-#: It takes a second or two, so it gets the median of this many new processes.
-COMPACT_RUNS = 5
 
 
 class Way(NamedTuple):
@@ -124,6 +123,14 @@ def measure(path: str, arguments: argparse.Namespace) -> dict[str, object]:
     return {"documents/s": len(gold) * share / seconds, "peak MB": megabytes} | {k: v for k, v in scores.items() if v}
 
 
+def is_wanted(path: str, arguments: argparse.Namespace) -> bool:
+    way = PATHS[path]
+    if path in ("baseline", "compact"):
+        return True
+    is_quick = way.model in ("compact", "spacy") or not arguments.quick
+    return is_quick and (way.device == "cuda") == arguments.gpu and bool(getattr(arguments, way.model))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -132,7 +139,8 @@ def main() -> None:
     parser.add_argument("--encoder", help="a model with a pretrained encoder, trained without dev2")
     parser.add_argument("--spacy", help="the output of train_spacy.py")
     parser.add_argument("--gpu", action="store_true", help="the GPU's paths, in place of the other ones on the CPU")
-    parser.add_argument("--quick", action="store_true", help="only the baseline and the compact model")
+    parser.add_argument("--quick", action="store_true", help="only the baseline, spaCy and the compact model")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", default="2")
     parser.add_argument("--path", choices=PATHS, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -141,17 +149,17 @@ def main() -> None:
 
     gold = json.dumps([document.to_dict() for document in read_splits(arguments.corpus)["dev2"]]).encode()
     environment = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), arguments.threads)
-    rows = []
-    for path, way in PATHS.items():
-        is_wanted = path in ("baseline", "compact") or (way.device == "cuda") == arguments.gpu
-        is_wanted &= not arguments.quick or path == "baseline" or way.model == "compact"
-        if is_wanted and getattr(arguments, way.model):
-            command, runs = [sys.executable, *sys.argv, "--path", path], COMPACT_RUNS if way.model == "compact" else 1
-            outputs = [subprocess.check_output(command, input=gold, env=environment) for _ in range(runs)]
-            results = sorted((json.loads(its.splitlines()[-1]) for its in outputs), key=itemgetter("documents/s"))
-            rows.append({"path": path, "documents/s": None, "ratio": None} | results[runs // 2])
-            rows[-1]["ratio"] = rows[-1]["documents/s"] / rows[0]["documents/s"]
-            print(f"{path}: {rows[-1]['documents/s']:.2f} documents/s", file=sys.stderr)
+    runs: dict[str, list[dict]] = {path: [] for path in PATHS if is_wanted(path, arguments)}
+    for path in [*runs] * arguments.rounds:
+        output = subprocess.check_output([sys.executable, *sys.argv, "--path", path], input=gold, env=environment)
+        runs[path].append(json.loads(output.splitlines()[-1]))
+        print(f"{path}: {runs[path][-1]['documents/s']:.2f} documents/s", file=sys.stderr)
+    rates = {path: sorted(run["documents/s"] for run in its) for path, its in runs.items()}
+    rows = [
+        {"path": path, **runs[path][-1], "documents/s": median(its), "least": its[0], "most": its[-1]}
+        | {"ratio": median(its) / median(rates["baseline"])}
+        for path, its in rates.items()
+    ]
     print_table(rows, sys.stdout)
 
 

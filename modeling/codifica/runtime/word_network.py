@@ -18,9 +18,9 @@ from codifica.runtime.word_inputs import WordInputs, frozen_vectors, word_inputs
 from codifica.text.windows import NO_WORD, Batch
 
 #: The convolution is sure that a word is in no mention, and of its place in one.
-_SURE_OUTSIDE, _SURE_INSIDE = 0.97, 0.85
+_SURE_OUTSIDE, _SURE_INSIDE = 0.99, 0.97
 #: The first member is sure of a tag, and then the mean of several is.
-_SURE_IN_A_RUN, _SURE_IN_A_SENTENCE = (0.85, 0.9), (0.95, np.inf)
+_SURE_IN_A_RUN, _SURE_IN_A_SENTENCE = (0.95, 0.9), (0.95, np.inf)
 #: No mention reaches the word at the edge of a run.
 _SURE_EDGE = 0.8
 #: In words: what is read on each side of a doubtful one, and past an edge that a mention reaches.
