@@ -8,6 +8,7 @@ from itertools import compress, count, takewhile
 from codifica.core.resources import read_resource
 from codifica.text.markers import marker_at
 from codifica.text.phrases import token, word_classes
+from codifica.text.searching import matches_at
 from codifica.text.segments import Segmentation
 from codifica.text.words import clean, fold
 
@@ -41,7 +42,7 @@ class Report:
     def __init__(self, segmentation: Segmentation) -> None:
         self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
         self._forms = list(self.words.forms)
-        for option in _UNTICKED.finditer(self.words.text):
+        for option in matches_at(_UNTICKED, ("[", "( ", "☐", "□"), self.words.text):
             words = self.words.touching(*option.span())
             self._forms[words.start : words.stop] = ["no", *"_" * (len(words) - 1)]
         self.tokens = [*map(token, self._forms)]

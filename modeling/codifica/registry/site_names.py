@@ -49,10 +49,9 @@ def _site_classes() -> dict[str, frozenset[str]]:
 @cache
 def _phrases(organ: str = "") -> Phrases:
     """All that name a site on their own, or the parts of one organ."""
-    lists, kinds = _lists(), ("other", "parts") if organ else _KINDS
-    listed = {f"{kind}:{key}": its for kind in kinds for key, its in lists[kind].items()}
-    wanted = {name: its for name, its in listed.items() if not organ or name.startswith(("other", f"parts:{organ}"))}
-    return Phrases(wanted, _site_classes(), ())
+    kinds = ("parts",) if organ else _KINDS
+    listed = {f"{kind}:{key}": its for kind in kinds for key, its in _lists()[kind].items() if key.startswith(organ)}
+    return Phrases(listed, _site_classes(), ())
 
 
 @cache
@@ -64,12 +63,11 @@ def known_sites() -> frozenset[str]:
 
 
 def find_site_names(report: Report, organ: str = "") -> list[SiteName]:
-    """With an organ, the names of its parts, which mean nothing without it."""
-    tokens, names = report.tokens, []
-    for match in _phrases(organ).find(tokens, lambda stop: stop == len(tokens) or not tokens[stop].isalpha()):
+    """With an organ, the names of its parts, which mean nothing without it. The kind `other` only looks like a name."""
+    tokens, names, phrases = report.tokens, [], _phrases(organ)
+    for match in phrases.find(tokens, lambda stop: stop == len(tokens) or not tokens[stop].isalpha()):
         kind, _, key = match.kind.partition(":")
-        if kind != "other":
-            names.append(SiteName(kind, key, range(match.start, match.stop), report.segmentation.index(match.start)))
+        names.append(SiteName(kind, key, range(match.start, match.stop), report.segmentation.index(match.start)))
     return names
 
 

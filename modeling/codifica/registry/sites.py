@@ -42,9 +42,13 @@ class SiteFinder:
         self._organs: dict[tuple[str, bool, str | None], list[tuple[Site, Features]]] = {}
 
     @cached_property
+    def _found(self) -> list[SiteName]:
+        return find_site_names(self.report)
+
+    @cached_property
     def names(self) -> list[SiteName]:
         """Without those that are said of a relative's tumour."""
-        names = map(self._read, find_site_names(self.report))
+        names = [self._read(its) for its in self._found if its.kind != "other"]
         return [its for its in names if not (its.owner and its.owner.has("family"))]
 
     def own_name(self, finding: Finding) -> SiteName | None:
@@ -109,6 +113,7 @@ class SiteFinder:
         if parts := self._parts[prefix]:
             covered = {word for its in self.names if len(its.words) > 1 for word in its.words}
             covered.update(its.words.start for its in own)
+            covered.update(word for its in self._found if its.kind == "other" for word in its.words)
             parts = [self._read(its) for its in parts if not covered.issuperset(its.words)]
         names = sorted((*own, *parts), key=lambda name: name.words.start)
         sites = [Site(site_of_origin(morphology, name.site(tissue)), name) for name in names]

@@ -103,7 +103,7 @@ class TumourFinder:
                 continue
             if self.ranker.probability("diagnosed", its) >= _LEAST_PROBABILITY and self._may_differ(finding, found):
                 organs = self.ranker.ranked("organ", self.sites.organ_candidates(finding))
-                if self._is_taken(_likeliest(organs, 3)[0], found):
+                if self._is_taken(_likeliest(organs, 3)[0].code, found):
                     continue
                 diagnosis = self.located(finding, organs)
                 if twins := [its for its in found if _is_twin(diagnosis, its)]:
@@ -118,11 +118,14 @@ class TumourFinder:
             return True
         if finding.is_metastasis or found[0].finding.is_metastasis:
             return False
-        return self.report.genre == "report" or self.sites.own_name(finding) is not None
+        if self.report.genre == "report":
+            return True
+        name = self.sites.own_name(finding)
+        return name is not None and not self._is_taken(name.key, found)
 
-    def _is_taken(self, organ: Site, found: Sequence[Diagnosis]) -> bool:
+    def _is_taken(self, site: str, found: Sequence[Diagnosis]) -> bool:
         """A case has one tumour in an organ, so there is no need to look for the subsite of a second."""
-        codes = [its.site.code for its in found if its.site.code[:3] == organ.code[:3]]
+        codes = [its.site.code for its in found if its.site.code[:3] == site[:3]]
         return self.report.genre == "case" and any(not is_among(code, rules()["bilateral_as_one"]) for code in codes)
 
     def located(self, finding: Finding, organs: Sequence[tuple[Site, float]] = ()) -> Diagnosis:

@@ -65,14 +65,14 @@ class BiLstm:
         """The states of the runs' positions, in order. Each direction begins at the edge of what a run has `seen`."""
         (starts, stops), (lows, highs) = runs, seen or runs
         states = np.empty(((stops - starts).sum(), self.size), np.float32)
+        own, steps = ranges(starts, stops), np.empty(len(inputs), np.int64)
         for lstm, first, last, out in zip(
             (self._rightward, self._leftward), (lows, starts), (stops, highs), np.split(states, 2, 1), strict=True
         ):
-            # One run's context may be another's words, so each gets a copy of its own.
-            ends = (last - first).cumsum()
-            packed = Packed.of(ends - last + first, ends, reverse=lstm is self._leftward)
-            steps = np.empty_like(packed.positions)
-            steps[packed.positions] = np.arange(len(steps))
-            own = steps[ranges(ends - last + starts, ends - last + stops)]
-            out[:] = lstm(vectors, inputs[ranges(first, last)], packed)[own]
+            # Where one run's context reaches into another run, it reads on from there.
+            is_apart = first[1:] >= last[:-1]
+            bounds = first[np.append(True, is_apart)], last[np.append(is_apart, True)]
+            packed = Packed.of(*bounds, reverse=lstm is self._leftward)
+            steps[packed.positions] = np.arange(len(packed.positions))
+            out[:] = lstm(vectors, inputs, packed).take(steps[own], 0)
         return states

@@ -10,9 +10,11 @@ from statistics import median_low
 from codifica.text.lexicon import LONGEST_HEADING, Lexicon
 from codifica.text.markers import Marker, marker_at
 from codifica.text.phrases import token
+from codifica.text.searching import matches_at
 from codifica.text.words import Words
 
-LINE_BREAK = re.compile(r"[\r\n\x0b\x0c\x85\u2028\u2029](?:(?<=\r)\n)?")
+_BREAKS = "\r\n\x0b\x0c\x85\u2028\u2029"
+LINE_BREAK = re.compile(f"\r\n|[{_BREAKS}]")
 #: No text is wrapped at fewer columns.
 _NARROWEST_WRAP = 24
 _SHORTEST_UNPROVEN_WRAP = 34
@@ -36,14 +38,16 @@ class Line:
 
 def split_lines(words: Words) -> list[Line]:
     """The lines that hold a word. A word that was hyphenated stays in the line where it begins."""
-    edges = [0, *(found.end() for found in LINE_BREAK.finditer(words.text)), len(words.text)]
-    lines, follows_blank = [], False
+    edges = [0, *(found.end() for found in matches_at(LINE_BREAK, _BREAKS, words.text)), len(words.text)]
+    lines, follows_blank, first = [], False, 0
     for start, end in pairwise(edges):
-        if span := range(bisect_left(words.starts, start), bisect_left(words.starts, end)):
-            indent = len(words.text[start : words.starts[span[0]]].lstrip("\ufeff").expandtabs(4))
-            length = min(words.ends[span[-1]], end) - start
-            lines.append(Line(span, indent, length, follows_blank, marker_at(words, span[0])))
-        follows_blank = not words.text[start:end].strip()
+        stop = bisect_left(words.starts, end, first)
+        if first < stop:
+            margin = words.text[start : words.starts[first]]
+            indent = len(margin.lstrip("\ufeff").expandtabs(4)) if margin else 0
+            length = min(words.ends[stop - 1], end) - start
+            lines.append(Line(range(first, stop), indent, length, follows_blank, marker_at(words, first)))
+        follows_blank, first = first == stop and not words.text[start:end].strip(), stop
     return lines
 
 
@@ -146,11 +150,12 @@ class LineJoiner:
         return self._length_with_next(line, after) >= _FULL_SHARE * self._width
 
     def _is_unfinished(self, line: Line) -> bool:
-        *_, before, last = ["", *self._words.forms[max(line.words.stop - 2, line.words.start) : line.words.stop]]
+        last = self._words.forms[line.words[-1]]
         # As in "hepatitis A".
         if not last.isalpha() or (len(last) == 1 and last.isupper() and not self._words.quote(line.words).isupper()):
             return False
-        lists = ("unfinished", "transitive", "verb_after_no") if token(before) == "no" else ("unfinished", "transitive")
+        follows_no = len(line.words) > 1 and token(self._words.forms[line.words[-2]]) == "no"
+        lists = ("unfinished", "transitive", "verb_after_no") if follows_no else ("unfinished", "transitive")
         return any(token(last) in self._lexicon.words[name] for name in lists)
 
     def _is_answered(self, line: Line) -> bool:

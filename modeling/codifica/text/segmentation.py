@@ -1,9 +1,13 @@
 """Segmenting a text. Tagging, assertion, training and the outputs all use this one result."""
 
 import re
-from bisect import bisect_left, bisect_right
+from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.text.lexicon import LONGEST_HEADING, Lexicon, lexicon_with
@@ -11,24 +15,26 @@ from codifica.text.lines import LINE_BREAK, Line, LineJoiner
 from codifica.text.lists import find_lists
 from codifica.text.markers import BULLETS, marker_at
 from codifica.text.phrases import token
+from codifica.text.searching import matches_at, places_of
 from codifica.text.sections import find_sections
 from codifica.text.segments import Segment, Segmentation
-from codifica.text.sentences import sentence_starts
+from codifica.text.sentences import SENTENCE_STOPS, ends_sentence
 from codifica.text.words import Words
 
 #: What parts a field from its value: a colon, leader dots, or the gap between two columns.
 _SEPARATOR = re.compile(r"(?::(?!(?<=\d:)\d\d\b)|=|…|\.\.\.|\. \. \.|___|\t|   )[.…_ \t]*")
-_INLINE_ITEM = re.compile(f"[:{BULLETS}]")
+_SEPARATOR_OPENINGS = (*":=…\t", "...", ". . .", "___", "   ")
 _LONGEST_INLINE_HEADING = 4
 
 
 def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
     lexicon = lexicon_with(rules)
-    lines = [
-        part for line in LineJoiner(words, lexicon).logical_lines() for part in _split_inline(words, line, lexicon)
-    ]
+    lines = LineJoiner(words, lexicon).logical_lines()
+    marks = _marks_by_line(words, lines, f":{BULLETS}")
+    lines = [part for line, its in zip(lines, marks, strict=True) for part in _split_inline(words, line, its, lexicon)]
     words, lines = _with_stops(words, lines)
-    segments = [its for line in lines for its in _sentences(words, line, lexicon)]
+    marks = _marks_by_line(words, lines, SENTENCE_STOPS)
+    segments = [part for line, its in zip(lines, marks, strict=True) for part in _sentences(words, line, its, lexicon)]
     words.sentence_starts = [its.words.start for its in segments]
     segmentation = Segmentation(words, segments)
     _find_fields(segmentation)
@@ -37,11 +43,17 @@ def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
     return segmentation
 
 
-def _split_inline(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Line]:
+def _marks_by_line(words: Words, lines: Sequence[Line], marks: str) -> list[list[int]]:
+    """Each line's words that are one of these characters."""
+    found = np.searchsorted(words.ends, places_of(marks, words.text), "right").tolist()
+    edges = [bisect_left(found, line.words.start) for line in lines]
+    return [found[start:stop] for start, stop in pairwise([*edges, len(found)])]
+
+
+def _split_inline(words: Words, line: Line, marks: Sequence[int], lexicon: Lexicon) -> Iterator[Line]:
     """An export may have lost its line breaks. Bullets, and headings with a capital and a colon, still show them."""
-    for found in _INLINE_ITEM.finditer(words.text, *words.offsets(line.words)):
-        word = bisect_right(words.ends, found.start())
-        start = _heading_start(words, line, word, lexicon) if found[0] == ":" else word
+    for word in marks:
+        start = _heading_start(words, line, word, lexicon) if words.forms[word][0] == ":" else word
         if start > line.words.start:
             yield replace(line, words=range(line.words.start, start))
             line = Line(range(start, line.words.stop), line.indent, 0, False, marker_at(words, start))
@@ -64,8 +76,7 @@ def _heading_start(words: Words, line: Line, colon: int, lexicon: Lexicon) -> in
 
 def _with_stops(words: Words, lines: Sequence[Line]) -> tuple[Words, list[Line]]:
     """Taggers learn from prose, where punctuation ends a mention. So a line that has none gets a full stop."""
-    starts: list[int] = []
-    ends: list[int] = []
+    starts, ends = array("q"), array("q")
     forms: list[str] = []
     moved = []
     for line in lines:
@@ -82,9 +93,9 @@ def _with_stops(words: Words, lines: Sequence[Line]) -> tuple[Words, list[Line]]
     return Words(words.text, starts, ends, forms), moved
 
 
-def _sentences(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Segment]:
+def _sentences(words: Words, line: Line, stops: Sequence[int], lexicon: Lexicon) -> Iterator[Segment]:
     current = Segment(line.words, True, line.indent, line.follows_blank, line.marker)
-    for start in sentence_starts(words, line.words, lexicon):
+    for start in [mark + 1 for mark in stops if ends_sentence(words, line.words, mark, lexicon)]:
         # The full stop of "A." ends no sentence.
         if start > current.body.start and words.starts[start] < words.ends[start]:
             current.words = range(current.words.start, start)
@@ -97,7 +108,7 @@ def _sentences(words: Words, line: Line, lexicon: Lexicon) -> Iterator[Segment]:
 
 def _find_fields(segmentation: Segmentation) -> None:
     words = segmentation.words
-    for found in _SEPARATOR.finditer(words.text):
+    for found in matches_at(_SEPARATOR, _SEPARATOR_OPENINGS, words.text):
         value = bisect_left(words.starts, found.end())
         if value < len(words) and words.starts[value] < words.ends[value]:
             its = segmentation.segments[segmentation.index(value)]

@@ -1,26 +1,19 @@
 """Where the sentences of a logical line end."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
 
 from codifica.text.lexicon import Lexicon
 from codifica.text.phrases import token
 from codifica.text.words import Words
 
-_STOP = re.compile(r"[.!?]")
+SENTENCE_STOPS = ".!?"
 _CLIPPED = re.compile(r"[a-záéíóú][bcfgmptv]$|[bcdfgpt][rl]$")
 
 
-def sentence_starts(words: Words, line: range, lexicon: Lexicon) -> Iterator[int]:
-    """The first word of each sentence but the line's first."""
-    for found in _STOP.finditer(words.text, *words.offsets(line)):
-        mark = bisect_right(words.ends, found.start())
-        if line.start < mark < line[-1] and _ends_sentence(words, mark, lexicon):
-            yield mark + 1
-
-
-def _ends_sentence(words: Words, mark: int, lexicon: Lexicon) -> bool:
+def ends_sentence(words: Words, line: range, mark: int, lexicon: Lexicon) -> bool:
+    """Whether another sentence of the line follows one of `SENTENCE_STOPS`."""
+    if not line.start < mark < line.stop - 1:
+        return False
     before, stop, after = words.forms[mark - 1 : mark + 2]
     if after in ".,;:)?!":
         return False

@@ -3,6 +3,7 @@
 import re
 import sys
 import unicodedata
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from codifica.core.memo import memoized
+from codifica.text.searching import matches_at
 
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
@@ -26,12 +28,14 @@ _UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINING, _ACCENTING = range(7)
 _KIND = re.compile(rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)")
 #: By code point. It is filled as they are met.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
+_IS_VISIBLE = np.array([kind not in (_BLANK, _JOINING) for kind in range(8)])
 #: By the kinds of two neighbouring characters: whether a word starts with the second, and ends with the first.
-_PAIRS = list(product(range(8), repeat=2))
-_STARTS = np.array([b not in (_BLANK, _JOINING) and (a != b or b >= _OTHER) for a, b in _PAIRS])
-_ENDS = np.array([a not in (_BLANK, _JOINING) and (a != b or a >= _OTHER) for a, b in _PAIRS])
+_STARTS = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
+_ENDS = _STARTS.reshape(8, 8).T.flatten()
+_CODE_POINTS, _SPACE = ("utf-32-le", "surrogatepass"), ord(" ")
 #: A hyphen at the end of a line, between two runs of letters.
-_HYPHENATION = re.compile(r"[-\u00ad\u2010](?<=[^\W\d_]{2}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{2})")
+_HYPHENS = "-\u00ad\u2010"
+_HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{{2}})")
 #: In a line of stains, a final hyphen is a minus sign.
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
 _JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
@@ -48,22 +52,28 @@ class Words:
     """
 
     text: str
-    starts: list[int]
-    ends: list[int]
+    #: Arrays, since an object for each offset would cost more than all else that is done with them.
+    starts: "array[int]"
+    ends: "array[int]"
     forms: list[str]
     #: The first word of each sentence, once the text is segmented.
     sentence_starts: Sequence[int] = (0,)
 
     @classmethod
     def of(cls, text: str) -> "Words":
-        kinds = _character_kinds(f" {text} ")
+        points = np.frombuffer(f" {text} ".encode(*_CODE_POINTS), "<u4")
+        kinds = _character_kinds(points)
         pairs = kinds[:-1] * 8 + kinds[1:]
-        starts, ends = (edges.take(pairs).nonzero()[0].tolist() for edges in (_STARTS, _ENDS))
-        words = cls(text, starts, ends, [_shared(text[start:end]) for start, end in zip(starts, ends, strict=True)])
+        starts, ends = _STARTS.take(pairs).nonzero()[0], _ENDS.take(pairs).nonzero()[0]
+        # With a space after each word and in place of all that is no word, `split` makes the forms.
+        spaced = np.where(_IS_VISIBLE.take(kinds), points, _SPACE).repeat(np.bincount(ends, minlength=len(points)) + 1)
+        spaced[ends + np.arange(1, len(ends) + 1)] = _SPACE
+        forms = [*map(_shared, spaced.tobytes().decode(*_CODE_POINTS).split())]
+        words = cls(text, array("q", starts.tobytes()), array("q", ends.tobytes()), forms)
         if kinds.max() >= _JOINING:
             # Whether these rare characters join their neighbours depends on more than a pair.
             words = words._joined([words.touching(*found.span()) for found in _WORD.finditer(text)])
-        hyphenated = [span for found in _HYPHENATION.finditer(text) if (span := words._hyphenated(found))]
+        hyphenated = [*filter(None, map(words._hyphenated, matches_at(_HYPHENATION, _HYPHENS, text)))]
         return words._joined(hyphenated) if hyphenated else words
 
     def _hyphenated(self, hyphen: re.Match[str]) -> range | None:
@@ -78,8 +88,8 @@ class Words:
 
     def _joined(self, spans: Sequence[range]) -> "Words":
         no_start = {word for span in spans for word in span[1:]}
-        starts = [start for word, start in enumerate(self.starts) if word not in no_start]
-        ends = [end for word, end in enumerate(self.ends) if word + 1 not in no_start]
+        starts = array("q", (start for word, start in enumerate(self.starts) if word not in no_start))
+        ends = array("q", (end for word, end in enumerate(self.ends) if word + 1 not in no_start))
         return Words(self.text, starts, ends, [self.text[start:end] for start, end in zip(starts, ends, strict=True)])
 
     def __len__(self) -> int:
@@ -96,8 +106,7 @@ class Words:
         return self.text[slice(*self.offsets(span))] if span else ""
 
 
-def _character_kinds(text: str) -> np.ndarray:
-    points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+def _character_kinds(points: np.ndarray) -> np.ndarray:
     if not (kinds := _kinds.take(points)).all():
         for point in np.unique(points[kinds == _UNSEEN]).tolist():
             _kinds[point] = next(_KIND.finditer(chr(point))).lastindex
