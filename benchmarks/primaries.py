@@ -1,75 +1,97 @@
-"""The time and peak memory of `codifica primaries` on finished records, at two sizes in one run.
+"""The time and peak memory of `codifica primaries`, from a CSV file of short reports, at two sizes in one run.
 
-The records are those of the invented reports in data/, dealt at random to patients and dates, with three reports to a
-patient on average.
+Each report is made from an invented one in data/. Half of its tumours give way to other terms, it gains a sentence
+from another report, its numbers change, and one long word in twenty is misspelt. So new words and wordings never stop
+coming, and the caches overflow. Patients have three reports on average.
 """
 
 import argparse
+import csv
 import json
-import os
 import random
-import subprocess
+import re
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from string import ascii_lowercase
 
+import psutil
+
+import codifica
+from codifica.batch.options import PipelineOptions
 from codifica.io.terminal import print_table
 
-
-def write_records(path: Path, count: int, records: list[str]) -> None:
-    generator = random.Random(0)
-    with path.open("w", encoding="utf-8") as file:
-        for number in range(count):
-            date = f"{generator.randint(1, 28)}/{generator.randint(1, 12)}/{generator.randint(2010, 2024)}"
-            own = {"id": f"B{number}", "columns": {"nhc": f"{generator.randrange(count // 3):08}", "fecha": date}}
-            file.write(f"{json.dumps(own)[:-1]}, {generator.choice(records)[1:]}\n")
+QUALIFIERS = ("", "", "", " infiltrante", " bien diferenciado", " poco diferenciado", " de alto grado", " ulcerado")
 
 
-def measure(count: int, records: list[str]) -> dict[str, object]:
+class Reports:
+    def __init__(self) -> None:
+        paths = sorted(Path(__file__).parent.glob("data/reports-*.jsonl"))
+        texts = [json.loads(line)["text"] for path in paths for line in path.read_bytes().splitlines()]
+        self.originals = list(PipelineOptions(workers=1).build().annotate(texts))
+        self.sentences = sorted({its for text in texts for its in re.findall(r"[A-Z][^.\n]{20,150}\.", text)})
+        tables = sorted(Path(codifica.__file__).parent.glob("io/terms/icdo/*.tsv"))
+        rows = (line.split("\t") for path in tables for line in path.read_text(encoding="utf-8").splitlines())
+        self.terms = [term for row in rows for cell in row[1:] for term in cell.split("|") if term]
+        self.random = random.Random(0)
+
+    def text(self) -> str:
+        choice, original = self.random.choice, self.random.choice(self.originals)
+        text = original.text
+        for mention in reversed(original.mentions):
+            if self.random.random() < 0.5:
+                text = text[: mention.start] + choice(self.terms) + choice(QUALIFIERS) + text[mention.end :]
+        text = re.sub(r"\b\d+\b", lambda found: str(self.random.randint(1, 10 ** len(found[0]) - 1)), text)
+        return re.sub(r"\w{7,}", self.misspelt, f"{text}\n{choice(self.sentences)}")
+
+    def misspelt(self, word: re.Match[str]) -> str:
+        if self.random.random() >= 0.05:
+            return word[0]
+        place = self.random.randrange(len(word[0]))
+        return word[0][:place] + self.random.choice(ascii_lowercase) + word[0][place + 1 :]
+
+    def write(self, path: Path, count: int) -> int:
+        """Gives the number of distinct texts."""
+        between, distinct = self.random.randint, set()
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["id", "nhc", "fecha", "texto"])
+            for number in range(count):
+                date, text = f"{between(1, 28)}/{between(1, 12)}/{between(2010, 2024)}", self.text()
+                writer.writerow([f"B{number}", f"{between(1, count // 3):08}", date, text])
+                distinct.add(hash(text))
+        return len(distinct)
+
+
+def run(command: list[object]) -> dict[str, object]:
+    """Memory is that of the command and its workers together, read five times a second."""
+    began, peak, process = time.perf_counter(), 0, psutil.Popen(command)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(its.memory_info().rss for its in (process, *process.children())))
+        time.sleep(0.2)
+    if process.returncode:
+        sys.exit("the command failed")
+    return {"seconds": time.perf_counter() - began, "peak MB": peak // 2**20}
+
+
+def measure(count: int, reports: Reports) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as folder:
-        source, output = Path(folder, "records.jsonl"), Path(folder, "primaries.csv")
-        write_records(source, count, records)
+        source, output = Path(folder, "reports.csv"), Path(folder, "primaries.csv")
+        sizes = {"reports": count, "distinct": reports.write(source, count), "MB": source.stat().st_size // 2**20}
         columns = ["--patient-column", "nhc", "--date-column", "fecha"]
-        began = time.perf_counter()
-        process = subprocess.Popen([sys.executable, "-m", "codifica", "primaries", source, *columns, "-o", output])
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit("the command failed")
-        seconds, megabytes = (
-            time.perf_counter() - began,
-            usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10),
-        )
+        costs = run([sys.executable, "-m", "codifica", "primaries", source, *columns, "-o", output])
         with output.open("rb") as rows:
-            sizes = {
-                "records": count,
-                "input MB": source.stat().st_size // 2**20,
-                "primaries": sum(1 for _ in rows) - 1,
-            }
-        return sizes | {"seconds": seconds, "peak MB": megabytes}
+            return sizes | {"primaries": sum(1 for _ in rows) - 1} | costs
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=1_000_000)
-    count = parser.parse_args().records
-    # In a process of its own, since a child's peak counts its parent's memory.
-    coded = subprocess.check_output(
-        [
-            sys.executable,
-            "-m",
-            "codifica",
-            "annotate",
-            *Path(__file__).parent.glob("data/reports-*.jsonl"),
-            "-f",
-            "jsonl",
-        ]
-    )
-    records = [
-        json.dumps({k: v for k, v in json.loads(line).items() if k not in ("id", "columns")})
-        for line in coded.splitlines()
-    ]
-    print_table([measure(its, records) for its in (count // 10, count)], sys.stdout)
+    parser.add_argument("--reports", type=int, default=1_000_000)
+    count, reports = parser.parse_args().reports, Reports()
+    print_table([measure(its, reports) for its in (count // 10, count)], sys.stdout)
 
 
 if __name__ == "__main__":

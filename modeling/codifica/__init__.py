@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from codifica.training.metrics import SpanF1
     from codifica.training.run import train
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "CodificaError",
     "Document",

@@ -13,9 +13,10 @@ from codifica.batch.progress import progress_bar
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.task import Task
+from codifica.io.reading import WrongTable
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
-from codifica.review.filing import FiledReading, NoSuchColumn, columns_agree
+from codifica.review.filing import FiledReading, columns_agree
 from codifica.review.project import Note, Notes, Project
 from codifica.review.records import kept_record, state_of
 from codifica.review.vocabulary import task_of
@@ -92,7 +93,7 @@ class Intake:
     def _read(self, sources: Sequence[Source]) -> Iterator[Document]:
         try:
             yield from read_notes(sources, self._reading)
-        except NoSuchColumn as error:
+        except WrongTable as error:
             raise CodificaError(str(error)) from None
 
     def code_again(self) -> None:

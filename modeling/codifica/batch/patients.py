@@ -32,7 +32,9 @@ class Primary(NamedTuple):
 
 
 class PatientStore:
-    def __init__(self) -> None:
+    def __init__(self, keeps_details: bool = False) -> None:
+        """Only CanReg5's format needs the details, and they take a second reading of each report."""
+        self._keeps_details = keeps_details
         # With no name, the database is a file that the system deletes when the process ends.
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE sightings (patient, report, date, tumour, details)")
@@ -44,7 +46,8 @@ class PatientStore:
         self.doubtful += bool(document.needs_review and not document.reportable)
         for tumour in document.tumours or ():
             if is_reportable(tumour.morphology, tumour.topography):
-                stored = json.dumps(tumour.to_dict()), json.dumps(patient_details(document, tumour))
+                details = patient_details(document, tumour) if self._keeps_details else {"Bas": ""}
+                stored = json.dumps(tumour.to_dict()), json.dumps(details)
                 self._database.execute(
                     "INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", (patient, document.id, date, *stored)
                 )

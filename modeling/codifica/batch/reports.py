@@ -13,7 +13,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour
 from codifica.io.columns import may_be_id
 from codifica.io.dates import read_date
-from codifica.io.reading import Reading
+from codifica.io.reading import Reading, WrongTable, check_is_no_result
 from codifica.io.sources import Source, count_notes, is_table, read_notes
 from codifica.pipeline.pipeline import Pipeline
 
@@ -21,10 +21,6 @@ logger = logging.getLogger(__name__)
 
 #: The columns that carry a note's patient and date through the model.
 _PATIENT, _DATE = " patient", " date"
-
-
-class _NoColumn(Exception):
-    """Ends the run: it would be true of every row."""
 
 
 @dataclass(kw_only=True)
@@ -40,6 +36,7 @@ class ReportReading(Reading):
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         if row.get("error") and not note.text:
             raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
+        check_is_no_result(row, place)
         if "mentions" in row and not self._has_columns:
             self._look_for_patient(note, place)
         try:
@@ -48,7 +45,7 @@ class ReportReading(Reading):
                 _restore(note, row)
         except KeyError as error:
             message = f"{place}: no column {error}; the columns are {', '.join(map(repr, ['id', *note.columns]))}"
-            raise (CodificaError if self._has_columns else _NoColumn)(message) from None
+            raise (CodificaError if self._has_columns else WrongTable)(message) from None
         except CodificaError as error:
             raise CodificaError(f"{place}: {error}") from None
         self._has_columns, note.columns[_PATIENT] = True, patient
@@ -106,5 +103,5 @@ def fill_store(
                     raise CodificaError(f"{options.model} is no tumour model")
                 for document in pipeline.annotate(chain(first, notes)):
                     add(document)
-    except _NoColumn as error:
+    except WrongTable as error:
         raise CodificaError(str(error)) from None

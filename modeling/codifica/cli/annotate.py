@@ -53,7 +53,7 @@ def annotate(
     encoding: options.Encoding = None,
     repair: options.Repair = True,
     rows: Annotated[
-        Rows, typer.Option(help="What a row of csv, xlsx or parquet is. A table can be of tumours.")
+        Rows, typer.Option(help="What a row of csv, xlsx or parquet is. On the screen, tumours hides the mentions.")
     ] = Rows.mentions,
     language: options.Language = options.Languages.es,
     min_score: options.MinScore = None,

@@ -48,7 +48,7 @@ def terminology(
         list[Path] | None, typer.Argument(help="Lists to store instead, on a machine with no network.")
     ] = None,
 ) -> None:
-    """Download the official code lists, for descriptions from then on."""
+    """Download the code lists, which give codes descriptions."""
     from codifica.io.code_lists import OFFICIAL_LISTS, download_list, store_list
 
     for path in map(store_list, files) if files else map(download_list, OFFICIAL_LISTS):

@@ -23,7 +23,11 @@ def evaluate(
     ],
     pred: Annotated[Path, typer.Option(help="The predictions, in any of the same forms. For tumours, records.")],
     task: Annotated[
-        str, typer.Option(help="cantemist, meddoprof, custom for another corpus, tumours or primaries.")
+        str,
+        typer.Option(
+            help="cantemist, meddoprof, custom for another corpus, tumours or primaries. "
+            "A registry's table is recognised without it."
+        ),
     ] = "custom",
     terminology: options.TerminologyFile = None,
     split: Annotated[str | None, typer.Option(help="The split to take, where --gold is a whole corpus.")] = None,
@@ -33,7 +37,7 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score predictions against gold, by the official rules and strictly."""
+    """Score predictions, by the official rules and strictly."""
     from codifica.core.schemes import infer_scheme
     from codifica.core.shared_tasks import TASKS
     from codifica.io.code_lists import find_terminology

@@ -67,7 +67,7 @@ Encoding = Annotated[
 IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="A table's column of ids.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Language = Annotated[Languages, typer.Option(help="Of the page, and of behaviours and reasons in tables.")]
+Language = Annotated[Languages, typer.Option(help="Of the page, and of behaviours and reasons in files of rows.")]
 MinScore = Annotated[float | None, typer.Option(min=0, max=1, help="Mark the mentions below it as needing review.")]
 Device = Annotated[
     str,

@@ -43,7 +43,7 @@ def primaries(
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
 ) -> None:
-    """Give each patient's primary tumours, by the IARC rules of 2004."""
+    """Give each patient's primaries, by the IARC rules."""
     from codifica.batch.destination import protect_inputs, with_terms
     from codifica.batch.options import PipelineOptions
     from codifica.batch.patients import PatientStore
@@ -75,7 +75,7 @@ def primaries(
                 f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
             )
     chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules, terms, model), workers=workers)
-    with closing(PatientStore()) as store:
+    with closing(PatientStore(keeps_details=format == Format.canreg)) as store:
         fill_store(store, sources, reading, chosen, options.build_pipeline)
         if reading.refused and not store.reports:
             raise typer.Exit(2)

@@ -28,7 +28,7 @@ def prepare(
     ] = None,
     out: Annotated[Path | None, typer.Option(help="In a checkout, dataset_scripts/NAME by default.")] = None,
 ) -> None:
-    """Turn a corpus into a folder that `load_dataset` and `codifica train` read."""
+    """Prepare a corpus for `load_dataset` and for training."""
     in_checkout = (folder / "dataset_scripts" / corpus.value for folder in (Path.cwd(), *Path.cwd().parents))
     out = out or next((folder for folder in in_checkout if folder.is_dir()), None)
     if out is None:

@@ -1,6 +1,5 @@
 """The two shared tasks, as data. Their code lists come from a terminology file and the training mentions."""
 
-from codifica.core.errors import CodificaError
 from codifica.core.schemes import SCHEMES
 from codifica.core.task import Task
 
@@ -14,9 +13,3 @@ TASKS = {
         entities=["ENFERMEDAD", "FARMACO", "NEG", "NSCO", "ORG_VIVO", "PROCEDIMIENTO", "SINTOMA", "UNC", "USCO"],
     ),
 }
-
-
-def task_named(name: str) -> Task:
-    if name not in TASKS:
-        raise CodificaError(f"no task {name!r}; choose {' or '.join(TASKS)}")
-    return TASKS[name]

@@ -18,6 +18,16 @@ logger = logging.getLogger(__name__)
 MAX_CHARACTERS = 2_000_000
 
 
+class WrongTable(Exception):
+    """Ends the reading, where a `CodificaError` refuses one row: it would be true of every row."""
+
+
+def check_is_no_result(row: Mapping[str, Any], place: object) -> None:
+    """A table of mentions or tumours quotes sentences, which would be taken for the notes."""
+    if {"model", "needs_review"} <= row.keys() and not isinstance(row.get("mentions"), list):
+        raise WrongTable(f"{place}: a table of results, without the notes' text; give the .jsonl records")
+
+
 @dataclass
 class Reading:
     text_columns: Sequence[str] = ()

@@ -56,7 +56,8 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     mention_columns |= {column.name: str for column in task.scheme.columns if column.name in _LATER_COLUMNS}
     document_columns = {"id": str, "mentions": int, "needs_review": int}
     document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
-    document_columns |= {"reportable": bool, "reasons": str} if task.scheme.codes_tumours else {}
+    if task.scheme.codes_tumours:
+        document_columns |= {"reportable": bool, "report_needs_review": bool, "reasons": str}
 
     def sheet(name: str, columns: dict[str, type], rows: Iterator[tuple[Document, dict[str, Any]]]) -> Sheet:
         headings = columns | review_columns
@@ -150,5 +151,6 @@ def _document_row(document: Document, language: str) -> dict[str, Any]:
         "suggested_codes": _joined(code for code in document.codes if code.suggested),
         "model": document.model,
         "reportable": document.reportable,
+        "report_needs_review": document.needs_review,
         "reasons": _reasons(document.reasons, language),
     }

@@ -50,7 +50,7 @@ def assert_mentions(
             for place in scope.tokens:
                 by_token[place].append(scope)
         for span in spans:
-            places = [passage.places[word] for word in span.own_words if word in passage.places]
+            places = [passage.places[word] for word in span.own_words if word in passage.places] if by_token else []
             tokens = range(places[0], places[-1] + 1) if places else range(0)
             near = {scope for place in tokens for scope in by_token[place]}
             mentions[span].section = segmentation.segments[index].section

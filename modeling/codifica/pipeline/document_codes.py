@@ -11,6 +11,8 @@ from codifica.pipeline.linking import scored_code
 from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.tags import MIN_PROBABILITY
 
+_SUREST = 0.9999
+
 
 @dataclass
 class CodeRanker:
@@ -31,16 +33,19 @@ class CodeRanker:
     def _codes(self, mentions: Sequence[Mention], rankings: Iterable[Ranking]) -> list[ScoredCode]:
         # Ranked by the probability of being wrong, which keeps its precision where a score would round to 1.
         errors: dict[str, float] = defaultdict(lambda: 1.0)
+        is_any = self.ranking == "any"
         for ranking in rankings:
             for code, score in ranking if self.suggest else ranking[:1]:
-                error = 1 - score
-                errors[code] = errors[code] * max(error, 1e-4) if self.ranking == "any" else min(errors[code], error)
+                if is_any:
+                    errors[code] *= 1 - score if score < _SUREST else 1 - _SUREST
+                else:
+                    errors[code] = min(errors[code], 1 - score)
         carried = {mention.code for mention in mentions}
         affirmed = {mention.code for mention in mentions if is_affirmed(mention, self.by_class)}
         codes, ceiling = [], 1.0
-        for code in sorted(errors, key=lambda code: (code not in carried, errors[code], code)):
-            if code in carried or 1 - errors[code] >= MIN_PROBABILITY:
-                ceiling = min(ceiling, 1 - errors[code])
-                codes.append(scored_code(self.scheme, code, ceiling))
-                codes[-1].affirmed, codes[-1].suggested = code in affirmed, code not in carried
+        kept = [code for code, error in errors.items() if 1 - error >= MIN_PROBABILITY or code in carried]
+        for is_suggested, error, code in sorted((code not in carried, errors[code], code) for code in kept):
+            ceiling = min(ceiling, 1 - error)
+            codes.append(scored_code(self.scheme, code, ceiling))
+            codes[-1].affirmed, codes[-1].suggested = code in affirmed, is_suggested
         return codes

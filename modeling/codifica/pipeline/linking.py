@@ -64,7 +64,7 @@ class TermCache:
             self._known = {}
         known, keys = self._known, [(query.term, query.label, top_k) for query in queries]
         if new := {key: query for key, query in zip(keys, queries, strict=True) if key not in known}:
-            alone = [query._replace(span=range(0)) for query in new.values()]
+            alone = [Query(query.term, query.label, query.context, range(0)) for query in new.values()]
             known.update(zip(new, self._linker.rank_codes(alone, top_k), strict=True))
         rankings = [known[key] for key in keys]
         if self.reads_context and (doubtful := [n for n, its in enumerate(rankings) if its and its[0][1] < _SURE_CODE]):

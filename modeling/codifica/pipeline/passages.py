@@ -51,10 +51,11 @@ class Passage:
         values, boxes = set(values), _check_boxes(words, span)
         tokens, unmasked, places = self.tokens, self.unmasked, self.places
         for word, plain in enumerate(map(token, words.forms[span.start : span.stop]), span.start):
-            if values and ":" in tokens[-5:-1] and self._opens_next_field(words, word, values):
-                self._add(DASH)
-            elif word in values:
-                self._separate()
+            if values:
+                if ":" in tokens[-5:-1] and self._opens_next_field(words, word, values):
+                    self._add(DASH)
+                elif word in values:
+                    self._separate()
             places[word] = len(tokens)
             if word in masked:
                 tokens.append(MASK)
@@ -104,6 +105,8 @@ def _check_boxes(words: Words, span: range) -> dict[int, tuple[str, ...]]:
 
 def _mark(words: Words, word: int, plain: str) -> str:
     """The token for a number or a punctuation mark. Empty for a mark that plays no part."""
+    if plain in ("#", ")", "(", "%"):
+        return plain
     start = words.starts[word]
     before, after = words.text[start - 1 : start], words.text[start + 1 : start + 2]
     if plain in ("...", "_", "=", "*", "[", "]") or (plain in ",:" and before.isdigit() and after.isdigit()):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from codifica.core.memo import memoized
 from codifica.registry.codes import is_among, is_malignant, rules
 from codifica.text.words import wording
 
@@ -20,8 +21,13 @@ SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male",
 
 def sex_in(columns: Mapping[str, Any]) -> str | None:
     """`male` or `female`, if a column says so."""
-    cells = (cell for name, cell in columns.items() if set(wording(name).split()).intersection(SEX_COLUMNS))
-    return SEXES.get(wording(str(next(cells, ""))).rstrip(" ."))
+    name = next(filter(_names_sex, columns), None)
+    return None if name is None else SEXES.get(wording(str(columns[name])).rstrip(" ."))
+
+
+@memoized
+def _names_sex(heading: str) -> bool:
+    return not set(wording(heading).split()).isdisjoint(SEX_COLUMNS)
 
 
 @cache

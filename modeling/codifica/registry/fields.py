@@ -42,6 +42,8 @@ _STAGE = re.compile(
     rf"|(?<![^\W\d]){_PREFIX}?(?P<M>M ?(?:[01][a-d]?|x))(?![^\W_])",
     re.IGNORECASE,
 )
+#: A quick test, which most sentences fail.
+_MAY_BE_STAGE = re.compile(r"[TNMtnm](?i: ?[0-4x]|(?<=t)(?<![^\W\dpcry].) ?(?:is|mi|a))")
 #: Without the spaces, a category's letter follows the last one's.
 _RUN_ON = re.compile(r"(?i)(?:(?<=\d)|(?<=\d[a-e]|[TN][xa]|is|mi))(?=(?:y?p)?[NM][0-3x]|(?<!\d)c[NM][0-3x])")
 _SIDE_REACH = 5
@@ -105,8 +107,10 @@ def stage_of(report: Report, scope: Sequence[int]) -> Stated | None:
     """The categories may be on lines of their own. A bare T is a stage only with an N: it may be a vertebra."""
     stages: list[list[tuple[re.Match[str], int]]] = []
     for number in scope:
-        start, end = report.words.offsets(report.segments[number].words[:_LONGEST_SENTENCE])
-        for found, offset in _categories(report.words.text[start:end], start):
+        if number not in report.categories:
+            start, end = report.words.offsets(report.segments[number].words[:_LONGEST_SENTENCE])
+            report.categories[number] = _categories(report.words.text[start:end], start)
+        for found, offset in report.categories[number]:
             if found["T"]:
                 stages.append([(found, offset)])
             elif stages and found.lastgroup not in [its.lastgroup for its, _ in stages[-1]]:
@@ -121,11 +125,13 @@ def stage_of(report: Report, scope: Sequence[int]) -> Stated | None:
     return Stated(value.replace(" ", ""), first.start() + start, max(last.end() + end, first.end() + start))
 
 
-def _categories(text: str, start: int) -> Iterator[tuple[re.Match[str], int]]:
+def _categories(text: str, start: int) -> list[tuple[re.Match[str], int]]:
     """Each with the offset of the text that it was found in."""
-    for piece in _RUN_ON.split(text):
-        yield from ((found, start) for found in _STAGE.finditer(piece))
+    categories = []
+    for piece in _RUN_ON.split(text) if _MAY_BE_STAGE.search(text) else ():
+        categories += [(found, start) for found in _STAGE.finditer(piece)]
         start += len(piece)
+    return categories
 
 
 def _spelled(category: str) -> str:

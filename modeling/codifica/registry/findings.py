@@ -88,8 +88,10 @@ class Finding:
         stop = next(compress(count(self.words.stop), map(report.cues["boundary"].__contains__, following)), stop)
         parts = [range(self.words.start, max(stop, self.words.stop))]
         for segment in report.segments[self.segment + 1 : self.segment + 1 + _SUBTYPE_LINES]:
-            if segment.body and report.tokens[segment.body.start] in report.cues["subtype"]:
-                parts += [segment.body] if segment.words.stop <= self.limit else []
+            if segment.words.stop > self.limit:
+                break
+            if (body := segment.body) and report.tokens[body.start] in report.cues["subtype"]:
+                parts.append(body)
         return " ".join(map(report.plain, parts))
 
 

@@ -54,6 +54,8 @@ class Report:
         #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
         self.genre = "case" if len(rare - {"ano"}) >= _STORY_WORDS else "report"
         self._vocabularies: dict[int, frozenset[str]] = {}
+        #: By segment, the TNM categories that `stage_of` has found in it.
+        self.categories: dict[int, list[tuple[re.Match[str], int]]] = {}
 
     @cached_property
     def sections(self) -> list[str | None]:

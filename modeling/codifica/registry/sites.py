@@ -72,7 +72,8 @@ class SiteFinder:
         sample = self.sample_name(finding) if finding.is_metastasis and self.report.genre == "report" else None
         tissue = tissue_of(morphology, {its.key[:3] for its in self.names})
         # A text's findings are mostly of one type.
-        if (kind := (morphology, finding.is_metastasis, sample and sample.site(tissue)[:3])) not in self._organs:
+        kind = morphology, finding.is_metastasis, sample.site(tissue)[:3] if sample else None
+        if kind not in self._organs:
             self._organs[kind] = self._fits(*kind, tissue)
         sites = self._organs[kind]
         rows = self._add_places(finding, self.names, [features.copy() for _, features in sites])

@@ -9,6 +9,7 @@ from codifica.core.record import Document
 from codifica.io.columns import find_cell
 from codifica.io.dates import read_date
 from codifica.io.headings import heading_words
+from codifica.io.reading import WrongTable, check_is_no_result
 from codifica.review.records import ReviewReading
 
 _PATIENT_WORDS = {"nhc", "hc", "historia", "cip", "cipa", "nuhsa", "sip", "paciente", "pacient", "patient", "mrn"}
@@ -80,10 +81,6 @@ def _cell(note: Document, column: str | None) -> str | None:
         return None
 
 
-class NoSuchColumn(Exception):
-    """Ends the reading: it would be true of every row."""
-
-
 @dataclass(kw_only=True)
 class FiledReading(ReviewReading):
     filing: Filing
@@ -100,8 +97,7 @@ class FiledReading(ReviewReading):
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         if "mentions" in row and row.get("error") and not note.text:
             raise CodificaError(f"{place}: the run that wrote this refused a note: {row['error']}")
-        if {"model", "needs_review"} <= row.keys() and not isinstance(row.get("mentions"), list):
-            raise NoSuchColumn(f"{place}: a table of results, without the notes' text; give the .jsonl records")
+        check_is_no_result(row, place)
         # In a table with no other id, the patient's number is taken for it.
         if (heading := self.filing.patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
             note.columns[heading] = row[heading]
@@ -109,7 +105,7 @@ class FiledReading(ReviewReading):
                 self.remark(place, f"the notes' ids are the patients', from {heading!r}; --id-column says otherwise")
         if missing := [name for name in self.unseen if _cell(note, name) is None]:
             known = ", ".join(map(repr, ["id", *note.columns]))
-            raise NoSuchColumn(f"{place}: no column {missing[0]!r}; the columns are {known}")
+            raise WrongTable(f"{place}: no column {missing[0]!r}; the columns are {known}")
         self.unseen = ()
         try:
             self.filing.date(note)

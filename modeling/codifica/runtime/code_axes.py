@@ -19,13 +19,17 @@ class CodeAxes:
         columns = list(zip(*map(split, codes), strict=True))
         self.values = [sorted(set(column)) for column in columns]
         self._indices = [{value: index for index, value in enumerate(values)} for values in self.values]
-        self._pieces = np.array(
+        pieces = np.array(
             [[*map(index.__getitem__, column)] for index, column in zip(self._indices, columns, strict=True)]
         )
         # For each value of the first axis, the valid codes that have it; -1 fills the rows.
-        counts = np.bincount(self._pieces[0])
+        counts = np.bincount(pieces[0])
         self._families = np.full((len(counts), counts.max()), -1)
-        self._families[np.arange(counts.max()) < counts[:, None]] = self._pieces[0].argsort(kind="stable")
+        self._families[np.arange(counts.max()) < counts[:, None]] = pieces[0].argsort(kind="stable")
+        # The other pieces of a code are its ending. There are few, so each is scored once.
+        keys = np.ravel_multi_index((0 * pieces[0], *pieces[1:]), self.sizes)
+        _, examples, endings = np.unique(keys, return_index=True, return_inverse=True)
+        self._endings, self._family_endings = pieces[1:, examples], endings[self._families]
 
     @property
     def sizes(self) -> list[int]:
@@ -38,11 +42,14 @@ class CodeAxes:
     def best_valid(self, probabilities: Sequence[np.ndarray], top_k: int) -> list[Ranking]:
         """The likeliest codes of the list, among those whose first piece is one of the likeliest."""
         leading = top_indices(probabilities[0], max(top_k, 8))
-        shortlist = self._families[leading].reshape(len(leading), leading.shape[1] * self._families.shape[1])
-        scores, rows = np.ones(shortlist.shape, np.float32), np.arange(len(shortlist))[:, None]
-        for axis, pieces in zip(probabilities, self._pieces, strict=True):
-            scores *= axis.take(pieces.take(shortlist) + rows * axis.shape[1])
+        rows, shortlist = np.arange(len(leading))[:, None], self._families[leading]
+        endings = np.ones((len(leading), self._endings.shape[1]), np.float32)
+        for axis, pieces in zip(probabilities[1:], self._endings, strict=True):
+            endings *= axis[:, pieces]
+        scores = endings.take(self._family_endings[leading] + rows[..., None] * endings.shape[1])
+        scores *= probabilities[0][rows, leading][..., None]
         scores[shortlist < 0] = -1
+        shortlist, scores = (its.reshape(len(rows), its.shape[1] * its.shape[2]) for its in (shortlist, scores))
         best = top_indices(scores, top_k)
         chosen, chosen_scores = (np.take_along_axis(values, best, 1).tolist() for values in (shortlist, scores))
         return [

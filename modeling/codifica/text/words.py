@@ -25,7 +25,9 @@ _WORD = re.compile(
 )
 #: The kinds of character. Each has the group of its number in the pattern.
 _UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINING, _ACCENTING = range(7)
-_KIND = re.compile(rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)")
+_KIND = re.compile(
+    rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)"
+)
 #: By code point. It is filled as they are met.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
 _IS_VISIBLE = np.array([kind not in (_BLANK, _JOINING) for kind in range(8)])
@@ -109,7 +111,7 @@ class Words:
 def _character_kinds(points: np.ndarray) -> np.ndarray:
     if not (kinds := _kinds.take(points)).all():
         for point in np.unique(points[kinds == _UNSEEN]).tolist():
-            _kinds[point] = next(_KIND.finditer(chr(point))).lastindex
+            _kinds[point] = next(_KIND.finditer(chr(point))).lastindex or _OTHER
         return _kinds.take(points)
     return kinds
 

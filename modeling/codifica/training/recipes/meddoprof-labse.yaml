@@ -1,6 +1,6 @@
 extends: meddoprof
 name: meddoprof-labse
-description: LaBSE fine-tuned on sentences, as the occupation model's teacher, with dev held out.
+description: LaBSE fine-tuned as an occupation tagger, with dev held out.
 encoder:
   name: sentence-transformers/LaBSE
   level: subword

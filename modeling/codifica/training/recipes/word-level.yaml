@@ -1,6 +1,6 @@
 extends: subword-level
 name: word-level
-description: The bundled models' architecture, with the labels and the code scheme of the data.
+description: One word-level tagger and its linker, with the labels and the code scheme of the data.
 encoder:
   level: word
   corpus_size: 64
