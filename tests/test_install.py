@@ -45,6 +45,8 @@ def test_an_install_outside_the_checkout_annotates_and_trains(root, tmp_path, wa
         )
         records = map(json.loads, (tmp_path / f"{model}.jsonl").read_bytes().splitlines())
         assert expected in [mention["text"] for record in records for mention in record["mentions"]]
+    rows = run("primaries", root / "examples/pathology.csv", "--patient-column", "nhc", "--date-column", "fecha")
+    assert b"C50.4" in rows
     run("train", "meddoprof-finetune", "--data", "meddoprof.jsonl", "--out", "trained")
     page = run("annotate", root / "examples/meddoprof", "-m", "trained", "-f", "html")
     assert b"7112" in page

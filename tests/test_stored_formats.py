@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from datasets import Features
 
 import codifica
@@ -81,29 +82,38 @@ def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path):
+@pytest.mark.parametrize(
+    ("version", "notes", "model", "ids"),
+    [("1", "records.jsonl", "compact", ["007", "008"]), ("2", "notes.jsonl", "reranked", ["B1"])],
+)
+def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path, version, notes, model, ids):
     pytest.importorskip("ray.data")
+    folder = STORED.with_name(version)
     # The repository tracks no Parquet, so the part is kept as its name, schema and rows.
-    stored = json.loads((STORED / "stopped-on-ray/part.json").read_bytes())
+    stored = json.loads((folder / "stopped-on-ray/part.json").read_bytes())
     ignored = shutil.ignore_patterns("part.json")
-    part = shutil.copytree(STORED / "stopped-on-ray", tmp_path / "out.partial", ignore=ignored) / stored["name"]
+    part = shutil.copytree(folder / "stopped-on-ray", tmp_path / "out.partial", ignore=ignored) / stored["name"]
     pq.write_table(pa.Table.from_pylist(stored["rows"], Features.from_dict(stored["features"]).arrow_schema), part)
     written = part.stat().st_mtime_ns
     (tmp_path / "more.jsonl").write_text('{"id": "009", "text": "Melanoma."}', encoding="utf-8")
-    arguments = [
-        STORED / "records.jsonl",
-        tmp_path / "more.jsonl",
-        "-m",
-        STORED / "compact",
-        "-o",
-        tmp_path / "out",
-        "--ray",
-        "--resume",
-    ]
-    subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments], check=True)
+    arguments = [folder / notes, tmp_path / "more.jsonl", "-m", folder / model, "-o", tmp_path / "out"]
+    subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments, "--ray", "--resume"], check=True)
     old, new = sorted(tmp_path.glob("out/*"))
     assert old.stat().st_mtime_ns == written and pq.read_schema(old) == pq.read_schema(new)
-    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == ["007", "008", "009"]
+    assert pq.read_table(tmp_path / "out")["id"].to_pylist() == [*ids, "009"]
+
+
+def test_a_stored_recipe_with_overlaps_a_reranker_and_a_convolution_opens_whole():
+    path = STORED.with_name("2") / "recipe.yaml"
+    assert holds(read_recipe(path).model_dump(mode="json"), yaml.safe_load(path.read_bytes()))
+
+
+def test_stored_rules_and_terms_still_apply():
+    folder = STORED.with_name("2")
+    model = codifica.load(rules=folder / "rules.toml", terms=folder / "terms.csv")
+    [mention] = model.annotate("Parecer del patólogo:\nIndemne de ADK. Unidad de melanoma.").mentions
+    assert (mention.code, mention.score, mention.section) == ("8140/3", 1, "diagnosis")
+    assert mention.attributes["negated"]
 
 
 def stopped(run, folder):

@@ -72,7 +72,8 @@ def assert_local_records(folder, model, rows):
 
     def answer(document):
         mentions = [(m.offsets, m.code, m.attributes) for m in document.mentions]
-        return document.id, document.model, document.text, document.columns, mentions
+        tumours = [(its.morphology, its.topography, its.evidence) for its in document.tumours]
+        return document.id, document.model, document.text, document.columns, mentions, tumours
 
     for on_ray, local in zip(found, codifica.load(model).annotate(given), strict=True):
         assert answer(on_ray) == answer(local)
@@ -80,7 +81,7 @@ def assert_local_records(folder, model, rows):
 
 
 def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(arguments, archive, tmp_path):
-    hosts = set()
+    hosts, arguments[2] = set(), "cantemist"
 
     def look_and_kill(driver):
         for process in [driver, *driver.children(recursive=True)]:

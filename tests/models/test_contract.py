@@ -82,7 +82,7 @@ def tokenizes_raw_text_as_the_pipeline_does(folder):
     places, subwords = splitter.regroup(batch.input_ids[0].numpy())
     expected = splitter.split((words := Words.of(text)).forms)
     assert (subwords.ids.tolist(), subwords.firsts.tolist()) == (expected.ids.tolist(), expected.firsts.tolist())
-    assert batch.offset_mapping[0, places[subwords.firsts], 0].tolist() == words.starts
+    assert batch.offset_mapping[0, places[subwords.firsts], 0].tolist() == words.starts.tolist()
     assert (
         batch.attention_mask[1, -1] == 0
         and codifica.load(folder).tokenizer(text).input_ids == batch.input_ids[0].tolist()

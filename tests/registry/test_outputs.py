@@ -83,3 +83,16 @@ def test_the_readmes_report_gives_the_readmes_row(cli, root):
     ).groups()
     [tumour] = json.loads(cli("annotate", "-", "-f", "jsonl", stdin=text.encode()).out)["tumours"]
     assert [str(tumour[name]).lower() for name in header.split()[1::2]] == row.lower().split()[1::2]
+
+
+def test_a_documents_row_shows_that_a_suspected_cancer_needs_review(cli):
+    shown = cli("annotate", "-", "-f", "csv", "--rows", "documents", stdin=b"Colon: posible adenocarcinoma.").out
+    [row] = csv.DictReader(io.StringIO(shown))
+    assert (row["reportable"], row["report_needs_review"]) == ("False", "True")
+
+
+@pytest.mark.parametrize("name", ["mentions.parquet", "mentions.csv"])
+def test_a_table_of_results_is_not_taken_for_the_reports(cli, export, tmp_path, name):
+    cli("annotate", export, "-o", tmp_path / name)
+    result = cli("primaries", tmp_path / name, "--patient-column", "nhc", "--date-column", "fecha")
+    assert (result.status, result.out) == (2, "") and "give the .jsonl records" in result.err

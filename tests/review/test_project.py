@@ -268,3 +268,12 @@ def test_a_stored_project_opens_whole_and_takes_more_decisions(workstation, expo
     assert [its["record"]["id"] for its in coder.find(search="prostata")] == ["B2"]
     assert coder.history(note := coder.open("B1"))[-1] == ("done", "Ana")
     assert coder.save(note, review="started").status_code == 200
+
+
+def test_a_stored_project_keeps_its_rules_and_terms_for_new_notes(export, root, tmp_path):
+    stored = root / "tests/stored/review"
+    shutil.copy(stored / "project-1-local.sqlite", tmp_path / "review.sqlite")
+    (tmp_path / "B2.txt").write_text("Parecer del patólogo:\nColon: ADK.", encoding="utf-8")
+    old, new = lines(export("out.jsonl", tmp_path / "B2.txt"))
+    assert [old] == lines(stored / "project-1-local.jsonl")
+    assert [(m["code"], m["score"], m["section"]) for m in new["mentions"]] == [("8140/3", 1, "diagnosis")]

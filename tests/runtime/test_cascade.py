@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -9,24 +11,39 @@ from codifica.runtime.convolution import DILATIONS, Convolution, convolution_sha
 from codifica.runtime.lstm import BiLstm
 from codifica.runtime.members import Member
 from codifica.runtime.weights import Weights
+from codifica.runtime.word_runs import WordRuns
 from tests import invented
 
 LENGTHS = st.lists(st.integers(1, 9), min_size=1, max_size=4)
 
 
-@given(st.lists(st.lists(st.integers(0, 11), min_size=4, max_size=4).map(sorted), min_size=1, max_size=4))
-def test_an_lstm_gives_a_run_the_states_that_it_has_within_what_it_sees(bounds):
+@given(LENGTHS, st.sets(st.integers(0, 35)), st.integers(0, 4))
+def test_an_lstm_reads_up_to_a_run_and_on_from_any_run_that_it_meets(lengths, wanted, reach):
     torch.manual_seed(0)
     lstms = torch.nn.ModuleDict({name: torch.nn.LSTM(3, 2) for name in ("rightward", "leftward")})
-    vectors, (lows, starts, stops, highs) = torch.randn(12, 3) * 30, np.add(bounds, [0, 0, 1, 1]).T
-    ours = BiLstm(Weights({name: its.numpy() for name, its in lstms.state_dict().items()}), 3, 4)
+    vectors, sentences = torch.randn(sum(lengths), 3) * 30, WordRuns(np.array(lengths))
+    runs = sentences.near(np.array(sorted({0, *(word % len(vectors) for word in wanted)})), 0)
+    lows, highs = map(list, seen := sentences.around(*runs, reach))
+    for n in range(1, len(lows)):
+        lows[n] = lows[n - 1] if lows[n] < runs[1][n - 1] else lows[n]
+        highs[-n - 1] = highs[-n] if highs[-n - 1] > runs[0][-n] else highs[-n - 1]
     expected = [
-        torch.cat([lstms.rightward(seen)[0], lstms.leftward(seen.flip(0))[0].flip(0)], 1)[start - low : stop - low]
-        for low, start, stop, high in zip(lows, starts, stops, highs, strict=True)
-        for seen in [vectors[low:high]]
+        torch.cat([rightward[start - low :], leftward[: stop - start]], 1)
+        for low, start, stop, high in zip(lows, *runs, highs, strict=True)
+        for rightward in [lstms.rightward(vectors[low:stop])[0]]
+        for leftward in [lstms.leftward(vectors[start:high].flip(0))[0].flip(0)]
     ]
-    found = ours(vectors.numpy(), np.arange(12), (starts, stops), (lows, highs))
+    ours = BiLstm(Weights({name: its.numpy() for name, its in lstms.state_dict().items()}), 3, 4)
+    found = ours(vectors.numpy(), np.arange(len(vectors)), runs, seen)
     np.testing.assert_allclose(found, torch.cat(expected).detach(), atol=1e-5)
+
+
+def test_a_notes_record_does_not_depend_on_its_neighbours(root):
+    lines = (root / "benchmarks/data/reports-e.jsonl").read_bytes().splitlines()[:40]
+    model, texts = codifica.load(), ["", *(json.loads(line)["text"] for line in lines), " "]
+    for together, alone in zip(model.annotate(texts), map(model.annotate, texts), strict=True):
+        assert [(m.offsets, m.code) for m in together.mentions] == [(m.offsets, m.code) for m in alone.mentions]
+        assert [m.score for m in together.mentions] == pytest.approx([m.score for m in alone.mentions], abs=1e-4)
 
 
 @given(LENGTHS)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from codifica import CodificaError
 from codifica.text.subwords import Subwords, SubwordSplitter
-from codifica.text.windows import cut_windows
+from codifica.text.windows import Batch, cut_sentences, cut_windows
 from codifica.text.words import Words, clean
 
 
@@ -42,3 +42,14 @@ def test_real_tokenizers_give_each_word_its_own_subwords(name):
     pieces = np.split(subwords.ids, subwords.firsts[1:])
     assert [tokenizer.decode(ids.tolist()).strip() for ids in pieces] == [clean(word) for word in words.forms]
     assert len(splitter.opening) == len(splitter.closing) == 1
+
+
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=30), st.integers(1, 9), st.integers(0, 4), st.booleans())
+def test_a_batch_of_all_the_windows_is_that_of_each_in_turn(lengths, size, context, is_framed):
+    subwords = Subwords(np.arange(sum(lengths)) + 5, np.cumsum(lengths) - lengths)
+    starts = range(0, len(lengths), 7)
+    windows = cut_sentences(subwords, starts, size, context, [1] * is_framed, [2, 3] * is_framed)
+    for its in (windows, windows.left_padded(context)):
+        np.testing.assert_equal(its.batch(), Batch.of(list(its)))
+    assert [word for window in windows for word in window.own] == list(range(len(lengths)))
+    assert all(window.seen[0] // 7 == window.seen[-1] // 7 for window in windows)

@@ -1,10 +1,14 @@
 import unicodedata
+from re import Match
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codifica.text.words import Words, wording
+from codifica.text.lines import _BREAKS, LINE_BREAK
+from codifica.text.searching import matches_at
+from codifica.text.segmentation import _SEPARATOR, _SEPARATOR_OPENINGS
+from codifica.text.words import _WORD, Words, wording
 
 
 @pytest.mark.parametrize(
@@ -26,6 +30,17 @@ def test_offsets_slice_the_text_in_order(text):
     words = Words.of(text)
     assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == words.forms
     assert all(end <= start for end, start in zip(words.ends, words.starts[1:], strict=False))
+
+
+@given(st.text("aé1²٣_ .😀\x00\u0301\u00ad\u200d\u200b\ufe0f"))
+def test_the_table_of_characters_splits_as_the_pattern_does(text):
+    assert Words.of(text).forms == _WORD.findall(text)
+
+
+@given(st.text(":.-_ \t\r\n\x85a1"))
+def test_a_search_from_the_openings_misses_no_match(text):
+    for pattern, openings in ((_SEPARATOR, _SEPARATOR_OPENINGS), (LINE_BREAK, _BREAKS)):
+        assert [*map(Match.span, matches_at(pattern, openings, text))] == [*map(Match.span, pattern.finditer(text))]
 
 
 def test_a_wording_ignores_capitals_accents_and_spacing():

@@ -62,7 +62,7 @@ class BiLstm:
         self._leftward = Lstm(weights.under("leftward"), input_size, size // 2)
 
     def __call__(self, vectors: np.ndarray, inputs: np.ndarray, runs: Bounds, seen: Bounds | None = None) -> np.ndarray:
-        """The states of the runs' positions, in order. Each direction begins at the edge of what a run has `seen`."""
+        """The states of the positions of runs that follow one another. Each direction begins at the edge of `seen`."""
         (starts, stops), (lows, highs) = runs, seen or runs
         states = np.empty(((stops - starts).sum(), self.size), np.float32)
         own, steps = ranges(starts, stops), np.empty(len(inputs), np.int64)

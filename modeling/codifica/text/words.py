@@ -24,19 +24,19 @@ _WORD = re.compile(
     rf"|[^\s{_INVISIBLE}][{_ACCENTS}]*"
 )
 #: The kinds of character. Each has the group of its number in the pattern.
-_UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINING, _ACCENTING = range(7)
+_UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINS, _COMBINING = range(7)
 _KIND = re.compile(
     rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)"
 )
 #: By code point. It is filled as they are met.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
-_IS_VISIBLE = np.array([kind not in (_BLANK, _JOINING) for kind in range(8)])
+_IS_VISIBLE = np.array([kind not in (_BLANK, _JOINS) for kind in range(8)])
 #: By the kinds of two neighbouring characters: whether a word starts with the second, and ends with the first.
-_STARTS = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
-_ENDS = _STARTS.reshape(8, 8).T.flatten()
+_STARTS_WORD = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
+_ENDS_WORD = _STARTS_WORD.reshape(8, 8).T.flatten()
 _CODE_POINTS, _SPACE = ("utf-32-le", "surrogatepass"), ord(" ")
-#: A hyphen at the end of a line, between two runs of letters.
 _HYPHENS = "-\u00ad\u2010"
+#: A hyphen at the end of a line, between two runs of letters.
 _HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{{2}})")
 #: In a line of stains, a final hyphen is a minus sign.
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
@@ -66,13 +66,13 @@ class Words:
         points = np.frombuffer(f" {text} ".encode(*_CODE_POINTS), "<u4")
         kinds = _character_kinds(points)
         pairs = kinds[:-1] * 8 + kinds[1:]
-        starts, ends = _STARTS.take(pairs).nonzero()[0], _ENDS.take(pairs).nonzero()[0]
+        starts, ends = _STARTS_WORD.take(pairs).nonzero()[0], _ENDS_WORD.take(pairs).nonzero()[0]
         # With a space after each word and in place of all that is no word, `split` makes the forms.
         spaced = np.where(_IS_VISIBLE.take(kinds), points, _SPACE).repeat(np.bincount(ends, minlength=len(points)) + 1)
         spaced[ends + np.arange(1, len(ends) + 1)] = _SPACE
         forms = [*map(_shared, spaced.tobytes().decode(*_CODE_POINTS).split())]
         words = cls(text, array("q", starts.tobytes()), array("q", ends.tobytes()), forms)
-        if kinds.max() >= _JOINING:
+        if kinds.max() >= _JOINS:
             # Whether these rare characters join their neighbours depends on more than a pair.
             words = words._joined([words.touching(*found.span()) for found in _WORD.finditer(text)])
         hyphenated = [*filter(None, map(words._hyphenated, matches_at(_HYPHENATION, _HYPHENS, text)))]
