@@ -1,4 +1,7 @@
-"""An encoder with quantised matrix products, on ONNX Runtime."""
+"""An encoder with quantised matrix products, on ONNX Runtime.
+
+OpenVINO is faster only with static quantisation, which needs notes to calibrate on, and it installs a telemetry package.
+"""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
