@@ -1,6 +1,6 @@
 """An encoder with quantised matrix products, on ONNX Runtime.
 
-OpenVINO is faster only with static quantisation, which needs notes to calibrate on, and it installs a telemetry package.
+OpenVINO is faster only with static quantisation, which needs notes to calibrate on, and it installs telemetry.
 """
 
 from concurrent.futures import ThreadPoolExecutor
