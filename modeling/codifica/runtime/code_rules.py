@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, compress
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _FOREIGN_PENALTY = 1000
 _UNUSUAL_FACTOR = 0.1
 #: At least so many codes are weighed by whether they are usual.
 _SHORTLIST = 8
+_SCORE = itemgetter(1)
 
 
 def wording_hashes(wordings: Iterable[str]) -> np.ndarray:
@@ -78,11 +80,11 @@ class CodeRules:
         if self._usual:
             rankings = [*map(self._usual_first, rankings)]
         hashes = wording_hashes(wordings)
-        bounds = (self._hashes.searchsorted(hashes, side).tolist() for side in ("left", "right"))
-        for row, (label, start, stop) in enumerate(zip(labels, *bounds, strict=True)):
+        starts, stops = self._hashes.searchsorted(hashes, "left"), self._hashes.searchsorted(hashes, "right")
+        for row in np.flatnonzero(starts < stops).tolist():
             # A wording that is listed more than once has all those codes together.
-            codes = [self._task.codes[number] for number in self._codes[start:stop]]
-            if known := [(code, _KNOWN_SHARE) for code in codes if self._suits(code, label)]:
+            codes = [self._task.codes[number] for number in self._codes[starts[row] : stops[row]]]
+            if known := [(code, _KNOWN_SHARE) for code in codes if self._suits(code, labels[row])]:
                 rankings[row] = add_rankings([known, scaled(rankings[row], 1 - _KNOWN_SHARE)])
         if self._foreign:
             rankings = [
@@ -96,7 +98,7 @@ class CodeRules:
     def _usual_first(self, ranking: Ranking) -> Ranking:
         """The scores keep their sum."""
         weighed = [(code, score * self._factor(code)) for code, score in ranking]
-        if weighed == ranking:
+        if weighed == ranking or not (after := sum(map(_SCORE, weighed))):
             return ranking
-        before, after = (sum(score for _, score in its) for its in (ranking, weighed))
-        return add_rankings([weighed], after / before) if after else ranking
+        weighed.sort(key=_SCORE, reverse=True)
+        return scaled(weighed, sum(map(_SCORE, ranking)) / after)

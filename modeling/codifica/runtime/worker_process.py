@@ -20,6 +20,8 @@ from codifica.core.record import Document
 from codifica.pipeline.pipeline import Pipeline
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+#: Else glibc hands each chunk's arrays back to the system, and the next chunk pays for the page faults.
+_KEPT_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**24))
 
 
 class WorkerProcess(threading.local):
@@ -40,7 +42,7 @@ class WorkerProcess(threading.local):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=os.environ | environment,
+                env=os.environ | _KEPT_MEMORY | environment,
                 start_new_session=True,
             )
             weakref.finalize(threading.current_thread(), self._process.communicate)
