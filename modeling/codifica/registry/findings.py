@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import compress, count, pairwise
+from itertools import compress, count, filterfalse, pairwise
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.memo import memoized
@@ -145,11 +145,12 @@ def _is_carcinoma(report: Report, word: int) -> bool:
 
 def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[Span, Mention]:
     """The spans that fell a little short, and the words of a cancer. A missed cancer is the worst error."""
-    tokens, stemmed = report.tokens, compress(count(), map(_stem_code, report.tokens))
-    stems = {w: str(_stem_code(tokens[w])) for w in stemmed if tokens[w] != "ca" or _is_carcinoma(report, w)}
-    short = sorted(analysis.spans.items(), key=lambda item: -item[1])
-    spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
     taken = {word for span in (*analysis.mentions, *analysis.overridden) for word in span.words}
+    tokens = report.tokens
+    stemmed = filterfalse(taken.__contains__, compress(count(), map(_stem_code, tokens)))
+    stems = {w: str(_stem_code(tokens[w])) for w in stemmed if tokens[w] != "ca" or _is_carcinoma(report, w)}
+    short = sorted((item for item in analysis.spans.items() if taken.isdisjoint(item[0].words)), key=lambda it: -it[1])
+    spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
     found: dict[Span, Mention] = {}
     for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
         code, score = next(iter(analysis.rankings.get(span, ())), ("", _NEAR_MISS))

@@ -21,6 +21,7 @@ class Lexicon:
         self.words["abbreviation"] |= own
         headings = [(kind, _heading_words(tokens_of(heading))) for kind, heading in rules.headings]
         self._headings = Phrases(lists["headings"], self.words, headings)
+        self._cached_heading = lru_cache(maxsize=4096)(self._heading)
 
     def opens_statement(self, word: str) -> bool:
         return token(word) in self.words["opening"] or _TUMOUR_NOUN.fullmatch(token(word)) is not None
@@ -32,8 +33,9 @@ class Lexicon:
 
     def heading(self, forms: Sequence[str]) -> str | None:
         """The kind of section that these words head, if they are a heading and nothing more."""
-        if not self.may_be_heading(forms):
-            return None
+        return self._cached_heading(*forms) if self.may_be_heading(forms) else None
+
+    def _heading(self, *forms: str) -> str | None:
         # "Historia clínica 0098123" is a record's number.
         if sum(map(str.isalnum, forms)) > LONGEST_HEADING or any(len(form) > 4 and form.isdigit() for form in forms):
             return None
