@@ -2,14 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from codifica.core.resources import read_resource
 from codifica.registry.codes import is_among, is_malignant
-
-#: A rule's number, sites, words and result.
-_Narrowing = tuple[int, str, re.Pattern[str], str]
 
 
 def tables() -> Mapping[str, Any]:
@@ -41,19 +38,15 @@ def _origins(morphology: str) -> list[dict[str, str]]:
 
 def narrowed(morphology: str, site: str, description: str, first_rule: int = 0) -> str:
     """By the site, and by the words that describe the tumour. Each rule takes the result of those before it."""
-    for number, _, words, result in _narrowings_at(morphology, site):
-        if words.search(description) and number >= first_rule:
+    for number, sites, words, result in _narrowings(morphology):
+        if number >= first_rule and (not sites or is_among(site, sites)) and words.search(description):
             return narrowed(result, site, description, number + 1)
     return morphology
 
 
-@lru_cache(maxsize=4096)
-def _narrowings_at(morphology: str, site: str) -> list[_Narrowing]:
-    return [rule for rule in _narrowings(morphology) if not rule[1] or is_among(site, rule[1])]
-
-
 @cache
-def _narrowings(morphology: str) -> list[_Narrowing]:
+def _narrowings(morphology: str) -> list[tuple[int, str, re.Pattern[str], str]]:
+    """The number, the sites, the words and the result of each rule for this type."""
     found = []
     for number, (types, sites, words, result) in enumerate(tables()["narrowing"]["rules"]):
         # A benign tumour is only ever made malignant.
