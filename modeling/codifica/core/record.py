@@ -29,6 +29,8 @@ FLAG_VALUES: Mapping[str, tuple[str, ...]] = {
     "historical": (*_YES, "historical", "histórico", "historico", "past", "pasado", "antecedente"),
     "hypothetical": (*_YES, "hypothetical", "hipotético", "hipotetico"),
 }
+#: A pathology report diagnoses the tumours of one sample. A case report tells a patient's story.
+DOCUMENT_TYPES = ("report", "case")
 #: Only a note that is done is fully labelled.
 UNFINISHED_STATES = ("pending", "started")
 REVIEW_STATES = (*UNFINISHED_STATES, "done")
@@ -135,7 +137,7 @@ class Tumour(RecordPart):
     tnm: str | None = None
     #: Whether the sampled tissue is itself a metastasis.
     metastatic: bool | None = None
-    #: The probability that the morphology and the site's first three characters are both right.
+    #: The probability that every field above is right.
     score: float | None = None
     needs_review: bool | None = None
     reasons: list[str] = field(default_factory=list)
@@ -144,6 +146,8 @@ class Tumour(RecordPart):
     evidence: list[Evidence] = field(default_factory=list)
     #: A coder's decision: `accepted`, `corrected` or `added`.
     review: str | None = None
+    #: Its size, nodes, margins and markers, by the names in `registry/fields.toml`.
+    facts: dict[str, str | bool | int | float] = field(default_factory=dict)
 
 
 @dataclass
@@ -174,6 +178,8 @@ class Document(RecordPart):
     #: Who made the last decision, and when, in ISO 8601.
     reviewer: str | None = None
     reviewed_at: str | None = None
+    #: How a tumour model read the text: one of `DOCUMENT_TYPES`.
+    document_type: str | None = None
 
 
 def is_document(value: object) -> bool:

@@ -15,6 +15,7 @@ from codifica.io.tables import TABLE_SUFFIXES, table_rows
 from codifica.io.text import read_text
 from codifica.registry.codes import is_reportable
 from codifica.registry.gold import OTHER_FIELDS, GoldReport, GoldTumour
+from codifica.registry.values import fact_types
 from codifica.text.words import wording
 
 _HEADINGS = {
@@ -36,6 +37,9 @@ _CODES = {
 }
 _SIDES = {"r": "right", "d": "right", "1": "right", "l": "left", "i": "left", "e": "left", "2": "left"}
 _SIDES |= {"b": "bilateral", "4": "bilateral"}
+#: By their first six letters, in Spanish or English.
+_FACT_WORDS = {"positi": "positive", "+": "positive", "negati": "negative", "-": "negative", "equivo": "equivocal"}
+_FACT_WORDS |= {"libre": "free", "afecto": "involved", "afecta": "involved", "compro": "involved"}
 _TRUTH = dict.fromkeys(("true", "yes", "si", "s", "1", "verdadero"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0", "falso", ""), False)
 
@@ -46,8 +50,13 @@ def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         yield from ((f"{path}[{name}]", {"patient": name, "tumours": its}) for name, its in patients.items())
         return
     for place, row in table_rows(path):
-        named = {wording(heading): cell for heading, cell in row.items()}
+        named = {_heading(heading): cell for heading, cell in row.items()}
         yield place, {_FIELDS.get(heading, heading): cell for heading, cell in named.items()} | named
+
+
+def _heading(written: str) -> str:
+    """Return a column's name without capitals, accents or spaces, so that "Ki 67" is `ki67`."""
+    return wording(written).replace(" ", "")
 
 
 def is_coded_table(path: Path) -> bool:
@@ -84,10 +93,12 @@ def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Docu
     documents: dict[str, Document] = {}
     for place, row in coded_rows(path):
         document = documents.setdefault(name := _report_key(row, place, shared), Document(name, "", tumours=[]))
+        document.needs_review = document.needs_review or _truth(row.get("needs_review"), "needs_review", place)
         flags = [its.get("needs_review") for its in row.get("tumours") or [row] if isinstance(its, dict)]
         for its, flag in zip(_tumours(row, place), flags, strict=False):
             needs_review = _truth(flag, "needs_review", place)
-            tumour = Tumour(its.morphology[0], its.topography[0], **its.others, needs_review=needs_review)
+            facts = {name: value for name, value in its.facts.items() if value is not None}
+            tumour = Tumour(its.morphology[0], its.topography[0], **its.others, needs_review=needs_review, facts=facts)
             document.tumours = [*(document.tumours or ()), tumour]
             document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
     return documents
@@ -122,7 +133,8 @@ def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, Gol
             continue
         if row.get("review") and isinstance(row.get("tumours"), list):
             # A record leaves out what the text does not state, and its coder agreed.
-            row["tumours"] = [dict.fromkeys(OTHER_FIELDS) | t if isinstance(t, dict) else t for t in row["tumours"]]
+            unstated = dict.fromkeys(OTHER_FIELDS)
+            row["tumours"] = [unstated | t if isinstance(t, dict) else t for t in row["tumours"]]
         tumours = _tumours(row, place)
         report = reports.setdefault(
             _report_key(row, place, shared), GoldReport(False, [], "tumours" in row and "reportable" not in row)
@@ -184,7 +196,30 @@ def _tumour(row: Mapping[str, Any], place: str, is_dated: bool) -> GoldTumour:
             values["date"] = read_date(row["date"]) if _text(row.get("date")) else None
         except CodificaError as error:
             raise CodificaError(f"{place}: {error}") from None
-    return GoldTumour([re.sub("/[69]", "/3", its) for its in morphology], _codes(row, "topography", place), values)
+    return GoldTumour([re.sub("/[69]", "/3", its) for its in morphology], _codes(row, "topography", place), values, _facts(row, place))
+
+
+def _facts(row: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """Read the `facts` of a record, or the columns that are named after facts. An empty cell is "not stated"."""
+    if not isinstance(cells := row.get("facts") or {}, dict):
+        raise CodificaError(f"{place}: 'facts' must be an object")
+    facts: dict[str, Any] = {}
+    for name, kind in fact_types().items():
+        if "facts" in row or name in row:
+            cell = _text((cells if "facts" in row else row).get(name))
+            facts[name] = _fact(cell, name, kind, place) if cell else None
+    return facts
+
+
+def _fact(cell: str, name: str, kind: type, place: str) -> Any:
+    if kind is bool:
+        return _truth(cell, name, place)
+    if kind is str:
+        return _FACT_WORDS.get(wording(cell).rstrip("s")[:6], cell.replace(" ", "").lower())
+    try:
+        return float(cell.rstrip("% ").replace(",", "."))
+    except ValueError:
+        raise CodificaError(f"{place}: {name!r} must be a number") from None
 
 
 def _codes(row: Mapping[str, Any], name: str, place: str, behaviour: str = "") -> list[str]:

@@ -40,9 +40,14 @@ class Assertion:
 
 
 def assert_mentions(
-    segmentation: Segmentation, mentions: Mapping[Span, Mention], cues: Cues, masked: set[int], by_class: bool = True
+    segmentation: Segmentation,
+    mentions: Mapping[Span, Mention],
+    cues: Cues,
+    masked: set[int],
+    by_class: bool = True,
+    by_section: bool = True,
 ) -> None:
-    """`masked` has the words of these mentions and of any others."""
+    """`masked` has the words of these mentions and of any others. `by_section` lets a history's heading set flags."""
     for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
         passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
         by_token = defaultdict(list)
@@ -53,7 +58,7 @@ def assert_mentions(
             places = [passage.places[word] for word in span.own_words if word in passage.places] if by_token else []
             tokens = range(places[0], places[-1] + 1) if places else range(0)
             near = {scope for place in tokens for scope in by_token[place]}
-            mentions[span].section = segmentation.segments[index].section
+            mentions[span].section = segmentation.segments[index].section if by_section else None
             _set_flags(mentions[span], [scope for scope in near if _governs(scope, tokens, passage)], passage, by_class)
 
 

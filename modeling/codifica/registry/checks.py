@@ -3,6 +3,7 @@
 The review page runs them with no server, so review/templates/checks.js has them too. A test compares the two.
 """
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -43,11 +44,13 @@ def _only_at(morphology: str) -> list[str]:
     return [sites for types, sites in rules()["checks"]["only_at"].items() if is_among(morphology, types)]
 
 
-def failed_checks(morphology: str, site: str, sex: str | None) -> list[str]:
+def failed_checks(morphology: str, site: str, tnm: str | None, sex: str | None) -> list[str]:
     checks, other = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
+    against = checks["stages_against"].get(morphology[5])
     failures = {
         "the morphology is unusual at this site": is_malignant(morphology) and is_unusual_at(morphology, site),
         "this site has no in-situ tumours": morphology[5] == "2" and is_among(site, checks["never_in_situ"]),
+        "the behaviour does not fit the stage": against and re.search(against, tnm or ""),
         "the site does not fit the patient's sex": other and is_among(site, checks[f"{other}_sites"]),
         "the morphology does not fit the patient's sex": other and is_among(morphology, checks[f"{other}_types"]),
     }

@@ -1,7 +1,6 @@
 """What tells a report's own diagnosis from a tumour that it only names, and the principal tumour from the rest."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
@@ -9,27 +8,32 @@ from itertools import takewhile
 from codifica.core.record import FLAGS
 from codifica.pipeline.calibration import log_odds
 from codifica.registry.codes import group_breadth, is_among, is_malignant, may_be_same_type, morphology_group
-from codifica.registry.fields import stage_of
+from codifica.registry.fields import joined_stages
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import tables
+from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS
 from codifica.registry.ranking import Candidate, Features
-from codifica.registry.report import BACKGROUND_SECTIONS, CONCLUDING_SECTIONS, Report
+from codifica.registry.report import Report
+from codifica.registry.values import ValueReader
 
 _HEDGE_REACH = 8
-_SURE_MENTION = 0.6
 #: So many sentences after a finding are read for what they say of it.
 _FOLLOWING = 12
-#: And so many for its stage, which ends a long protocol.
-_PROTOCOL = 80
-#: Each is compared with the others. No report has so many, and the most specific are kept.
-_MOST_FINDINGS = 200
+#: A sentence that is less likely than this to be in the diagnosis or an addendum diagnoses nothing.
+_MAY_CONCLUDE = 0.1
 
 
-def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Candidate[Finding]]:
-    live = [finding for finding in findings if not finding.is_excluded and not finding.is_vague]
-    if len(live) > _MOST_FINDINGS:
-        kept = set(sorted(live, key=lambda its: group_breadth(its.morphology))[:_MOST_FINDINGS])
-        live = [finding for finding in live if finding in kept]
+def may_diagnose(finding: Finding) -> bool:
+    """Return whether it stands where a tumour is diagnosed. A report with no diagnosis part is read for one anywhere."""
+    report = finding.report
+    if report.genre == "case" or report.concluding[finding.segment] >= _MAY_CONCLUDE:
+        return True
+    return "diagnosis" not in report.parts and finding.part != "clinical"
+
+
+def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> list[Candidate[Finding]]:
+    report, findings = reader.report, [*filter(may_diagnose, findings)]
+    live = [finding for finding in findings if not (finding.is_excluded or finding.is_vague or finding.is_unlisted)]
     types = Counter(finding.morphology for finding in live)
     groups = Counter(morphology_group(finding.morphology) for finding in live)
     denied = {finding.segment: finding for finding in findings if finding.has("negated")}
@@ -42,13 +46,14 @@ def diagnosis_candidates(report: Report, findings: Sequence[Finding]) -> list[Ca
     for finding in live:
         features = _of_type(finding) | _of_wording(finding) | _of_place(finding)
         if report.genre == "report":
-            features |= _of_what_follows(finding, live, denied)
-        kind = report.sections[finding.segment], is_malignant(finding.morphology), group_breadth(finding.morphology)
-        features["first of its section"] = kind not in seen
+            features |= _of_what_follows(finding, live, denied, reader) | _neighbouring_words(finding)
+        kind = finding.part, is_malignant(finding.morphology), group_breadth(finding.morphology)
+        features["first of its part"] = kind not in seen
         features["same type"] = math.log(types[finding.morphology])
         features["same group"] = math.log(groups[morphology_group(finding.morphology)]) * (kind[2] == 0)
         features["narrowed elsewhere"] = features["unspecific"] and morphology_group(finding.morphology) in narrowed
-        features["group's last place"] = last[morphology_group(finding.morphology)].segment / len(report.segments)
+        if report.genre == "case":
+            features["group's last place"] = last[morphology_group(finding.morphology)].segment / len(report.segments)
         seen.add(kind)
         candidates.append(Candidate(finding, features))
     return candidates
@@ -68,9 +73,10 @@ def _of_type(finding: Finding) -> Features:
         f"behaviour {morphology[5]}": 1,
         "unspecific": is_among(morphology, tables()["unspecific"]),
         "metastasis": finding.is_metastasis,
-        "passed over": finding.is_passed_over,
-        "score": max(min(log_odds(finding.mention.score or 0), 3), -3) / 3,
-        "length": math.log(min(len(finding.words), 3)),
+        "passed over": finding.mention is None and finding.report.genre == "case",
+        # The model's score varies with a report's layout, which must change nothing.
+        "score": max(min(log_odds(finding.score), 3), -3) / 3 * (finding.report.genre == "case"),
+        "length": math.log(min(len(finding.terms[0].stems if finding.terms else finding.words), 3)),
     }
 
 
@@ -88,20 +94,21 @@ def _of_wording(finding: Finding) -> Features:
         "background": report.any_of("background", before),
         "referral": report.any_of("referral", label) or (len(label) == 1 and report.any_of("scan", label)),
         "given as the type": report.tokens[report.segments[finding.segment].body.start] in report.cues["subtype"],
-        "withdrawn": report.any_of("withdrawn", before),
+        "withdrawn": _is_withdrawn(finding),
         "opens its line": finding.opens_line,
-        "a description": report.tokens[words.start] in report.cues["vague"]
-        and (finding.mention.score or 0) < _SURE_MENTION,
+        "a description": _is_description(finding),
         "reason": before[:1] == ["por"] and any("ectomi" in its or its in report.cues["done"] for its in before),
         "treated": report.any_of("treated", after),
         "treated, further on": report.any_of("treated", rest[6:]),
         "positive": report.any_of("positive", before),
-        "no tumour word": not finding.has_tumour_word,
+        "no term": not finding.terms and not finding.is_local,
         "recurrence": report.any_of("recurrence", before[:4] + after[:2]),
         "component": report.any_of("component", before[:3]) or report.any_of("beside", after),
         "with a share": "%" in after[:3],
         "in brackets": "(" in before and ")" not in before[: before.index("(")],
-        "after a denial": report.any_of("denial", before),
+        "after a denial": _follows_denial(finding),
+        "in a category": finding.has("uncertain") and any(report.has(n, "category") for n in report.sentences_in("diagnosis")),
+        "deep in its sentence": min(words.start - report.segments[finding.segment].body.start, 20) / 20 * (report.genre == "report"),
         "opens its clause": not any(map(str.isalpha, before)),
         "after a colon": report.tokens[words.start - len(before) - 1] == ":",
         "provisional": report.has(finding.segment, "provisional"),
@@ -114,75 +121,132 @@ def _of_wording(finding: Finding) -> Features:
 
 def _of_place(finding: Finding) -> Features:
     report = finding.report
-    section, later = report.sections[finding.segment], report.sections[finding.segment + 1 :]
-    is_outside = section not in CONCLUDING_SECTIONS and "diagnosis" in report.sections
+    if report.genre == "case":
+        return {
+            f"in {finding.part}": 1,
+            "outside the diagnosis": finding.part not in CONCLUDING_PARTS and "diagnosis" in report.parts,
+            "first sentence": finding.segment == 0,
+            "position": finding.segment / len(report.segments),
+        }
+    is_stated = finding.part in CONCLUDING_PARTS and _is_conclusion(finding) and not any(map(finding.has, FLAGS))
     return {
-        f"in {section}": 1,
-        "the stated diagnosis": section in CONCLUDING_SECTIONS
-        and _is_conclusion(finding)
-        and not any(map(finding.has, FLAGS)),
-        "outside the diagnosis": is_outside,
-        "before the diagnosis": is_outside and section is None and "diagnosis" in later,
-        "first sentence": finding.segment == 0 and len(later) > 0,
-        "position": finding.segment / len(report.segments),
+        "in addendum": finding.part == "addendum",
+        "the stated diagnosis": is_stated,
+        "outside the diagnosis": finding.part not in CONCLUDING_PARTS and "diagnosis" in report.parts,
+        "may not conclude": -math.log(min(max(report.concluding[finding.segment], 0.01) / 0.9, 1)),
+        "no diagnosis part": "diagnosis" not in report.parts,
     }
 
 
-def _of_what_follows(finding: Finding, live: Sequence[Finding], denied: dict[int, Finding]) -> Features:
-    """In its own specimen, or in an addendum."""
+def _neighbouring_words(finding: Finding) -> Features:
+    before, after = finding.report.before(finding.words.start, 5), finding.report.after(finding.words.stop, 4)
+    return {
+        f"{side} {word[:6]}": 0.7
+        for side, words in (("follows", before), ("precedes", after))
+        for word in words
+        if len(word) > 3
+    }
+
+
+def _of_what_follows(
+    finding: Finding, live: Sequence[Finding], denied: dict[int, Finding], reader: ValueReader
+) -> Features:
+    """Return what the rest of the conclusion says of a finding, in its own specimen or in an addendum."""
     report, specimen = finding.report, finding.report.specimens[finding.segment]
-    numbers = range(finding.segment + 1, len(report.segments))[:_PROTOCOL]
-    following = [n for n in numbers if report.specimens[n] in (specimen, None) or specimen is None][:_FOLLOWING]
-    following = [number for number in following if report.sections[number] not in BACKGROUND_SECTIONS]
+    concluding = [n for n in report.sentences_in(*CONCLUDING_PARTS, finding.part) if n > finding.segment]
+    concluding = [n for n in concluding if report.specimens[n] in (specimen, None) or specimen is None]
+    concluding = [n for n in concluding if report.parts[n] not in BACKGROUND_PARTS]
+    following = concluding[:_FOLLOWING]
+    earlier = [n for n in report.sentences_in(finding.part) if n < finding.segment and report.specimens[n] == specimen]
     denials = [denied[number] for number in following if number in denied and not report.has(number, "aspect")]
     if finding.morphology[5] == "2":
         # That there is no invasive cancer says nothing against one in situ.
         denials = [its for its in denials if its.morphology[5] == "2"]
     others = [its for its in live if its.segment in following and not its.has("uncertain")]
-    is_amended = report.sections[finding.segment] != "addendum" and "addendum" in report.sections
-    amendments = [its for its in live if report.sections[its.segment] == "addendum"] if is_amended else []
-    retracted = [its for its in denied.values() if is_amended and report.sections[its.segment] == "addendum"]
-    named = [
-        its for its in others if report.tokens[its.words.start] not in report.cues["vague"] and its.morphology > "8006"
-    ]
+    corrections = [n for n in (*concluding, *report.sentences_in("comment")) if n > finding.segment and report.has(n, "correction")]
+    # A correction may come without a heading.
+    addendum = [n for n in concluding if report.parts[n] == "addendum" or (corrections and n >= min(corrections))]
+    amendments = [its for its in live if its.segment in addendum and not _is_withdrawn(its)]
+    retracted = [denied[number] for number in addendum if number in denied and not report.has(number, "aspect")]
     is_cancer = is_malignant(finding.morphology)
-    stage = stage_of(report, [finding.segment, *numbers]) if is_cancer else None
+    stages = joined_stages(reader.read("tnm", [finding.segment, *concluding])) if is_cancer else []
+    is_replaced = bool(amendments) and all(its.morphology != finding.morphology for its in amendments)
+    is_benign_now = any(is_harmless(report, n) for n in addendum) or any(not is_malignant(its.morphology) for its in amendments)
     of_a_cancer = {
-        "staged": stage is not None and not re.match("c|.*T0", stage.value),
-        "denied later": any(may_be_same_type(its.morphology, finding.morphology) for its in denials),
+        "staged": any("T0" not in stage.value and stage.value[0] != "c" for stage in stages),
+        "denied later": any(_is_denial_of(its, finding) for its in denials),
         "benign later": any(not is_malignant(its.morphology) for its in others),
         "beside a benign tumour": any(not is_malignant(its.morphology) and _is_conclusion(its) for its in live),
+        "harmless earlier": any(is_harmless(report, n) or denies_cancer(report, n) for n in earlier) and not _is_conclusion(finding),
+        "harmless earlier, no specimens": any(is_harmless(report, n) for n in earlier) and specimen is None,
+        "cleared elsewhere": any(denies_cancer(report, n) for n in (*earlier, *following)),
+        "one of a list of cancers": len({its.morphology for its in live if its.segment == finding.segment}) > 2,
+        "in situ beside invasive": finding.morphology[5] == "2" and any(its.morphology[5] == "3" and its.morphology > "8006" and not its.flags for its in live),
         "ends harmless": bool(following) and is_harmless(report, following[-1]),
-        "nothing left": any(
-            report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)
-        ),
-        "share that is clear": sum(report.has(n, "denial") or is_harmless(report, n) for n in following)
-        / (len(following) + 1),
+        "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
         "inconclusive": any(report.has(number, "inconclusive") for number in following),
         "harmless later": any(is_harmless(report, number) for number in following),
+        "corrected to benign": bool(corrections) and is_benign_now and not any(is_malignant(its.morphology) for its in amendments),
+        "retracted": any(_is_denial_of(its, finding) for its in retracted),
     }
     return (of_a_cancer if is_cancer else {}) | {
-        "a description, a type follows": report.tokens[finding.words.start] in report.cues["vague"] and bool(named),
+        "a description, a type follows": _is_description(finding) and not all(map(_is_description, others)),
         "narrowed in its sentence": any(_narrows(its, finding) for its in live if its.segment == finding.segment),
         "another type follows": any(_is_conclusion(its) and its.morphology != finding.morphology for its in others),
         "details later": any(report.has(n, "detail") and not report.has(n, "denial") for n in following),
         "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
-        "amended": bool(amendments) and all(its.morphology != finding.morphology for its in amendments),
-        "retracted": any(its.morphology[:3] in (finding.morphology[:3], "800") for its in retracted),
+        "amended": is_replaced,
+        "corrected": is_replaced and bool(corrections),
+        "taken back": any(report.has(n, "retraction") for n in (finding.segment, *following)) and _is_taken_back(finding, following),
     }
+
+
+def denies_cancer(report: Report, number: int) -> bool:
+    """As "Negativo para malignidad" does, and "Bordes sin tumor" does not."""
+    return report.has(number, "denial") and report.has(number, "cancer") and not report.has(number, "aspect")
+
+
+def _is_denial_of(denied: Finding, finding: Finding) -> bool:
+    """A denied subtype leaves the tumour standing: "carcinoma papilar, sin carcinoma anaplásico"."""
+    is_broader = group_breadth(denied.morphology) > 0 or denied.morphology[:3] == finding.morphology[:3]
+    return is_broader and may_be_same_type(denied.morphology, finding.morphology)
+
+
+def _follows_denial(finding: Finding) -> bool:
+    """Return whether a denial comes before it in its clause, with no "pero" or "sino" between."""
+    for word in finding.report.before(finding.words.start, 16):
+        if word in ("pero", "sino", "embargo", "y", "con") or word in finding.report.cues["denial"]:
+            return word in finding.report.cues["denial"]
+    return False
+
+
+def _is_withdrawn(finding: Finding) -> bool:
+    return finding.report.any_of("withdrawn", finding.report.before(finding.words.start, 8))
+
+
+def _is_taken_back(finding: Finding, following: Sequence[int]) -> bool:
+    """Return whether a word that annuls a diagnosis comes after the finding."""
+    report = finding.report
+    stop = report.segments[(following or [finding.segment])[-1]].words.stop
+    return report.any_of("retraction", report.tokens[finding.words.stop : stop])
+
+
+def _is_description(finding: Finding) -> bool:
+    """As "neoplasia maligna" and "tumor fusocelular" are, which name no type."""
+    return finding.morphology < "8006" or finding.morphology[:4] == "8800" and finding.own_tokens[0] in finding.report.cues["vague"]
 
 
 def _narrows(later: Finding, finding: Finding) -> bool:
     """As in "adenocarcinoma compatible con colangiocarcinoma"."""
-    between = finding.report.tokens[finding.words.stop : min(later.words.start, finding.words.stop + 6)]
-    is_tied = 0 < len(between) <= 5 and finding.report.any_of("accepted_hedge", between)
+    between = finding.report.tokens[finding.words.stop : min(later.words.start, finding.words.stop + 12)]
+    is_tied = 0 < len(between) <= 11 and finding.report.any_of("accepted_hedge", between[-4:])
     return is_tied and later.morphology != finding.morphology and later.morphology > "8011"
 
 
 def _is_conclusion(finding: Finding) -> bool:
     """It opens a line or a field, and has a type."""
     is_first = not any(map(str.isalpha, finding.report.before(finding.words.start, 3)))
-    return is_first and finding.morphology > "8011" and (finding.mention.score or 0) >= _SURE_MENTION
+    return is_first and finding.morphology > "8006"
 
 
 def is_harmless(report: Report, segment: int) -> bool:

@@ -1,199 +1,227 @@
-"""A tumour's grade, stage and side, each with the characters that state it."""
+"""Choosing a tumour's grade, stage, side and facts among the values that the text states."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from codifica.registry.codes import is_among
+from codifica.registry.codes import is_among, is_malignant, may_be_same_type, rules
 from codifica.registry.findings import Finding
-from codifica.registry.report import BACKGROUND_SECTIONS, Report
+from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, UNREAD_PARTS
+from codifica.registry.ranking import Candidate, Features, Ranker
+from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
+from codifica.registry.values import Value, ValueReader, tumour_fields
 
-_NUMBER = r"(?:[1-4]|iv|i{1,3})\b"
-_ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
-_DEGREES = {"bien": "1", "ben": "1", "moder": "2", "mod": "2", "media": "2", "semi": "2"}
-_DEGREE = r"(?:bien|ben|moderad\w+|mod \.|mod|medianamente|semi|pobre\w*|poco?|escasamente|mal)"
-#: What may stand between "grado" and its number.
-_SCALE = (
-    r"histolog\w+|histopatolog\w+|de|del|la|y|segun|diferenciacion|combinado|global|final|total|tumoral|tumor|escala|sistema"
-    r"|clasificacion|modificad[oa]|arquitectural|figo|oms|who|fnclcc|nottingham|scarff|bloom|richardson|elston|ellis|sbr"
-    r"|broders|edmondson|steiner"
-)
-_GRADE = re.compile(
-    rf"\b(?:{_DEGREE} (?:a|y|-|/) )?(?P<degree>{_DEGREE}) ?(?:- )?dif(?:erencia\w+|\b)"
-    rf"|\bdiferenciacion (?:\w+ )?(?:: )?(?P<amount>buena|bien|moderad|pobre|escasa|poco)\w*"
-    r"|\b(?P<none>indiferenciad[oa]|anaplasic[oa])\b"
-    rf"|\b(?:(?:grado|grau|sbr|figo(?= [1-3]))(?: (?:{_SCALE})| [(),-]){{0,12}}?(?: :)? (?:g )?|g ?|gh )"
-    rf"(?:{_NUMBER} [-/] )?(?P<number>{_NUMBER})(?! \+| [,.] \d| (?:mm|cm|puntos))"
-    r"|\b(?:nottingham|sbr|richardson|elston)(?: [a-z]+| [(:,]){0,4}? (?P<sum>[3-9])\b(?! \+)"
-)
-#: Scales whose numbers are no histological grade.
-_OTHER_SCALE = re.compile(
-    r"gleason|isup|grupo|nuclear|fuhrman|furhman|regresion|ryan|mandard|miller|respuesta|budding|displasia|\b[cn]i[nc]\b"
-    r"|toxicidad|fibrosis|esteatosis|clark|trg|actividad|estadio|neutropenia|astenia"
-)
-_UNGRADED = "8720-8790 9380-9489 9505-9539 9590-9999"
-_PREFIX = r"(?:y ?[pc]|r ?p|[pcry])"
-_NOTE = r"(?: ?\((?:sn|m|i[+-]|mi|mol[+-]|f|DCIS|CDIS|\d)\))*"
-_STAGE = re.compile(
-    rf"(?<![^\W\d])(?P<prefix>{_PREFIX})?(?P<T>T ?(?:is|mi|[0-4](?:mi|[a-e][1-3]?)?|[ax]){_NOTE})(?![^\W_])"
-    rf"|(?<![^\W\d]){_PREFIX}?(?P<N>N ?(?:[0-3](?:mi|[a-c])?|x){_NOTE})(?![^\W_])"
-    rf"|(?<![^\W\d]){_PREFIX}?(?P<M>M ?(?:[01][a-d]?|x))(?![^\W_])",
-    re.IGNORECASE,
-)
-#: A quick test, which most sentences fail.
-_MAY_BE_STAGE = re.compile(r"[TNMtnm](?i: ?[0-4x]|(?<=t)(?<![^\W\dpcry].) ?(?:is|mi|a))")
-#: Without the spaces, a category's letter follows the last one's.
-_RUN_ON = re.compile(r"(?i)(?:(?<=\d)|(?<=\d[a-e]|[TN][xa]|is|mi))(?=(?:y?p)?[NM][0-3x]|(?<!\d)c[NM][0-3x])")
-_SIDE_REACH = 5
-#: In words. It bounds the work on a text without punctuation.
-_LONGEST_SENTENCE = 1000
+#: Melanomas, tumours of the nervous system and lymphomas have scales of their own, or none.
+_UNGRADED = "8720-8790 9380-9489 9505-9509 9530-9539 9590-9999"
+_SIDE_REACH, _LIKELY_NAME = 5, 0.03
 
 
-class Stated(NamedTuple):
-    value: str
-    start: int
-    end: int
+class Choice(NamedTuple):
+    #: None where the text states none for this tumour.
+    stated: Value | None
+    probability: float
+    #: How many different values were weighed.
+    rivals: int = 0
+
+    @property
+    def value(self) -> Any:
+        return self.stated.value if self.stated else None
 
 
-def scope_of(finding: Finding, others: Sequence[Finding]) -> list[int]:
-    """The segments that may describe a tumour, nearest first. `others` are the report's other tumours."""
-    report, own = finding.report, finding.segment
+class Subject(NamedTuple):
+    """The tumour whose fields are sought."""
+
+    finding: Finding
+    morphology: str
+    site: str
+    #: The names of its organ and subsite, each with the probability that it is about this tumour.
+    names: Sequence[tuple[SiteName, float]]
+    is_metastatic: bool
+    #: The report's other tumours.
+    others: Sequence[Finding]
+
+
+def applies(name: str, subject: Subject) -> bool:
+    """Return whether such a tumour can have the field at all."""
+    morphology, field = subject.morphology, tumour_fields()[name]
+    if name == "laterality":
+        return is_among(subject.site, rules()["paired"])
+    if name == "grade":
+        return morphology[5] == "3" and not is_among(morphology, _UNGRADED)
+    if name == "tnm":
+        return is_malignant(morphology)
+    return is_among(subject.site, field.sites) and is_among(morphology, field.types)
+
+
+def choose(name: str, subject: Subject, reader: ValueReader, ranker: Ranker) -> Choice:
+    """Return the value whose statements have the most probability together."""
+    if not applies(name, subject) or len(candidates := field_candidates(name, subject, reader)) == 1:
+        return Choice(None, 1.0)
+    ranked = ranker.ranked("value", candidates)
+    totals: dict[Any, float] = defaultdict(float)
+    for stated, probability in ranked:
+        totals[stated and stated.value] += probability
+    best = max(totals, key=totals.__getitem__)
+    return Choice(next(its for its, _ in ranked if (its and its.value) == best), totals[best], len(totals) - 1)
+
+
+def sentences_about(name: str, subject: Subject) -> list[int]:
+    """Return the sentences that may state a field of the tumour. Only its side may come from the clinical data."""
+    report = subject.finding.report
     if report.genre == "case":
-        return [own]
-    taken = sorted(its.segment for its in others if its.segment != own)
-    stop = next((number for number in taken if number > own), len(report.segments))
-    earlier = () if taken and taken[0] < own else range(own - 1, -1, -1)
-    specimens = (report.specimens[own], None) if taken else set(report.specimens)
-    numbers = [*range(own, stop), *earlier]
+        named = {site.segment for site, probability in subject.names if probability >= _LIKELY_NAME}
+        return sorted(named) if name == "laterality" else [subject.finding.segment]
+    unread = UNREAD_PARTS if name == "laterality" else (*UNREAD_PARTS, *BACKGROUND_PARTS)
+    return [n for n, part in enumerate(report.parts) if part not in unread or n == subject.finding.segment]
+
+
+def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[Candidate[Value | None]]:
+    """Return each statement of a field with its features, and last the choice that none is this tumour's."""
+    field, report = tumour_fields()[name], reader.report
+    values = reader.read(name, sentences_about(name, subject))
+    values = joined_stages(values) if name == "tnm" else values
+    values = [*_totals(values, report)] if field.is_summed else values
+    concluded = [value.value for value in values if report.parts[value.segment] in CONCLUDING_PARTS]
+    amended = [value for value in values if report.parts[value.segment] == "addendum"]
+    candidates: list[Candidate[Value | None]] = []
+    for value in values:
+        part = report.parts[value.segment]
+        features = _owner_features(value, subject) | {f"in {part}": 1, "doubted": value.is_doubted, "past": value.is_past}
+        features["differs from the diagnosis"] = bool(concluded) and value.value not in concluded
+        features["amended"] = bool(amended) and value is not amended[-1] and value.value != amended[-1].value
+        features["withdrawn"] = report.any_of("corrected", report.before(value.words.start, 6))
+        if field.order:
+            peers = concluded if part in CONCLUDING_PARTS else [other.value for other in values]
+            features["not the highest"] = value.value != max(peers, key=field.order.index)
+        elif field.type == "millimetres":
+            peers = [other.value for other in values if report.parts[other.segment] == part]
+            features |= {"not the largest": value.value < max(peers), "first of its part": value.value == peers[0]}
+        if field.is_summed:
+            features["fewer than elsewhere"] = any(other.value > value.value for other in values)
+        if name == "laterality":
+            features |= _side_features(value, subject)
+        if name == "tnm":
+            features["clinical stage"] = "c" in value.value.partition("T")[0]
+            features["incomplete"] = any(len(other.value) > len(value.value) + 1 for other in values)
+        features |= {f"{name}: {feature}": 0.7 * amount for feature, amount in features.items() if amount}
+        features |= _wording_features(name, value, reader)
+        candidates.append(Candidate(value, features))
+    is_biopsy = any(report.has(number, "biopsy") for number in (subject.finding.segment, *report.sentences_in("specimen")))
+    kinds = {"": True, ", metastatic": subject.is_metastatic, ", in situ": subject.morphology[5] == "2", ", biopsy": is_biopsy}
+    return [*candidates, Candidate(None, {f"{name}: none{kind}": holds for kind, holds in kinds.items()})]
+
+
+def _owner_features(value: Value, subject: Subject) -> Features:
+    """Return whose the value is: which specimen's, which tumour's, or a component's."""
+    finding, owner = subject.finding, value.owner
+    report, specimens = finding.report, finding.report.specimens
+    features: Features = {"in its sentence": value.segment == finding.segment}
+    if report.genre == "report":
+        own, its = specimens[finding.segment], specimens[value.segment]
+        if own is not None and its is not None:
+            is_taken = its != own and any(specimens[other.segment] == its for other in subject.others)
+            features["another tumour's specimen" if is_taken else "same specimen" if its == own else "other specimen"] = 1
+        if report.parts[value.segment] == finding.part:
+            # What follows a tumour's line is about that tumour, until the next.
+            above = [its for its in (finding, *subject.others) if its.part == finding.part and its.segment <= value.segment]
+            features["under another tumour"] = bool(above) and max(above, key=_start) is not finding and owner is not finding
+    if owner is not None:
+        features[_owner_relation(owner, subject)] = 1
+    features["of a component"] = report.any_of("component", report.before(value.words.start, 4))
+    features["of nodes"] = report.any_of("nodes", report.before(value.words.start, 12))
+    return features
+
+
+def _start(finding: Finding) -> int:
+    return finding.words.start
+
+
+def _owner_relation(owner: Finding, subject: Subject) -> str:
+    if owner is subject.finding:
+        return "of this tumour"
+    if owner in subject.others:
+        return "of another tumour"
+    if owner.is_excluded:
+        return "of an excluded tumour"
+    if owner.is_metastasis and not subject.is_metastatic:
+        return "of a metastasis"
+    if owner.is_vague:
+        return "of a vague tumour"
+    if owner.morphology[5] != subject.morphology[5]:
+        return "of a precursor"
+    return "of the same type" if may_be_same_type(owner.morphology, subject.morphology) else "of another type"
+
+
+def _wording_features(name: str, value: Value, reader: ValueReader) -> Features:
+    report = reader.report
+    features: Features = {f"{name}: pattern {value.pattern}": 1}
+    before = report.tokens[max(report.segments[value.segment].words.start, value.words.start - 10) : value.words.start]
+    before = [word[:6] for word in reversed(before) if word.isalpha()]
+    after = [word[:6] for word in report.after(value.words.stop, 4) if word.isalpha()]
+    features |= {f"{name}: just after {word}": 1 for word in before[:1]}
+    features |= {f"{name}: after {word}": 0.7 for word in before if len(word) > 3}
+    return features | {f"{name}: before {word}": 0.7 for word in after if len(word) > 3}
+
+
+def _side_features(value: Value, subject: Subject) -> Features:
+    """Return how surely the side is that of a name of the tumour's own organ."""
+    report, start = subject.finding.report, value.words.start
+    beside = [
+        (name, probability)
+        for name, probability in subject.names
+        if name.segment == value.segment and name.words.start - 2 <= start <= name.words.stop + _SIDE_REACH
+        if {"con", "y", "que", "sin"}.isdisjoint(report.tokens[name.words.stop : start])
+    ]
+    total = sum(probability for _, probability in beside)
+    return {
+        "beside the organ": bool(beside),
+        "the organ's probability": min(total, 1),
+        "away from the organ, metastatic": not beside and subject.is_metastatic,
+        # Both ovaries are scanned, and removed, for a tumour in one.
+        "bilateral procedure": value.value == "bilateral" and any(name.kind == "procedures" for name, _ in beside),
+        "bilateral": value.value == "bilateral",
+        "in a clear sentence": value.segment != subject.finding.segment and report.has(value.segment, "denial"),
+    }
+
+
+def joined_stages(categories: Sequence[Value]) -> list[Value]:
+    """Join each T to the N and M that follow it. A bare T is a stage only with an N: it may be a vertebra."""
+    stages: list[list[Value]] = []
+    for category in categories:
+        if "T" in category.value:
+            stages.append([category])
+        elif stages and category.segment - stages[-1][-1].segment <= _SIDE_REACH:
+            # A later line may only repeat a category.
+            if all(its.value[0] != category.value[0] for its in stages[-1]):
+                stages[-1].append(category)
     return [
-        n
-        for n in numbers
-        if n == own or (report.sections[n] not in BACKGROUND_SECTIONS and report.specimens[n] in specimens)
+        replace(stage[0], value=_spelled(stage), words=range(stage[0].words.start, stage[-1].words.stop))
+        for stage in stages
+        if stage[0].value[0] != "T" or len(stage) > 1
     ]
 
 
-def grade_of(finding: Finding, scope: Sequence[int]) -> Stated | None:
-    """The highest of the nearest sentence that states one."""
-    if finding.morphology[5] == "3" and not is_among(finding.morphology, _UNGRADED):
-        for number in scope:
-            if grades := list(_grades(finding.report, finding.report.segments[number].words[:_LONGEST_SENTENCE])):
-                return max(grades, key=lambda grade: (grade[0], grade[1].value))[1]
-    return None
+def _spelled(stage: Sequence[Value]) -> str:
+    text = re.sub(r"[ ]|(?<=[yr])-", "", "".join(category.value for category in stage)).replace("Tl", "T1")
+    return re.sub(r"x|\(..is\)", lambda found: found[0].upper(), text)
 
 
-def _grades(report: Report, words: range) -> Iterator[tuple[bool, Stated]]:
-    """Each after whether it is stated outright, and not as a score."""
-    text = report.plain(words)
-    for found in _GRADE.finditer(text):
-        if found["number"]:
-            before = re.split(r"[,;()] (?=[a-z])", text[max(found.start() - 30, 0) : found.start()])[-1]
-            after = re.split(r"[,;.]| (?:con|y|sin) ", text[found.end() : found.end() + 22])[0]
-            if _OTHER_SCALE.search(f"{before}{found[0]}{after}"):
-                continue
-            value = _ROMAN.get(found["number"], found["number"])
-        elif found["sum"]:
-            value = "1" if found["sum"] < "6" else "2" if found["sum"] < "8" else "3"
-        else:
-            degree = (found["degree"] or found["amount"] or "").replace("buena", "bien")
-            value = next((its for start, its in _DEGREES.items() if degree.startswith(start)), "3" if degree else "4")
-        first = words.start + text.count(" ", 0, found.start())
-        span = range(first, min(first + found[0].count(" ") + 1, words.stop))
-        yield not found["sum"], Stated(value, *report.words.offsets(span))
-
-
-def stage_of(report: Report, scope: Sequence[int]) -> Stated | None:
-    """The categories may be on lines of their own. A bare T is a stage only with an N: it may be a vertebra."""
-    stages: list[list[tuple[re.Match[str], int]]] = []
-    for number in scope:
-        if number not in report.categories:
-            start, end = report.words.offsets(report.segments[number].words[:_LONGEST_SENTENCE])
-            report.categories[number] = _categories(report.words.text[start:end], start)
-        for found, offset in report.categories[number]:
-            if found["T"]:
-                stages.append([(found, offset)])
-            elif stages and found.lastgroup not in [its.lastgroup for its, _ in stages[-1]]:
-                stages[-1].append((found, offset))
-    stages = [its for its in stages if its[0][0]["prefix"] or len(its) > 1]
-    if not stages:
-        return None
-    # A summary line repeats the categories that the lines above it gave one by one.
-    stage = max(stages, key=lambda its: ("c" not in (its[0][0]["prefix"] or "").lower(), len(its)))
-    (first, start), (last, end) = stage[0], max(stage, key=lambda its: its[0].end() + its[1])
-    value = (first["prefix"] or "").lower() + "".join(_spelled(its[str(its.lastgroup)]) for its, _ in stage)
-    return Stated(value.replace(" ", ""), first.start() + start, max(last.end() + end, first.end() + start))
-
-
-def _categories(text: str, start: int) -> list[tuple[re.Match[str], int]]:
-    """Each with the offset of the text that it was found in."""
-    categories = []
-    for piece in _RUN_ON.split(text) if _MAY_BE_STAGE.search(text) else ():
-        categories += [(found, start) for found in _STAGE.finditer(piece)]
-        start += len(piece)
-    return categories
-
-
-def _spelled(category: str) -> str:
-    return category[0].upper() + re.sub(r"x|\(..is\)", lambda found: found[0].upper(), category[1:].lower())
-
-
-def side_of(finding: Finding, names: Sequence[tuple[SiteName, float]]) -> Stated | None:
-    """`names` are those of the tumour's organ, each with the probability that it is about this tumour."""
-    report = finding.report
-    votes: dict[str, float] = defaultdict(float)
-    evidence: dict[str, range] = {}
-    specimens = (report.specimens[finding.segment], None)
-    for name, probability in names:
-        if report.genre == "report" and specimens[0] and report.specimens[name.segment] not in specimens:
-            continue
-        if (found := _side_near(report, name)) and not (found[0] == "bilateral" and _is_incidental(report, name)):
-            votes[found[0]] += probability
-            evidence.setdefault(*found)
-    if not votes:
-        return None if finding.is_metastasis or report.genre == "case" else _only_side(finding)
-    side = max(votes, key=votes.__getitem__)
-    return Stated(side, *report.words.offsets(evidence[side]))
-
-
-def _is_incidental(report: Report, name: SiteName) -> bool:
-    """Both ovaries are scanned, and removed, for a tumour in one."""
-    return name.kind == "procedures" or (
-        report.genre == "report" and report.sections[name.segment] in BACKGROUND_SECTIONS
-    )
-
-
-def _side_near(report: Report, name: SiteName) -> tuple[str, range] | None:
-    words = name.words
-    # The lung has a middle lobe on one side only, and MI is a breast only beside a quadrant or a biopsy.
-    if name.key == "C34.2" or (
-        name.key[:3] == "C50" and "mi" in report.tokens[max(words.start - 1, 0) : words.stop + 2]
-    ):
-        return "right" if name.key == "C34.2" else "left", words
-    if initial := {"D": "right", "I": "left"}.get("".join(report.words.forms[words.stop : words.stop + 1])):
-        return initial, range(words.stop, words.stop + 1)
-    stop = words.stop + len(report.after(words.stop, _SIDE_REACH))
-    for word in range(max(words.start - 1, 0), stop):
-        sides = ("bilateral",) if word < words.start else ("right", "left", "bilateral")
-        if side := next((side for side in sides if report.tokens[word] in report.cues[side]), None):
-            return side, range(word, word + 1)
-        if word >= words.stop and report.tokens[word] in ("con", "y", "que", "sin"):
-            break
-    return None
-
-
-def _only_side(finding: Finding) -> Stated | None:
-    """The one side that its specimen has, as in "Lateralidad: derecha". A node's side is not the tumour's."""
-    report, specimens = finding.report, (finding.report.specimens[finding.segment], None)
-    sides: dict[str, int] = {}
-    for number, segment in enumerate(report.segments):
-        if (
-            report.specimens[number] in specimens
-            and not report.has(number, "aspect")
-            and not report.has(number, "background")
-        ):
-            sides |= {
-                side: w for w in segment.words for side in ("right", "left") if report.tokens[w] in report.cues[side]
-            }
-    stated = [Stated(side, *report.words.offsets(range(word, word + 1))) for side, word in sides.items()]
-    return stated[0] if len(stated) == 1 else None
+def _totals(values: Sequence[Value], report: Report) -> Iterator[Value]:
+    """Yield each part's total of a count. One that is written twice, or is itself a total, is taken once."""
+    for _, of_part in groupby(values, lambda value: report.parts[value.segment]):
+        counts: list[Value] = []
+        for _, of_sentence in groupby(of_part, lambda value: value.segment):
+            stated = [*of_sentence]
+            # The first pattern reads fractions, which repeat what the words say. The last reads a single node.
+            counts += [value for value in stated if value.pattern == 0] or stated
+        single = len(tumour_fields()[counts[0].field].patterns) - 1
+        counted = {report.specimens[value.segment] for value in counts if value.pattern != single}
+        counts = [value for value in counts if value.pattern != single or report.specimens[value.segment] not in counted]
+        total = sum(value.value for value in counts)
+        stated = [value for value in counts if report.has(value.segment, "total") and 2 * value.value >= total]
+        stated += [value for value in counts if len(counts) > 2 and 2 * value.value == total > 2]
+        yield stated[0] if stated else replace(counts[0], value=total, words=range(counts[0].words.start, counts[-1].words.stop))

@@ -1,63 +1,110 @@
-"""The tumours that a text names: the model's mentions, and the words of a cancer that it passed over."""
+"""The tumours that a text names: the model's mentions, and the listed terms that it passed over."""
 
 import re
-from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import compress, count, filterfalse, pairwise
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress, count, pairwise
 
-from codifica.core.local_rules import LocalRules
 from codifica.core.memo import memoized
 from codifica.core.record import FLAGS, Mention, has_flag
 from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.assertion import assert_mentions
-from codifica.pipeline.cues import cues_with
 from codifica.pipeline.tags import Span
-from codifica.registry.codes import UNKNOWN_SITE, is_malignant
-from codifica.registry.morphology import narrowed, recorded, tables
+from codifica.registry.codes import UNKNOWN_SITE, is_among, is_malignant, may_be_same_type
+from codifica.registry.morphology import in_current_edition, recorded, tables, with_stated_behaviour
+from codifica.registry.parts import UNREAD_PARTS
 from codifica.registry.report import Report
+from codifica.registry.terms import NO_TUMOUR, Description, Term, best_at, bundled_terms
 
 _ICDO = SCHEMES["icdo"]
-_DESCRIPTION_WORDS = 14
+_DESCRIPTION_WORDS = 24
 _SUBTYPE_LINES = 3
-_NEAR_MISS = 0.15
-_TUMOUR_WORD = re.compile(
-    r"omas?$|carc|sarc|linfo|tumor|neopl|sindrome|enfermedad|lesion|displas|miel|emia$|osis$|situ$"
-)
+#: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.
+_SURE_CODE = 0.6
+_CANCER_ROOT = re.compile(r"carcinom|melanom|sarcoma|li[nm]foma|leucemia|mieloma|blastoma|metast|malign|^cancer")
 
 
 @dataclass(eq=False)
 class Finding:
     report: Report
     words: range
-    mention: Mention
-    is_passed_over: bool
+    #: The model's, if it found one here.
+    mention: Mention | None
+    description: Description = field(default_factory=Description)
+    #: Those that its description matches, best first.
+    terms: list[Term] = field(default_factory=list)
     #: Whether its code is the user's own.
     is_local: bool = False
-    #: The first word of the next finding that has a type of its own.
-    limit: int = 0
     #: As in "adenocarcinoma, que corresponde a una metástasis".
     is_called_metastasis: bool = False
+    flags: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.code = str(self.mention.code)
-        self.morphology = recorded(self.code)
         self.segment = self.report.segmentation.index(self.words.start)
-        self.flags = {flag for flag in FLAGS if self.mention.attributes.get(flag) and has_flag(self.mention, flag)}
-        self.is_excluded = "negated" in self.flags or "family" in self.flags
+        self.part = self.report.parts[self.segment]
+        self.code, self.score = (str(self.mention.code), self.mention.score or 0) if self.mention else ("", 0.0)
         self.has = self.flags.__contains__
+        self._by_site: dict[str, str] = {}
+        self.morphology = self.morphology_at(UNKNOWN_SITE)
+
+    @property
+    def is_excluded(self) -> bool:
+        return "negated" in self.flags or "family" in self.flags
+
+    @property
+    def own_tokens(self) -> list[str]:
+        return self.report.tokens[self.words.start : self.words.stop]
+
+    def term_at(self, site: str) -> Term | None:
+        """Return the term that gives its code. The model knows better where it has read a word that no term has."""
+        term = best_at(self.terms, site)
+        if term and self.code and self.score >= _SURE_CODE and is_among(term.code, tables()["unspecific"]):
+            own = in_current_edition(self.code)
+            is_narrower = may_be_same_type(own, term.code) and not is_among(own, tables()["unspecific"])
+            if is_narrower and self._has_unlisted_word:
+                return None
+        return term
+
+    @cached_property
+    def _has_unlisted_word(self) -> bool:
+        words = self.report.tokens[self.words.start : self.words.stop]
+        known = bundled_terms().is_known
+        return self.report.genre == "case" and any(len(word) > 6 and not known(word) for word in words)
 
     def morphology_at(self, site: str) -> str:
-        return self.morphology if self.is_local else narrowed(self.morphology, site, self.description)
+        """Return its code of ICD-O-3.2 at a site, which may decide it: "carcinoma papilar" is 8260 in the thyroid."""
+        if site not in self._by_site:
+            if self.is_local:
+                morphology = recorded(self.code)
+            elif (term := self.term_at(site)) and term.code:
+                description = self.description
+                stated = description.own.keys() | (description.aside.keys() if description.turn in term.stems else ())
+                stated -= term.stems
+                morphology = with_stated_behaviour(recorded(term.code), stated)
+            else:
+                morphology = in_current_edition(self.code or "8000/1")
+            self._by_site[site] = morphology
+        return self._by_site[site]
+
+    @cached_property
+    def is_unlisted(self) -> bool:
+        """Whether only the model takes it for a tumour's name. Its code may rest on a likeness of spelling."""
+        if self.terms or self.is_local or self.morphology < "8006":
+            return False
+        is_abbreviation = len(self.words) == 1 and len(self.own_tokens[0]) <= 5 and self.score >= _SURE_CODE
+        return not (is_abbreviation or any(map(_has_cancer_root, self.own_tokens)))
 
     @cached_property
     def is_vague(self) -> bool:
         """As "tumour" is, and "lesión hepática", which case reports taught the model to code as a metastasis."""
-        if self.morphology > "8006":
+        if self.morphology > "8006" or any(term.code > "8006" for term in self.terms):
             return False
-        tokens = self.report.tokens[self.words.start : self.words.stop]
-        is_plain = any(map(_stem_code, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
-        return not is_malignant(self.morphology) or (self.code[5] == "6" and not (is_plain or self.is_local))
+        tokens = self.own_tokens
+        is_plain = any(map(_has_cancer_root, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
+        is_guess = self.code[5:6] == "6" and not (is_plain or self.is_local or self.terms)
+        return not is_malignant(self.morphology) or is_guess
 
     @property
     def opens_line(self) -> bool:
@@ -68,98 +115,120 @@ class Finding:
     def is_metastasis(self) -> bool:
         """Whether it is worded as one. In "carcinoma con metástasis", the carcinoma is not."""
         report = self.report
-        own = report.tokens[self.words.start : self.words.stop] + report.after(self.words.stop, 3)
+        own = self.own_tokens + report.after(self.words.stop, 3)
         if "con" in own:
             own = own[: own.index("con")]
-        elif self.code[5] == "6" and "estadio" not in own and report.genre == "report":
+        elif "krukenberg" in own or (self.morphology < "8006" and self.code[5:6] == "6" and report.genre == "report"):
             return True
         return self.is_called_metastasis or report.any_of("metastasis", own + report.before(self.words.start, 6))
 
-    @property
-    def has_tumour_word(self) -> bool:
-        return self.is_local or _has_tumour_word(self.report, self.words)
 
-    @cached_property
-    def description(self) -> str:
-        """Its own words, those that follow them, and any field that gives its subtype."""
-        report = self.report
-        stop = min(self.limit, report.segments[self.segment].words.stop, self.words.stop + _DESCRIPTION_WORDS)
-        following = report.tokens[self.words.stop : stop]
-        stop = next(compress(count(self.words.stop), map(report.cues["boundary"].__contains__, following)), stop)
-        parts = [range(self.words.start, max(stop, self.words.stop))]
-        for segment in report.segments[self.segment + 1 : self.segment + 1 + _SUBTYPE_LINES]:
-            if segment.words.stop > self.limit:
-                break
-            if (body := segment.body) and report.tokens[body.start] in report.cues["subtype"]:
-                parts.append(body)
-        return " ".join(map(report.plain, parts))
+@memoized
+def _has_cancer_root(word: str) -> bool:
+    return _CANCER_ROOT.search(word) is not None
 
 
-def find_findings(analysis: Analysis, report: Report, rules: LocalRules) -> list[Finding]:
-    """In the order of the text."""
-    coded = {span: mention for span, mention in analysis.mentions.items() if _ICDO.fits(mention.code or "")}
-    passed_over = _passed_over(analysis, report, rules)
-    findings = [Finding(report, span.words, its, False, span in analysis.overridden) for span, its in coded.items()]
-    findings += [Finding(report, span.words, its, True) for span, its in passed_over.items()]
-    findings.sort(key=lambda finding: finding.words.start)
-    limit = len(report.tokens)
-    for finding in reversed(findings):
-        finding.limit = limit
-        finding.morphology = finding.morphology_at(UNKNOWN_SITE)
-        limit = limit if finding.morphology < "8006" else finding.words.start
+def find_findings(analysis: Analysis, report: Report) -> list[Finding]:
+    """Return them in the order of the text, each with what the text asserts of it."""
+    findings = [its for its in _unasserted(analysis, report) if its.part not in UNREAD_PARTS]
+    probes = {}
+    for finding in findings:
+        # A report is read again, because taking out its furniture may have joined a denial to its object.
+        if report.genre == "report" or finding.mention is None:
+            learned = finding.mention.attributes.items() if finding.mention else ()
+            attributes: dict[str, str | bool] = {name: value for name, value in learned if isinstance(value, str)}
+            probes[finding] = Mention(0, 0, report.words.quote(finding.words), "", attributes=attributes)
+    masked = {word for finding in findings for word in finding.words}
+    report.assert_probes({Span(finding.words, ""): probe for finding, probe in probes.items()}, masked)
+    for finding in findings:
+        asserted = probes.get(finding) or finding.mention
+        assert asserted is not None
+        finding.flags.update(flag for flag in FLAGS if asserted.attributes.get(flag) and has_flag(asserted, flag))
     for finding, following in pairwise(findings):
-        is_near = following.segment - finding.segment <= 1 and not following.is_excluded
-        is_tied = is_near and report.any_of("equated", report.before(following.words.start, 3))
-        words = report.tokens[following.words.start : following.words.stop]
-        finding.is_called_metastasis = is_near and ("krukenberg" in words or (is_tied and following.code[5] == "6"))
+        if following.segment - finding.segment <= 1 and not following.is_excluded:
+            is_tied = report.any_of("equated", report.before(following.words.start, 3))
+            is_secondary = report.any_of("metastasis", following.own_tokens)
+            finding.is_called_metastasis = "krukenberg" in following.own_tokens or (is_tied and is_secondary)
     return findings
 
 
-@cache
-def _any_stem() -> re.Pattern[str]:
-    return re.compile("|".join(tables()["stems"]))
+def _unasserted(analysis: Analysis, report: Report) -> Iterator[Finding]:
+    """Yield a finding for each noun that a term begins with, and for each mention that has no such noun."""
+    terms, tokens, touching = bundled_terms(), report.tokens, report.words.touching
+    mentions = {
+        words: (mention, span in analysis.overridden)
+        for span, mention in analysis.mentions.items()
+        if _ICDO.fits(mention.code or "") and (words := touching(mention.start, mention.end))
+    }
+    by_word = {word: words for words in mentions for word in words}
+    decided = {word for span in analysis.overridden for word in touching(*analysis.words.offsets(span.words))}
+    # The model was trained on cases, so there it is trusted to find all but the plainest names of cancer.
+    may_open = terms.may_open if report.genre == "report" else _has_cancer_root
+    starts = sorted({*compress(count(), map(may_open, tokens)), *by_word})
+    place = 0
+    while place < len(starts):
+        start = starts[place]
+        if words := by_word.get(start):
+            words = range(start, words.stop)
+            finding = _of_mention(report, words, *mentions[by_word[start]])
+        else:
+            finding = None if start in decided else _of_term(report, start, start, None)
+        if finding and not (finding.terms and finding.terms[0].code == NO_TUMOUR and not finding.is_local):
+            yield finding
+        stop = finding.words.stop if finding else start + 1
+        if words and finding and finding.terms:
+            # What is left of the mention is a finding of its own only if it names another tumour.
+            for word in range(stop, words.stop):
+                del by_word[word]
+        place = bisect_left(starts, stop, place + 1)
 
 
-@memoized
-def _stem_code(token: str) -> str | None:
-    stems = tables()["stems"].items() if _any_stem().search(token) else ()
-    return next((code for stem, code in stems if stem in token), tables()["abbreviations"].get(token))
+def _of_mention(report: Report, words: range, mention: Mention, is_local: bool) -> Finding:
+    terms = bundled_terms()
+    for noun in () if is_local else words:
+        if noun == words.start or terms.may_open(terms.respelt(report.tokens[noun])):
+            finding = _of_term(report, words.start, noun, mention, words.stop)
+            if finding and (finding.terms[0].code[:3] != "800" or not _has_later_noun(report, noun, words.stop)):
+                return finding
+    return Finding(report, words, mention, is_local=is_local)
 
 
-@memoized
-def _is_tumour_word(token: str) -> bool:
-    return bool(_stem_code(token) or _TUMOUR_WORD.search(token))
+def _has_later_noun(report: Report, noun: int, stop: int) -> bool:
+    """Return whether a vague name goes on to a precise one, as in "tumor maligno de tipo sarcoma"."""
+    return any(_has_cancer_root(word) and "oma" in word for word in report.tokens[noun + 1 : stop])
 
 
-def _has_tumour_word(report: Report, words: range) -> bool:
-    """The model may take any odd word on a line of its own for a tumour."""
-    own = slice(words.start, words.stop)
-    return any(map(_is_tumour_word, report.tokens[own])) or any(map(str.isupper, report.words.forms[own]))
+def _of_term(report: Report, start: int, noun: int, mention: Mention | None, stop: int = 0) -> Finding | None:
+    """`start` and `stop` are the edges of the model's mention, where it has one."""
+    terms, number = bundled_terms(), report.segmentation.index(noun)
+    forms = report.words.forms[noun : min(report.segments[number].words.stop, noun + _DESCRIPTION_WORDS)]
+    if report.tokens[noun] == "ca":
+        # Before a number it is a marker or a level of calcium.
+        if not next((form for form in forms[1:3] if form not in ".-"), "").isalpha():
+            return None
+        forms[0] = "carcinoma"
+    description = terms.describe(forms, max(stop - noun, 0))
+    if report.genre == "report":
+        for subtype in _subtype_lines(report, number):
+            further = terms.describe([forms[0], *report.words.forms[subtype.start : subtype.stop]])
+            description.own |= dict.fromkeys((further.own | further.aside).keys() - description.own.keys(), 0)
+    if not (matching := terms.matching(description)):
+        return None
+    places = description.aside | description.own
+    named = matching[0].stems | ({"invasor", "situ"} & description.own.keys())
+    length = 1 + max(places.get(stem, 0) for stem in named)
+    # The model's mention may run on into the name of another tumour.
+    nouns = [place for stem, place in description.aside.items() if place >= length and terms.is_noun(stem)]
+    stop = max(min([stop, *(noun + place for place in nouns)]), noun + length)
+    return Finding(report, range(start, stop), mention, description, matching)
 
 
-def _is_carcinoma(report: Report, word: int) -> bool:
-    """Whether "ca" is followed by a word, and not by a marker's number or a level of calcium."""
-    following = [its for its in report.tokens[word + 1 : word + 3] if its not in ".-"]
-    return report.genre == "report" and bool(following) and following[0].isalpha()
-
-
-def _passed_over(analysis: Analysis, report: Report, rules: LocalRules) -> dict[Span, Mention]:
-    """The spans that fell a little short, and the words of a cancer. A missed cancer is the worst error."""
-    taken = {word for span in (*analysis.mentions, *analysis.overridden) for word in span.words}
-    tokens = report.tokens
-    stemmed = filterfalse(taken.__contains__, compress(count(), map(_stem_code, tokens)))
-    stems = {w: str(_stem_code(tokens[w])) for w in stemmed if tokens[w] != "ca" or _is_carcinoma(report, w)}
-    short = sorted((item for item in analysis.spans.items() if taken.isdisjoint(item[0].words)), key=lambda it: -it[1])
-    spans = [span for span, its in short if its >= _NEAR_MISS or not stems.keys().isdisjoint(span.words)]
-    found: dict[Span, Mention] = {}
-    for span in (*spans, *(Span(range(word, word + 1), "") for word in stems)):
-        code, score = next(iter(analysis.rankings.get(span, ())), ("", _NEAR_MISS))
-        if code < "8006" or not _ICDO.fits(code):
-            code = next((stems[word] for word in span.words if word in stems), code)
-        if _ICDO.fits(code) and taken.isdisjoint(span.words):
-            taken.update(span.words)
-            if _has_tumour_word(report, words := span.words):
-                found[span] = Mention(*report.words.offsets(words), report.words.quote(words), "", code, score)
-    found = dict(sorted(found.items(), key=lambda item: item[0].words.start))
-    assert_mentions(report.segmentation, found, cues_with(rules), taken)
-    return found
+def _subtype_lines(report: Report, number: int) -> Iterator[range]:
+    """Yield the values of the fields under a diagnosis that go on describing it, such as "Subtipo: nodular"."""
+    may_open = bundled_terms().may_open
+    for segment in report.segments[number + 1 : number + 1 + _SUBTYPE_LINES]:
+        tokens = report.tokens[segment.body.start : segment.words.stop]
+        if any(may_open(word) and word.endswith("oma") for word in tokens):
+            return
+        if tokens and tokens[0] in report.cues["subtype"]:
+            yield range(segment.values[0] if segment.values else segment.body.start, segment.words.stop)

@@ -1,5 +1,6 @@
 """A registry's own coding of a report, and how a tumour agrees with it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,8 @@ class GoldTumour:
     topography: list[str]
     #: Those of `OTHER_FIELDS` that the registry codes, with None for "not stated"; and a primary's `date`.
     others: dict[str, Any] = field(default_factory=dict)
+    #: The facts that the registry codes, with None for "not stated".
+    facts: dict[str, Any] = field(default_factory=dict)
 
     def has_site(self, topography: str) -> bool:
         return any(its[:3] == topography[:3] for its in self.topography)
@@ -28,7 +31,7 @@ class GoldTumour:
             "morphology": tumour.morphology in self.morphology,
             "site": self.has_site(tumour.topography),
             "subsite": tumour.topography in self.topography,
-            **{name: _plain(getattr(tumour, name)) == _plain(self.others[name]) for name in others},
+            **{name: plain_field(getattr(tumour, name)) == plain_field(self.others[name]) for name in others},
         }
 
 
@@ -40,9 +43,18 @@ class GoldReport:
     is_case: bool = False
 
     def agreement(self, tumour: Tumour | None) -> dict[str, bool]:
-        rows = (gold.agreement(tumour) for gold in self.tumours[: 1 if self.is_case else None])
-        return max(rows, key=lambda row: (row["morphology"] + row["site"], sum(row.values())))
+        return self.best_fit(tumour).agreement(tumour)
+
+    def best_fit(self, tumour: Tumour | None) -> GoldTumour:
+        """Return the coded tumour that a predicted one is scored against."""
+
+        def fit(gold: GoldTumour) -> tuple[int, int]:
+            row = gold.agreement(tumour)
+            return row["morphology"] + row["site"], sum(row.values())
+
+        return max(self.tumours[: 1 if self.is_case else None], key=fit)
 
 
-def _plain(value: object) -> str:
-    return str(value or "").replace(" ", "").lower()
+def plain_field(value: object) -> str:
+    """Return a field as it is compared. A stage's suffixes in brackets, such as "(sn)", are not."""
+    return re.sub(r"\(.*?\)|\s", "", str(value or "")).lower()

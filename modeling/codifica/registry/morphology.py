@@ -1,12 +1,12 @@
 """A mention's code as a registry records it."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
 from codifica.core.resources import read_resource
-from codifica.registry.codes import is_among, is_malignant
+from codifica.registry.codes import is_among
+from codifica.registry.terms import bundled_terms
 
 
 def tables() -> Mapping[str, Any]:
@@ -36,22 +36,39 @@ def _origins(morphology: str) -> list[dict[str, str]]:
     return [its for its in tables()["origins"] if is_among(morphology, its["types"])]
 
 
-def narrowed(morphology: str, site: str, description: str, first_rule: int = 0) -> str:
-    """By the site, and by the words that describe the tumour. Each rule takes the result of those before it."""
-    for number, sites, words, result in _narrowings(morphology):
-        if number >= first_rule and (not sites or is_among(site, sites)) and words.search(description):
-            return narrowed(result, site, description, number + 1)
-    return morphology
-
-
 @cache
-def _narrowings(morphology: str) -> list[tuple[int, str, re.Pattern[str], str]]:
-    """The number, the sites, the words and the result of each rule for this type."""
-    found = []
-    for number, (types, sites, words, result) in enumerate(tables()["narrowing"]["rules"]):
-        # A benign tumour is only ever made malignant.
-        if is_among(morphology, types) and (is_malignant(morphology) or result.endswith("/3")):
-            histology, _, behaviour = result.partition("/")
-            code = f"{histology or morphology[:4]}/{behaviour or morphology[5]}"
-            found.append((number, sites, re.compile(words), code))
-    return found
+def in_current_edition(code: str) -> str:
+    """Return the ICD-O-3.2 morphology of a model's code, which may be of an earlier edition."""
+    morphology, listed = recorded(code), bundled_terms().codes
+    if moved := tables()["moved"].get(morphology) or tables()["moved"].get(morphology[:4]):
+        return str(moved)
+    if morphology in listed or (morphology[5] == "2" and f"{morphology[:4]}/3" in listed and may_be_in_situ(morphology)):
+        return morphology
+    # The same histology with the nearest behaviour, or else the least specific of its family.
+    histologies = (morphology[:4], f"{morphology[:3]}0", "8000")
+    behaviours = {"0": "013", "1": "130"}.get(morphology[5], "310")
+    return next(code for histology in histologies for its in behaviours if (code := f"{histology}/{its}") in listed)
+
+
+def may_be_in_situ(morphology: str) -> bool:
+    return is_among(morphology, "8000-8579 8720-8790")
+
+
+def with_stated_behaviour(morphology: str, stems: Collection[str]) -> str:
+    """Apply rule F of ICD-O: the behaviour that the report states overrides the listed one."""
+    histology, behaviour = morphology[:4], morphology[5]
+    if may_be_in_situ(morphology) and behaviour in "23":
+        if "microinvasor" in stems or ("invasor" in stems and histology != "8077"):
+            return as_invasive(morphology, "microinvasor" in stems)
+        if "situ" in stems or "no invasor" in stems:
+            return f"{histology}/2"
+    if behaviour in "01" and "malign" in stems and "potencial" not in stems:
+        return f"{histology}/3"
+    return f"{histology}/0" if "benign" in stems and behaviour != "2" and not may_be_in_situ(morphology) else morphology
+
+
+def as_invasive(morphology: str, is_microinvasive: bool) -> str:
+    """Any invasion makes a tumour /3. The names of squamous lesions in situ have no such code of their own."""
+    if is_among(morphology, "8077 8080-8081") or (morphology[:4] == "8070" and is_microinvasive):
+        return "8076/3" if is_microinvasive else "8070/3"
+    return f"{morphology[:4]}/3"

@@ -3,20 +3,23 @@
 import re
 from collections.abc import Mapping
 from functools import cache, cached_property
-from itertools import compress, count, takewhile
+from itertools import compress, count
 
+from codifica.core.local_rules import LocalRules
+from codifica.core.record import Mention
 from codifica.core.resources import read_resource
+from codifica.pipeline.assertion import assert_mentions
+from codifica.pipeline.cues import cues_with
+from codifica.pipeline.tags import Span
+from codifica.registry.genre import find_genre
+from codifica.registry.parts import CONCLUDING_PARTS, PART_OF_SECTION, PartModels, part_probabilities
+from codifica.registry.printout import readable_text
 from codifica.text.markers import marker_at
 from codifica.text.phrases import token, word_classes
-from codifica.text.searching import matches_at
+from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
-from codifica.text.words import clean, fold
+from codifica.text.words import Words, clean, fold
 
-BACKGROUND_SECTIONS = ("clinical_data", "history", "family_history")
-CONCLUDING_SECTIONS = ("diagnosis", "addendum")
-_STORY_WORDS = 3
-#: An option of a form, up to the next box.
-_UNTICKED = re.compile(r"[\[(☐□](?:(?<=\[) *\]|(?<=\() +\)|(?<=[☐□]))[^\[(☐□☒☑\r\n]*")
 _SPECIMEN_NOUNS = "tumor lesion rotulado rotulada muestra frasco pieza biopsia fragmento polipo nodulo"
 _SPECIMEN = re.compile(
     rf"(?:{_SPECIMEN_NOUNS.replace(' ', '|')}) (?:(?:n|no|#) (?:[.°o] )?)?"
@@ -38,64 +41,62 @@ def _clause(tokens: list[str]) -> list[str]:
     return tokens[: tokens.index(next(filter(_CLAUSE_ENDS.__contains__, tokens)))]
 
 
+def _tokens(words: Words) -> list[str]:
+    tokens = [*map(token, words.forms)]
+    for word in compress(count(), map("ano".__eq__, tokens)) if "ano" in tokens else ():
+        # Without its tilde, a year is a site.
+        tokens[word] = "año" if clean(words.forms[word]).lower() == "año" else "ano"
+    return tokens
+
+
 class Report:
-    def __init__(self, segmentation: Segmentation) -> None:
-        self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
-        self._forms = list(self.words.forms)
-        for option in matches_at(_UNTICKED, ("[", "( ", "☐", "□"), self.words.text):
-            words = self.words.touching(*option.span())
-            self._forms[words.start : words.stop] = ["no", *"_" * (len(words) - 1)]
-        self.tokens = [*map(token, self._forms)]
-        self.cues = cue_words()
-        rare = self.cues["story"].union(["ano"]).intersection(self.tokens)
-        for word in compress(count(), map({"ano"}.__contains__, self.tokens)) if "ano" in rare else ():
-            # Without its tilde, a year is a site.
-            self.tokens[word] = "año" if clean(self._forms[word]).lower() == "año" else "ano"
-        #: A case tells a patient's story, in which a past cancer is still one of the patient's primaries.
-        self.genre = "case" if len(rare - {"ano"}) >= _STORY_WORDS else "report"
-        self._vocabularies: dict[int, frozenset[str]] = {}
-        #: By segment, the TNM categories that `stage_of` has found in it.
-        self.categories: dict[int, list[tuple[re.Match[str], int]]] = {}
+    """A pathology report is read from a copy that has spaces in place of its furniture. A case is read as it is."""
 
-    @cached_property
-    def sections(self) -> list[str | None]:
-        """Each segment's. All that follows an addendum's heading is the addendum."""
-        sections = [segment.section for segment in self.segments]
-        if "addendum" in sections:
-            first = sections.index("addendum")
-            sections[first:] = ["addendum"] * (len(sections) - first)
+    def __init__(self, segmentation: Segmentation, rules: LocalRules, models: PartModels, genre: str | None) -> None:
+        self.rules, self.cues, self.tokens = rules, cue_words(), _tokens(segmentation.words)
+        #: `report` or `case`. A case tells a patient's story, in which a past cancer is still one of their primaries.
+        self.genre = genre or find_genre(segmentation, self.tokens, models.genre)
         if self.genre == "report":
-            self._end_background(sections)
-        return sections
+            text = readable_text(Words.of(segmentation.words.text), models.furniture)
+            if text != segmentation.words.text:
+                segmentation = segment(Words.of(text), rules)
+                self.tokens = _tokens(segmentation.words)
+        self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
+        self._vocabularies: dict[int, frozenset[str]] = {}
+        #: Each sentence's part. In a case it is the section that its headings give, if any.
+        self.parts = [PART_OF_SECTION.get(segment.section or "", segment.section) for segment in self.segments]
+        #: The probability that each sentence of a report is in its diagnosis or in an addendum.
+        self.concluding = [0.5] * len(self.segments)
+        if self.genre == "report" and self.segments:
+            labels = models.parts.labels
+            probabilities = part_probabilities(segmentation, self.tokens, models.parts, rules)
+            self.parts = [labels[best] for best in probabilities.argmax(1).tolist()]
+            self.concluding = probabilities[:, [*map(labels.index, CONCLUDING_PARTS)]].sum(1).tolist()
 
-    def _end_background(self, sections: list[str | None]) -> None:
-        """Where no heading opens the diagnosis, the clinical data end with their line, or else their sentence."""
-        last = max((n for n, its in enumerate(self.segments) if its.heading in BACKGROUND_SECTIONS), default=None)
-        if last is None or "diagnosis" in sections[last:]:
-            return
-        first = last + (not self.segments[last].values)
-        following = range(first + 1, len(sections))
-        end = next((number for number in following if self.segments[number].opens_item), first + 1)
-        for number in takewhile(lambda number: sections[number] in BACKGROUND_SECTIONS, range(end, len(sections))):
-            sections[number] = None
+    def sentences_in(self, *parts: str) -> list[int]:
+        return [number for number, part in enumerate(self.parts) if part in parts]
 
     @cached_property
     def specimens(self) -> list[str | None]:
         """Each segment's letter or number. A number may also be no more than an item of a list."""
-        labels, label = [], None
-        for segment in self.segments:
+        labels: list[str | None] = []
+        label: str | None = None
+        for number, segment in enumerate(self.segments):
+            if self.genre == "report" and self.parts[number] != self.parts[max(number - 1, 0)]:
+                label = None
             start = segment.values[0] if segment.heading and segment.values else segment.words.start
-            first = fold(self._forms[start])
+            first = fold(self.words.forms[start])
             marker = None if len(first) > 4 and first.isalpha() else marker_at(self.words, start)
             is_possible = len(first) < 2 or first in _SPECIMEN_NOUNS
             if is_possible and (found := _SPECIMEN.match(self.plain(range(start, start + 5)))):
                 label = found[1] or found[2]
             elif marker and marker.label and not (segment.heading and not segment.values):
                 # Numbered findings may be listed under a lettered specimen.
-                label = None if segment.specimen and marker.style != "letter" else marker.label.lower()
+                is_under_a_letter = label is not None and label.isalpha() and marker.style == "number"
+                label = label if is_under_a_letter else marker.label.lower()
             elif segment.heading and not (segment.marker and segment.marker.is_bullet):
                 label = None
-            labels.append(label or (segment.specimen and segment.specimen.lower()))
+            labels.append(label)
         return labels
 
     def has(self, segment: int, cue: str) -> bool:
@@ -124,4 +125,9 @@ class Report:
 
     def plain(self, words: range) -> str:
         """Without capitals or accents, and with a space between any two words."""
-        return " ".join(map(fold, self._forms[words.start : words.stop]))
+        return " ".join(map(fold, self.words.forms[words.start : words.stop]))
+
+    def assert_probes(self, probes: Mapping[Span, Mention], masked: set[int]) -> None:
+        """Give some spans, in the order of the text, their flags of denial, doubt, time and person."""
+        # In a report, its parts say what is history, and a heading that was misread must not.
+        assert_mentions(self.segmentation, probes, cues_with(self.rules), masked, by_section=self.genre == "case")

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from codifica.registry.findings import Finding
+from codifica.registry.parts import BACKGROUND_PARTS
 from codifica.registry.ranking import Features
-from codifica.registry.report import BACKGROUND_SECTIONS, Report
+from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
 
 #: A site this near after a tumour is said of it.
@@ -60,12 +61,12 @@ class ContextReader:
         if "," in between:
             context["in a list"] = 1
         name.context, name.owner = context, owner
-        name.is_plain = _ASIDE_CUES.isdisjoint(context) and report.sections[name.segment] not in BACKGROUND_SECTIONS
+        name.is_plain = _ASIDE_CUES.isdisjoint(context) and report.parts[name.segment] not in BACKGROUND_PARTS
         return name
 
     def _of_segment(self, segment: int) -> Features:
         cues, words = self._report.cues, self._report.vocabulary(segment)
-        features = self._of_segments[segment] = {f"in {self._report.sections[segment]}": 1}
+        features = self._of_segments[segment] = {f"in {self._report.parts[segment]}": 1}
         for cue in ("location", "sample"):
             if not cues[cue].isdisjoint(words):
                 features[cue] = 1

@@ -20,8 +20,9 @@ from codifica.registry.codes import (
 )
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import site_of_origin, usual_sites
+from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
 from codifica.registry.ranking import Candidate, Features
-from codifica.registry.report import BACKGROUND_SECTIONS, Report
+from codifica.registry.report import Report
 from codifica.registry.site_context import ContextReader
 from codifica.registry.site_names import SiteName, find_site_names, is_region_tissue, known_sites, tissue_of
 
@@ -43,7 +44,10 @@ class SiteFinder:
 
     @cached_property
     def _found(self) -> list[SiteName]:
-        return find_site_names(self.report)
+        return self._readable(find_site_names(self.report))
+
+    def _readable(self, names: list[SiteName]) -> list[SiteName]:
+        return [name for name in names if self.report.parts[name.segment] not in UNREAD_PARTS]
 
     @cached_property
     def names(self) -> list[SiteName]:
@@ -62,8 +66,9 @@ class SiteFinder:
         plain = [its for its in plain if its.owner is None or its.owner.morphology < "8006"]
         near = [its for its in plain if its.segment == own]
         same = [its for its in plain if specimens[own] is not None and specimens[its.segment] == specimens[own]]
-        concluding = [its for its in plain if self.report.sections[its.segment] == self.report.sections[own]]
-        names = near or same or concluding or plain
+        concluding = [its for its in plain if self.report.parts[its.segment] == self.report.parts[own]]
+        sent = [its for its in self.names if self.report.parts[its.segment] == "specimen"]
+        names = near or same or concluding or sent or plain
         # In "mama derecha, ganglio centinela", it is the node.
         return next((its for its in names if finding.is_metastasis and its.key[:3] == "C77"), next(iter(names), None))
 
@@ -110,7 +115,7 @@ class SiteFinder:
         tissue = prefix if is_region_tissue(prefix) else "C76"
         own = [name for name in self.names if site_of_origin(morphology, name.site(tissue))[:3] == prefix]
         if prefix not in self._parts:
-            self._parts[prefix] = find_site_names(self.report, prefix)
+            self._parts[prefix] = self._readable(find_site_names(self.report, prefix))
         if parts := self._parts[prefix]:
             covered = {word for its in self.names if len(its.words) > 1 for word in its.words}
             covered.update(its.words.start for its in own)
@@ -149,7 +154,7 @@ class SiteFinder:
     def _add_places(self, finding: Finding, names: Sequence[SiteName], rows: list[Features]) -> list[Features]:
         """Adds to each name's features where it stands to the finding."""
         report, start, own, is_metastasis = self.report, finding.words.start, finding.segment, finding.is_metastasis
-        sections, specimens, header = report.sections, report.specimens, report.segments[own].header
+        parts, specimens, header = report.parts, report.specimens, report.segments[own].header
         plain = [name for name in names if name.is_plain]
         first, last = next(iter(plain), None), next((its for its in reversed(plain) if its.words.start < start), None)
         is_named = report.genre == "report" and last is not None and not is_metastasis
@@ -167,10 +172,12 @@ class SiteFinder:
                 features["same specimen" if specimens[segment] == specimens[own] else "other specimen"] = 1
             if name.owner is not None:
                 features[_relation(name.owner, finding)] = 1
-            if sections[segment] == sections[own]:
-                features["in its section"] = 1
-            elif is_named and sections[segment] in BACKGROUND_SECTIONS:
+            if parts[segment] == parts[own]:
+                features["in its part"] = 1
+            elif is_named and parts[segment] in BACKGROUND_PARTS:
                 features["background, sample named"], features["origin"] = 1, 0
+            if parts[segment] == "addendum" and report.has(segment, "correction"):
+                features["withdrawn" if report.any_of("corrected", report.before(name.words.start, 6)) else "a correction"] = 1
             if name is last:
                 features["last before"] = 1
             if name is first:
@@ -180,7 +187,7 @@ class SiteFinder:
             if is_metastasis:
                 features["metastasis, sample"] = name.words.start < start and "sample" in name.context
                 features["metastasis, of a tumour"] = name.owner is not None
-                features["metastasis, background"] = sections[segment] in BACKGROUND_SECTIONS
+                features["metastasis, background"] = parts[segment] in BACKGROUND_PARTS
                 if "origin" in name.context:
                     features["site of metastases, metastasis"] = features["metastasis, sampled organ"] = 0
         return rows
@@ -212,7 +219,7 @@ def _relation(owner: Finding, finding: Finding) -> str:
     """Of the tumour that a site is said of, to the one whose site is sought."""
     if owner.is_excluded:
         return "of an excluded tumour"
-    if owner.morphology < "8006" and (owner.is_metastasis or owner.code[5] == "6"):
+    if owner.morphology < "8006" and (owner.is_metastasis or owner.code[5:6] == "6"):
         return "of a metastasis"
     if owner is finding:
         return "of this tumour"

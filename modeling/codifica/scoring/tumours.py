@@ -34,6 +34,17 @@ def score_reports(gold: Mapping[str, GoldReport], predicted: Mapping[str, Docume
     unflagged = {name for name, tumour in firsts.items() if tumour and not tumour.needs_review}
     scores["unflagged"] = _share(name in unflagged for name in firsts)
     scores["unflagged and right"] = _share(rows[name]["morphology"] and rows[name]["site"] for name in unflagged)
+    scores["unflagged and whole row right"] = _share(all(rows[name].values()) for name in unflagged)
+    benign = [documents[name] for name, its in gold.items() if not its.reportable]
+    scores["benign flagged"] = _share(bool(document.needs_review) for document in benign)
+    scores["benign called cancer, unflagged"] = _share(bool(its.reportable) and not its.needs_review for its in benign)
+    facts = [
+        (coded, tumour.facts.get(fact) if tumour else None)
+        for name, tumour in firsts.items()
+        for fact, coded in gold[name].best_fit(tumour).facts.items()
+    ]
+    scores["facts, precision"] = _share(coded == found for coded, found in facts if found is not None)
+    scores["facts, recall"] = _share(coded == found for coded, found in facts if coded is not None)
     return {measure: its for measure, its in scores.items() if its["of"]}
 
 
