@@ -96,10 +96,7 @@ def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
         },
     }
     if finder.report.genre == "report":
-        is_corrected = any(finder.report.has(n, "correction") for n in finder.report.sentences_in("addendum"))
         rows["metastatic"] = {"odds": abs(_odds(diagnosis.metastatic_probability or 1))}
-    else:
-        is_corrected = False
     for name in ("laterality", "grade", "tnm"):
         if applies(name, diagnosis.as_subject(())):
             choice, concluding = diagnosis.choices[name], finder.report.sentences_in(*CONCLUDING_PARTS)
@@ -110,8 +107,9 @@ def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
                 "none, but a cue": choice.stated is None and is_cued,
                 "rivals": choice.rivals > 1,
             }
+    common = {"bias": 1, "a correction": finder.report.is_corrected}
     return {
-        name: {"a correction": is_corrected, **{f"{name}: {key}": value for key, value in (features | {"bias": 1}).items()}}
+        name: {f"{name}: {key}": value for key, value in (features | common).items()}
         for name, features in rows.items()
     }
 
@@ -121,9 +119,8 @@ def _morphology_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: b
     ranked = finder.principals[is_malignant(finding.morphology)]
     if not is_first or finder.report.genre == "report":
         # Another specimen's tumour is no rival.
-        specimens = finder.report.specimens
-        is_apart = lambda other: len({specimens[other.segment], specimens[finding.segment]} - {None}) == 2  # noqa: E731
-        ranked = [(its, p) for its, p in ranked if not is_apart(its) and (is_first or may_be_same_type(its.morphology, morphology))]
+        ranked = [(its, p) for its, p in ranked if len({its.specimen, finding.specimen} - {None}) < 2]
+        ranked = [(its, p) for its, p in ranked if is_first or may_be_same_type(its.morphology, finding.morphology)]
     agreement = sum(p for its, p in ranked if its.morphology_at(site)[:4] == finding.morphology_at(site)[:4])
     term = typed.term_at(site)
     fitting = [its for its in typed.terms if its.code and (not its.sites or is_among(site, its.sites))]

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from codifica.core.record import FLAGS
 from codifica.pipeline.calibration import log_odds
-from codifica.registry.codes import group_breadth, is_among, is_malignant, may_be_same_type, morphology_group
+from codifica.registry.codes import group_breadth, is_among, is_malignant, is_systemic, may_be_same_type, morphology_group
 from codifica.registry.fields import joined_stages
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import tables
@@ -35,7 +35,7 @@ def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> li
     report, findings = reader.report, [*filter(may_diagnose, findings)]
     live = [finding for finding in findings if not (finding.is_excluded or finding.is_vague or finding.is_unlisted)]
     types = Counter(finding.morphology for finding in live)
-    groups = Counter(morphology_group(finding.morphology) for finding in live)
+    groups = Counter(morphology_group(finding.morphology) for finding in live if is_malignant(finding.morphology))
     denied = {finding.segment: finding for finding in findings if finding.has("negated")}
     last = {morphology_group(finding.morphology): finding for finding in live}
     specific = (
@@ -50,10 +50,13 @@ def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> li
         kind = finding.part, is_malignant(finding.morphology), group_breadth(finding.morphology)
         features["first of its part"] = kind not in seen
         features["same type"] = math.log(types[finding.morphology])
-        features["same group"] = math.log(groups[morphology_group(finding.morphology)]) * (kind[2] == 0)
+        features["same group"] = math.log(groups[morphology_group(finding.morphology)] or 1) * (kind[2] == 0)
         features["narrowed elsewhere"] = features["unspecific"] and morphology_group(finding.morphology) in narrowed
         if report.genre == "case":
             features["group's last place"] = last[morphology_group(finding.morphology)].segment / len(report.segments)
+        if features["narrowed elsewhere"]:
+            # An addendum that only speaks of "the melanoma" does not replace a melanoma of a stated type.
+            features["in addendum"] = 0
         seen.add(kind)
         candidates.append(Candidate(finding, features))
     return candidates
@@ -61,8 +64,9 @@ def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> li
 
 def has_accepted_hedge(finding: Finding) -> bool:
     report = finding.report
-    around = report.before(finding.words.start, _HEDGE_REACH) + report.after(finding.words.stop, 2)
-    return report.any_of("accepted_hedge", around) and not report.any_of("denial", around) and "descartar" not in around
+    around = report.after(finding.words.stop, 2) + report.before(finding.words.start, _HEDGE_REACH)
+    hedge = next((place for place, word in enumerate(around) if word in report.cues["accepted_hedge"]), None)
+    return hedge is not None and not report.any_of("denial", around[: hedge + 3]) and "descartar" not in around
 
 
 def _of_type(finding: Finding) -> Features:
@@ -135,7 +139,17 @@ def _of_place(finding: Finding) -> Features:
         "outside the diagnosis": finding.part not in CONCLUDING_PARTS and "diagnosis" in report.parts,
         "may not conclude": -math.log(min(max(report.concluding[finding.segment], 0.01) / 0.9, 1)),
         "no diagnosis part": "diagnosis" not in report.parts,
+        "before the diagnosis heading": report.segments[finding.segment].section != "diagnosis"
+        and any(segment.heading == "diagnosis" for segment in report.segments[finding.segment + 1 :]),
+        "plainly stated": is_plainly_stated(finding),
     }
+
+
+def is_plainly_stated(finding: Finding) -> bool:
+    """Return whether it is affirmed, and opens a line or a field under a heading that surely is the diagnosis."""
+    report = finding.report
+    is_placed = report.segments[finding.segment].section == "diagnosis" and report.concluding[finding.segment] > 0.9
+    return is_placed and finding.part == "diagnosis" and _is_conclusion(finding) and not finding.flags
 
 
 def _neighbouring_words(finding: Finding) -> Features:
@@ -159,44 +173,44 @@ def _of_what_follows(
     following = concluding[:_FOLLOWING]
     earlier = [n for n in report.sentences_in(finding.part) if n < finding.segment and report.specimens[n] == specimen]
     denials = [denied[number] for number in following if number in denied and not report.has(number, "aspect")]
-    if finding.morphology[5] == "2":
-        # That there is no invasive cancer says nothing against one in situ.
-        denials = [its for its in denials if its.morphology[5] == "2"]
     others = [its for its in live if its.segment in following and not its.has("uncertain")]
-    corrections = [n for n in (*concluding, *report.sentences_in("comment")) if n > finding.segment and report.has(n, "correction")]
-    # A correction may come without a heading.
-    addendum = [n for n in concluding if report.parts[n] == "addendum" or (corrections and n >= min(corrections))]
+    addendum = [number for number in concluding if report.parts[number] == "addendum"]
+    is_corrected = bool(addendum) and report.is_corrected
     amendments = [its for its in live if its.segment in addendum and not _is_withdrawn(its)]
     retracted = [denied[number] for number in addendum if number in denied and not report.has(number, "aspect")]
     is_cancer = is_malignant(finding.morphology)
     stages = joined_stages(reader.read("tnm", [finding.segment, *concluding])) if is_cancer else []
     is_replaced = bool(amendments) and all(its.morphology != finding.morphology for its in amendments)
     is_benign_now = any(is_harmless(report, n) for n in addendum) or any(not is_malignant(its.morphology) for its in amendments)
-    of_a_cancer = {
-        "staged": any("T0" not in stage.value and stage.value[0] != "c" for stage in stages),
-        "denied later": any(_is_denial_of(its, finding) for its in denials),
+    # Benign findings beside a cancer that is plainly stated say nothing against it.
+    benign = {
         "benign later": any(not is_malignant(its.morphology) for its in others),
         "beside a benign tumour": any(not is_malignant(its.morphology) and _is_conclusion(its) for its in live),
-        "harmless earlier": any(is_harmless(report, n) or denies_cancer(report, n) for n in earlier) and not _is_conclusion(finding),
-        "harmless earlier, no specimens": any(is_harmless(report, n) for n in earlier) and specimen is None,
+        "ends harmless": bool(following) and is_harmless(report, following[-1]),
+        "harmless later": any(is_harmless(report, number) for number in following),
+        "harmless earlier": any(is_harmless(report, n) or denies_cancer(report, n) for n in earlier),
+    }
+    is_detailed = any(report.has(n, "detail") and not report.has(n, "denial") for n in (finding.segment, *following))
+    of_a_cancer = ({} if is_plainly_stated(finding) or stages else benign) | {
+        "staged": any("T0" not in stage.value and stage.value[0] != "c" for stage in stages),
+        "no tumour left in the stage": any("T0" in stage.value for stage in stages),
+        "denied later": any(_is_denial_of(its, finding) for its in denials),
         "cleared elsewhere": any(denies_cancer(report, n) for n in (*earlier, *following)),
         "one of a list of cancers": len({its.morphology for its in live if its.segment == finding.segment}) > 2,
         "in situ beside invasive": finding.morphology[5] == "2" and any(its.morphology[5] == "3" and its.morphology > "8006" and not its.flags for its in live),
-        "ends harmless": bool(following) and is_harmless(report, following[-1]),
         "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
         "inconclusive": any(report.has(number, "inconclusive") for number in following),
-        "harmless later": any(is_harmless(report, number) for number in following),
-        "corrected to benign": bool(corrections) and is_benign_now and not any(is_malignant(its.morphology) for its in amendments),
+        "corrected to benign": is_corrected and is_benign_now and not any(is_malignant(its.morphology) for its in amendments),
         "retracted": any(_is_denial_of(its, finding) for its in retracted),
     }
     return (of_a_cancer if is_cancer else {}) | {
         "a description, a type follows": _is_description(finding) and not all(map(_is_description, others)),
         "narrowed in its sentence": any(_narrows(its, finding) for its in live if its.segment == finding.segment),
-        "another type follows": any(_is_conclusion(its) and its.morphology != finding.morphology for its in others),
-        "details later": any(report.has(n, "detail") and not report.has(n, "denial") for n in following),
+        "another type follows": is_cancer and any(_is_conclusion(its) and its.morphology[5] == "3" and its.morphology != finding.morphology for its in others),
+        "details later": is_detailed,
         "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
         "amended": is_replaced,
-        "corrected": is_replaced and bool(corrections),
+        "corrected": is_replaced and is_corrected,
         "taken back": any(report.has(n, "retraction") for n in (finding.segment, *following)) and _is_taken_back(finding, following),
     }
 
@@ -207,7 +221,9 @@ def denies_cancer(report: Report, number: int) -> bool:
 
 
 def _is_denial_of(denied: Finding, finding: Finding) -> bool:
-    """A denied subtype leaves the tumour standing: "carcinoma papilar, sin carcinoma anaplásico"."""
+    """Return whether a denial is of this tumour, and not of a subtype, of its invasion or of its metastases."""
+    if finding.morphology[5] == "2" and denied.morphology[5] == "3" or denied.is_metastasis != finding.is_metastasis and not is_systemic(finding.morphology):
+        return False
     is_broader = group_breadth(denied.morphology) > 0 or denied.morphology[:3] == finding.morphology[:3]
     return is_broader and may_be_same_type(denied.morphology, finding.morphology)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from codifica.core.record import Tumour
 from codifica.registry.codes import is_malignant
 from codifica.registry.confidence import UNCLEAR_CANCER
-from codifica.registry.diagnoses import has_accepted_hedge, denies_cancer, is_harmless
+from codifica.registry.diagnoses import has_accepted_hedge, denies_cancer, is_harmless, is_plainly_stated
 from codifica.registry.fields import joined_stages
 from codifica.registry.findings import Finding
 from codifica.registry.parts import CONCLUDING_PARTS
@@ -27,8 +27,9 @@ def doubts(finder: TumourFinder, tumours: Sequence[Tumour]) -> list[str]:
     if any(tumour.morphology[5] == "1" for tumour in tumours):
         return ["the tumour's behaviour is uncertain"]
     cancers = [its for its in finder.findings if is_malignant(its.morphology) and not (its.is_excluded or its.is_vague)]
-    if any(features.get("corrected") or features.get("retracted") or features.get("taken back") for its, features in finder.malignant if its.part == "diagnosis" and not its.flags):
-        return ["a diagnosis of cancer was withdrawn"]
+    # The registry may already have recorded it, and no weights are trusted to overrule it unseen.
+    if any(is_plainly_stated(finding) for finding, _ in finder.malignant):
+        return ["the diagnosis names a cancer that the report then seems to withdraw"]
     if any(map(_is_left_open, cancers)):
         return ["a cancer is suspected and not diagnosed"]
     if report.genre == "case":
@@ -36,7 +37,7 @@ def doubts(finder: TumourFinder, tumours: Sequence[Tumour]) -> list[str]:
     concluding = report.sentences_in(*CONCLUDING_PARTS)
     if not concluding:
         return ["no diagnosis was found in the text"]
-    is_settled = bool(tumours) or any(report.has(n, "denial") or is_harmless(report, n) for n in concluding)
+    is_settled = bool(tumours) or any(denies_cancer(report, n) or is_harmless(report, n) for n in concluding)
     if not is_settled and any(map(_is_described, cancers)):
         return ["a cancer is described, but the diagnosis does not name it"]
     if not tumours and _looks_like_a_tumour(finder, concluding, is_settled):
@@ -58,6 +59,8 @@ def _is_left_open(cancer: Finding) -> bool:
 
 def _is_described(cancer: Finding) -> bool:
     """Return whether the pathologist's own description affirms it."""
+    if cancer.morphology < "8006" or cancer.report.any_of("denial", cancer.report.before(cancer.words.start, 12)):
+        return False
     is_affirmed = not cancer.flags or (cancer.flags == {"uncertain"} and has_accepted_hedge(cancer))
     return is_affirmed and cancer.part in ("microscopy", "ancillary")
 

@@ -84,19 +84,21 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
     field, report = tumour_fields()[name], reader.report
     values = reader.read(name, sentences_about(name, subject))
     values = joined_stages(values) if name == "tnm" else values
+    if subject.others and name != "laterality":
+        values = [value for value in values if not _is_another_tumours(value, subject)]
     values = [*_totals(values, report)] if field.is_summed else values
     concluded = [value.value for value in values if report.parts[value.segment] in CONCLUDING_PARTS]
-    amended = [value for value in values if report.parts[value.segment] == "addendum"]
+    amended = [value for value in values if report.parts[value.segment] == "addendum" and not _is_withdrawn(value, report)]
     candidates: list[Candidate[Value | None]] = []
     for value in values:
         part = report.parts[value.segment]
         features = _owner_features(value, subject) | {f"in {part}": 1, "doubted": value.is_doubted, "past": value.is_past}
         features["differs from the diagnosis"] = bool(concluded) and value.value not in concluded
         features["amended"] = bool(amended) and value is not amended[-1] and value.value != amended[-1].value
-        features["withdrawn"] = report.any_of("corrected", report.before(value.words.start, 6))
+        features["withdrawn"] = _is_withdrawn(value, report)
         if field.order:
             peers = concluded if part in CONCLUDING_PARTS else [other.value for other in values]
-            features["not the highest"] = value.value != max(peers, key=field.order.index)
+            features["not the highest"] = value.value != max(peers, key=field.order.index) and not (amended and report.is_corrected)
         elif field.type == "millimetres":
             peers = [other.value for other in values if report.parts[other.segment] == part]
             features |= {"not the largest": value.value < max(peers), "first of its part": value.value == peers[0]}
@@ -104,6 +106,7 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
             features["fewer than elsewhere"] = any(other.value > value.value for other in values)
         if name == "laterality":
             features |= _side_features(value, subject)
+            features["the only side"] = all(other.value == value.value for other in values)
         if name == "tnm":
             features["clinical stage"] = "c" in value.value.partition("T")[0]
             features["incomplete"] = any(len(other.value) > len(value.value) + 1 for other in values)
@@ -115,20 +118,20 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
     return [*candidates, Candidate(None, {f"{name}: none{kind}": holds for kind, holds in kinds.items()})]
 
 
+def _is_withdrawn(value: Value, report: Report) -> bool:
+    """Return whether a correction quotes it as the mistake: "donde dice izquierda"."""
+    return report.parts[value.segment] == "addendum" and (value.is_doubted or report.any_of("corrected", report.before(value.words.start, 4)))
+
+
 def _owner_features(value: Value, subject: Subject) -> Features:
     """Return whose the value is: which specimen's, which tumour's, or a component's."""
     finding, owner = subject.finding, value.owner
-    report, specimens = finding.report, finding.report.specimens
+    report = finding.report
     features: Features = {"in its sentence": value.segment == finding.segment}
     if report.genre == "report":
-        own, its = specimens[finding.segment], specimens[value.segment]
-        if own is not None and its is not None:
-            is_taken = its != own and any(specimens[other.segment] == its for other in subject.others)
-            features["another tumour's specimen" if is_taken else "same specimen" if its == own else "other specimen"] = 1
-        if report.parts[value.segment] == finding.part:
-            # What follows a tumour's line is about that tumour, until the next.
-            above = [its for its in (finding, *subject.others) if its.part == finding.part and its.segment <= value.segment]
-            features["under another tumour"] = bool(above) and max(above, key=_start) is not finding and owner is not finding
+        own, stated = finding.specimen, report.specimen_at(value.words.start, value.segment)
+        if own is not None and stated is not None:
+            features["same specimen" if stated == own else "other specimen"] = 1
     if owner is not None:
         features[_owner_relation(owner, subject)] = 1
     features["of a component"] = report.any_of("component", report.before(value.words.start, 4))
@@ -136,8 +139,17 @@ def _owner_features(value: Value, subject: Subject) -> Features:
     return features
 
 
-def _start(finding: Finding) -> int:
-    return finding.words.start
+def _is_another_tumours(value: Value, subject: Subject) -> bool:
+    """Return whether a value is in another tumour's sentence or specimen, or on the lines under it."""
+    finding, report = subject.finding, subject.finding.report
+    tumours = sorted((its for its in (finding, *subject.others) if its.part == report.parts[value.segment]), key=lambda its: its.words.start)
+    if beside := [its for its in tumours if its.segment == value.segment]:
+        return next((its for its in reversed(beside) if its.words.start <= value.words.start), beside[0]) is not finding
+    specimen = report.specimen_at(value.words.start, value.segment)
+    if specimen is not None and specimen != finding.specimen:
+        return any(other.specimen == specimen for other in subject.others)
+    above = [its for its in tumours if its.segment < value.segment]
+    return bool(above) and above[-1] is not finding and (specimen is None or above[-1].specimen == specimen)
 
 
 def _owner_relation(owner: Finding, subject: Subject) -> str:
@@ -178,6 +190,7 @@ def _side_features(value: Value, subject: Subject) -> Features:
     ]
     total = sum(probability for _, probability in beside)
     return {
+        "another tumour's": bool(subject.others) and _is_another_tumours(value, subject),
         "beside the organ": bool(beside),
         "the organ's probability": min(total, 1),
         "away from the organ, metastatic": not beside and subject.is_metastatic,
@@ -206,7 +219,7 @@ def joined_stages(categories: Sequence[Value]) -> list[Value]:
 
 
 def _spelled(stage: Sequence[Value]) -> str:
-    text = re.sub(r"[ ]|(?<=[yr])-", "", "".join(category.value for category in stage)).replace("Tl", "T1")
+    text = re.sub(r"[ ]|(?<=[yrpc])-", "", "".join(category.value for category in stage)).replace("Tl", "T1")
     return re.sub(r"x|\(..is\)", lambda found: found[0].upper(), text)
 
 

@@ -54,6 +54,10 @@ class Finding:
         return "negated" in self.flags or "family" in self.flags
 
     @property
+    def specimen(self) -> str | None:
+        return self.report.specimen_at(self.words.start, self.segment)
+
+    @property
     def own_tokens(self) -> list[str]:
         return self.report.tokens[self.words.start : self.words.stop]
 
@@ -202,6 +206,9 @@ def _of_term(report: Report, start: int, noun: int, mention: Mention | None, sto
     """`start` and `stop` are the edges of the model's mention, where it has one."""
     terms, number = bundled_terms(), report.segmentation.index(noun)
     forms = report.words.forms[noun : min(report.segments[number].words.stop, noun + _DESCRIPTION_WORDS)]
+    if report.tokens[noun] == "b" and report.any_of("block", report.before(noun, 2)):
+        # "B5" is a category of cancer, and also the name of a block.
+        return None
     if report.tokens[noun] == "ca":
         # Before a number it is a marker or a level of calcium.
         if not next((form for form in forms[1:3] if form not in ".-"), "").isalpha():

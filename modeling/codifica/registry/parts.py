@@ -178,6 +178,7 @@ def _wording_features(tokens: Sequence[str], label: Sequence[str]) -> list[str]:
     features += [f"title {first} {second}" for first, second in pairwise(title)]
     if label and len(label) + 1 < len(tokens):
         features += [f"value {stems[len(label) + 1]}", f"value {_suffix(tokens[len(label) + 1])}"]
+        features += [f"{stem}, value {_term_kind(tokens[len(label) + 1])}" for stem in ("a title", *title[:1])]
     return features
 
 

@@ -14,7 +14,7 @@ from codifica.text.phrases import token
 from codifica.text.words import Words
 
 #: A line of a diagnosis that is lost costs more than a letterhead that is kept.
-_SURE_FURNITURE = 0.7
+_SURE_FURNITURE, _SURE_DESPITE_A_TUMOUR = 0.7, 0.95
 _BOX = re.compile(
     r"(?P<empty>\[[ _]*\]|\([ _]+\)|[☐□◻❑○]|(?<!\S)_{2,5}(?!\S))|[\[(] ?[xX✓✔] ?[\])]|[☒☑■✅●]|(?<!\S)_+[xX✓✔]_+"
 )
@@ -32,7 +32,8 @@ def readable_text(words: Words, model: SequenceModel) -> str:
         return words.text
     units = line_units(words, lines)
     furniture = model.probabilities(units, model.scores(units))[:, model.labels.index("furniture")]
-    return without_unticked(without_lines(words, lines, (furniture > _SURE_FURNITURE).tolist()))
+    floors = [_SURE_DESPITE_A_TUMOUR if "term tumour" in unit.features else _SURE_FURNITURE for unit in units]
+    return without_unticked(without_lines(words, lines, (furniture > floors).tolist()))
 
 
 def without_lines(words: Words, lines: Sequence[Line], is_dropped: Sequence[bool]) -> str:

@@ -20,11 +20,12 @@ from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
 from codifica.text.words import Words, clean, fold
 
-_SPECIMEN_NOUNS = "tumor lesion rotulado rotulada muestra frasco pieza biopsia fragmento polipo nodulo"
+_SPECIMEN_NOUNS = "tumor lesion rotulado rotulada muestra frasco envase bote pieza biopsia fragmento polipo nodulo"
 _SPECIMEN = re.compile(
     rf"(?:{_SPECIMEN_NOUNS.replace(' ', '|')}) (?:(?:n|no|#) (?:[.°o] )?)?"
-    r"([1-9]|[a-f]) [,:(.)-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z])"
+    r"([1-9]|[a-f]) [,:(.)·-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z])"
 )
+_INLINE_SPECIMEN = re.compile(r"(?<=[\s;,:])(?:\((?=[a-h]))?([A-Ha-h1-9])\)(?= +[^\W\d])")
 _LONGEST_VALUE = 10
 _CLAUSE_ENDS = frozenset(".;:")
 
@@ -63,6 +64,7 @@ class Report:
                 self.tokens = _tokens(segmentation.words)
         self.segmentation, self.words, self.segments = segmentation, segmentation.words, segmentation.segments
         self._vocabularies: dict[int, frozenset[str]] = {}
+        self._inline: dict[int, dict[int, str]] = {}
         #: Each sentence's part. In a case it is the section that its headings give, if any.
         self.parts = [PART_OF_SECTION.get(segment.section or "", segment.section) for segment in self.segments]
         #: The probability that each sentence of a report is in its diagnosis or in an addendum.
@@ -72,6 +74,21 @@ class Report:
             probabilities = part_probabilities(segmentation, self.tokens, models.parts, rules)
             self.parts = [labels[best] for best in probabilities.argmax(1).tolist()]
             self.concluding = probabilities[:, [*map(labels.index, CONCLUDING_PARTS)]].sum(1).tolist()
+            self._find_corrections()
+
+    def _find_corrections(self) -> None:
+        """Make an addendum of a correction that follows the diagnosis with no heading of its own."""
+        is_correcting = False
+        for number in range(next(iter(self.sentences_in("diagnosis")), len(self.parts)) + 1, len(self.parts)):
+            is_open = self.parts[number] in (*CONCLUDING_PARTS, "comment")
+            is_cued = self.has(number, "correction") and not self.has(number, "denial")
+            if is_correcting := is_open and (is_correcting or is_cued):
+                self.parts[number], self.concluding[number] = "addendum", max(self.concluding[number], 0.9)
+
+    @cached_property
+    def is_corrected(self) -> bool:
+        """Whether an addendum changes something, and does not only add to the report."""
+        return any(self.has(n, "correction") and not self.has(n, "denial") for n in self.sentences_in("addendum"))
 
     def sentences_in(self, *parts: str) -> list[int]:
         return [number for number, part in enumerate(self.parts) if part in parts]
@@ -81,9 +98,14 @@ class Report:
         """Each segment's letter or number. A number may also be no more than an item of a list."""
         labels: list[str | None] = []
         label: str | None = None
+        seen: set[str | None] = set()
+        is_block = False
         for number, segment in enumerate(self.segments):
             if self.genre == "report" and self.parts[number] != self.parts[max(number - 1, 0)]:
-                label = None
+                # Where each specimen has its own block of parts, its label holds through the block.
+                is_block = len(seen) == 1 and (is_block or self.parts[number - 1] == "specimen")
+                label = label if is_block and self.parts[number] != "specimen" else None
+                seen = {label} - {None}
             start = segment.values[0] if segment.heading and segment.values else segment.words.start
             first = fold(self.words.forms[start])
             marker = None if len(first) > 4 and first.isalpha() else marker_at(self.words, start)
@@ -94,10 +116,27 @@ class Report:
                 # Numbered findings may be listed under a lettered specimen.
                 is_under_a_letter = label is not None and label.isalpha() and marker.style == "number"
                 label = label if is_under_a_letter else marker.label.lower()
-            elif segment.heading and not (segment.marker and segment.marker.is_bullet):
+            elif segment.heading and not is_block and not (segment.marker and segment.marker.is_bullet):
                 label = None
             labels.append(label)
+            seen |= {label, *self._inline_specimens(number).values()} - {None}
         return labels
+
+    def _inline_specimens(self, number: int) -> dict[int, str]:
+        """Return the labels inside a sentence, as in "A) antro y B) cuerpo", by the word that each begins at."""
+        if number not in self._inline:
+            words = self.segments[number].body
+            is_possible = self.genre == "report" and ")" in self.vocabulary(number) and words
+            marks = _INLINE_SPECIMEN.finditer(self.words.text, *self.words.offsets(words)) if is_possible else ()
+            found = {self.words.touching(*mark.span(1)).start: mark[1].lower() for mark in marks}
+            # A number in brackets that stands alone is a count, and one that closes a remark is no label.
+            self._inline[number] = {word: label for word, label in found.items() if "(" not in self.before(word - 1, 8) or self.tokens[word - 1] == "("}
+        return self._inline[number]
+
+    def specimen_at(self, word: int, number: int) -> str | None:
+        """Return the specimen that a word of sentence `number` is about."""
+        labels = [label for start, label in self._inline_specimens(number).items() if start <= word]
+        return labels[-1] if labels else self.specimens[number]
 
     def has(self, segment: int, cue: str) -> bool:
         return not self.cues[cue].isdisjoint(self._vocabularies.get(segment) or self.vocabulary(segment))

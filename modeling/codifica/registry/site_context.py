@@ -60,9 +60,22 @@ class ContextReader:
             context["opens its sentence"] = 1
         if "," in between:
             context["in a list"] = 1
+        if report.genre == "report":
+            context |= self._of_neighbours(name, before)
         name.context, name.owner = context, owner
         name.is_plain = _ASIDE_CUES.isdisjoint(context) and report.parts[name.segment] not in BACKGROUND_PARTS
         return name
+
+    def _of_neighbours(self, name: SiteName, before: list[str]) -> Features:
+        """Return what a report's sentence is about, and the words on each side of the name."""
+        report, number = self._report, name.segment
+        after, part = report.after(name.words.stop, 3), report.parts[number]
+        features: Features = {f"about {cue}": 1 for cue in ("nodes", "margin", "harmless") if report.has(number, cue)}
+        if number in self._with_tumour or report.has(number, "lesion"):
+            features[f"with a lesion, in {part}"] = 1
+        features[f"{name.kind}, in {part}"] = 1
+        features |= {f"follows {word[:6]}": 0.7 for word in before[:3]}
+        return features | {f"precedes {word[:6]}": 0.7 for word in after if len(word) > 2}
 
     def _of_segment(self, segment: int) -> Features:
         cues, words = self._report.cues, self._report.vocabulary(segment)

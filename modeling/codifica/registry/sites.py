@@ -134,10 +134,11 @@ class SiteFinder:
             features["beside the organ"] = site.name is not None and site.name.segment in beside
             features["overlapping"] = site.code[4] == "8"
             features["cervix"] = prefix == "C53"
+            features[site.code] = 1
             candidates.append(Candidate(site, features))
         unspecified = site_of_origin(morphology, f"{prefix}.9")
         is_apart = unspecified not in known_sites() or organ.name is None
-        return [*candidates, Candidate(organ if is_apart else Site(unspecified, organ.name), {"unspecified": 1})]
+        return [*candidates, Candidate(organ if is_apart else Site(unspecified, organ.name), {"unspecified": 1, f"unspecified {prefix}": 1})]
 
     def _overlaps(self, sites: Sequence[Site]) -> list[Site]:
         """As in "antro y cuerpo"."""
@@ -154,7 +155,8 @@ class SiteFinder:
     def _add_places(self, finding: Finding, names: Sequence[SiteName], rows: list[Features]) -> list[Features]:
         """Adds to each name's features where it stands to the finding."""
         report, start, own, is_metastasis = self.report, finding.words.start, finding.segment, finding.is_metastasis
-        parts, specimens, header = report.parts, report.specimens, report.segments[own].header
+        parts, header = report.parts, report.segments[own].header
+        specimen = report.specimen_at(start, own) if report.genre == "report" else None
         plain = [name for name in names if name.is_plain]
         first, last = next(iter(plain), None), next((its for its in reversed(plain) if its.words.start < start), None)
         is_named = report.genre == "report" and last is not None and not is_metastasis
@@ -164,19 +166,21 @@ class SiteFinder:
                 features["before, in the sentence" if name.words.start < start else "after, in the sentence"] = 1
                 if ":" in report.tokens[name.words.stop : min(start, name.words.stop + 40)]:
                     features["labels its sentence"] = 1
-            else:
+            elif report.genre == "case" or parts[segment] == parts[own]:
                 features["sentences away"] = math.log(1 + abs(segment - own))
                 if segment > own:
                     features["later"] = 1
-            if specimens[own] is not None and specimens[segment] is not None:
-                features["same specimen" if specimens[segment] == specimens[own] else "other specimen"] = 1
+            if specimen is not None and (named := report.specimen_at(name.words.start, segment)) is not None:
+                features["same specimen" if named == specimen else "other specimen"] = 1
+            if name.words.start in finding.words:
+                features["in its name"] = 1
             if name.owner is not None:
                 features[_relation(name.owner, finding)] = 1
             if parts[segment] == parts[own]:
                 features["in its part"] = 1
             elif is_named and parts[segment] in BACKGROUND_PARTS:
                 features["background, sample named"], features["origin"] = 1, 0
-            if parts[segment] == "addendum" and report.has(segment, "correction"):
+            if parts[segment] == "addendum" and report.is_corrected:
                 features["withdrawn" if report.any_of("corrected", report.before(name.words.start, 6)) else "a correction"] = 1
             if name is last:
                 features["last before"] = 1

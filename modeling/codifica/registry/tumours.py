@@ -218,7 +218,7 @@ class TumourFinder:
 
     def _is_another(self, later: Diagnosis, earlier: Diagnosis) -> bool:
         report, finding = self.report, later.finding
-        is_apart = len({report.specimens[its.finding.segment] for its in (later, earlier)} - {None}) == 2
+        is_apart = len({finding.specimen, earlier.finding.specimen} - {None}) == 2
         is_kin = may_be_same_type(later.morphology, earlier.morphology)
         if is_kin and (is_systemic(later.morphology) or is_among(later.site.code, rules()["ill_defined"])):
             return False

@@ -186,6 +186,8 @@ class ValueReader:
             return True
         before = report.tokens[max(segment.body.start, words.start - _REACH) : words.stop]
         for word in reversed(before):
-            if word in field.others or word in field.own or word.endswith("oma"):
-                return word in field.others
+            if word in field.own or word.endswith("oma"):
+                return False
+            if word in field.others or (word.endswith(("osis", "itis")) and not field.is_summed):
+                return True
         return field.needs_owner and not (segment.header and field.own.intersection(report.tokens[segment.header.words.start : segment.header.words.stop]))
