@@ -1,13 +1,9 @@
-"""Fit the models that tell a report from a case and find a report's parts, and write registry/parts.toml.
+"""Fitting the models that tell a report from a case and find a report's parts. fit_registry.py runs it.
 
-python tools/fit_parts.py CANTEMIST CODIESP
-
-The reports are those of benchmarks/data: invented, and model-labelled. Each is also learned in capitals, wrapped,
-with another laboratory's furniture, and with its diagnosis first. The cases are the corpora's training cases, of which
-only the words count. Scores are cross-validated by layout.
+The reports are those of benchmarks/data: invented, and model-labelled. Each is also learned in capitals, wrapped, under
+other headings, among other furniture, with its diagnosis first, and with legends and references that name cancers.
 """
 
-import argparse
 import json
 import random
 import re
@@ -31,7 +27,6 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from codifica.corpora.splits import read_splits
 from codifica.io.terminal import print_table
 from codifica.registry.genre import genre_features, word_value
 from codifica.registry.parts import PartModels, line_units, sentence_units
@@ -52,7 +47,20 @@ HEADING = re.compile(
     r"(?i)\W*(?:\d\W+)?(?:diagn|conclus|dx|macro|micro|descrip|examen|datos|antec|coment|nota|observ|inmunoh|muestra|material"
     r"|esp[eé]c|aden|addend|informe|resultado|intraop|bibliog|referen)[^\n:.]{0,35}[:\n]\s*"
 )
-HEADING_STYLES = ("{}: ", "{}: ", "{}:\n", "{}\n", "{}\n", "\n{}\n", "{}.- ", "[{}] ", "{1}. {0}\n", "** {} **\n", "{} > ", "{}. ")
+HEADING_STYLES = (
+    "{}: ",
+    "{}: ",
+    "{}:\n",
+    "{}\n",
+    "{}\n",
+    "\n{}\n",
+    "{}.- ",
+    "[{}] ",
+    "{1}. {0}\n",
+    "** {} **\n",
+    "{} > ",
+    "{}. ",
+)
 EPOCHS, BATCH, FEATURE_DROPOUT, DECAY = 6, 64, 0.25, 0.02
 
 
@@ -81,7 +89,13 @@ def recomposed(report, pieces, chance):
     parts = [part for part, _ in blocks]
     if "diagnosis" in parts:
         first, last = parts.index("diagnosis"), len(parts) - parts[::-1].index("diagnosis")
-        for part, place in (("references", last), ("legend", last), ("comment", last), ("provisional", first), ("clinical", first)):
+        for part, place in (
+            ("references", last),
+            ("legend", last),
+            ("comment", last),
+            ("provisional", first),
+            ("clinical", first),
+        ):
             if chance.random() < 0.22:
                 blocks.insert(place, (part, chance.choice(pieces["text", part])))
     style, is_unknown = chance.choice(HEADING_STYLES), chance.random() < 0.2
@@ -89,7 +103,11 @@ def recomposed(report, pieces, chance):
     for number, (part, text) in enumerate(blocks):
         heading = HEADING.match(text)
         is_resumed = number > 1 and blocks[number - 2][0] == part
-        if pieces["heading", part] and not is_resumed and (heading or (part != "provisional" and chance.random() < 0.5)):
+        if (
+            pieces["heading", part]
+            and not is_resumed
+            and (heading or (part != "provisional" and chance.random() < 0.5))
+        ):
             # A heading that means nothing leaves the model the words under it.
             title = "Xq " * chance.randint(1, 3) if is_unknown else chance.choice(pieces["heading", part])
             text = style.format(title.strip(), number) + text[heading.end() if heading else 0 :]
@@ -156,7 +174,9 @@ def fit_sequence(by_report):
     torch.manual_seed(0)
     weights = torch.zeros(len(names), len(labels), requires_grad=True)
     transitions = torch.zeros(len(OPENINGS), len(labels), len(labels), requires_grad=True)
-    optimiser = torch.optim.AdamW([{"params": weights}, {"params": transitions, "weight_decay": 0}], 0.04, weight_decay=DECAY)
+    optimiser = torch.optim.AdamW(
+        [{"params": weights}, {"params": transitions, "weight_decay": 0}], 0.04, weight_decay=DECAY
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, EPOCHS * len(batches))
     for _ in range(EPOCHS):
         for number in torch.randperm(len(batches)):
@@ -192,7 +212,9 @@ def sequence_loss(weights, transitions, features, offsets, openings, labels, mas
     right += (transitions[openings[1:], labels[:-1], labels[1:]] * mask[1:]).sum()
     total = scores[0]
     for step_scores, step_transitions, is_present in zip(scores[1:], transitions[openings[1:]], mask[1:], strict=True):
-        total = torch.where(is_present[:, None] > 0, (total[..., None] + step_transitions).logsumexp(1) + step_scores, total)
+        total = torch.where(
+            is_present[:, None] > 0, (total[..., None] + step_transitions).logsumexp(1) + step_scores, total
+        )
     return (total.logsumexp(1).sum() - right) / BATCH
 
 
@@ -246,9 +268,14 @@ def fit_part_models(rows, cases):
             logit = sum(models.genre.get(name, 0) * value for name, value in features.items())
             right["text", "case" if is_case else "report", (logit > 0) == is_case] += 1
         for _, lines, sentences in (example for example in examples if example[0] == fold):
-            for unit, model, (units, labels) in (("line", models.furniture, lines[0]), ("sentence", models.parts, sentences[0])):
+            for unit, model, (units, labels) in (
+                ("line", models.furniture, lines[0]),
+                ("sentence", models.parts, sentences[0]),
+            ):
                 found = model.probabilities(units, model.scores(units)).argmax(1)
-                right.update((unit, label, model.labels[best] == label) for label, best in zip(labels, found, strict=True))
+                right.update(
+                    (unit, label, model.labels[best] == label) for label, best in zip(labels, found, strict=True)
+                )
     table = [
         {"unit": unit, "label": label, "per cent": 100 * right[unit, label, True] / total, "of": total}
         for unit, label in sorted({key[:2] for key in right})
@@ -268,17 +295,3 @@ def write_part_models(models):
         text += f"\n[{name}]\nlabels = {json.dumps(model.labels)}\n"
         text += f"weights = '''\n{in_tenths(zip(model.names, model.weights, strict=True))}'''\n"
     PARTS_FILE.write_text(text, encoding="utf-8")
-
-
-def training_cases(*corpora):
-    return [case.text for corpus in corpora for case in read_splits(corpus)["train"]]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("corpora", type=Path, nargs=2)
-    write_part_models(fit_part_models(labelled_reports(), training_cases(*parser.parse_args().corpora))[-1])
-
-
-if __name__ == "__main__":
-    main()

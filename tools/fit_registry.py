@@ -3,8 +3,8 @@
 python tools/fit_registry.py CANTEMIST CODIESP [--model MODEL]
 
 It learns from benchmarks/data, which has invented pathology reports and the tumours of some training cases of
-CANTEMIST, all model-labelled, and from the sites that CodiEsp's coders gave its training cases. Each decision is a
-softmax over candidates, of which any number may be right, and each weight is drawn towards its value in
+CANTEMIST, all model-labelled. CodiEsp only lends the words of its training cases, as texts that are no reports.
+Each decision is a softmax over candidates, of which any number may be right, and each weight is drawn towards its value in
 registry_priors.toml. The score is fitted to the rows that come from weights which did not see the report's layout.
 """
 
@@ -46,6 +46,14 @@ SHARED_PENALTY, GENRE_PENALTY = 1.0, 2.0
 PRIOR_CONFIDENCE = 2.5
 #: A feature without a prior must occur in so many choices.
 FEWEST_CHOICES = 4
+#: The sets that are scored apart, by the first letter of their ids. benchmarks/data/README.md describes them.
+SETS = {
+    "printouts whose errors were never read": "UV",
+    "other printouts": "GHIJKLNOPQRSWX",
+    "short reports": "ABCEF",
+    "short traps": "MT",
+    "cases": "c",
+}
 
 
 class Choice(NamedTuple):
@@ -113,9 +121,7 @@ def finding_choices(finder, gold):
         if not candidates or (gold.is_case and not tumours):
             continue
         rows, findings = [its.features for its in candidates], [its.item for its in candidates]
-        fits = [
-            [finding.morphology_at(its.topography[0]) in its.morphology for finding in findings] for its in tumours
-        ]
+        fits = [[finding.morphology_at(its.topography[0]) in its.morphology for finding in findings] for its in tumours]
         right = np.any(fits, 0).tolist() if np.any(fits) else [bool(tumours)] * len(rows)
         yield "diagnosed", Choice(genre, [*rows, {}], [*right, not tumours])
         if not tumours:
@@ -160,7 +166,9 @@ def value_choices(finder, gold):
             if name in diagnosis.choices and applies(name, subject):
                 candidates = field_candidates(name, subject, finder.values)
                 values = [stated.value if stated else None for stated, _ in candidates]
-                right = [plain_field(its) == plain_field(wanted) if name in coded.others else its == wanted for its in values]
+                right = [
+                    plain_field(its) == plain_field(wanted) if name in coded.others else its == wanted for its in values
+                ]
                 yield "value", Choice(finder.report.genre, [its.features for its in candidates], right)
 
 
@@ -171,7 +179,10 @@ def score_choices(finder, gold):
         kin = [its for its in gold.tumours if is_malignant(its.morphology[0]) == is_malignant(row.morphology)]
         # A case's first row must be its principal tumour.
         agreement = GoldReport(True, kin, gold.is_case and number == 0).agreement(row) if kin else {}
-        agreement |= {"diagnosed": len(kin) > (number if is_malignant(row.morphology) else 0), "topography": agreement.get("subsite")}
+        agreement |= {
+            "diagnosed": len(kin) > (number if is_malignant(row.morphology) else 0),
+            "topography": agreement.get("subsite"),
+        }
         for name, features in field_features(finder, diagnosis, number == 0).items():
             if name in agreement:
                 yield "score", yes_or_no(finder.report.genre, features, agreement[name])
@@ -229,9 +240,30 @@ def write_weights(weights):
 
 
 def print_scores(title, texts):
-    gold, documents = ({t.analysis.document.id: its(t) for t in texts} for its in (lambda t: t.gold, lambda t: t.analysis.document))
-    firsts = [(gold[name], its.tumours[0]) for name, its in documents.items() if its.reportable]
+    gold = {text.analysis.document.id: text.gold for text in texts}
+    documents = {text.analysis.document.id: text.analysis.document for text in texts}
+    firsts = [(gold[name], document.tumours[0]) for name, document in documents.items() if document.reportable]
     right = [coded.reportable and all(coded.agreement(tumour).values()) for coded, tumour in firsts]
     error = calibration_error(np.array([tumour.score for _, tumour in firsts]), np.array(right))
     rows = [{"measure": name, **row} for name, row in score_reports(gold, documents).items()]
-    print_table(rows, sys.stdout, f"{title}, cross-validated", f"calibration error {error:.3f}")
+    print_table(rows, sys.stdout, f"{len(texts)} {title}, cross-validated", f"calibration error {error:.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cantemist", type=Path)
+    parser.add_argument("codiesp", type=Path)
+    parser.add_argument("--model", default="cantemist")
+    arguments = parser.parse_args()
+    rows = labelled_reports()
+    cases = [case.text for corpus in (arguments.cantemist, arguments.codiesp) for case in read_splits(corpus)["train"]]
+    part_models = fit_part_models(rows, cases)
+    write_part_models(part_models[-1])
+    texts = labelled_texts(rows, arguments.cantemist, arguments.model)
+    write_weights(fit_weights(texts, part_models))
+    for title, letters in SETS.items():
+        print_scores(title, [text for text in texts if text.analysis.document.id[0] in letters])
+
+
+if __name__ == "__main__":
+    main()

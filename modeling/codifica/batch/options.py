@@ -10,6 +10,7 @@ from codifica.core.terminology import Terminology
 from codifica.io.code_lists import find_terminology
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.stages import ReviewThreshold
+from codifica.registry.stage import with_document_type
 from codifica.runtime.assembly import runs_on_numpy
 from codifica.runtime.int8 import check_int8_device
 from codifica.runtime.loading import load_compact_pipeline
@@ -31,6 +32,8 @@ class PipelineOptions:
     rules: LocalRules = NO_LOCAL_RULES
     #: Processes. By default, several for a model on NumPy and one for a model on torch.
     workers: int | None = None
+    #: How a tumour model reads every text: `report` or `case`. By default, as each text looks.
+    document_type: str | None = None
 
     def build(self, terminology: Terminology | None = None, threads: int | None = None) -> Pipeline:
         """A `terminology` that was already read spares another machine the file."""
@@ -57,7 +60,7 @@ class PipelineOptions:
             share = max(thread_count() // workers, 1) if workers > 1 else None
             pipeline = self._build_on_torch(terminology, threads or share)
         review = {} if self.min_score is None else {"review": ReviewThreshold(self.min_score)}
-        return replace(pipeline, stages=pipeline.stages | review), workers
+        return with_document_type(replace(pipeline, stages=pipeline.stages | review), self.document_type), workers
 
     @property
     def stays_on_cpu(self) -> bool:

@@ -14,8 +14,7 @@ from codifica.io.rows import TUMOUR_COLUMNS, Sheet, tumour_cells
 from codifica.io.storage import replacing
 from codifica.io.terminal import print_primaries
 from codifica.io.xlsx import write_xlsx
-
-_COLUMNS = {"patient": str, "date": str} | TUMOUR_COLUMNS | {"omop": str, "reports": str}
+from codifica.registry.values import fact_types
 
 
 def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None, language: str) -> None:
@@ -44,4 +43,5 @@ def _write_text(primaries: Iterable[Primary], format: str, stream: TextIO, langu
 
 def _sheet(primaries: Iterable[Primary], language: str) -> Sheet:
     rows = (tumour_cells(its.row, language) | {"reports": "; ".join(its.row["reports"])} for its in primaries)
-    return Sheet("primaries", _COLUMNS, ([*map(row.get, _COLUMNS)] for row in rows))
+    columns = {"patient": str, "date": str} | TUMOUR_COLUMNS | {"omop": str, "reports": str} | fact_types()
+    return Sheet("primaries", columns, ([*map(row.get, columns)] for row in rows))

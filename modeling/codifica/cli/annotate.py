@@ -70,6 +70,7 @@ def annotate(
     sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
     from codifica.batch.destination import Destination, with_terms
@@ -108,6 +109,7 @@ def annotate(
         min_score,
         options.local_rules(rules, terms, model),
         workers,
+        document_type,
     )
     try:
         if destination and on_ray:

@@ -5,7 +5,7 @@ import logging
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
@@ -26,6 +26,10 @@ class Languages(StrEnum):
     en = "en"
 
 
+DocumentType = Annotated[
+    Literal["report", "case"] | None,
+    typer.Option(help="Read every text as a pathology report, or as a case report. By default, as each looks."),
+]
 Model = Annotated[
     str, typer.Option("--model", "-m", metavar="MODEL", help="cantemist, meddoprof, a checkpoint folder or a Hub id.")
 ]

@@ -42,6 +42,7 @@ def primaries(
     workers: options.Workers = None,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
 ) -> None:
     """Give each patient's primaries, by the IARC rules."""
     from codifica.batch.destination import protect_inputs, with_terms
@@ -74,7 +75,8 @@ def primaries(
             raise CodificaError(
                 f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
             )
-    chosen = PipelineOptions(model, terminology, rules=options.local_rules(rules, terms, model), workers=workers)
+    local_rules = options.local_rules(rules, terms, model)
+    chosen = PipelineOptions(model, terminology, rules=local_rules, workers=workers, document_type=document_type)
     with closing(PatientStore(keeps_details=format == Format.canreg)) as store:
         fill_store(store, sources, reading, chosen, options.build_pipeline)
         if reading.refused and not store.reports:

@@ -61,6 +61,7 @@ def review(
     workers: options.Workers = None,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch.destination import protect_inputs, with_terms
@@ -117,7 +118,7 @@ def review(
     usual = name if (name := settings.get("task", {}).get("name")) in BUNDLED else BUNDLED[0]
     model_name = model or settings.get("model", usual)
     local_rules = options.local_rules(rules, terms, model_name, LocalRules.from_dict(settings.get("rules", {})))
-    chosen = PipelineOptions(model_name, terminology, rules=local_rules, workers=workers)
+    chosen = PipelineOptions(model_name, terminology, rules=local_rules, workers=workers, document_type=document_type)
     intake = Intake(project, reading, chosen, options.build_pipeline)
     if remove:
         intake.remove(sources)

@@ -25,6 +25,7 @@ def serve(
     scout: options.Scout = None,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
     from codifica.batch.options import PipelineOptions
@@ -42,6 +43,7 @@ def serve(
             min_score=min_score,
             rules=options.local_rules(rules, terms, model),
             workers=1,
+            document_type=document_type,
         )
         pipeline = options.build_pipeline(chosen)
         pipeline.check_finds_mentions()

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from codifica.core.record import Document, is_part, record_fields
 from codifica.core.task import Task
+from codifica.registry.values import fact_types
 
 
 def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType) -> dict[str, pa.DataType]:
@@ -25,7 +26,8 @@ def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType
             return pa.string() if is_free else pa.struct({name: scalars[its] for name, its in attributes.items()})
         return scalars[kind]
 
-    return {field.name: arrow_type(field.type) for field in record_fields(part)}
+    facts = pa.struct({name: scalars[kind] for name, kind in fact_types().items()})
+    return {field.name: facts if field.name == "facts" else arrow_type(field.type) for field in record_fields(part)}
 
 
 def record_schema(task: Task) -> pa.Schema:

@@ -10,7 +10,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour
 from codifica.io.dates import read_date
 from codifica.registry.checks import sex_in
-from codifica.registry.report import cue_words
+from codifica.registry.cues import cue_words
 from codifica.text.words import wording
 
 VARIABLES = (

@@ -196,7 +196,9 @@ def _tumour(row: Mapping[str, Any], place: str, is_dated: bool) -> GoldTumour:
             values["date"] = read_date(row["date"]) if _text(row.get("date")) else None
         except CodificaError as error:
             raise CodificaError(f"{place}: {error}") from None
-    return GoldTumour([re.sub("/[69]", "/3", its) for its in morphology], _codes(row, "topography", place), values, _facts(row, place))
+    return GoldTumour(
+        [re.sub("/[69]", "/3", its) for its in morphology], _codes(row, "topography", place), values, _facts(row, place)
+    )
 
 
 def _facts(row: Mapping[str, Any], place: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from codifica.core.record import CONTEXT_FLAGS, STATUS_FLAGS, Document, Mention,
 from codifica.core.task import Task
 from codifica.io.language import phrases
 from codifica.registry.codes import is_reportable
+from codifica.registry.values import fact_types
 from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
 from codifica.text.words import Words
@@ -57,7 +58,7 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     document_columns = {"id": str, "mentions": int, "needs_review": int}
     document_columns |= dict.fromkeys(("codes", "descriptions", "affirmed_codes", "suggested_codes", "model"), str)
     if task.scheme.codes_tumours:
-        document_columns |= {"reportable": bool, "report_needs_review": bool, "reasons": str}
+        document_columns |= {"reportable": bool, "report_needs_review": bool, "reasons": str, "document_type": str}
 
     def sheet(name: str, columns: dict[str, type], rows: Iterator[tuple[Document, dict[str, Any]]]) -> Sheet:
         headings = columns | review_columns
@@ -80,6 +81,7 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     }
     if task.scheme.codes_tumours:
         tumour_columns = {"id": str, "reportable": bool} | TUMOUR_COLUMNS | {"evidence": str, "model": str}
+        tumour_columns |= {"document_type": str} | fact_types()
         views["tumours"] = sheet(
             "tumours", tumour_columns, ((d, row) for d in documents for row in _tumour_rows(d, language))
         )
@@ -87,8 +89,8 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
 
 
 def tumour_cells(fields: Mapping[str, Any], language: str) -> dict[str, Any]:
-    """A tumour's fields, with its reasons in one cell."""
-    return {**fields, "reasons": _reasons(fields.get("reasons", ()), language)}
+    """A tumour's fields, with each fact in a cell of its own and its reasons in one."""
+    return {**fields, **fields.get("facts", {}), "reasons": _reasons(fields.get("reasons", ()), language)}
 
 
 def _reasons(reasons: Iterable[str], language: str) -> str | None:
@@ -97,7 +99,7 @@ def _reasons(reasons: Iterable[str], language: str) -> str | None:
 
 def _tumour_rows(document: Document, language: str) -> Iterator[dict[str, Any]]:
     """A report that needs review or has been in one has a row even without a tumour, so that none is passed over."""
-    own = {"id": document.id, "model": document.model}
+    own = {"id": document.id, "model": document.model, "document_type": document.document_type}
     doubts = [] if document.reportable else document.reasons
     for tumour in document.tumours or ():
         quotes = (f"{its.field}: {' '.join(document.text[its.start : its.end].split())}" for its in tumour.evidence)
@@ -151,6 +153,7 @@ def _document_row(document: Document, language: str) -> dict[str, Any]:
         "suggested_codes": _joined(code for code in document.codes if code.suggested),
         "model": document.model,
         "reportable": document.reportable,
+        "document_type": document.document_type,
         "report_needs_review": document.needs_review,
         "reasons": _reasons(document.reasons, language),
     }

@@ -91,7 +91,10 @@ def _print_tumours(document: Document, stream: TextIO, title: str = "") -> None:
 
 def _tumour_cells(fields: Mapping[str, Any]) -> dict[str, object]:
     cells = {name: fields.get(name) for name in ("topography", "morphology", "grade", "laterality", "tnm")}
-    return cells | {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
+    cells |= {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
+    return cells | {
+        "facts": ", ".join(f"{name} {str(value).lower()}" for name, value in fields.get("facts", {}).items())
+    }
 
 
 def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> None:

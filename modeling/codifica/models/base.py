@@ -22,6 +22,7 @@ from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.protocols import Query
 from codifica.pipeline.rankings import Ranking
 from codifica.pipeline.stages import build_stages
+from codifica.registry.stage import with_document_type
 
 
 class CodificaModel(CheckpointModel):
@@ -47,19 +48,20 @@ class CodificaModel(CheckpointModel):
         self._built_for: object = None
 
     @overload
-    def annotate(self, texts: str | Document) -> Document: ...  # type: ignore[overload-overlap]
+    def annotate(self, texts: str | Document, document_type: str | None = None) -> Document: ...  # type: ignore[overload-overlap]
     @overload
-    def annotate(self, texts: Sequence[str | Document]) -> list[Document]: ...  # type: ignore[overload-overlap]
+    def annotate(self, texts: Sequence[str | Document], document_type: str | None = None) -> list[Document]: ...  # type: ignore[overload-overlap]
     @overload
-    def annotate(self, texts: Iterable[str | Document]) -> Iterator[Document]: ...
-    def annotate(self, texts: Any) -> Any:
+    def annotate(self, texts: Iterable[str | Document], document_type: str | None = None) -> Iterator[Document]: ...
+    def annotate(self, texts: Any, document_type: str | None = None) -> Any:
         """Find and code the mentions of one text, or of many in order: a list gives a list, a stream a stream.
 
         A `Document`, or a row with a `text`, lends its id and its columns to the result. A table is a list of rows.
+        `document_type` makes a tumour model read every text as a pathology `report` or as a `case`.
         """
         if is_one_note(texts):
-            return self.annotate([texts])[0]
-        documents = self.pipeline().annotate(notes_of(texts))
+            return self.annotate([texts], document_type)[0]
+        documents = with_document_type(self.pipeline(), document_type).annotate(notes_of(texts))
         return list(documents) if isinstance(texts, Sized) else documents
 
     @overload

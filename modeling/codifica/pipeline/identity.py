@@ -14,10 +14,13 @@ from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 6
+_RULES_VERSION = 7
 _WORD_LISTS = (
     *("pipeline/cues.toml", "text/layout.toml"),
-    *(f"registry/{name}.toml" for name in ("cues", "morphology", "rules", "sites", "weights")),
+    *(
+        f"registry/{name}.toml"
+        for name in ("cues", "fields", "morphology", "parts", "rules", "sites", "terms", "weights")
+    ),
 )
 #: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
 SETTINGS = (

@@ -105,9 +105,12 @@ def _check_boxes(words: Words, span: range) -> dict[int, tuple[str, ...]]:
 
 def _mark(words: Words, word: int, plain: str) -> str:
     """The token for a number or a punctuation mark. Empty for a mark that plays no part."""
+    start = words.starts[word]
+    if plain == "(" and words.text[start + 1 : start + 3] in ("-)", "−)") and words.forms[word - 1] == ":":
+        # The sign is a field's whole answer.
+        return ""
     if plain in ("#", ")", "(", "%"):
         return plain
-    start = words.starts[word]
     before, after = words.text[start - 1 : start], words.text[start + 1 : start + 2]
     if plain in ("...", "_", "=", "*", "[", "]") or (plain in ",:" and before.isdigit() and after.isdigit()):
         return ""

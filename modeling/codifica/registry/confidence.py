@@ -81,6 +81,8 @@ def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
             "further tumour": not is_first,
             "not malignant": not is_cancer,
             "uncertain": finding.has("uncertain"),
+            "only in an addendum": all(its.part == "addendum" for its, _ in finder.malignant)
+            and not finder.report.is_corrected,
             "may not conclude": 1 - finder.report.concluding[finding.segment],
         },
         "morphology": _morphology_features(finder, diagnosis, is_first),
@@ -89,8 +91,11 @@ def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
             "metastatic": diagnosis.is_metastatic or finding.is_metastasis,
             "site not stated": diagnosis.site.name is None,
             "only a hint": diagnosis.site.name is not None and diagnosis.site.name.kind == "hints",
-            "only in the background": all(finder.report.parts[n.segment] in BACKGROUND_PARTS for n, _ in diagnosis.names),
-            "no subsite of the skin or nodes": diagnosis.site.code in ("C44.9", "C49.9", "C77.9", "C41.9", "C71.9", "C70.9"),
+            "only in the background": all(
+                finder.report.parts[n.segment] in BACKGROUND_PARTS for n, _ in diagnosis.names
+            ),
+            "no subsite of the skin or nodes": diagnosis.site.code
+            in ("C44.9", "C49.9", "C77.9", "C41.9", "C71.9", "C70.9"),
             "overlapping": diagnosis.site.code[4] == "8",
             "fails a check": is_unusual_at(diagnosis.morphology, diagnosis.site.code),
         },
@@ -109,8 +114,7 @@ def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -
             }
     common = {"bias": 1, "a correction": finder.report.is_corrected}
     return {
-        name: {f"{name}: {key}": value for key, value in (features | common).items()}
-        for name, features in rows.items()
+        name: {f"{name}: {key}": value for key, value in (features | common).items()} for name, features in rows.items()
     }
 
 
@@ -124,16 +128,23 @@ def _morphology_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: b
     agreement = sum(p for its, p in ranked if its.morphology_at(site)[:4] == finding.morphology_at(site)[:4])
     term = typed.term_at(site)
     fitting = [its for its in typed.terms if its.code and (not its.sites or is_among(site, its.sites))]
-    is_urothelial = is_among(morphology, "8120-8131") and not {"invasor", "no invasor", "situ"} & typed.description.own.keys()
+    is_urothelial = (
+        is_among(morphology, "8120-8131") and not {"invasor", "no invasor", "situ"} & typed.description.own.keys()
+    )
     return {
         "odds": _odds(agreement / sum(p for _, p in ranked)),
         "no term": term is None and not typed.is_local,
-        "words left over": term is not None and any(not its.stems <= term.stems and its.code[:4] != term.code[:4] for its in fitting),
-        "the model differs": bool(typed.code) and in_current_edition(typed.code)[:4] not in {its.code[:4] for its in typed.terms},
+        "words left over": term is not None
+        and any(not its.stems <= term.stems and its.code[:4] != term.code[:4] for its in fitting),
+        "the model differs": bool(typed.code)
+        and in_current_edition(typed.code)[:4] not in {its.code[:4] for its in typed.terms},
         "narrowed": typed is not finding,
         "unspecific": is_among(morphology, tables()["unspecific"]),
         "broad group": group_breadth(morphology) > 0,
         "haematological": morphology >= "9590",
-        "invasion not stated": is_urothelial and not diagnosis.choices["tnm"].stated and not stated_invasion(diagnosis.as_subject(()), finder.values),
-        "in situ, with invasion": morphology[5] == "2" and "invasive" in stated_invasion(diagnosis.as_subject(()), finder.values),
+        "invasion not stated": is_urothelial
+        and not diagnosis.choices["tnm"].stated
+        and not stated_invasion(diagnosis.as_subject(()), finder.values),
+        "in situ, with invasion": morphology[5] == "2"
+        and "invasive" in stated_invasion(diagnosis.as_subject(()), finder.values),
     }

@@ -1,13 +1,21 @@
 """What tells a report's own diagnosis from a tumour that it only names, and the principal tumour from the rest."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
 from codifica.core.record import FLAGS
 from codifica.pipeline.calibration import log_odds
-from codifica.registry.codes import group_breadth, is_among, is_malignant, is_systemic, may_be_same_type, morphology_group
+from codifica.registry.codes import (
+    group_breadth,
+    is_among,
+    is_malignant,
+    is_systemic,
+    may_be_same_type,
+    morphology_group,
+)
 from codifica.registry.fields import joined_stages
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import tables
@@ -16,6 +24,7 @@ from codifica.registry.ranking import Candidate, Features
 from codifica.registry.report import Report
 from codifica.registry.values import ValueReader
 
+_STUDY = re.compile(r"\d\d/\d\d/\d\d|(?i:[a-z]\d\d[-/]|\d\d-?[a-z]{1,2}-?)\d{3}")
 _HEDGE_REACH = 8
 #: So many sentences after a finding are read for what they say of it.
 _FOLLOWING = 12
@@ -51,7 +60,9 @@ def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> li
         features["first of its part"] = kind not in seen
         features["same type"] = math.log(types[finding.morphology])
         features["same group"] = math.log(groups[morphology_group(finding.morphology)] or 1) * (kind[2] == 0)
-        features["narrowed elsewhere"] = features["unspecific"] and morphology_group(finding.morphology) in narrowed
+        is_unspecific = is_among(finding.morphology, tables()["unspecific"])
+        features["unspecific"] = is_unspecific and report.genre == "case"
+        features["narrowed elsewhere"] = is_unspecific and morphology_group(finding.morphology) in narrowed
         if report.genre == "case":
             features["group's last place"] = last[morphology_group(finding.morphology)].segment / len(report.segments)
         if features["narrowed elsewhere"]:
@@ -69,13 +80,17 @@ def has_accepted_hedge(finding: Finding) -> bool:
     return hedge is not None and not report.any_of("denial", around[: hedge + 3]) and "descartar" not in around
 
 
+def _is_typed(finding: Finding) -> bool:
+    """Return whether its words give a type at some site, as "carcinoma papilar" does."""
+    return any(len(term.stems) > 1 and not group_breadth(term.code) for term in finding.terms if term.code)
+
+
 def _of_type(finding: Finding) -> Features:
     morphology = finding.morphology
     return {
         "bias": 1,
-        f"breadth {group_breadth(morphology)}": 1,
+        f"breadth {0 if _is_typed(finding) else group_breadth(morphology)}": 1,
         f"behaviour {morphology[5]}": 1,
-        "unspecific": is_among(morphology, tables()["unspecific"]),
         "metastasis": finding.is_metastasis,
         "passed over": finding.mention is None and finding.report.genre == "case",
         # The model's score varies with a report's layout, which must change nothing.
@@ -87,6 +102,8 @@ def _of_type(finding: Finding) -> Features:
 def _of_wording(finding: Finding) -> Features:
     report, words = finding.report, finding.words
     before, after = report.before(words.start, 8), report.after(words.stop, 6)
+    # In "cicatriz y carcinoma", the scar is another finding.
+    before = [*takewhile("y".__ne__, before)] if report.genre == "report" else before
     label = [*takewhile(str.isalpha, report.label_before(words.start))]
     rest = report.after(words.stop, 14)
     is_hedged = finding.has("uncertain") and has_accepted_hedge(finding)
@@ -111,8 +128,11 @@ def _of_wording(finding: Finding) -> Features:
         "with a share": "%" in after[:3],
         "in brackets": "(" in before and ")" not in before[: before.index("(")],
         "after a denial": _follows_denial(finding),
-        "in a category": finding.has("uncertain") and any(report.has(n, "category") for n in report.sentences_in("diagnosis")),
-        "deep in its sentence": min(words.start - report.segments[finding.segment].body.start, 20) / 20 * (report.genre == "report"),
+        "in a category": finding.has("uncertain")
+        and any(report.has(n, "category") for n in report.sentences_in("diagnosis")),
+        "deep in its sentence": min(words.start - report.segments[finding.segment].body.start, 20)
+        / 20
+        * (report.genre == "report"),
         "opens its clause": not any(map(str.isalpha, before)),
         "after a colon": report.tokens[words.start - len(before) - 1] == ":",
         "provisional": report.has(finding.segment, "provisional"),
@@ -141,6 +161,9 @@ def _of_place(finding: Finding) -> Features:
         "no diagnosis part": "diagnosis" not in report.parts,
         "before the diagnosis heading": report.segments[finding.segment].section != "diagnosis"
         and any(segment.heading == "diagnosis" for segment in report.segments[finding.segment + 1 :]),
+        "new in an addendum": finding.part == "addendum" and not report.is_corrected and not _is_conclusion(finding),
+        "of a numbered or dated study": _is_of_another_study(finding),
+        "a later conclusion": _has_later_conclusion(finding),
         "plainly stated": is_plainly_stated(finding),
     }
 
@@ -149,7 +172,24 @@ def is_plainly_stated(finding: Finding) -> bool:
     """Return whether it is affirmed, and opens a line or a field under a heading that surely is the diagnosis."""
     report = finding.report
     is_placed = report.segments[finding.segment].section == "diagnosis" and report.concluding[finding.segment] > 0.9
-    return is_placed and finding.part == "diagnosis" and _is_conclusion(finding) and not finding.flags
+    is_stated = is_placed and finding.part == "diagnosis" and _is_conclusion(finding) and not finding.flags
+    return is_stated and not _has_later_conclusion(finding)
+
+
+def _has_later_conclusion(finding: Finding) -> bool:
+    """Return whether the report goes on to another diagnosis heading, which is not just another specimen's."""
+    report = finding.report
+    later = [n for n in report.sentences_in("diagnosis") if n > finding.segment]
+    return finding.specimen is None and any(report.segments[n].heading == "diagnosis" for n in later)
+
+
+def _is_of_another_study(finding: Finding) -> bool:
+    """Return whether its line opens with a study's number or a date, as in a table of the patient's earlier results."""
+    report = finding.report
+    start = report.words.starts[report.segments[finding.segment].words.start]
+    return finding.part != "addendum" and bool(
+        _STUDY.search(report.words.text, start, report.words.starts[finding.words.start])
+    )
 
 
 def _neighbouring_words(finding: Finding) -> Features:
@@ -181,7 +221,9 @@ def _of_what_follows(
     is_cancer = is_malignant(finding.morphology)
     stages = joined_stages(reader.read("tnm", [finding.segment, *concluding])) if is_cancer else []
     is_replaced = bool(amendments) and all(its.morphology != finding.morphology for its in amendments)
-    is_benign_now = any(is_harmless(report, n) for n in addendum) or any(not is_malignant(its.morphology) for its in amendments)
+    is_benign_now = any(is_harmless(report, n) for n in addendum) or any(
+        not is_malignant(its.morphology) for its in amendments
+    )
     # Benign findings beside a cancer that is plainly stated say nothing against it.
     benign = {
         "benign later": any(not is_malignant(its.morphology) for its in others),
@@ -197,21 +239,30 @@ def _of_what_follows(
         "denied later": any(_is_denial_of(its, finding) for its in denials),
         "cleared elsewhere": any(denies_cancer(report, n) for n in (*earlier, *following)),
         "one of a list of cancers": len({its.morphology for its in live if its.segment == finding.segment}) > 2,
-        "in situ beside invasive": finding.morphology[5] == "2" and any(its.morphology[5] == "3" and its.morphology > "8006" and not its.flags for its in live),
-        "nothing left": any(report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)),
+        "in situ beside invasive": finding.morphology[5] == "2"
+        and any(its.morphology[5] == "3" and its.morphology > "8006" and not its.flags for its in live),
+        "nothing left": any(
+            report.has(n, "remnant") and report.has(n, "denial") for n in (finding.segment, *following)
+        ),
         "inconclusive": any(report.has(number, "inconclusive") for number in following),
-        "corrected to benign": is_corrected and is_benign_now and not any(is_malignant(its.morphology) for its in amendments),
+        "corrected to benign": is_corrected
+        and is_benign_now
+        and not any(is_malignant(its.morphology) for its in amendments),
         "retracted": any(_is_denial_of(its, finding) for its in retracted),
     }
     return (of_a_cancer if is_cancer else {}) | {
         "a description, a type follows": _is_description(finding) and not all(map(_is_description, others)),
         "narrowed in its sentence": any(_narrows(its, finding) for its in live if its.segment == finding.segment),
-        "another type follows": is_cancer and any(_is_conclusion(its) and its.morphology[5] == "3" and its.morphology != finding.morphology for its in others),
+        "another type follows": is_cancer
+        and any(
+            _is_conclusion(its) and its.morphology[5] == "3" and its.morphology != finding.morphology for its in others
+        ),
         "details later": is_detailed,
         "sample later": specimen is None and any(_opens_sample(report, number) for number in following),
         "amended": is_replaced,
         "corrected": is_replaced and is_corrected,
-        "taken back": any(report.has(n, "retraction") for n in (finding.segment, *following)) and _is_taken_back(finding, following),
+        "taken back": any(report.has(n, "retraction") for n in (finding.segment, *following))
+        and _is_taken_back(finding, following),
     }
 
 
@@ -222,9 +273,18 @@ def denies_cancer(report: Report, number: int) -> bool:
 
 def _is_denial_of(denied: Finding, finding: Finding) -> bool:
     """Return whether a denial is of this tumour, and not of a subtype, of its invasion or of its metastases."""
-    if finding.morphology[5] == "2" and denied.morphology[5] == "3" or denied.is_metastasis != finding.is_metastasis and not is_systemic(finding.morphology):
+    if (
+        finding.morphology[5] == "2"
+        and denied.morphology[5] == "3"
+        or denied.is_metastasis != finding.is_metastasis
+        and not is_systemic(finding.morphology)
+    ):
         return False
-    is_broader = group_breadth(denied.morphology) > 0 or denied.morphology[:3] == finding.morphology[:3]
+    if denied.report.any_of("component", denied.report.before(denied.words.start, 3)):
+        return False
+    is_broader = (group_breadth(denied.morphology) > 0 and not _is_typed(denied)) or denied.morphology[
+        :3
+    ] == finding.morphology[:3]
     return is_broader and may_be_same_type(denied.morphology, finding.morphology)
 
 
@@ -249,7 +309,11 @@ def _is_taken_back(finding: Finding, following: Sequence[int]) -> bool:
 
 def _is_description(finding: Finding) -> bool:
     """As "neoplasia maligna" and "tumor fusocelular" are, which name no type."""
-    return finding.morphology < "8006" or finding.morphology[:4] == "8800" and finding.own_tokens[0] in finding.report.cues["vague"]
+    return (
+        finding.morphology < "8006"
+        or finding.morphology[:4] == "8800"
+        and finding.own_tokens[0] in finding.report.cues["vague"]
+    )
 
 
 def _narrows(later: Finding, finding: Finding) -> bool:

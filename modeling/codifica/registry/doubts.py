@@ -74,5 +74,7 @@ def _looks_like_a_tumour(finder: TumourFinder, concluding: Sequence[int], is_set
     words = {word for number in affirmed for word in report.vocabulary(number)}
     if any(word.endswith(("oma", "omas")) and len(word) > 5 and not is_known(word) for word in words):
         return True
-    is_named = any(its.is_unlisted and its.segment in affirmed and is_malignant(its.morphology) for its in finder.findings)
+    is_named = any(
+        its.is_unlisted and its.segment in affirmed and is_malignant(its.morphology) for its in finder.findings
+    )
     return not is_settled and (is_named or any(report.has(n, "tumoral") or report.has(n, "deferred") for n in affirmed))

@@ -1,5 +1,6 @@
 """Choosing a tumour's grade, stage, side and facts among the values that the text states."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,8 @@ from codifica.registry.values import Value, ValueReader, tumour_fields
 
 #: Melanomas, tumours of the nervous system and lymphomas have scales of their own, or none.
 _UNGRADED = "8720-8790 9380-9489 9505-9509 9530-9539 9590-9999"
-_SIDE_REACH, _LIKELY_NAME = 5, 0.03
+#: A side is that of an organ so many words before it, and an N is that of a T so many sentences before it.
+_SIDE_REACH, _STAGE_REACH = 5, 5
 
 
 class Choice(NamedTuple):
@@ -73,8 +75,12 @@ def sentences_about(name: str, subject: Subject) -> list[int]:
     """Return the sentences that may state a field of the tumour. Only its side may come from the clinical data."""
     report = subject.finding.report
     if report.genre == "case":
-        named = {site.segment for site, probability in subject.names if probability >= _LIKELY_NAME}
-        return sorted(named) if name == "laterality" else [subject.finding.segment]
+        if name != "laterality":
+            return [subject.finding.segment]
+        # Of the many sides in a case, only those beside the tumour's organ can be its own.
+        cues = tumour_fields()[name].cues
+        near = ((site, report.tokens[site.words.start : site.words.stop + _SIDE_REACH]) for site, _ in subject.names)
+        return sorted({site.segment for site, tokens in near if not cues.isdisjoint(tokens)})
     unread = UNREAD_PARTS if name == "laterality" else (*UNREAD_PARTS, *BACKGROUND_PARTS)
     return [n for n, part in enumerate(report.parts) if part not in unread or n == subject.finding.segment]
 
@@ -88,17 +94,25 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
         values = [value for value in values if not _is_another_tumours(value, subject)]
     values = [*_totals(values, report)] if field.is_summed else values
     concluded = [value.value for value in values if report.parts[value.segment] in CONCLUDING_PARTS]
-    amended = [value for value in values if report.parts[value.segment] == "addendum" and not _is_withdrawn(value, report)]
+    amended = [
+        value for value in values if report.parts[value.segment] == "addendum" and not _is_withdrawn(value, report)
+    ]
     candidates: list[Candidate[Value | None]] = []
     for value in values:
         part = report.parts[value.segment]
-        features = _owner_features(value, subject) | {f"in {part}": 1, "doubted": value.is_doubted, "past": value.is_past}
+        features = _owner_features(value, subject) | {
+            f"in {part}": 1,
+            "doubted": value.is_doubted,
+            "past": value.is_past and report.genre == "report",
+        }
         features["differs from the diagnosis"] = bool(concluded) and value.value not in concluded
         features["amended"] = bool(amended) and value is not amended[-1] and value.value != amended[-1].value
         features["withdrawn"] = _is_withdrawn(value, report)
-        if field.order:
+        if field.takes_highest:
             peers = concluded if part in CONCLUDING_PARTS else [other.value for other in values]
-            features["not the highest"] = value.value != max(peers, key=field.order.index) and not (amended and report.is_corrected)
+            features["not the highest"] = value.value != max(peers, key=field.values.index) and not (
+                amended and report.is_corrected
+            )
         elif field.type == "millimetres":
             peers = [other.value for other in values if report.parts[other.segment] == part]
             features |= {"not the largest": value.value < max(peers), "first of its part": value.value == peers[0]}
@@ -113,14 +127,23 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
         features |= {f"{name}: {feature}": 0.7 * amount for feature, amount in features.items() if amount}
         features |= _wording_features(name, value, reader)
         candidates.append(Candidate(value, features))
-    is_biopsy = any(report.has(number, "biopsy") for number in (subject.finding.segment, *report.sentences_in("specimen")))
-    kinds = {"": True, ", metastatic": subject.is_metastatic, ", in situ": subject.morphology[5] == "2", ", biopsy": is_biopsy}
+    is_biopsy = any(
+        report.has(number, "biopsy") for number in (subject.finding.segment, *report.sentences_in("specimen"))
+    )
+    kinds = {
+        "": True,
+        ", metastatic": subject.is_metastatic,
+        ", in situ": subject.morphology[5] == "2",
+        ", biopsy": is_biopsy,
+    }
     return [*candidates, Candidate(None, {f"{name}: none{kind}": holds for kind, holds in kinds.items()})]
 
 
 def _is_withdrawn(value: Value, report: Report) -> bool:
     """Return whether a correction quotes it as the mistake: "donde dice izquierda"."""
-    return report.parts[value.segment] == "addendum" and (value.is_doubted or report.any_of("corrected", report.before(value.words.start, 4)))
+    return report.parts[value.segment] == "addendum" and (
+        value.is_doubted or report.any_of("corrected", report.before(value.words.start, 4))
+    )
 
 
 def _owner_features(value: Value, subject: Subject) -> Features:
@@ -135,6 +158,7 @@ def _owner_features(value: Value, subject: Subject) -> Features:
     if owner is not None:
         features[_owner_relation(owner, subject)] = 1
     features["of a component"] = report.any_of("component", report.before(value.words.start, 4))
+    features["of an earlier sample"] = report.parts[value.segment] == "comment" and report.has(value.segment, "earlier")
     features["of nodes"] = report.any_of("nodes", report.before(value.words.start, 12))
     return features
 
@@ -142,7 +166,10 @@ def _owner_features(value: Value, subject: Subject) -> Features:
 def _is_another_tumours(value: Value, subject: Subject) -> bool:
     """Return whether a value is in another tumour's sentence or specimen, or on the lines under it."""
     finding, report = subject.finding, subject.finding.report
-    tumours = sorted((its for its in (finding, *subject.others) if its.part == report.parts[value.segment]), key=lambda its: its.words.start)
+    tumours = sorted(
+        (its for its in (finding, *subject.others) if its.part == report.parts[value.segment]),
+        key=lambda its: its.words.start,
+    )
     if beside := [its for its in tumours if its.segment == value.segment]:
         return next((its for its in reversed(beside) if its.words.start <= value.words.start), beside[0]) is not finding
     specimen = report.specimen_at(value.words.start, value.segment)
@@ -190,9 +217,11 @@ def _side_features(value: Value, subject: Subject) -> Features:
     ]
     total = sum(probability for _, probability in beside)
     return {
-        "another tumour's": bool(subject.others) and _is_another_tumours(value, subject),
+        "another tumour's": report.genre == "report" and bool(subject.others) and _is_another_tumours(value, subject),
         "beside the organ": bool(beside),
         "the organ's probability": min(total, 1),
+        "an unlikely name": -math.log(min(total, 1) + 1e-3) / 3 * bool(beside),
+        "away from the organ, in a case": not beside and report.genre == "case",
         "away from the organ, metastatic": not beside and subject.is_metastatic,
         # Both ovaries are scanned, and removed, for a tumour in one.
         "bilateral procedure": value.value == "bilateral" and any(name.kind == "procedures" for name, _ in beside),
@@ -207,7 +236,7 @@ def joined_stages(categories: Sequence[Value]) -> list[Value]:
     for category in categories:
         if "T" in category.value:
             stages.append([category])
-        elif stages and category.segment - stages[-1][-1].segment <= _SIDE_REACH:
+        elif stages and category.segment - stages[-1][-1].segment <= _STAGE_REACH:
             # A later line may only repeat a category.
             if all(its.value[0] != category.value[0] for its in stages[-1]):
                 stages[-1].append(category)
@@ -233,8 +262,14 @@ def _totals(values: Sequence[Value], report: Report) -> Iterator[Value]:
             counts += [value for value in stated if value.pattern == 0] or stated
         single = len(tumour_fields()[counts[0].field].patterns) - 1
         counted = {report.specimens[value.segment] for value in counts if value.pattern != single}
-        counts = [value for value in counts if value.pattern != single or report.specimens[value.segment] not in counted]
+        counts = [
+            value for value in counts if value.pattern != single or report.specimens[value.segment] not in counted
+        ]
         total = sum(value.value for value in counts)
         stated = [value for value in counts if report.has(value.segment, "total") and 2 * value.value >= total]
         stated += [value for value in counts if len(counts) > 2 and 2 * value.value == total > 2]
-        yield stated[0] if stated else replace(counts[0], value=total, words=range(counts[0].words.start, counts[-1].words.stop))
+        yield (
+            stated[0]
+            if stated
+            else replace(counts[0], value=total, words=range(counts[0].words.start, counts[-1].words.stop))
+        )

@@ -106,7 +106,9 @@ class Finding:
         if self.morphology > "8006" or any(term.code > "8006" for term in self.terms):
             return False
         tokens = self.own_tokens
-        is_plain = any(map(_has_cancer_root, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
+        is_plain = (
+            any(map(_has_cancer_root, tokens)) or self.report.any_of("metastasis", tokens) or "tumor" in tokens[-1]
+        )
         is_guess = self.code[5:6] == "6" and not (is_plain or self.is_local or self.terms)
         return not is_malignant(self.morphology) or is_guess
 

@@ -42,7 +42,9 @@ def in_current_edition(code: str) -> str:
     morphology, listed = recorded(code), bundled_terms().codes
     if moved := tables()["moved"].get(morphology) or tables()["moved"].get(morphology[:4]):
         return str(moved)
-    if morphology in listed or (morphology[5] == "2" and f"{morphology[:4]}/3" in listed and may_be_in_situ(morphology)):
+    if morphology in listed or (
+        morphology[5] == "2" and f"{morphology[:4]}/3" in listed and may_be_in_situ(morphology)
+    ):
         return morphology
     # The same histology with the nearest behaviour, or else the least specific of its family.
     histologies = (morphology[:4], f"{morphology[:3]}0", "8000")

@@ -66,9 +66,14 @@ def line_units(words: Words, lines: Sequence[Line]) -> list[Unit]:
         features = _wording_features(own, label) + _place_features(number, len(lines))
         features += ["after a blank"] * line.follows_blank + ["marker"] * bool(line.marker)
         if number:
-            features += [f"previous ends {_stem(tokens[number - 1][-1])}", f"previous opens {_stem(tokens[number - 1][0])}"]
+            features += [
+                f"previous ends {_stem(tokens[number - 1][-1])}",
+                f"previous opens {_stem(tokens[number - 1][0])}",
+            ]
         if number + 1 < len(lines):
-            features += [f"next opens {_stem(tokens[number + 1][0])}"] + ["before a blank"] * lines[number + 1].follows_blank
+            features += [f"next opens {_stem(tokens[number + 1][0])}"] + ["before a blank"] * lines[
+                number + 1
+            ].follows_blank
         if number >= _LETTERHEAD_LINES and 2 * len(pairs[number] & letterhead) > len(pairs[number]):
             features.append("repeats the letterhead")
         is_run_on = number > 0 and tokens[number - 1][-1] not in ".:"
@@ -94,16 +99,32 @@ def sentence_units(segmentation: Segmentation, tokens: Sequence[str]) -> list[Un
         features += [f"{suffix}, diagnosis {diagnosis}" for suffix in set(map(_suffix, own[:4])) if suffix]
         if segment.heading:
             features += [f"heads {segment.heading}", f"heads {segment.heading}, diagnosis {diagnosis}"]
+        if "/ # /" in " ".join(own[:12]) or own[:4].count("#") > 1:
+            features += ["opens with numbers", f"opens with numbers, diagnosis {diagnosis}"]
         if number < last_final:
             features.append(f"section {segment.section}, a final diagnosis later")
         if segment.marker:
             features.append("bullet" if segment.marker.is_bullet else f"marker {segment.marker.style}")
         if number + 1 == len(segments):
             features.append(f"last, diagnosis {diagnosis}")
-        is_title = segment.opens_item and sum(map(str.isalpha, own)) <= 4 and words.starts[segment.words[-1]] == words.ends[segment.words[-1]]
+        is_title = (
+            segment.opens_item
+            and sum(map(str.isalpha, own)) <= 4
+            and words.starts[segment.words[-1]] == words.ends[segment.words[-1]]
+        )
         if label or is_title:
-            features.append(f"{'title' if is_title or len(label) + 1 == len(own) else 'field'}, section {segment.section}")
-        opening = "heading" if segment.heading else "label" if label or is_title else "line" if segment.opens_item else "sentence"
+            features.append(
+                f"{'title' if is_title or len(label) + 1 == len(own) else 'field'}, section {segment.section}"
+            )
+        opening = (
+            "heading"
+            if segment.heading
+            else "label"
+            if label or is_title
+            else "line"
+            if segment.opens_item
+            else "sentence"
+        )
         units.append(Unit(features, opening))
     return units
 

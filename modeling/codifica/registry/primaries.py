@@ -87,12 +87,18 @@ def _row(patient: str, group: Sequence[Sighting], others: Sequence[Sequence[Sigh
         "metastatic": min(group, key=lambda its: bool(its.tumour.metastatic)),
     }
     tumour = replace(typed.tumour, **{name: getattr(its.tumour, name) for name, its in sources.items()})
+    # A resection, which states the most, beats a biopsy, and the primary's own tissue beats a metastasis.
+    by_facts = sorted(group, key=lambda its: (bool(its.tumour.metastatic), -len(its.tumour.facts)))
+    by_facts = [its for its in by_facts if bool(its.tumour.metastatic) == bool(by_facts[0].tumour.metastatic)]
+    fact_sources = {name: its for its in reversed(by_facts) for name in its.tumour.facts}
+    tumour.facts = {name: its.tumour.facts[name] for name, its in fact_sources.items()}
     together = {
         its.tumour.topography[:3] for its in group if its.date == group[0].date and not _has_no_site(its.tumour)
     }
     if len(together) > 1 and not is_systemic(tumour.morphology):
         tumour.topography = site_group(tumour.topography)
-    deciding = (typed.tumour, sources["topography"].tumour)
+    # The row is only as sure as the least sure report that it takes a field from.
+    deciding = [its.tumour for name, its in sources.items() if getattr(its.tumour, name)]
     tumour.score = min((its.score for its in deciding if its.score is not None), default=None)
     tumour.reasons = list(dict.fromkeys([*(r for its in deciding for r in its.reasons), *_doubts(group, others)]))
     if not _has_no_site(tumour):
@@ -100,7 +106,7 @@ def _row(patient: str, group: Sequence[Sighting], others: Sequence[Sequence[Sigh
     tumour.needs_review = bool(tumour.reasons)
     evidence = [
         {"report": its.report, **span.to_dict()}
-        for name, its in sources.items()
+        for name, its in (sources | fact_sources).items()
         for span in its.tumour.evidence
         if span.field == name
     ]

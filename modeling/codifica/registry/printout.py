@@ -6,6 +6,7 @@ What is taken out becomes spaces, so every offset stays where it was.
 import re
 from collections.abc import Iterator, Sequence
 
+from codifica.registry.cues import cue_words
 from codifica.registry.parts import line_units
 from codifica.registry.sequence import SequenceModel
 from codifica.registry.terms import bundled_terms
@@ -20,7 +21,6 @@ _BOX = re.compile(
 )
 #: Without a ticked box somewhere, a circle, a square or a row of underscores is only a bullet or a blank.
 _PLAIN_BOXES = ("[", "(", "☐")
-_LINKS = frozenset({"de", "del", "por", "para", "sin", "ni", "con", "in"})
 _LONGEST_LABEL = 5
 _LINE = re.compile(r"[^\r\n\f]+")
 _NEXT_WORDS = re.compile(r"\s*[^\r\n\f\[(☐□☒☑]*")
@@ -58,16 +58,34 @@ def without_lines(words: Words, lines: Sequence[Line], is_dropped: Sequence[bool
 def _goes_on(words: Words, previous: Line, line: Line) -> bool:
     """Return whether a line break plainly falls inside a phrase, which capitals or a blank line would hide."""
     last, first = token(words.forms[previous.words[-1]]), token(words.forms[line.words.start])
-    if line.marker or ":" in words.forms[line.words.start : line.words.stop][:_LONGEST_LABEL]:
+    cues, terms = cue_words(), bundled_terms()
+    if line.marker or not last.replace("#", "0").isalnum():
         return False
-    terms = bundled_terms()
-    is_in_a_name = (terms.may_open(last) or terms.is_qualifier(last)) and (terms.is_qualifier(first) or first in _LINKS)
-    return is_in_a_name or last in _LINKS
+    if (
+        last == "se"
+        or (last == "no" and first in cues["after_no"])
+        or (last in "#x" and first in cues["after_a_number"])
+    ):
+        return last != "#" or first != "#"
+    if ":" in words.forms[line.words.start : line.words.stop][:_LONGEST_LABEL]:
+        return False
+    is_in_a_name = (
+        terms.is_qualifier(first)
+        or first in cues["link"]
+        or (len(first) < 3 and terms.is_known(first) and first != "no")
+    )
+    return (
+        (is_in_a_name and (terms.may_open(last) or terms.is_qualifier(last)))
+        or last in cues["link"]
+        or first in cues["predicate"]
+    )
 
 
 def without_unticked(text: str) -> str:
     boxes = [*_BOX.finditer(text)]
-    if all(box["empty"] and not box[0].startswith(_PLAIN_BOXES) for box in boxes) or not any(box["empty"] for box in boxes):
+    if all(box["empty"] and not box[0].startswith(_PLAIN_BOXES) for box in boxes) or not any(
+        box["empty"] for box in boxes
+    ):
         return text
     characters = list(text)
     for start, end, mark in _box_edits(text):
@@ -89,7 +107,9 @@ def _box_edits(text: str) -> Iterator[tuple[int, int, str]]:
             edges = [first, *(box.end() for box in boxes)]
         else:
             edges = [*(box.start() for box in boxes), line.end()]
-            if not tail.strip() and (wrapped := _NEXT_WORDS.match(text, line.end())):
+            # The last option may be wrapped onto the next line.
+            wrapped = _NEXT_WORDS.match(text, line.end())
+            if wrapped and (not tail.strip() or (wrapped[0].strip()[:1].islower() and ":" not in wrapped[0])):
                 edges[-1] = wrapped.end()
         for box, start, end in zip(boxes, edges, edges[1:], strict=False):
             if box["empty"]:

@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import compress, count
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.record import Mention
-from codifica.core.resources import read_resource
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
 from codifica.pipeline.tags import Span
+from codifica.registry.cues import cue_words
 from codifica.registry.genre import find_genre
 from codifica.registry.parts import CONCLUDING_PARTS, PART_OF_SECTION, PartModels, part_probabilities
 from codifica.registry.printout import readable_text
 from codifica.text.markers import marker_at
-from codifica.text.phrases import token, word_classes
+from codifica.text.phrases import token
 from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
 from codifica.text.words import Words, clean, fold
@@ -23,16 +23,14 @@ from codifica.text.words import Words, clean, fold
 _SPECIMEN_NOUNS = "tumor lesion rotulado rotulada muestra frasco envase bote pieza biopsia fragmento polipo nodulo"
 _SPECIMEN = re.compile(
     rf"(?:{_SPECIMEN_NOUNS.replace(' ', '|')}) (?:(?:n|no|#) (?:[.°o] )?)?"
-    r"([1-9]|[a-f]) [,:(.)·-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z])"
+    r"([1-9]|[a-f]) [,:(.)·-](?! \d)|([a-f1-9]) (?:[y,-] [b-g2-9] [.):]|[/|] [a-z]|, [a-z]{3})"
 )
-_INLINE_SPECIMEN = re.compile(r"(?<=[\s;,:])(?:\((?=[a-h]))?([A-Ha-h1-9])\)(?= +[^\W\d])")
+#: As in "A) antro y B) cuerpo", "(a) hélix y (b) mano" and "1, nariz; 2, mano".
+_INLINE_SPECIMEN = re.compile(
+    r"(?:(?<=[\s;,:])(?:\((?=[a-h]))?([A-Ha-h1-9])\)|(?<=[;:>•*-] )([A-H1-9])[,:])(?= +[^\W\d])"
+)
 _LONGEST_VALUE = 10
 _CLAUSE_ENDS = frozenset(".;:")
-
-
-@cache
-def cue_words() -> Mapping[str, frozenset[str]]:
-    return word_classes(read_resource("registry/cues.toml")["words"])
 
 
 def _clause(tokens: list[str]) -> list[str]:
@@ -119,18 +117,26 @@ class Report:
             elif segment.heading and not is_block and not (segment.marker and segment.marker.is_bullet):
                 label = None
             labels.append(label)
-            seen |= {label, *self._inline_specimens(number).values()} - {None}
+            inline = [*self._inline_specimens(number).values()]
+            seen |= {label, *inline} - {None}
+            label = inline[-1] if inline else label
         return labels
 
     def _inline_specimens(self, number: int) -> dict[int, str]:
-        """Return the labels inside a sentence, as in "A) antro y B) cuerpo", by the word that each begins at."""
+        """Return the labels of specimens inside a sentence, by the word that each begins at."""
         if number not in self._inline:
             words = self.segments[number].body
-            is_possible = self.genre == "report" and ")" in self.vocabulary(number) and words
-            marks = _INLINE_SPECIMEN.finditer(self.words.text, *self.words.offsets(words)) if is_possible else ()
-            found = {self.words.touching(*mark.span(1)).start: mark[1].lower() for mark in marks}
-            # A number in brackets that stands alone is a count, and one that closes a remark is no label.
-            self._inline[number] = {word: label for word, label in found.items() if "(" not in self.before(word - 1, 8) or self.tokens[word - 1] == "("}
+            is_possible = self.genre == "report" and words and self.parts[number] != "ancillary"
+            labels = self._inline[number] = {}
+            for mark in _INLINE_SPECIMEN.finditer(self.words.text, *self.words.offsets(words)) if is_possible else ():
+                word = self.words.touching(*mark.span(mark.lastindex or 0)).start
+                # A bracket that closes a remark is no label's, and "A y B)" has one label.
+                is_in_remark = self.tokens[word - 1] != "(" and "(" in self.before(word, 12)
+                is_value = (
+                    bool(mark[2]) and not labels and mark[2] not in "1A" and self.words.text[mark.start() - 2] in ":>"
+                )
+                if not (is_in_remark or is_value or (word - words.start == 2 and self.tokens[word - 1] in "y,-")):
+                    labels[word] = self.tokens[word] if self.tokens[word] != "#" else self.words.forms[word]
         return self._inline[number]
 
     def specimen_at(self, word: int, number: int) -> str | None:

@@ -1,4 +1,4 @@
-"""A linear-chain conditional random field that labels a text's lines or sentences. tools/fit_parts.py fits it."""
+"""A linear-chain conditional random field that labels a text's lines or sentences. tools/fit_registry.py fits it."""
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate

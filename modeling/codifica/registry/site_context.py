@@ -70,7 +70,9 @@ class ContextReader:
         """Return what a report's sentence is about, and the words on each side of the name."""
         report, number = self._report, name.segment
         after, part = report.after(name.words.stop, 3), report.parts[number]
-        features: Features = {f"about {cue}": 1 for cue in ("nodes", "margin", "harmless") if report.has(number, cue)}
+        features: Features = {
+            f"about {cue}": 1 for cue in ("nodes", "margin", "harmless", "advice") if report.has(number, cue)
+        }
         if number in self._with_tumour or report.has(number, "lesion"):
             features[f"with a lesion, in {part}"] = 1
         features[f"{name.kind}, in {part}"] = 1

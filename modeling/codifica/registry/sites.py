@@ -138,7 +138,12 @@ class SiteFinder:
             candidates.append(Candidate(site, features))
         unspecified = site_of_origin(morphology, f"{prefix}.9")
         is_apart = unspecified not in known_sites() or organ.name is None
-        return [*candidates, Candidate(organ if is_apart else Site(unspecified, organ.name), {"unspecified": 1, f"unspecified {prefix}": 1})]
+        return [
+            *candidates,
+            Candidate(
+                organ if is_apart else Site(unspecified, organ.name), {"unspecified": 1, f"unspecified {prefix}": 1}
+            ),
+        ]
 
     def _overlaps(self, sites: Sequence[Site]) -> list[Site]:
         """As in "antro y cuerpo"."""
@@ -172,7 +177,7 @@ class SiteFinder:
                     features["later"] = 1
             if specimen is not None and (named := report.specimen_at(name.words.start, segment)) is not None:
                 features["same specimen" if named == specimen else "other specimen"] = 1
-            if name.words.start in finding.words:
+            if name.words.start in finding.words and "metastasis" not in name.context:
                 features["in its name"] = 1
             if name.owner is not None:
                 features[_relation(name.owner, finding)] = 1
@@ -181,7 +186,9 @@ class SiteFinder:
             elif is_named and parts[segment] in BACKGROUND_PARTS:
                 features["background, sample named"], features["origin"] = 1, 0
             if parts[segment] == "addendum" and report.is_corrected:
-                features["withdrawn" if report.any_of("corrected", report.before(name.words.start, 6)) else "a correction"] = 1
+                features[
+                    "withdrawn" if report.any_of("corrected", report.before(name.words.start, 6)) else "a correction"
+                ] = 1
             if name is last:
                 features["last before"] = 1
             if name is first:

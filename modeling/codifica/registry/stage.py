@@ -1,12 +1,14 @@
 """The pipeline's last stage for a tumour model: whether a text is reportable, and its tumours."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.record import Evidence, Tumour
+from codifica.core.record import DOCUMENT_TYPES, Evidence, Tumour
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis, Stage
+from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.checks import sex_in
 from codifica.registry.codes import is_reportable
 from codifica.registry.confidence import confidence
@@ -20,13 +22,24 @@ from codifica.registry.values import fact_types
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.
 MOST_FINDINGS = 500
-TOO_MANY_FINDINGS = "the text names too many tumours to be coded; it may be several reports"
+TOO_MANY_FINDINGS = "the text names too many tumours to be coded, and may be several reports"
 #: A fact that is less likely than this is left out, since no score speaks for it.
 _LEAST_SURE_FACT = 0.6
 
 
 def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
     return {"registry": Registry(local_rules)} if task.scheme.codes_tumours else {}
+
+
+def with_document_type(pipeline: Pipeline, document_type: str | None) -> Pipeline:
+    """Return a pipeline that reads every text as a `report` or as a `case`. With None, it is the same one."""
+    if document_type is None:
+        return pipeline
+    if document_type not in DOCUMENT_TYPES:
+        raise CodificaError(f"no document type {document_type!r}; choose {' or '.join(DOCUMENT_TYPES)}")
+    if not isinstance(registry := pipeline.stages.get("registry"), Registry):
+        raise CodificaError(f"{pipeline.identity.name} is no tumour model, so it takes no document type")
+    return replace(pipeline, stages=pipeline.stages | {"registry": replace(registry, document_type=document_type)})
 
 
 @dataclass

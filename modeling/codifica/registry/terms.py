@@ -77,7 +77,9 @@ class Terms:
         self._by_rarest = defaultdict(list)
         for term in terms:
             self._by_rarest[min(term.stems, key=lambda stem: (counts[stem], stem))].append(term)
-        self._openings = Phrases({k: v for k, v in tables["synonyms"].items() if stem_of(k.split()[0]) in heads}, {}, ())
+        self._openings = Phrases(
+            {k: v for k, v in tables["synonyms"].items() if stem_of(k.split()[0]) in heads}, {}, ()
+        )
         self.may_open = memoized(self._may_open)
         self.respelt = memoized(self._respelt)
 

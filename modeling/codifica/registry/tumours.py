@@ -112,7 +112,9 @@ class TumourFinder:
         subject = diagnosis.as_subject(tumours)
         # A case names each of its tumours again and again, so no one sentence can be trusted with a fact.
         names = [name for name, its in tumour_fields().items() if its.is_fact and self.report.genre == "report"]
-        diagnosis.choices = {name: choose(name, subject, self.values, self.ranker) for name in ("grade", "laterality", *names)}
+        diagnosis.choices = {
+            name: choose(name, subject, self.values, self.ranker) for name in ("grade", "laterality", *names)
+        }
         diagnosis.choices["tnm"] = stage
         if diagnosis.twin:
             sides = self._side(diagnosis, diagnosis.twin), self._side(diagnosis.twin, diagnosis)
@@ -172,7 +174,9 @@ class TumourFinder:
         site = Site(site_of_origin(morphology, site.code), site.name)
         diagnosis = Diagnosis(finding, typed, morphology, site, names, organ_probability, subsite_probability)
         if self.report.genre == "report" and morphology[5] == "3" and not is_systemic(morphology):
-            diagnosis.metastatic_probability = self.ranker.probability("metastatic", self.metastasis_features(diagnosis))
+            diagnosis.metastatic_probability = self.ranker.probability(
+                "metastatic", self.metastasis_features(diagnosis)
+            )
         return diagnosis
 
     def _narrowest(self, finding: Finding, site: str) -> Finding:

@@ -35,7 +35,9 @@ class Field:
         self.is_summed, self.denied = table.get("summed", False), table.get("denied", {})
         self.needs_owner = table.get("needs_owner", False)
         self.sites, self.types = table.get("sites", "C00-C80"), table.get("types", "8000-9999")
-        self.order = [*map(self.parse, table.get("order", ()))]
+        #: All that it can be, lowest first. Empty for a number.
+        self.values = [*map(self.parse, table.get("values", ()))]
+        self.takes_highest = table.get("takes_highest", False)
         words = word_classes({key: table.get(key, "") for key in ("cues", "others", "others_after", "own")})
         self.cues, self.others, self.own = words["cues"], words["others"], words["own"]
         self.others_after = words["others_after"]
@@ -156,18 +158,27 @@ class ValueReader:
                 yield Value(field.name, field.parse(match.expand(template)), words, number, place), asserted or words
 
     def _asserted(self, field: Field, number: int) -> Iterator[Value]:
-        matches = [(value, words) for value, words in self._matches(field, number) if not self._is_foreign(field, value)]
+        matches = [
+            (value, words) for value, words in self._matches(field, number) if not self._is_foreign(field, value)
+        ]
         probes = {Span(words, ""): Mention(0, 0, "", "") for _, words in matches}
         sentence = self.report.segments[number].words
-        named = self._findings[bisect_right(self._starts, sentence.start - 1) : bisect_right(self._starts, sentence[-1])]
+        named = self._findings[
+            bisect_right(self._starts, sentence.start - 1) : bisect_right(self._starts, sentence[-1])
+        ]
         # A denial inside a tumour's name, as in "tipo no especial", is no denial of what follows it.
         masked = {word for words in (*(span.words for span in probes), *(its.words for its in named)) for word in words}
         self.report.assert_probes(probes, masked)
         for value, words in matches:
             flags = probes[Span(words, "")].attributes
             value.owner = next((finding for finding in reversed(named) if finding.words.start <= words.start), None)
-            value.is_doubted, value.is_past = bool(flags["uncertain"] or flags["hypothetical"]), bool(flags["historical"])
-            is_inside_name = value.owner is not None and words.start in value.owner.words and not value.owner.is_excluded
+            value.is_doubted, value.is_past = (
+                bool(flags["uncertain"] or flags["hypothetical"]),
+                bool(flags["historical"]),
+            )
+            is_inside_name = (
+                value.owner is not None and words.start in value.owner.words and not value.owner.is_excluded
+            )
             if flags["negated"] and not is_inside_name and not field.is_summed:
                 if (opposite := field.denied.get(str(value.value).lower())) is None:
                     continue
@@ -177,17 +188,20 @@ class ValueReader:
 
     def _is_foreign(self, field: Field, value: Value) -> bool:
         """Return whether the nearest thing that is named before a value, or straight after it, is not the tumour."""
-        if not field.others:
-            return False
         report, words = self.report, value.words
         segment = report.segments[value.segment]
-        after = report.after(words.stop, 4)
+        after = report.after(words.stop, 5)
         if not field.others_after.isdisjoint(takewhile(",".__ne__, after)):
             return True
+        if not field.others:
+            return False
         before = report.tokens[max(segment.body.start, words.start - _REACH) : words.stop]
         for word in reversed(before):
             if word in field.own or word.endswith("oma"):
                 return False
             if word in field.others or (word.endswith(("osis", "itis")) and not field.is_summed):
                 return True
-        return field.needs_owner and not (segment.header and field.own.intersection(report.tokens[segment.header.words.start : segment.header.words.stop]))
+        return field.needs_owner and not (
+            segment.header
+            and field.own.intersection(report.tokens[segment.header.words.start : segment.header.words.stop])
+        )

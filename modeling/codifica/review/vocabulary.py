@@ -15,6 +15,7 @@ from codifica.io.terminology import read_terminology
 from codifica.registry.checks import SEX_COLUMNS, SEXES
 from codifica.registry.codes import rules
 from codifica.registry.site_labels import site_labels, site_synonyms
+from codifica.registry.values import fact_types, tumour_fields
 from codifica.runtime.locating import BUNDLED, locate
 
 
@@ -86,4 +87,6 @@ def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
 def _registry() -> dict[str, Any]:
     sites = {"labels": site_labels(), "synonyms": site_synonyms()}
     checks = {name: rules()[name] for name in ("checks", "nervous_system")}
-    return {"sites": sites, "sexColumns": SEX_COLUMNS, "sexes": SEXES, **checks}
+    facts = {name: tumour_fields()[name].values for name in fact_types()}
+    counts = [name for name, kind in fact_types().items() if kind is int]
+    return {"sites": sites, "sexColumns": SEX_COLUMNS, "sexes": SEXES, "facts": facts, "counts": counts, **checks}

@@ -176,9 +176,10 @@ class LineJoiner:
         return before[-1] in ":=…?|]☒☑" or before in ("..", "__", "--", " -") or "\t" in gap or len(gap) > 2
 
     def _label(self, line: Line) -> Sequence[str]:
-        """The words before the colon of a `field: value` line."""
+        """The words before the colon, or the leader dots, of a `field: value` line."""
         forms = self._words.forms[line.words.start : min(line.words.stop, line.words.start + _LONGEST_FIELD_NAME + 1)]
-        label = forms[: forms.index(":")] if ":" in forms else []
+        leader = next((at for at in range(1, len(forms) - 1) if forms[at] == forms[at + 1] == "."), 0)
+        label = forms[: leader or forms.index(":")] if leader or ":" in forms else []
         return [] if "." in label else label
 
     def _is_heading(self, line: Line, stop: int) -> bool:

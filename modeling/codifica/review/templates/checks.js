@@ -15,14 +15,16 @@ function sexIn(columns) {
 }
 
 // Each check, and whether it fails.
-function editChecks({ morphology, topography }, sex) {
+function editChecks({ morphology, topography, tnm }, sex) {
   const { checks } = registry;
   const other = { male: "female", female: "male" }[sex];
+  const against = checks.stages_against[morphology[5]];
   const lacksEpithelium = isAmong(morphology, checks.common_carcinomas) && isAmong(topography, checks.without_epithelium);
   const isElsewhere = Object.entries(checks.only_at).some(([types, at]) => isAmong(morphology, types) && !isAmong(topography, at));
   return {
     "the morphology is unusual at this site": isMalignant(morphology) && (lacksEpithelium || isElsewhere),
     "this site has no in-situ tumours": morphology[5] === "2" && isAmong(topography, checks.never_in_situ),
+    "the behaviour does not fit the stage": Boolean(against) && new RegExp(against).test(tnm ?? ""),
     "the site does not fit the patient's sex": Boolean(other) && isAmong(topography, checks[`${other}_sites`]),
     "the morphology does not fit the patient's sex": Boolean(other) && isAmong(morphology, checks[`${other}_types`]),
   };

@@ -8,7 +8,11 @@ const isAffirmed = ({ attributes }) =>
 const hasFlag = (attributes, flag) => vocabulary.flagValues[flag].includes(String(attributes?.[flag]).toLowerCase());
 // The model's doubts that a coder settles by choosing a field's value.
 const SETTLES = {
-  topography: ["the site is in doubt"],
+  topography: ["the site is in doubt", "only the tumour's type implies the site", "a carcinoma at this site is often a metastasis"],
+  laterality: ["the side is in doubt"],
+  grade: ["the grade is in doubt"],
+  tnm: ["the stage is in doubt"],
+  metastatic: ["it is unclear whether the sample is a metastasis"],
   morphology: ["the morphology is in doubt", "the diagnosis is not stated as certain", "it is unclear whether the text diagnoses a cancer"],
 };
 
@@ -121,6 +125,13 @@ function setField(tumour, field, value, place) {
   }
   if (field === "morphology" && value !== tumour.morphology) tumour.description = describe(value);
   tumour[field] = value === "" ? undefined : value;
+}
+
+// A fact without a value is not stated.
+function setFact(tumour, name, value, place) {
+  const { [name]: before, ...others } = tumour.facts ?? {};
+  setEvidence(tumour, name, value !== undefined && (place ?? (value === before && tumour.evidence?.find((its) => its.field === name))));
+  tumour.facts = value === undefined ? others : { ...tumour.facts, [name]: value };
 }
 
 // The coder has the whole note before them, so what they left alone is accepted.

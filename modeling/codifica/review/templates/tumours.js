@@ -75,6 +75,38 @@ function controlsOf(tumour, index) {
   };
 }
 
+// A list for a fact with a few values, and a number for the others.
+function factControl(tumour, index, name) {
+  const values = registry.facts[name];
+  const stated = tumour.facts?.[name];
+  const onchange = ({ target }) => {
+    if (!target.reportValidity()) return;
+    const value = target.value === "" ? undefined : values.length ? values.find((its) => String(its) === target.value) : Number(target.value);
+    const place = takeSelection();
+    editTumour(index, "fact", (its) => setFact(its, name, value, place));
+  };
+  const step = registry.counts.includes(name) ? "1" : "any";
+  if (!values.length) return element("input", { type: "number", min: 0, step, value: stated ?? "", placeholder: phrases.notStated, onchange });
+  const option = (value) => element("option", { value: String(value), selected: value === stated }, phrases.factValues[value] ?? value);
+  return element("select", { onchange }, element("option", { value: "" }, phrases.notStated), ...values.map(option));
+}
+
+// The facts that the report states, and a list from which the coder adds another.
+function factRows(record, tumour, index) {
+  const row = (name) => fieldRow(record, tumour, index, name, factControl(tumour, index, name));
+  const names = Object.keys(registry.facts);
+  const isStated = (name) => name in (tumour.facts ?? {});
+  const onchange = ({ target }) => {
+    const name = target.value;
+    target.before(row(name));
+    target.selectedOptions[0].remove();
+    byId(`${name}-${index}`).focus();
+  };
+  const options = names.filter((name) => !isStated(name)).map((name) => element("option", { value: name }, phrases.fields[name] ?? name));
+  const adding = element("select", { id: `add-fact-${index}`, className: "add-fact", ariaLabel: phrases.addFact, onchange }, element("option", { value: "", disabled: true, selected: true }, phrases.addFact), ...options);
+  return [...names.filter(isStated).map(row), options.length > 0 && adding];
+}
+
 function fieldRow(record, tumour, index, field, control) {
   control.id = `${field}-${index}`;
   const onclick = () => {
@@ -83,7 +115,7 @@ function fieldRow(record, tumour, index, field, control) {
   };
   const pin = element("button", { className: "pin", title: phrases.useAsEvidence, ariaLabel: phrases.useAsEvidence, onclick }, "❞");
   const quote = quoteOf(record.text, tumour.evidence?.find((its) => its.field === field));
-  return element("div", { className: "field" }, element("label", { htmlFor: control.id }, phrases.fields[field]), control, quote, pin);
+  return element("div", { className: "field" }, element("label", { htmlFor: control.id }, phrases.fields[field] ?? field), control, quote, pin);
 }
 
 // A model learns from the mentions, so a corrected morphology should reach the mention too. The coder says whether.
@@ -117,7 +149,7 @@ function tumourCard(record, tumour, index) {
   const reasons = [...new Set([...objections, ...(tumour.reasons ?? [])])].map((reason) =>
     element("p", { className: `notice ${objections.includes(reason) ? "failure" : ""}` }, reasonText(reason)),
   );
-  const card = element("section", { className: "tumour" }, heading, ...fields, ...reasons, mentionOffer(record, tumour, index));
+  const card = element("section", { className: "tumour" }, heading, ...fields, ...factRows(record, tumour, index), ...reasons, mentionOffer(record, tumour, index));
   for (const type of ["focusin", "pointerdown"]) card.addEventListener(type, () => selectTumour(index));
   return card;
 }
