@@ -4,8 +4,9 @@ python tools/fit_registry.py CANTEMIST CODIESP [--model MODEL]
 
 It learns from benchmarks/data, which has invented pathology reports and the tumours of some training cases of
 CANTEMIST, all model-labelled. CodiEsp only lends the words of its training cases, as texts that are no reports.
-Each decision is a softmax over candidates, of which any number may be right, and each weight is drawn towards its value in
-registry_priors.toml. The score is fitted to the rows that come from weights which did not see the report's layout.
+
+Each decision is a softmax over candidates, of which any number may be right, and each weight is drawn towards its
+value in registry_priors.toml. The score is fitted to the rows that come from models which did not see the layout.
 """
 
 import argparse

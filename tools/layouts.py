@@ -1,4 +1,4 @@
-"""Printing a labelled report in other ways that change nothing of what it says. The fit and the tests both use these."""
+"""Printing a labelled report in other ways that change nothing of what it says, for the fit and for the tests."""
 
 import random
 import re
@@ -49,7 +49,7 @@ def in_capitals(report: Printout) -> Printout:
 def wrapped(report: Printout, width: int) -> Printout:
     """Break the lines that are longer than `width` at spaces."""
     characters = list(report.text)
-    options = dict(expand_tabs=False, replace_whitespace=False, drop_whitespace=False, break_on_hyphens=False)
+    options = dict.fromkeys(("expand_tabs", "replace_whitespace", "drop_whitespace", "break_on_hyphens"), False)
     for line in re.finditer(r"[^\n]+", report.text):
         end = line.start()
         for piece in textwrap.wrap(line[0], width, break_long_words=False, **options)[:-1]:

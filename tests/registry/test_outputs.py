@@ -19,6 +19,8 @@ B24-0901;C44.5;8090/3|8097/3;;
 B25-0140;C20.9;8140/6;;9
 B24-1433;;;;
 """
+MEASURES = ("found", "cleared", "morphology", "site", "subsite", "laterality", "grade", "tnm", "metastatic")
+WITH_FACTS = "Mama derecha: carcinoma ductal infiltrante de 12 mm. Márgenes libres. Ki-67: 30 %."
 
 
 @pytest.fixture
@@ -61,12 +63,54 @@ def test_tumours_are_scored_against_a_registrys_table(cli, export, tmp_path, pre
     (gold := tmp_path / "gold.csv").write_text(GOLD, encoding="cp1252")
     cli("annotate", export, "-o", tmp_path / predictions, "--rows", "tumours")
     scores = json.loads(cli("evaluate", "--gold", gold, "--pred", tmp_path / predictions, "--json").out)
-    counts = {name: f"{its['right']}/{its['of']}" for name, its in scores.items() if not name.startswith("unflagged")}
+    counts = {name: f"{its['right']}/{its['of']}" for name, its in scores.items() if name in MEASURES}
     expected = {"found": "5/5", "cleared": "1/1", "morphology": "5/5", "site": "4/5", "subsite": "3/5"}
     assert counts == expected | {"laterality": "5/5", "grade": "4/5"}
     gold.write_text(GOLD.replace("C504", "mama"), encoding="utf-8")
     result = cli("evaluate", "--gold", gold, "--pred", tmp_path / predictions)
     assert result.status == 2 and "gold.csv:2: 'topography' is not a code" in result.err
+
+
+@pytest.mark.parametrize("command", ["annotate", "primaries"])
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "xlsx"])
+def test_the_facts_are_in_each_table_of_tumours(cli, tmp_path, command, suffix):
+    (table := tmp_path / "in.csv").write_text(f"id,nhc,fecha,texto\n1,7,3/4/21,{WITH_FACTS}\n", "utf-8")
+    options = ("--rows", "tumours") if command == "annotate" else ("--patient-column", "nhc", "--date-column", "fecha")
+    cli(command, table, *options, "-o", output := tmp_path / f"out.{suffix}")
+    if suffix == "jsonl":
+        record = json.loads(output.read_bytes())
+        row = record.get("tumours", [record])[0]
+        row = row.get("facts", row)
+    elif suffix == "csv":
+        [row] = csv.DictReader(io.StringIO(output.read_text("utf-8-sig")))
+    else:
+        row = dict(zip(*openpyxl.load_workbook(output).worksheets[-1].values, strict=True))
+    assert (float(row["size_mm"]), row["margins"], float(row["ki67"])) == (12, "free", 30)
+
+
+def test_the_facts_are_a_fhir_conditions_evidence(cli, tmp_path):
+    from fhir.resources.R4B.bundle import Bundle
+
+    (table := tmp_path / "in.csv").write_text(f"nhc,fecha,texto\n7,3/4/21,{WITH_FACTS}\n", "utf-8")
+    shown = cli("primaries", table, "--patient-column", "nhc", "--date-column", "fecha", "-f", "fhir").out
+    evidence = Bundle.model_validate_json(shown).entry[0].resource.evidence
+    assert [its.code[0].text for its in evidence] == ["size_mm: 12", "margins: free", "ki67: 30"]
+
+
+def test_facts_and_whole_rows_are_scored(cli, tmp_path):
+    (table := tmp_path / "in.csv").write_text(f"id,texto\n1,{WITH_FACTS}\n2,Sigma: adenocarcinoma.\n", "utf-8")
+    cli("annotate", table, "-o", pred := tmp_path / "pred.jsonl")
+    rows = ["id,morphology,topography,laterality,size_mm,margins,ki67,er", "1,8500/3,C50.9,left,12,free,20,positive"]
+    (gold := tmp_path / "gold.csv").write_text("\n".join([*rows, "2,,,,,,,"]))
+    scores = json.loads(cli("evaluate", "--gold", gold, "--pred", pred, "--json").out)
+    expected = {
+        "facts, precision": "2/3",
+        "facts, recall": "2/4",
+        "unflagged and right": "1/1",
+        "unflagged and whole row right": "0/1",
+        "benign called cancer, unflagged": "1/1",
+    }
+    assert {name: f"{scores[name]['right']}/{scores[name]['of']}" for name in expected} == expected
 
 
 def test_primaries_are_scored_by_patient(cli, export, tmp_path):

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -8,10 +9,13 @@ from hypothesis import strategies as st
 import codifica
 from codifica import Document
 from codifica.batch.options import PipelineOptions
+from codifica.core.errors import CodificaError
 from codifica.core.resources import read_resource, resource_text
 from codifica.io.language import phrases
-from codifica.registry.codes import is_reportable
+from codifica.registry.morphology import in_current_edition
 from codifica.registry.site_names import known_sites
+from codifica.registry.stage import MOST_FINDINGS, TOO_MANY_FINDINGS
+from tests.registry.rows import summary
 
 LINES = Path(__file__).with_name("report_cases.txt").read_text(encoding="utf-8").splitlines()
 CASES = [line.replace("⏎", "\n").split(" | ") for line in LINES if line and not line.startswith("#")]
@@ -23,28 +27,6 @@ Evolución
 Inicia quimioterapia, con progresión cerebral tras cuatro ciclos."""
 
 
-@pytest.fixture(scope="module")
-def code():
-    pipeline = PipelineOptions().build()
-    return lambda text, **columns: next(pipeline.annotate([Document("", text, columns=columns)]))
-
-
-def summary(document):
-    rows = (
-        (
-            its.morphology,
-            its.topography,
-            its.grade and f"G{its.grade}",
-            its.laterality,
-            its.tnm,
-            its.metastatic and "met",
-        )
-        for its in document.tumours
-        if is_reportable(its.morphology, its.topography)
-    )
-    return sorted(" ".join(filter(None, row)) for row in rows) or ["-"]
-
-
 @pytest.mark.parametrize(("expected", "text"), CASES, ids=[text[:40] for _, text in CASES])
 def test_a_report_gives_its_tumours(code, expected, text):
     for written in (text, text.replace("\n", "\r\n"), text.upper()):
@@ -54,7 +36,55 @@ def test_a_report_gives_its_tumours(code, expected, text):
 
 
 def test_a_case_report_gives_the_primary_and_not_its_metastases(code):
-    assert summary(code(STORY)) == ["8140/3 C34.1 right"]
+    assert (code(STORY).document_type, summary(code(STORY))) == ("case", ["8140/3 C34.1 right"])
+
+
+def test_the_document_type_can_be_given(cli):
+    model = codifica.load()
+    as_case = model.annotate("Hígado: metástasis de adenocarcinoma de sigma.", document_type="case")
+    assert (as_case.document_type, summary(as_case)) == ("case", ["8140/3 C18.7"])
+    record = json.loads(cli("annotate", "-", "-f", "jsonl", "--document-type", "report", stdin=STORY.encode()).out)
+    assert record["document_type"] == "report"
+    with pytest.raises(CodificaError, match="choose report or case"):
+        model.annotate(STORY, document_type="letter")
+    refused = cli("annotate", "-", "-m", "meddoprof", "--document-type", "case", stdin=b"Es panadero.")
+    assert refused.status == 2 and "no tumour model" in refused.err
+
+
+@pytest.mark.parametrize(
+    ("statement", "facts"),
+    [
+        ("Tamaño tumoral: 2,3 x 1,8 cm.", {"size_mm": 23}),
+        ("La pieza mide 9 cm.", {}),
+        ("Ganglio centinela: 1/2.\nVaciamiento axilar: 0/11 ganglios.", {"nodes_positive": 1, "nodes_examined": 13}),
+        ("No se observa invasión linfovascular.", {"lymphovascular_invasion": False}),
+        ("Invasión linfovascular: no valorable.", {}),
+        ("El tumor contacta con el margen profundo.", {"margins": "involved"}),
+        ("RE positivo, RP negativo, HER2 negativo (1+).", {"er": "positive", "pr": "negative", "her2": "negative"}),
+        ("HER2: 2+.\nAdenda: FISH de HER2: amplificado.", {"her2": "positive"}),
+        ("Ki-67 pendiente.", {}),
+    ],
+)
+def test_a_fact_is_given_only_where_it_is_stated_of_the_tumour(code, statement, facts):
+    [tumour] = code(f"Diagnóstico: Mama derecha, mastectomía: carcinoma ductal infiltrante.\n{statement}").tumours
+    assert tumour.facts == facts and set(facts) <= {its.field for its in tumour.evidence}
+
+
+@pytest.mark.parametrize(("name", "wrong_code"), [("queratoacantoma", "9080"), ("xantoma", "8830")])
+def test_a_word_that_looks_like_a_term_does_not_get_its_code(code, name, wrong_code):
+    document = code(f"Piel del párpado, exéresis: {name}.")
+    assert not document.reportable and wrong_code not in [its.morphology[:4] for its in document.tumours]
+
+
+def test_the_last_of_many_specimens_is_read(code):
+    specimens = [f"{number}. Colon, biopsia: mucosa sin alteraciones." for number in range(1, 60)]
+    text = "\n".join(["Diagnóstico:", *specimens, "60. Recto, biopsia: adenocarcinoma."])
+    assert summary(code(text)) == ["8140/3 C20.9"]
+
+
+def test_a_text_past_the_limit_is_flagged_and_not_cut(code):
+    document = code("Colon: adenocarcinoma.\n" * (MOST_FINDINGS + 1))
+    assert (document.tumours, document.needs_review, document.reasons) == ([], True, [TOO_MANY_FINDINGS])
 
 
 def test_each_field_has_its_evidence(code):
@@ -89,6 +119,11 @@ def test_only_a_tumour_models_record_has_the_fields(code):
         ("Diagnóstico: Ganglio: no se puede descartar linfoma.", "suspected|unclear"),
         ("Próstata: hepatocarcinoma.", "unusual at this site"),
         ("Ganglio cervical: metástasis de carcinoma.", "site is not known"),
+        ("Pleura, biopsia: adenocarcinoma.", "often a metastasis|site is not known"),
+        ("Hígado, biopsia: carcinoma escamoso.", "often a metastasis|site is not known"),
+        ("Biopsia: hepatocarcinoma.", "type implies the site"),
+        ("Vejiga, RTU: carcinoma urotelial in situ, pT2.", "behaviour does not fit the stage|morphology is in doubt"),
+        *((text, "text is empty") for text in ("", " \n", "NULL", "N/A", "-")),
     ],
 )
 def test_a_doubt_is_given_in_words(code, text, reason):
@@ -127,6 +162,15 @@ def test_any_text_gives_valid_tumours(code, words):
 def test_every_subsite_can_be_given(corpora):
     rows = (corpora.parent / "registry/topography.tsv").read_text(encoding="utf-8").splitlines()[1:]
     assert known_sites() == {row[:5] for row in rows}
+
+
+def test_every_morphology_that_can_be_given_is_in_the_current_edition(corpora):
+    rows = (corpora.parent / "registry/icd-o-3.2.tsv").read_text(encoding="utf-8").splitlines()
+    listed = {found[0] for row in rows if (found := re.match(r"\d{4}/\d", row))}
+    assert set(re.findall(r"\b[89]\d{3}/\d\b", resource_text("registry/terms.toml"))) <= listed
+    given = {in_current_edition(f"{histology}/{its}") for histology in range(8000, 10_000) for its in "012369"}
+    # By rule F of ICD-O, a report may state that a listed carcinoma is in situ.
+    assert {code.replace("/2", "/3") for code in given - listed} <= listed
 
 
 def test_the_word_list_keeps_to_its_notation():

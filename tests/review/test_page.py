@@ -133,10 +133,11 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
 
     types = "8000/0 8010/2 8041/3 8080/2 8090/3 8140/3 8163/3 8380/3 8720/3 9061/3 9530/0 9861/3"
     columns = [{}, {"Sexo": "VARÓN"}, {"género paciente": "fem."}, {"sexo": "M"}]
-    cases = list(product(types.split(), sorted(known_sites()), columns))
-    script = """.map(([morphology, topography, columns]) =>
-        [failing(editChecks({morphology, topography}, sexIn(columns))), isReportable({morphology, topography})])"""
-    expected = [[failed_checks(m, site, sex_in(cells)), is_reportable(m, site)] for m, site, cells in cases]
+    cases = list(product(types.split(), sorted(known_sites()), [None], columns))
+    cases += product(types.split(), ["C67.9"], ["pTis", "pTa", "pT2N0", "pTisN1", "ypT0N1a"], [{}])
+    script = """.map(([morphology, topography, tnm, columns]) =>
+        [failing(editChecks({morphology, topography, tnm}, sexIn(columns))), isReportable({morphology, topography})])"""
+    expected = [[failed_checks(m, site, tnm, sex_in(cells)), is_reportable(m, site)] for m, site, tnm, cells in cases]
     assert tab.evaluate(json.dumps(cases) + script) == expected
 
 

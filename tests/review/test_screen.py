@@ -89,6 +89,18 @@ def test_a_tumour_is_corrected_by_mouse_with_its_checks_live(review):
     assert (record["reportable"], record["review"]) == (False, "done")
 
 
+def test_a_fact_is_corrected_added_and_taken_out(review):
+    documents = reports()
+    documents[1].tumours[0].facts = {"breslow_mm": 1.2, "margins": "free"}
+    tab = review(documents)
+    tab.click("#breslow_mm-0")
+    tab.press("{CONTROL+a}2.5{TAB}")
+    tab.choose("#margins-0", "")
+    tab.choose("#add-fact-0", "lymphovascular_invasion")
+    tab.choose("#lymphovascular_invasion-0", "false")
+    assert tab.result()["B1"]["tumours"][0]["facts"] == {"breslow_mm": 2.5, "lymphovascular_invasion": False}
+
+
 def test_a_key_changes_only_the_tumour_that_the_coder_is_at(review):
     documents = reports()
     documents[1].tumours.append(Tumour("9590/3", "C77.9", evidence=[Evidence("morphology", *span(TEXT, "linfoma"))]))

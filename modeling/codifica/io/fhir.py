@@ -53,6 +53,9 @@ def _condition(row: Mapping[str, Any]) -> dict[str, Any]:
             {"url": "http://hl7.org/fhir/StructureDefinition/condition-assertedDate", "valueDateTime": row["date"]}
         )
         condition["recordedDate"] = row["date"]
+    if facts := row.get("facts"):
+        texts = [f"{name}: {str(value).lower()}" for name, value in facts.items()]
+        condition["evidence"] = [{"code": [{"text": text}]} for text in texts]
     if row["needs_review"]:
         condition["verificationStatus"] = _concept(f"{_SYSTEMS}condition-ver-status", "provisional")
         condition["note"] = [{"text": "; ".join(row["reasons"])}]

@@ -7,11 +7,11 @@ from codifica.pipeline.calibration import log_odds
 from codifica.registry.behaviour import stated_invasion
 from codifica.registry.checks import SITE_NOT_KNOWN, failed_checks, is_unusual_at
 from codifica.registry.codes import UNKNOWN_SITE, group_breadth, is_among, is_malignant, may_be_same_type, rules
-from codifica.registry.diagnoses import has_accepted_hedge
 from codifica.registry.fields import applies
 from codifica.registry.morphology import in_current_edition, tables
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS
 from codifica.registry.ranking import Features
+from codifica.registry.statements import has_accepted_hedge
 from codifica.registry.tumours import Diagnosis, TumourFinder
 from codifica.registry.values import tumour_fields
 
@@ -37,7 +37,7 @@ class Confidence(NamedTuple):
 
 
 def confidence(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool, sex: str | None) -> Confidence:
-    """The score is the product of the fields' probabilities, each of which is fitted given that those before it hold."""
+    """Return the product of the fields' probabilities, each of which is fitted given that those before it hold."""
     rows = field_features(finder, diagnosis, is_first)
     probabilities = {name: finder.ranker.probability("score", features) for name, features in rows.items()}
     score, finding, site = math.prod(probabilities.values()), diagnosis.finding, diagnosis.site

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from codifica.core.record import Tumour
 from codifica.registry.codes import is_malignant
 from codifica.registry.confidence import UNCLEAR_CANCER
-from codifica.registry.diagnoses import has_accepted_hedge, denies_cancer, is_harmless, is_plainly_stated
-from codifica.registry.fields import joined_stages
 from codifica.registry.findings import Finding
-from codifica.registry.parts import CONCLUDING_PARTS
+from codifica.registry.parts import CONCLUDING_PARTS, DESCRIBING_PARTS
+from codifica.registry.statements import denies_cancer, is_asserted, is_harmless, is_plainly_stated
 from codifica.registry.terms import bundled_terms
+from codifica.registry.tnm import joined_stages
 from codifica.registry.tumours import TumourFinder
 
 #: From this probability of a cancer on, a text is not cleared.
@@ -19,8 +19,9 @@ _PLACEHOLDERS = frozenset({"null", "none", "nan", "nat", "na", "n", "a", "nd", "
 
 
 def doubts(finder: TumourFinder, tumours: Sequence[Tumour]) -> list[str]:
+    """Return the first reason that holds, or none if the text is cleared."""
     report = finder.report
-    if _PLACEHOLDERS.issuperset(filter(str.isalpha, report.tokens)):
+    if all(word in _PLACEHOLDERS or not word.isalpha() for word in report.tokens):
         return ["the text is empty"]
     if finder.cancer_probability >= _LEAST_DOUBT:
         return [UNCLEAR_CANCER]
@@ -50,7 +51,7 @@ def _is_left_open(cancer: Finding) -> bool:
     report = cancer.report
     if not cancer.has("uncertain") or cancer.is_unlisted:
         return False
-    if report.genre == "case" or "diagnosis" not in report.parts and "addendum" not in report.parts:
+    if report.genre == "case" or not report.sentences_in(*CONCLUDING_PARTS):
         return cancer.part != "clinical"
     later = [n for n in report.sentences_in(*CONCLUDING_PARTS) if n > cancer.segment]
     later = [n for n in later if report.specimens[n] == report.specimens[cancer.segment]]
@@ -61,8 +62,7 @@ def _is_described(cancer: Finding) -> bool:
     """Return whether the pathologist's own description affirms it."""
     if cancer.morphology < "8006" or cancer.report.any_of("denial", cancer.report.before(cancer.words.start, 12)):
         return False
-    is_affirmed = not cancer.flags or (cancer.flags == {"uncertain"} and has_accepted_hedge(cancer))
-    return is_affirmed and cancer.part in ("microscopy", "ancillary")
+    return cancer.part in DESCRIBING_PARTS and is_asserted(cancer)
 
 
 def _looks_like_a_tumour(finder: TumourFinder, concluding: Sequence[int], is_settled: bool) -> bool:

@@ -1,7 +1,6 @@
 """The tumours that a text names: the model's mentions, and the listed terms that it passed over."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,9 +52,10 @@ class Finding:
     def is_excluded(self) -> bool:
         return "negated" in self.flags or "family" in self.flags
 
-    @property
+    @cached_property
     def specimen(self) -> str | None:
-        return self.report.specimen_at(self.words.start, self.segment)
+        """The label of its specimen. A case has none."""
+        return self.report.specimens.at(self.words.start, self.segment) if self.report.genre == "report" else None
 
     @property
     def own_tokens(self) -> list[str]:
@@ -171,22 +171,22 @@ def _unasserted(analysis: Analysis, report: Report) -> Iterator[Finding]:
     # The model was trained on cases, so there it is trusted to find all but the plainest names of cancer.
     may_open = terms.may_open if report.genre == "report" else _has_cancer_root
     starts = sorted({*compress(count(), map(may_open, tokens)), *by_word})
-    place = 0
-    while place < len(starts):
-        start = starts[place]
-        if words := by_word.get(start):
-            words = range(start, words.stop)
-            finding = _of_mention(report, words, *mentions[by_word[start]])
-        else:
+    stop = 0
+    for start in starts:
+        if start < stop:
+            continue
+        if start not in by_word:
             finding = None if start in decided else _of_term(report, start, start, None)
-        if finding and not (finding.terms and finding.terms[0].code == NO_TUMOUR and not finding.is_local):
-            yield finding
-        stop = finding.words.stop if finding else start + 1
-        if words and finding and finding.terms:
+        else:
+            words = by_word[start]
+            finding = _of_mention(report, range(start, words.stop), *mentions[words])
             # What is left of the mention is a finding of its own only if it names another tumour.
-            for word in range(stop, words.stop):
-                del by_word[word]
-        place = bisect_left(starts, stop, place + 1)
+            for word in words:
+                by_word.pop(word, None)
+        if finding:
+            stop = finding.words.stop
+            if finding.is_local or not finding.terms or finding.terms[0].code != NO_TUMOUR:
+                yield finding
 
 
 def _of_mention(report: Report, words: range, mention: Mention, is_local: bool) -> Finding:

@@ -24,8 +24,8 @@ from codifica.text.words import Words
 
 #: The parts that can diagnose a tumour.
 CONCLUDING_PARTS = ("diagnosis", "addendum")
-#: These may narrow a diagnosis, or fill a field that it leaves open.
-DESCRIBING_PARTS = ("specimen", "macroscopy", "microscopy", "ancillary", "comment")
+#: These say what the pathologist saw in the cells.
+DESCRIBING_PARTS = ("microscopy", "ancillary")
 #: These give what was thought before the sample was studied.
 BACKGROUND_PARTS = ("clinical", "history", "family_history", "provisional")
 #: These say nothing of the patient's tumours.

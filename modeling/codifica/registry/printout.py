@@ -44,7 +44,8 @@ def without_lines(words: Words, lines: Sequence[Line], is_dropped: Sequence[bool
         if not dropped:
             start, stop = words.offsets(line.words)
             margin = text[end:start]
-            if previous and _goes_on(words, previous, line):
+            # After a hyphenated word, the rest of its line may follow with no margin.
+            if previous and margin and _goes_on(words, previous, line):
                 margin = "\u200b" * (len(margin) - 1) + " "
             elif is_gap:
                 indent = len(margin) - len(margin.rstrip(" \t"))

@@ -11,6 +11,8 @@ from codifica.core.resources import read_resource
 Item = TypeVar("Item")
 #: A feature that is left out is 0.
 Features = dict[str, float]
+#: The value of a feature that is one word of many, so that no few of them outweigh the rest.
+WORD_VALUE = 0.7
 #: By decision, by genre, by feature.
 FeatureWeights = Mapping[str, Mapping[str, Mapping[str, float]]]
 

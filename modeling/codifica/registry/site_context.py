@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from codifica.registry.findings import Finding
 from codifica.registry.parts import BACKGROUND_PARTS
-from codifica.registry.ranking import Features
+from codifica.registry.ranking import WORD_VALUE, Features
 from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
 
@@ -76,8 +76,8 @@ class ContextReader:
         if number in self._with_tumour or report.has(number, "lesion"):
             features[f"with a lesion, in {part}"] = 1
         features[f"{name.kind}, in {part}"] = 1
-        features |= {f"follows {word[:6]}": 0.7 for word in before[:3]}
-        return features | {f"precedes {word[:6]}": 0.7 for word in after if len(word) > 2}
+        features |= {f"follows {word[:6]}": WORD_VALUE for word in before[:3]}
+        return features | {f"precedes {word[:6]}": WORD_VALUE for word in after if len(word) > 2}
 
     def _of_segment(self, segment: int) -> Features:
         cues, words = self._report.cues, self._report.vocabulary(segment)

@@ -161,7 +161,7 @@ class SiteFinder:
         """Adds to each name's features where it stands to the finding."""
         report, start, own, is_metastasis = self.report, finding.words.start, finding.segment, finding.is_metastasis
         parts, header = report.parts, report.segments[own].header
-        specimen = report.specimen_at(start, own) if report.genre == "report" else None
+        specimen = finding.specimen
         plain = [name for name in names if name.is_plain]
         first, last = next(iter(plain), None), next((its for its in reversed(plain) if its.words.start < start), None)
         is_named = report.genre == "report" and last is not None and not is_metastasis
@@ -175,7 +175,7 @@ class SiteFinder:
                 features["sentences away"] = math.log(1 + abs(segment - own))
                 if segment > own:
                     features["later"] = 1
-            if specimen is not None and (named := report.specimen_at(name.words.start, segment)) is not None:
+            if specimen is not None and (named := report.specimens.at(name.words.start, segment)) is not None:
                 features["same specimen" if named == specimen else "other specimen"] = 1
             if name.words.start in finding.words and "metastasis" not in name.context:
                 features["in its name"] = 1

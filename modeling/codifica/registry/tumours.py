@@ -15,7 +15,7 @@ from codifica.registry.codes import (
     rules,
     site_group,
 )
-from codifica.registry.diagnoses import diagnosis_candidates, has_accepted_hedge
+from codifica.registry.diagnoses import diagnosis_candidates
 from codifica.registry.fields import Choice, Subject, choose
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import site_of_origin
@@ -24,6 +24,7 @@ from codifica.registry.ranking import Candidate, Features, Ranker
 from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
 from codifica.registry.sites import Site, SiteFinder
+from codifica.registry.statements import is_asserted
 from codifica.registry.values import ValueReader, tumour_fields
 
 #: Low, because a missed cancer is the worst error.
@@ -79,6 +80,7 @@ class TumourFinder:
     def __init__(self, report: Report, findings: Sequence[Finding], ranker: Ranker) -> None:
         self.report, self.findings, self.ranker = report, findings, ranker
         self.sites, self.values = SiteFinder(report, findings), ValueReader(report, findings)
+        self._sides: dict[Diagnosis, Choice] = {}
         candidates = diagnosis_candidates(findings, self.values)
         self.malignant = [its for its in candidates if is_malignant(its.item.morphology)]
         self.benign = [its for its in candidates if not is_malignant(its.item.morphology)]
@@ -117,13 +119,19 @@ class TumourFinder:
         }
         diagnosis.choices["tnm"] = stage
         if diagnosis.twin:
-            sides = self._side(diagnosis, diagnosis.twin), self._side(diagnosis.twin, diagnosis)
+            sides = self._side(diagnosis), self._side(diagnosis.twin)
             if sides[0].stated and sides[1].stated and sides[0].value != sides[1].value:
                 both = replace(sides[1].stated, value="bilateral")
                 diagnosis.choices["laterality"] = Choice(both, min(side.probability for side in sides))
 
-    def _side(self, diagnosis: Diagnosis, other: Diagnosis) -> Choice:
-        return choose("laterality", diagnosis.as_subject([other]), self.values, self.ranker)
+    def _side(self, diagnosis: Diagnosis) -> Choice:
+        """Return its side as if every other finding were a tumour of its own, which is what the sides must decide."""
+        if diagnosis not in self._sides:
+            rivals = self.malignant if is_malignant(diagnosis.morphology) else self.benign
+            others = [finding for finding, _ in rivals if finding is not diagnosis.finding]
+            subject = diagnosis.as_subject(())._replace(others=others)
+            self._sides[diagnosis] = choose("laterality", subject, self.values, self.ranker)
+        return self._sides[diagnosis]
 
     def _distinct(self, are_cancers: bool) -> list[Diagnosis]:
         features = dict(self.malignant if are_cancers else self.benign)
@@ -189,10 +197,10 @@ class TumourFinder:
         narrower = {
             other.morphology_at(site): other
             for other in self.findings
-            if other.part in (*DESCRIBING_PARTS, *CONCLUDING_PARTS) and other.part not in ("specimen", "macroscopy")
+            if other.part in (*CONCLUDING_PARTS, *DESCRIBING_PARTS, "comment")
             if other.terms and other.morphology[5] == "3" and may_be_same_type(morphology, other.morphology)
             if group_breadth(other.morphology_at(site)) < group_breadth(morphology)
-            if not other.flags or (other.flags == {"uncertain"} and has_accepted_hedge(other))
+            if is_asserted(other)
         }
         return narrower.popitem()[1] if len(narrower) == 1 else finding
 
@@ -232,7 +240,7 @@ class TumourFinder:
         if report.genre == "case":
             return False
         # A tumour in each breast is two, and so are two lesions of the skin or the bowel. A prostate's cores are one.
-        if {self._side(later, earlier).value, self._side(earlier, later).value} == {"left", "right"}:
+        if {self._side(later).value, self._side(earlier).value} == {"left", "right"}:
             return True
         if is_kin or group_breadth(later.morphology):
             is_by_subsite = is_among(later.site.code, rules()["counted_by_subsite"])

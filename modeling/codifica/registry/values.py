@@ -5,7 +5,7 @@ another thing, such as a nuclear grade or a margin's distance, is dropped.
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -20,7 +20,7 @@ from codifica.registry.report import Report
 from codifica.text.phrases import word_classes
 from codifica.text.words import Words, fold
 
-FACT_TYPES: Mapping[str, type] = {"text": str, "number": float, "millimetres": float, "count": int, "boolean": bool}
+_TYPES: Mapping[str, type] = {"text": str, "number": float, "millimetres": float, "count": int, "boolean": bool}
 _MEASURE = re.compile(r"(\d+(?:[.,]\d+)?) ?(c?)")
 _LEADERS = frozenset("._…")
 #: A sentence is read with so many words of the line that heads its list, and a value's owner is sought so far back.
@@ -35,6 +35,7 @@ class Field:
         self.is_summed, self.denied = table.get("summed", False), table.get("denied", {})
         self.needs_owner = table.get("needs_owner", False)
         self.sites, self.types = table.get("sites", "C00-C80"), table.get("types", "8000-9999")
+        self.behaviours = table.get("behaviours", "0123")
         #: All that it can be, lowest first. Empty for a number.
         self.values = [*map(self.parse, table.get("values", ()))]
         self.takes_highest = table.get("takes_highest", False)
@@ -74,7 +75,7 @@ def tumour_fields() -> dict[str, Field]:
 
 def fact_types() -> dict[str, type]:
     """Return the name and the type of each fact, in the order in which tables show them."""
-    return {name: FACT_TYPES[field.type] for name, field in tumour_fields().items() if field.is_fact}
+    return {name: _TYPES[field.type] for name, field in tumour_fields().items() if field.is_fact}
 
 
 @dataclass(eq=False)
@@ -118,11 +119,12 @@ class ValueReader:
         return values
 
     def has_cue(self, field: Field, number: int) -> bool:
-        report = self.report
-        if not field.cues.isdisjoint(report.vocabulary(number)):
-            return True
-        header = report.segments[number].header
-        return header is not None and not field.cues.isdisjoint(report.tokens[header.words.start : header.words.stop])
+        cues = field.cues
+        return not (cues.isdisjoint(self.report.vocabulary(number)) and cues.isdisjoint(self._header_tokens(number)))
+
+    def _header_tokens(self, number: int) -> list[str]:
+        header = self.report.segments[number].header
+        return self.report.tokens[header.words.start : header.words.stop][-_REACH:] if header else []
 
     def _text(self, number: int) -> tuple[str, list[int], list[int]]:
         """Return a sentence after its list's header as folded text, with the offset and the number of each word."""
@@ -161,24 +163,20 @@ class ValueReader:
         matches = [
             (value, words) for value, words in self._matches(field, number) if not self._is_foreign(field, value)
         ]
+        if not matches:
+            return
         probes = {Span(words, ""): Mention(0, 0, "", "") for _, words in matches}
         sentence = self.report.segments[number].words
-        named = self._findings[
-            bisect_right(self._starts, sentence.start - 1) : bisect_right(self._starts, sentence[-1])
-        ]
+        named = self._findings[bisect_left(self._starts, sentence.start) : bisect_left(self._starts, sentence.stop)]
         # A denial inside a tumour's name, as in "tipo no especial", is no denial of what follows it.
         masked = {word for words in (*(span.words for span in probes), *(its.words for its in named)) for word in words}
         self.report.assert_probes(probes, masked)
         for value, words in matches:
             flags = probes[Span(words, "")].attributes
             value.owner = next((finding for finding in reversed(named) if finding.words.start <= words.start), None)
-            value.is_doubted, value.is_past = (
-                bool(flags["uncertain"] or flags["hypothetical"]),
-                bool(flags["historical"]),
-            )
-            is_inside_name = (
-                value.owner is not None and words.start in value.owner.words and not value.owner.is_excluded
-            )
+            value.is_doubted = bool(flags["uncertain"] or flags["hypothetical"])
+            value.is_past = bool(flags["historical"])
+            is_inside_name = value.owner and words.start in value.owner.words and not value.owner.is_excluded
             if flags["negated"] and not is_inside_name and not field.is_summed:
                 if (opposite := field.denied.get(str(value.value).lower())) is None:
                     continue
@@ -197,11 +195,9 @@ class ValueReader:
             return False
         before = report.tokens[max(segment.body.start, words.start - _REACH) : words.stop]
         for word in reversed(before):
+            # A noun in -oma is a tumour, and one in -osis or -itis is another disease.
             if word in field.own or word.endswith("oma"):
                 return False
             if word in field.others or (word.endswith(("osis", "itis")) and not field.is_summed):
                 return True
-        return field.needs_owner and not (
-            segment.header
-            and field.own.intersection(report.tokens[segment.header.words.start : segment.header.words.stop])
-        )
+        return field.needs_owner and field.own.isdisjoint(self._header_tokens(value.segment))
