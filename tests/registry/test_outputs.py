@@ -84,7 +84,7 @@ def test_the_facts_are_in_each_table_of_tumours(cli, tmp_path, command, suffix):
     elif suffix == "csv":
         [row] = csv.DictReader(io.StringIO(output.read_text("utf-8-sig")))
     else:
-        row = dict(zip(*openpyxl.load_workbook(output).worksheets[-1].values, strict=True))
+        row = dict(zip(*openpyxl.load_workbook(output).worksheets[0].values, strict=True))
     assert (float(row["size_mm"]), row["margins"], float(row["ki67"])) == (12, "free", 30)
 
 

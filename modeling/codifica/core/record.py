@@ -149,6 +149,10 @@ class Tumour(RecordPart):
     #: Its size, nodes, margins and markers, by the names in `registry/fields.toml`.
     facts: dict[str, str | bool | int | float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # Parquet keeps every measure as a float, and a record should read the same wherever it has been.
+        self.facts = {name: int(x) if isinstance(x, float) and x.is_integer() else x for name, x in self.facts.items()}
+
 
 @dataclass
 class Document(RecordPart):

@@ -154,12 +154,15 @@ def _report_features(finding: Finding) -> Features:
     sentence, diagnosis = report.segments[finding.segment], report.sentences_in("diagnosis")
     is_headed_later = any(later.heading == "diagnosis" for later in report.segments[finding.segment + 1 :])
     opening = report.words.quote(range(sentence.words.start, start))
+    # Every report concludes somewhere, so a sentence is measured against the one that is likeliest to.
+    doubt = -math.log(min(max(report.concluding[finding.segment] / max(*report.concluding, 0.1), 0.01) / 0.9, 1))
     before, after = report.before(start, 5), report.after(finding.words.stop, 4)
     return {
         "the stated diagnosis": finding.part in CONCLUDING_PARTS and is_conclusion(finding) and not finding.flags,
         "plainly stated": is_plainly_stated(finding),
         "outside the diagnosis": finding.part not in CONCLUDING_PARTS and bool(diagnosis),
-        "may not conclude": -math.log(min(max(report.concluding[finding.segment], 0.01) / 0.9, 1)),
+        "may not conclude": doubt * bool(diagnosis),
+        "may not conclude, nor does any part": doubt * (not diagnosis),
         "no diagnosis part": not diagnosis,
         "before the diagnosis heading": sentence.section != "diagnosis" and is_headed_later,
         "a later conclusion": has_later_conclusion(finding),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, count, pairwise
 
@@ -38,6 +38,8 @@ class Finding:
     is_local: bool = False
     #: As in "adenocarcinoma, que corresponde a una metástasis".
     is_called_metastasis: bool = False
+    #: Whether it has metastasised, which makes a tumour of uncertain behaviour malignant.
+    has_spread: bool = False
     flags: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,8 @@ class Finding:
                 morphology = with_stated_behaviour(recorded(term.code), stated)
             else:
                 morphology = in_current_edition(self.code or "8000/1")
+            if morphology[5] == "1" and self.has_spread:
+                morphology = f"{morphology[:4]}/3"
             self._by_site[site] = morphology
         return self._by_site[site]
 
@@ -97,7 +101,10 @@ class Finding:
         """Whether only the model takes it for a tumour's name. Its code may rest on a likeness of spelling."""
         if self.terms or self.is_local or self.morphology < "8006":
             return False
-        is_abbreviation = len(self.words) == 1 and len(self.own_tokens[0]) <= 5 and self.score >= _SURE_CODE
+        is_alone = len(self.words) == 1 and self.score >= _SURE_CODE
+        # A case is not written in capitals, so there they mark an abbreviation.
+        is_in_capitals = self.report.genre == "case" and self.report.words.forms[self.words.start].isupper()
+        is_abbreviation = len(self.own_tokens[0]) <= 5 and (is_alone or is_in_capitals)
         return not (is_abbreviation or any(map(_has_cancer_root, self.own_tokens)))
 
     @cached_property
@@ -155,7 +162,20 @@ def find_findings(analysis: Analysis, report: Report) -> list[Finding]:
             is_tied = report.any_of("equated", report.before(following.words.start, 3))
             is_secondary = report.any_of("metastasis", following.own_tokens)
             finding.is_called_metastasis = "krukenberg" in following.own_tokens or (is_tied and is_secondary)
-    return findings
+    return _with_spread(findings)
+
+
+def _with_spread(findings: list[Finding]) -> list[Finding]:
+    """Give a text's metastases to its tumour of uncertain behaviour, if it names no cancer that could have sent them."""
+    affirmed = [its for its in findings if not its.flags and not its.is_local]
+    uncertain = {its for its in affirmed if its.morphology[5] == "1" and its.morphology > "8006" and its.terms}
+    if not uncertain:
+        return findings
+    cancers = [its for its in affirmed if its.morphology[5] == "3"]
+    is_case = findings[0].report.genre == "case"
+    is_sent = is_case and any(its.is_metastasis for its in cancers) and all(its.morphology < "8006" for its in cancers)
+    spread = {its.morphology for its in uncertain if is_sent or its.report.any_of("metastasis", its.own_tokens)}
+    return [replace(its, has_spread=True) if its.morphology in spread else its for its in findings]
 
 
 def _unasserted(analysis: Analysis, report: Report) -> Iterator[Finding]:

@@ -47,7 +47,9 @@ def is_typed(finding: Finding) -> bool:
 
 
 def is_description(finding: Finding) -> bool:
-    """Return whether it names no type, as "neoplasia maligna" and "tumor mesenquimal maligno" do not."""
+    """Return whether it names no type, as "neoplasia maligna" does not. A category such as Bethesda VI is more."""
+    if finding.report.any_of("category", finding.own_tokens):
+        return False
     is_vague_sarcoma = finding.morphology[:4] == "8800" and finding.own_tokens[0] in finding.report.cues["vague"]
     return finding.morphology < "8006" or is_vague_sarcoma
 

@@ -56,8 +56,7 @@ class Field:
             measures = _MEASURE.findall(text)
             # In "2 x 1,5 cm", the last unit is that of both.
             scale = 10 if self.type == "millimetres" and measures[-1][1] else 1
-            largest = round(scale * max(float(number.replace(",", ".")) for number, _ in measures), 3)
-            return int(largest) if largest.is_integer() else largest
+            return round(scale * max(float(number.replace(",", ".")) for number, _ in measures), 3)
         return text == "true" if self.type == "boolean" else readings.get(text, text)
 
 
@@ -155,6 +154,8 @@ class ValueReader:
         for match, place, template in sorted(found, key=lambda item: (item[0].start(), -item[0].end())):
             if match.start() >= end and (words := words_of(*match.span())):
                 end = match.end()
+                if not template:
+                    continue
                 marked = [match.span(name) for name, group in match.groupdict().items() if group]
                 asserted = words_of(*marked[0]) if marked else words
                 yield Value(field.name, field.parse(match.expand(template)), words, number, place), asserted or words
