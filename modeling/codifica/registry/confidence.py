@@ -11,7 +11,7 @@ from codifica.registry.fields import applies
 from codifica.registry.morphology import in_current_edition, tables
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS
 from codifica.registry.ranking import Features
-from codifica.registry.statements import has_accepted_hedge
+from codifica.registry.statements import has_accepted_hedge, is_conclusion
 from codifica.registry.tumours import Diagnosis, TumourFinder
 from codifica.registry.values import tumour_fields
 
@@ -43,6 +43,7 @@ def confidence(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool, sex: 
     score, finding, site = math.prod(probabilities.values()), diagnosis.finding, diagnosis.site
     doubts = {
         "the diagnosis is not stated as certain": finding.has("uncertain") and not has_accepted_hedge(finding),
+        UNCLEAR_CANCER: _is_named_in_passing(finder, diagnosis),
         SITE_NOT_KNOWN: site.code == UNKNOWN_SITE,
         "only the tumour's type implies the site": _is_only_implied(diagnosis),
         "a carcinoma at this site is often a metastasis": _is_seldom_primary(diagnosis),
@@ -52,11 +53,17 @@ def confidence(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool, sex: 
     if score < LEAST_SURE_SCORE:
         floor = _DOUBTFUL_FIELD if reasons else max(_DOUBTFUL_FIELD, min(probabilities.values()))
         reasons += [FIELD_DOUBTS[name] for name, probability in probabilities.items() if probability <= floor]
-    return Confidence(score, reasons)
+    return Confidence(score, list(dict.fromkeys(reasons)))
+
+
+def _is_named_in_passing(finder: TumourFinder, diagnosis: Diagnosis) -> bool:
+    """Return whether a cancer is named only within the prose of an addendum that corrects nothing."""
+    is_only_there = all(its.part == "addendum" for its, _ in finder.malignant) and not finder.report.is_corrected
+    return is_only_there and bool(finder.report.sentences_in("diagnosis")) and not is_conclusion(diagnosis.finding)
 
 
 def _is_only_implied(diagnosis: Diagnosis) -> bool:
-    """A leukaemia's site is the marrow by rule, and so in no doubt."""
+    """Return whether no word names the site. A leukaemia's is the marrow by rule, and so in no doubt."""
     is_named = diagnosis.site.name is not None or bool(diagnosis.names)
     is_by_rule = is_among(diagnosis.morphology, tables()["marrow"])
     return not (is_named or is_by_rule or diagnosis.site.code == UNKNOWN_SITE)

@@ -166,15 +166,17 @@ def find_findings(analysis: Analysis, report: Report) -> list[Finding]:
 
 
 def _with_spread(findings: list[Finding]) -> list[Finding]:
-    """Give a text's metastases to its tumour of uncertain behaviour, if it names no cancer that could have sent them."""
+    """Give the metastases to a tumour of uncertain behaviour, where they are said to be its or can be no other's."""
     affirmed = [its for its in findings if not its.flags and not its.is_local]
     uncertain = {its for its in affirmed if its.morphology[5] == "1" and its.morphology > "8006" and its.terms}
     if not uncertain:
         return findings
     cancers = [its for its in affirmed if its.morphology[5] == "3"]
     is_case = findings[0].report.genre == "case"
-    is_sent = is_case and any(its.is_metastasis for its in cancers) and all(its.morphology < "8006" for its in cancers)
-    spread = {its.morphology for its in uncertain if is_sent or its.report.any_of("metastasis", its.own_tokens)}
+    has_metastases = any(its.own_tokens[0].startswith("metast") for its in cancers)
+    is_sent = is_case and has_metastases and all(its.morphology < "8006" for its in cancers)
+    # The implants of a borderline tumour are no metastases.
+    spread = {its.morphology for its in uncertain if is_sent or its.own_tokens[0].startswith("metast")}
     return [replace(its, has_spread=True) if its.morphology in spread else its for its in findings]
 
 
