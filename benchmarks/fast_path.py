@@ -64,7 +64,7 @@ def main() -> None:
     rows = [{"path": "fast"} | measure(fast, gold, peak)]
     with patch.object(word_network, "_SURE_IN_A_SENTENCE", (np.inf, np.inf)):
         rows.append({"path": "every member reads every word"} | measure(whole, gold, peak))
-    print_table(rows, sys.stdout, footer=f"one core, which multiplies at {peak / 1e9:.0f} GFLOPS")
+    print_table(rows, sys.stdout, "", f"one core, which multiplies at {peak / 1e9:.0f} GFLOPS")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from tests import hub
 ROOT = Path(__file__).parent.parent
 PAGES = [
     ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "benchmarks/data/README.md",
     *(p for f in ("docs", "model_cards", "evaluate_metrics") for p in ROOT.glob(f"{f}/**/*.md")),
 ]
 

@@ -16,7 +16,7 @@ from codifica.io.language import phrases
 _PAGE_ROWS = 1000
 
 
-def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = "", footer: str = "") -> None:
+def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = "", *footers: str) -> None:
     """Print the columns that hold something. Cells are plain text, never markup or control codes."""
     # A file or a pipe has no width to wrap at.
     console = Console(file=stream, highlight=False, width=None if stream.isatty() else 10_000)
@@ -30,7 +30,7 @@ def print_table(rows: Sequence[dict[str, object]], stream: TextIO, title: str = 
         for row in rows:
             table.add_row(*(Text(_cell(row, heading)) for heading in headings))
         console.print(table)
-    if footer:
+    for footer in filter(None, footers):
         console.print(Text(f" {_printable(footer)}"))
     console.print()
 
@@ -86,28 +86,34 @@ def _print_tumours(document: Document, stream: TextIO, title: str = "") -> None:
         ]
         rows.append(_tumour_cells(tumour.to_dict()) | {"evidence": " | ".join(dict.fromkeys(quotes))})
     review = f"; needs review: {'; '.join(document.reasons)}" if document.reasons else ""
-    print_table(rows, stream, title, ("reportable" if document.reportable else "not reportable") + review)
+    facts = (_facts_line(tumour.to_dict()) for tumour in document.tumours or ())
+    print_table(rows, stream, title, *facts, ("reportable" if document.reportable else "not reportable") + review)
 
 
 def _tumour_cells(fields: Mapping[str, Any]) -> dict[str, object]:
     cells = {name: fields.get(name) for name in ("topography", "morphology", "grade", "laterality", "tnm")}
-    cells |= {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
-    return cells | {
-        "facts": ", ".join(f"{name} {str(value).lower()}" for name, value in fields.get("facts", {}).items())
-    }
+    return cells | {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
+
+
+def _facts_line(fields: Mapping[str, Any]) -> str:
+    """Return a tumour's facts as a line for under its table, since a column of them would squeeze the codes."""
+    facts = ", ".join(f"{name} {str(value).lower()}" for name, value in fields.get("facts", {}).items())
+    return facts and f"{fields.get('patient', '')} {fields['topography']} {fields['morphology']}: {facts}"
 
 
 def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
     """A table is laid out in memory, so many rows make several."""
-    rows = (
-        {"patient": its["patient"], "date": its["date"], **_tumour_cells(its)}
-        | {"reports": " ".join(its["reports"]), "needs review": "; ".join(its.get("reasons", ()))}
-        for its in primaries
-    )
-    page = list(islice(rows, _PAGE_ROWS))
-    print_table(page, stream, footer="" if page else "no primaries")
-    while page := list(islice(rows, _PAGE_ROWS)):
-        print_table(page, stream)
+    remaining = iter(primaries)
+    if not (page := list(islice(remaining, _PAGE_ROWS))):
+        print_table([], stream, "", "no primaries")
+    while page:
+        rows = [
+            {"patient": its["patient"], "date": its["date"], **_tumour_cells(its)}
+            | {"reports": " ".join(its["reports"]), "needs review": "; ".join(its.get("reasons", ()))}
+            for its in page
+        ]
+        print_table(rows, stream, "", *map(_facts_line, page))
+        page = list(islice(remaining, _PAGE_ROWS))
 
 
 def scheme_cells(item: Mention | ScoredCode) -> dict[str, object]:

@@ -15,6 +15,7 @@ from codifica.io.terminology import read_terminology
 from codifica.registry.checks import SEX_COLUMNS, SEXES
 from codifica.registry.codes import rules
 from codifica.registry.site_labels import site_labels, site_synonyms
+from codifica.registry.terms import bundled_terms
 from codifica.registry.values import fact_types, tumour_fields
 from codifica.runtime.locating import BUNDLED, locate
 
@@ -50,6 +51,8 @@ def valid_codes(task: Task, terminology: Terminology | None) -> set[str]:
     """Empty where no list says which codes exist: a model's own are only those that its corpus had."""
     listed = {code for its in _bundled_tasks() if its.scheme is task.scheme for code in its.codes}
     listed.update(terminology.terms if terminology else ())
+    # A tumour's morphology is of ICD-O-3.2, which has codes that the shared task's list lacks.
+    listed.update(bundled_terms().codes if task.scheme.codes_tumours else ())
     return listed and listed | set(task.codes)
 
 

@@ -19,7 +19,7 @@ def print_scores(scores: Mapping[str, Any], stream: TextIO) -> None:
             if errors:
                 row["95% interval"] = " to ".join(f"{100 * bound:.1f}" for bound in errors["intervals"][track])
             rows.append(row)
-    print_table(rows, stream, footer="strict: the F1 or MAP without the official rules that flatter a system")
+    print_table(rows, stream, "", "strict: the F1 or MAP without the official rules that flatter a system")
     if "mentions" in errors:
         print_table([errors["mentions"]], stream, "Mentions")
     if "codes" in errors:

@@ -149,7 +149,7 @@ function tumourCard(record, tumour, index) {
   const reasons = [...new Set([...objections, ...(tumour.reasons ?? [])])].map((reason) =>
     element("p", { className: `notice ${objections.includes(reason) ? "failure" : ""}` }, reasonText(reason)),
   );
-  const card = element("section", { className: "tumour" }, heading, ...fields, ...factRows(record, tumour, index), ...reasons, mentionOffer(record, tumour, index));
+  const card = element("section", { className: "tumour" }, heading, ...fields, ...reasons, mentionOffer(record, tumour, index), ...factRows(record, tumour, index));
   for (const type of ["focusin", "pointerdown"]) card.addEventListener(type, () => selectTumour(index));
   return card;
 }
