@@ -1,7 +1,7 @@
 """The candidates for a tumour's site, and what speaks for each."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -21,7 +21,7 @@ from codifica.registry.codes import (
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import site_of_origin, usual_sites
 from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
-from codifica.registry.ranking import Candidate, Features
+from codifica.registry.ranking import WORD_VALUE, Candidate, Features
 from codifica.registry.report import Report
 from codifica.registry.site_context import ContextReader
 from codifica.registry.site_names import SiteName, find_site_names, is_region_tissue, known_sites, tissue_of
@@ -105,9 +105,30 @@ class SiteFinder:
             code: _site_fit(morphology, is_metastasis, code) | {"repeated": math.log(counts.get(code[:3], 1))}
             for code in set(codes)
         }
+        if self.report.genre == "case":
+            organs = defaultdict(list)
+            for code, name in pairs:
+                organs[code[:3]].append(name)
+            histories = {organ: self._organ_history(names) for organ, names in organs.items()}
+            fits = {code: features | histories[code[:3]] for code, features in fits.items()}
         for code in fits if sampled else ():
             fits[code]["metastasis, sampled organ"] = code[:3] == sampled
         return [(Site(code, name), fits[code] | name.context) for code, name in pairs]
+
+    def _organ_history(self, names: Sequence[SiteName]) -> Features:
+        """Return what a case says of one organ in all the places where it names it."""
+        affirmed = [name for name in names if "denied" not in name.context]
+        counts = {
+            "metastases": sum("metastasis" in name.context for name in names),
+            "spread": sum("spread" in name.context for name in names),
+            "lesions": sum("lesion" in name.context for name in affirmed),
+            "tumours": sum(name.owner is not None and "metastasis" not in name.context for name in affirmed),
+        }
+        return {f"organ's {what}": math.log(1 + count) for what, count in counts.items()} | {
+            "organ operated on": any(name.kind == "procedures" for name in names),
+            "organ first named": names[0].segment / len(self.report.segments),
+            "organ clear": sum("clear" in name.context or "denied" in name.context for name in names) / len(names),
+        }
 
     def subsite_candidates(self, finding: Finding, organ: Site) -> list[Candidate[Site]]:
         """`organ` is the best of the organ's own candidates."""
@@ -206,7 +227,7 @@ class SiteFinder:
 
 @cache
 def _site_fit(morphology: str, is_metastasis: bool, site: str) -> Features:
-    """Of a type to a site."""
+    """Return features that say how well a morphology fits a site."""
     usual = usual_sites(morphology)
     is_usual = any(its[:3] == site[:3] for its in usual)
     is_secondary = is_among(site, rules()["common_metastatic"]) and not is_usual
@@ -220,10 +241,12 @@ def _site_fit(morphology: str, is_metastasis: bool, site: str) -> Features:
         "nodes, solid tumour": site[:3] == "C77" and not is_systemic(morphology),
         "no epithelium": is_epithelial and is_among(site, "C38 C40-C42 C47-C49 C70-C72"),
         "ill defined": is_among(site, "C26 C39 C72.9 C76"),
+        "a whole system": is_among(site, "C14.0 C24.9 C41.9 C49.9 C57.9 C63.9 C68.9 C75.9"),
         "stated unknown": site == UNKNOWN_SITE,
         "stated unknown, no metastasis": site == UNKNOWN_SITE and not is_metastasis,
     }
-    return {name: 1 for name, holds in features.items() if holds}
+    pairs = {f"{kind} at {site[:3]}": WORD_VALUE for kind in (morphology[:3], morphology_group(morphology))}
+    return {name: 1 for name, holds in features.items() if holds} | pairs
 
 
 def _relation(owner: Finding, finding: Finding) -> str:
