@@ -49,7 +49,7 @@ def test_the_screen_the_workbook_and_the_service_show_the_tumour(cli, export, tm
     for rows in ("mentions", "tumours"):
         shown = cli("annotate", export, "--rows", rows).out
         assert "C50.4" in shown and "not reportable" in shown and ("span" in shown) == (rows == "mentions")
-        assert "C50.4 8500/3: size_mm 16, nodes_positive 0" in shown
+        assert "C50.9 8500/3: size_mm 16, nodes_positive 0" in shown
     cli("annotate", export, "-o", tmp_path / "out.xlsx")
     book = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert book.sheetnames == ["mentions", "documents", "tumours"] and book["tumours"]["C2"].value == "C50.4"

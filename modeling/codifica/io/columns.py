@@ -22,7 +22,7 @@ from codifica.io.headings import (
     is_surely_header,
     names_text,
 )
-from codifica.io.reading import Reading
+from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading
 
 _RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 #: A database cuts a long text into parts of this size or more, wherever that falls.
@@ -61,6 +61,8 @@ class Columns(NamedTuple):
         texts = [*dict.fromkeys(texts)] or _text_columns(names, sample, reading)
         # A lone column is the text, unless it is what remains of an export that lost the text.
         lone = names if len(names) == 1 and OTHER_WORDS.isdisjoint(heading_words(names[0])) else []
+        if not texts and len(prose) > 1 and RESULT_COLUMNS.issubset(names):
+            raise CodificaError(f"{place}: {NO_NOTES}")
         texts = texts or [the_one(prose or lone, "--text-column", None)]
         ids = _named(names, reading.id_column) if reading.id_column else _id_columns(names, texts, reading)
         id = the_one(ids, "--id-column", reading.id_column) if ids or reading.id_column else None

@@ -16,6 +16,8 @@ from codifica.io.text import encoding_of
 logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 2_000_000
+RESULT_COLUMNS = frozenset({"model", "needs_review"})
+NO_NOTES = "a table of results, without the notes' text; give the .jsonl records"
 
 
 class WrongTable(Exception):
@@ -24,8 +26,8 @@ class WrongTable(Exception):
 
 def check_is_no_result(row: Mapping[str, Any], place: object) -> None:
     """A table of mentions or tumours quotes sentences, which would be taken for the notes."""
-    if {"model", "needs_review"} <= row.keys() and not isinstance(row.get("mentions"), list):
-        raise WrongTable(f"{place}: a table of results, without the notes' text; give the .jsonl records")
+    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
+        raise WrongTable(f"{place}: {NO_NOTES}")
 
 
 @dataclass

@@ -47,7 +47,7 @@ def diagnosis_candidates(findings: Sequence[Finding], reader: ValueReader) -> li
     for finding in live:
         group, breadth = morphology_group(finding.morphology), group_breadth(finding.morphology)
         kind = finding.part, is_malignant(finding.morphology), breadth
-        features = _type_features(finding) | _wording_features(finding)
+        features = _type_features(finding) | _phrasing_features(finding)
         features |= {
             "first of its part": kind not in seen,
             "same type": math.log(types[finding.morphology]),
@@ -89,7 +89,7 @@ def _type_features(finding: Finding) -> Features:
     }
 
 
-def _wording_features(finding: Finding) -> Features:
+def _phrasing_features(finding: Finding) -> Features:
     report, words = finding.report, finding.words
     before, rest = report.before(words.start, 8), report.after(words.stop, 14)
     if report.genre == "report":
@@ -100,6 +100,7 @@ def _wording_features(finding: Finding) -> Features:
     return {
         "hedged": is_hedged,
         "doubted": finding.has("uncertain") and not is_hedged,
+        "only possible": finding.has("uncertain") and report.any_of("possible", before[:2]),
         "historical": finding.has("historical"),
         "hypothetical": finding.has("hypothetical"),
         "background": report.any_of("background", before),

@@ -76,7 +76,7 @@ def field_candidates(name: str, subject: Subject, reader: ValueReader) -> list[C
         features |= _owner_features(value, subject) | (_side_features(value, subject) if name == "laterality" else {})
         # Each field has weights of its own, on top of those that all fields share.
         features |= {f"{name}: {feature}": WORD_VALUE * amount for feature, amount in features.items() if amount}
-        candidates.append(Candidate(value, features | _wording_features(value, report)))
+        candidates.append(Candidate(value, features | _context_features(value, report)))
     sample = (subject.finding.segment, *report.sentences_in("specimen"))
     none: Features = {
         f"{name}: none": 1,
@@ -210,7 +210,7 @@ def _owner_relation(owner: Finding, subject: Subject) -> str:
     return "of the same type" if may_be_same_type(owner.morphology, subject.morphology) else "of another type"
 
 
-def _wording_features(value: Value, report: Report) -> Features:
+def _context_features(value: Value, report: Report) -> Features:
     start = max(report.segments[value.segment].words.start, value.words.start - 10)
     before = [word[:6] for word in report.tokens[start : value.words.start] if word.isalpha()]
     after = [word[:6] for word in report.after(value.words.stop, 4) if word.isalpha()]

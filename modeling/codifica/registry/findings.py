@@ -21,7 +21,7 @@ _ICDO = SCHEMES["icdo"]
 _DESCRIPTION_WORDS = 24
 _SUBTYPE_LINES = 3
 #: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.
-_SURE_CODE = 0.6
+_SURE_MORPHOLOGY = 0.6
 _CANCER_ROOT = re.compile(r"carcinom|melanom|sarcoma|li[nm]foma|leucemia|mieloma|blastoma|metast|malign|^cancer")
 
 
@@ -66,7 +66,7 @@ class Finding:
     def term_at(self, site: str) -> Term | None:
         """Return the term that gives its code. The model knows better where it has read a word that no term has."""
         term = best_at(self.terms, site)
-        if term and self.code and self.score >= _SURE_CODE and is_among(term.code, tables()["unspecific"]):
+        if term and self.code and self.score >= _SURE_MORPHOLOGY and is_among(term.code, tables()["unspecific"]):
             own = in_current_edition(self.code)
             is_narrower = may_be_same_type(own, term.code) and not is_among(own, tables()["unspecific"])
             if is_narrower and self._has_unlisted_word:
@@ -101,7 +101,7 @@ class Finding:
         """Whether only the model takes it for a tumour's name. Its code may rest on a likeness of spelling."""
         if self.terms or self.is_local or self.morphology < "8006":
             return False
-        is_alone = len(self.words) == 1 and self.score >= _SURE_CODE
+        is_alone = len(self.words) == 1 and self.score >= _SURE_MORPHOLOGY
         # A case is not written in capitals, so there they mark an abbreviation.
         is_in_capitals = self.report.genre == "case" and self.report.words.forms[self.words.start].isupper()
         is_abbreviation = len(self.own_tokens[0]) <= 5 and (is_alone or is_in_capitals)

@@ -33,7 +33,7 @@ UNREAD_PARTS = ("furniture", "header", "legend", "references")
 #: The part that a section's heading announces, where its name differs.
 PART_OF_SECTION = {"clinical_data": "clinical", "immunohistochemistry": "ancillary"}
 
-_STEM_LETTERS, _LONGEST_LABEL, _LETTERHEAD_LINES = 7, 8, 6
+_STEM_LETTERS, _LONGEST_HEADING_LABEL, _LETTERHEAD_LINES = 7, 8, 6
 _LABEL_ENDS = frozenset(":]>»→~|=—…?")
 _SUFFIXES = ("oma", "omas", "itis", "osis", "tomia", "plasia")
 #: Added to the score of the part that a user's own heading names, so that it wins.
@@ -63,7 +63,7 @@ def line_units(words: Words, lines: Sequence[Line]) -> list[Unit]:
     units = []
     for number, (line, own) in enumerate(zip(lines, tokens, strict=True)):
         label = _label(own)
-        features = _wording_features(own, label) + _place_features(number, len(lines))
+        features = _word_features(own, label) + _place_features(number, len(lines))
         features += ["after a blank"] * line.follows_blank + ["marker"] * bool(line.marker)
         if number:
             features += [
@@ -94,7 +94,7 @@ def sentence_units(segmentation: Segmentation, tokens: Sequence[str]) -> list[Un
         label = _label(own)
         later[segment.heading or ""] -= 1
         diagnosis = "later" if later["diagnosis"] > 0 else "earlier" if has_diagnosis else "nowhere"
-        features = _wording_features(own, label) + _place_features(number, len(segments))
+        features = _word_features(own, label) + _place_features(number, len(segments))
         features += [f"section {segment.section}, diagnosis {diagnosis}", f"section {segment.section}"]
         features += [f"{suffix}, diagnosis {diagnosis}" for suffix in set(map(_suffix, own[:4])) if suffix]
         if segment.heading:
@@ -176,16 +176,16 @@ def _term_kind(word: str) -> str:
 
 def _label(tokens: Sequence[str]) -> Sequence[str]:
     """Return the words before the colon of a field or a heading, or before the mark that stands for one."""
-    for place, word in enumerate(tokens[: _LONGEST_LABEL + 1]):
+    for place, word in enumerate(tokens[: _LONGEST_HEADING_LABEL + 1]):
         is_leader = word in "._-" and tokens[place + 1 : place + 2] in (["."], ["_"], ["-"])
         if (word in _LABEL_ENDS or is_leader) and any(map(str.isalpha, tokens[:place])):
             return tokens[:place]
     return ()
 
 
-def _wording_features(tokens: Sequence[str], label: Sequence[str]) -> list[str]:
+def _word_features(tokens: Sequence[str], label: Sequence[str]) -> list[str]:
     stems = [*map(_stem, tokens)]
-    alphabetic_words = [*filter(str.isalpha, tokens[:_LONGEST_LABEL])]
+    alphabetic_words = [*filter(str.isalpha, tokens[:_LONGEST_HEADING_LABEL])]
     alphabetic = [*map(_stem, alphabetic_words)]
     features = ["bias", *dict.fromkeys(stems), *filter(None, dict.fromkeys(map(_suffix, tokens)))]
     features += [f"opens {stems[0]}", f"opens with {' '.join(alphabetic[:2])}", f"ends {stems[-1]}"]

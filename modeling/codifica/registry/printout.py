@@ -16,12 +16,12 @@ from codifica.text.words import Words
 
 #: A line of a diagnosis that is lost costs more than a letterhead that is kept.
 _SURE_FURNITURE, _SURE_DESPITE_A_TUMOUR = 0.7, 0.95
-_BOX = re.compile(
+_TICK_BOX = re.compile(
     r"(?P<empty>\[[ _]*\]|\([ _]+\)|[☐□◻❑○]|(?<!\S)_{2,5}(?!\S))|[\[(] ?[xX✓✔] ?[\])]|[☒☑■✅●]|(?<!\S)_+[xX✓✔]_+"
 )
 #: Without a ticked box somewhere, a circle, a square or a row of underscores is only a bullet or a blank.
 _PLAIN_BOXES = ("[", "(", "☐")
-_LONGEST_LABEL = 5
+_LONGEST_BOX_LABEL = 5
 _LINE = re.compile(r"[^\r\n\f]+")
 _NEXT_WORDS = re.compile(r"\s*[^\r\n\f\[(☐□☒☑]*")
 
@@ -68,7 +68,7 @@ def _goes_on(words: Words, previous: Line, line: Line) -> bool:
         or (last in "#x" and first in cues["after_a_number"])
     ):
         return last != "#" or first != "#"
-    if ":" in words.forms[line.words.start : line.words.stop][:_LONGEST_LABEL]:
+    if ":" in words.forms[line.words.start : line.words.stop][:_LONGEST_BOX_LABEL]:
         return False
     is_in_a_name = (
         terms.is_qualifier(first)
@@ -83,7 +83,7 @@ def _goes_on(words: Words, previous: Line, line: Line) -> bool:
 
 
 def without_unticked(text: str) -> str:
-    boxes = [*_BOX.finditer(text)]
+    boxes = [*_TICK_BOX.finditer(text)]
     if all(box["empty"] and not box[0].startswith(_PLAIN_BOXES) for box in boxes) or not any(
         box["empty"] for box in boxes
     ):
@@ -97,7 +97,7 @@ def without_unticked(text: str) -> str:
 def _box_edits(text: str) -> Iterator[tuple[int, int, str]]:
     """Yield each span to blank, with the mark that takes its place. A ticked option that opens a line gets a bullet."""
     for line in _LINE.finditer(text):
-        if not (boxes := [*_BOX.finditer(text, *line.span())]):
+        if not (boxes := [*_TICK_BOX.finditer(text, *line.span())]):
             continue
         lead, tail = text[line.start() : boxes[0].start()], text[boxes[-1].end() : line.end()]
         # In "Sí ( ) No (X)", each box follows its option.

@@ -23,7 +23,7 @@ from codifica.text.words import fold
 NO_TUMOUR = ""
 _ROMAN_NUMBERS = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:[aeo]s?|s)$")
-_SHORTEST_MISSPELT, _LONGEST_WORD = 7, 30
+_SHORTEST_MISSPELT, _LONGEST_TERM_WORD = 7, 30
 
 
 class Term(NamedTuple):
@@ -100,7 +100,7 @@ class Terms:
     def _respelt(self, word: str) -> str:
         """Return the one listed stem that is a single slip of the keyboard from a word, or else the word."""
         stem = stem_of(word)
-        if not _SHORTEST_MISSPELT <= len(stem) <= _LONGEST_WORD or self.is_known(word):
+        if not _SHORTEST_MISSPELT <= len(stem) <= _LONGEST_TERM_WORD or self.is_known(word):
             return word
         near = self._vocabulary.intersection(_slips(stem))
         return f"{min(near)}a" if len(near) == 1 else word
