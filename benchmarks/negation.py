@@ -6,6 +6,8 @@ python benchmarks/negation.py NUBES.zip [--half development] [--model JOINT_MODE
 import argparse
 from pathlib import Path
 
+from codifica.scoring.ner_f1.span_f1 import Counts, total
+
 import codifica
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.corpora.layouts import unpacked
@@ -14,7 +16,6 @@ from codifica.pipeline.assertion import read_with
 from codifica.pipeline.cues import cues_with
 from codifica.pipeline.passages import Passage
 from codifica.pipeline.scopes import find_scopes
-from codifica.scoring.measures import Counts, total
 from codifica.text.segmentation import segment
 from codifica.text.segments import Segmentation
 from codifica.text.words import Words

@@ -5,11 +5,11 @@ import json
 import tempfile
 from pathlib import Path
 
+from codifica.scoring.ner_f1.span_f1 import count_matches, total
 from transformers import pipeline
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.scoring.measures import count_matches, total
 
 
 def main() -> None:

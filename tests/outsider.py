@@ -13,12 +13,28 @@ def answers(model):
     return {"terms": terms, "record": None if is_linker else model.annotate(TEXT).to_dict()}
 
 
+def agree(found, model):
+    """Whether answers that were given without codifica are the model's. A paper's model then gives only its codes."""
+    expected = answers(model)
+    if not hasattr(model, "host"):
+        return found == expected
+    found, expected = (
+        (
+            [[code["code"] for code in codes[:1]] for codes in side["terms"]],
+            [(m["start"], m["end"], m["code"], round(m["score"], 3)) for m in side["record"]["mentions"]],
+        )
+        for side in (found, expected)
+    )
+    return found == expected
+
+
 def answers_without_codifica(sources, folder, environment=None, **arguments):
     command = [sys.executable, "-P", __file__, json.dumps(arguments), *map(str, sources)]
     ended = subprocess.run(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
     assert ended.returncode == 0, ended.stderr.decode()[-3000:]
     # Only progress bars. transformers tells of each download of code, unless a revision is pinned.
     said = [line for line in ended.stderr.decode().splitlines() if line.strip() and "%|" not in line]
+    said = [line for line in said if not line.startswith("codifica is not installed")]
     assert not said or (environment and "HF_ENDPOINT" in environment and "revision" not in arguments), said
     return [json.loads(line) for line in ended.stdout.splitlines()]
 

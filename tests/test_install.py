@@ -18,7 +18,7 @@ def test_an_install_outside_the_checkout_annotates_and_trains(root, tmp_path, wa
     if not (root / ".git").exists():
         pytest.skip("this is not a git checkout")
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    if subprocess.run([*pip, "download", "--retries=0", "-d", tmp_path / "probe", "setuptools"]).returncode:
+    if subprocess.run([*pip, "download", "--retries=0", "-d", tmp_path / "probe", "hatchling"]).returncode:
         pytest.skip("no package index can be reached for the build tools")
     source = f"git+{root.as_uri()}"
     if way == "wheel":
@@ -47,6 +47,7 @@ def test_an_install_outside_the_checkout_annotates_and_trains(root, tmp_path, wa
         assert expected in [mention["text"] for record in records for mention in record["mentions"]]
     rows = run("primaries", root / "examples/pathology.csv", "--patient-column", "nhc", "--date-column", "fecha")
     assert b"C50.4" in rows
+    assert b"100.00" in run("evaluate", "--gold", "cantemist.jsonl", "--pred", "cantemist.jsonl")
     run("train", "meddoprof-finetune", "--data", "meddoprof.jsonl", "--out", "trained")
     page = run("annotate", root / "examples/meddoprof", "-m", "trained", "-f", "html")
     assert b"7112" in page

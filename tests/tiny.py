@@ -40,11 +40,14 @@ def write_bert(folder, size=32, seed=0):
     notes = [*invented.tumour_notes(30), *invented.occupation_notes(30)]
     words = sorted({word for note in notes for word in Words.of(note.text).forms})
     pieces = [piece for word in words for piece in ([word[:6], f"##{word[6:]}"] if len(word) > 6 else [word])]
-    vocabulary = {piece: id for id, piece in enumerate(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *pieces]))}
+    vocabulary = {
+        piece: id for id, piece in enumerate(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *pieces, "[MASK]"]))
+    }
     tokenizer = Tokenizer(models.WordPiece(vocabulary, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     special = {"unk_token": "[UNK]", "pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+    special["mask_token"] = "[MASK]"
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
     torch.manual_seed(seed)
     sizes = {"hidden_size": size, "intermediate_size": size, "num_hidden_layers": 2, "num_attention_heads": 4}

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 import codifica
-from codifica.models.remote_code import CODE_FILE
+from codifica.models.checkpoint import CODE_FILE
 from codifica.runtime.locating import BUNDLED_FOLDER
 from codifica.training.card import draw_precision, write_card
 from codifica.training.recipe_files import read_recipe

@@ -5,14 +5,13 @@ from typing import Any
 import datasets
 import evaluate
 
-# The module, not the class: `evaluate` takes the first metric class that it finds here.
-from codifica.scoring import document_metrics
-from codifica.scoring.measures import mean_average_precision
+from .average_precision import mean_average_precision
+from .documents import DocumentMetric
 
 _CODES = datasets.List(datasets.Value("string"))
 
 
-class CodingMap(document_metrics.DocumentMetric):
+class CodingMap(DocumentMetric):
     source = "codes"
 
     def _info(self) -> evaluate.MetricInfo:
@@ -23,10 +22,14 @@ class CodingMap(document_metrics.DocumentMetric):
             features=datasets.Features({"predictions": _CODES, "references": _CODES}),
         )
 
-    def _kept(self, items: list[Any]) -> list[str]:
+    def kept(self, items: list[Any]) -> list[str]:
         if items and not isinstance(items[0], str) and "start" in items[0]:
             items = sorted(items, key=lambda mention: -(mention.get("score") or 0))
         return [code for item in items if (code := item if isinstance(item, str) else item.get("code"))]
 
     def _compute(self, predictions: list[list[str]], references: list[list[str]]) -> dict[str, float]:
         return {"map": mean_average_precision(zip(predictions, references, strict=True))}
+
+
+# `evaluate` takes the first metric class that it finds in this file.
+del DocumentMetric

@@ -13,16 +13,11 @@ if TYPE_CHECKING:
     from codifica.core.errors import CodificaError
     from codifica.core.record import Document, Mention, ScoredCode, Tumour
     from codifica.models.acceleration import accelerate
+    from codifica.models.host import Host
     from codifica.models.loading import ensemble, load
-    from codifica.models.modeling import (
-        Ensemble,
-        MultiHeadConfig,
-        MultiHeadModel,
-        Tagger,
-        TaggerConfig,
-        TwoExpertsConfig,
-        TwoExpertsModel,
-    )
+    from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
+    from codifica.models.modeling_cantemist import MultiHeadConfig, MultiHeadModel, TwoExpertsConfig, TwoExpertsModel
+    from codifica.models.modeling_meddoprof import JointConfig, JointModel
     from codifica.review.page import show
     from codifica.training.building import new_tagger
     from codifica.training.collator import WindowCollator
@@ -36,6 +31,9 @@ __all__ = [
     "CodificaError",
     "Document",
     "Ensemble",
+    "Host",
+    "JointConfig",
+    "JointModel",
     "Mention",
     "MultiHeadConfig",
     "MultiHeadModel",
@@ -66,15 +64,10 @@ _MODULES = {
     "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
     "batch.patients": ("primaries",),
     "core.errors": ("CodificaError",),
-    "models.modeling": (
-        "Ensemble",
-        "MultiHeadConfig",
-        "MultiHeadModel",
-        "Tagger",
-        "TaggerConfig",
-        "TwoExpertsConfig",
-        "TwoExpertsModel",
-    ),
+    "models.host": ("Host",),
+    "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
+    "models.modeling_cantemist": ("MultiHeadConfig", "MultiHeadModel", "TwoExpertsConfig", "TwoExpertsModel"),
+    "models.modeling_meddoprof": ("JointConfig", "JointModel"),
     "training.building": ("new_tagger",),
     "training.collator": ("WindowCollator",),
     "training.dataset": ("WindowDataset",),

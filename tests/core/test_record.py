@@ -16,11 +16,11 @@ MENTION = Mention(
 )
 TUMOUR = Tumour(
     *("8500/3", "C50.4", "2", "left", "pT1", False, 0.5, True, ["why"], "ductal"),
-    *([Evidence("grade", 0, 1)], "accepted"),
+    *([Evidence("grade", 0, 1)], "accepted", {"size_mm": 16, "er": "positive"}),
 )
 DOCUMENT = Document(
     *("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"]),
-    *("done", "Ana", "2024-05-06T07:08:09.000Z"),
+    *("done", "Ana", "2024-05-06T07:08:09.000Z", "report", True),
 )
 
 

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import codifica
+from codifica.models.int8_conversion import int8_encoder, state_error
 from codifica.text.subwords import Subwords
 from codifica.text.windows import cut_passages
 from tests import invented
@@ -57,9 +59,29 @@ def test_int8_answers_as_fp32_does(checkpoint, name):
 @pytest.mark.slow
 def test_int8_rounds_a_window_alike_whatever_shares_its_batch(checkpoint):
     pytest.importorskip("onnxruntime")
-    encode = codifica.accelerate(codifica.load(checkpoint("multihead")), int8=True).fast_encoder
-    ids, mask = np.arange(5, 41).reshape(3, 12), np.tri(3, 12, 6, int)
-    assert np.array_equal(encode(ids, mask, 2)[0, :7], encode(ids[:1, :7], mask[:1, :7], 1)[0])
+    encode = codifica.accelerate(codifica.load(checkpoint("multihead")), int8=True).host.int8_encoder
+    ids, mask = torch.arange(5, 41).reshape(3, 12), torch.ones(3, 12, dtype=torch.long).tril(6)
+    assert encode(ids, mask)[0][0, :7].equal(encode(ids[:1, :7], mask[:1, :7])[0][0])
+
+
+@pytest.mark.slow
+def test_int8_copes_with_a_token_of_huge_activations_and_refuses_what_it_cannot_round(checkpoint):
+    pytest.importorskip("onnxruntime")
+    model = codifica.load(checkpoint("multihead"))
+    # As LaBSE's [CLS] has. Each linear layer gets that token's input a thousand times larger.
+    for layer in model.encoder.encoder.layer:
+        layer.output.dense.register_forward_pre_hook(
+            lambda _, inputs: inputs[0] * (1 + 999 * (torch.arange(inputs[0].shape[1]) == 0))[:, None]
+        )
+    assert state_error(model.host, int8_encoder(model.host)) < 0.1
+
+    model = codifica.load(checkpoint("multihead"))
+    with torch.no_grad():
+        # One feature is huge in every token, and its weights make up for it.
+        for layer in model.encoder.encoder.layer:
+            layer.intermediate.dense.bias[0], layer.output.dense.weight[:, 0] = 1e5, 0
+    with pytest.raises(codifica.CodificaError, match="gives wrong answers; leave out int8"):
+        codifica.accelerate(model, int8=True)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,8 @@ def test_every_class_answers_the_same_offline_without_codifica(checkpoint, tmp_p
     codifica.load("cantemist").save_pretrained(tmp_path / "bundled")
     folders = [*map(checkpoint, NAMES), tmp_path / "bundled"]
     found = outsider.answers_without_codifica(folders, tmp_path, os.environ | {"HF_HUB_OFFLINE": "1"})
-    assert found == [outsider.answers(codifica.load(folder)) for folder in folders]
+    for answers, folder in zip(found, folders, strict=True):
+        assert outsider.agree(answers, codifica.load(folder)), folder.name
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -38,6 +39,13 @@ def test_a_model_loaded_as_remote_code_saves_the_same_code(checkpoint, tmp_path)
     assert not any(re.search(rb"(?m)^\s*(from|import) codifica", source) for source in saved.values())
 
 
+def test_a_compact_checkpoint_ships_only_what_prediction_needs(checkpoint):
+    code = (checkpoint("compact") / "modeling.py").read_text(encoding="utf-8")
+    modules = re.findall(r"(?m)^# codifica/(\S+)\.py$", code)
+    assert "registry/stage" in modules and not re.search(r"(?m)^import (subprocess|pickle)|HfApi", code)
+    assert not [name for name in modules if re.search("training/|upload|worker|int8|seq2seq|semantic|ensemble", name)]
+
+
 def edit_config(folder, **changes):
     path = folder / "config.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | changes), encoding="utf-8")
@@ -50,7 +58,7 @@ def cut(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: edit_config(folder, format_version=3), "format 3, newer than 2; upgrade codifica"),
+        (lambda folder: edit_config(folder, format_version=4), "format 4, newer than 3; upgrade codifica"),
         (lambda folder: edit_config(folder, model_type="bert"), "not a codifica checkpoint"),
         (lambda folder: edit_config(folder, code_heads="axes"), "the weight file lacks code_heads"),
         (lambda folder: edit_config(folder, tags="bio"), "the weights do not fit the config"),
@@ -84,7 +92,7 @@ def test_a_bundled_model_is_at_most_25_megabytes(name):
 
 def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():
     meanings = {name: {"builtins"} for name in dir(builtins)}
-    for module, source in module_sources().items():
+    for module, source in module_sources(["models.modeling"]).items():
         for node in ast.parse(source).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 origin = getattr(node, "module", "")

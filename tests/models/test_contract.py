@@ -10,7 +10,9 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import codifica
+from codifica.models.base import hosted
 from codifica.models.modeling import CodificaModel
+from codifica.models.paper_models import PAPER_CLASSES
 from codifica.runtime.locating import BUNDLED_FOLDER
 from codifica.text.words import Words
 from tests import invented, outsider
@@ -38,7 +40,7 @@ def spans(model):
 def loads_with_auto_model_as_it_is(folder):
     model = remote(folder, AutoModel)
     assert outsider.answers(model)["terms"] == outsider.answers(codifica.load(folder))["terms"]
-    assert [path.name for path in folder.glob("*.py")] == ["modeling.py"]
+    assert len([*folder.glob("*.py")]) == 1
 
 
 def pickles(folder):
@@ -77,7 +79,10 @@ def is_accepted_as_remote_code(folder):
 
 
 def tokenizes_raw_text_as_the_pipeline_does(folder):
-    splitter, text = codifica.load(folder).splitter, "LINFOMA de Hodgkin (pT2-N0);\n  el me\u0301dico,ca\u00adso 12.5"
+    splitter, text = (
+        hosted(codifica.load(folder)).splitter,
+        "LINFOMA de Hodgkin (pT2-N0);\n  el me\u0301dico,ca\u00adso 12.5",
+    )
     batch = tokenized(folder, [text, "a"], return_offsets_mapping=True)
     places, subwords = splitter.regroup(batch.input_ids[0].numpy())
     expected = splitter.split((words := Words.of(text)).forms)
@@ -91,7 +96,10 @@ def tokenizes_raw_text_as_the_pipeline_does(folder):
 
 def gives_logits_and_a_loss(folder):
     model, batch = remote(folder), tokenized(folder)
-    assert list(model.config.id2label.values()) == ["O", *(f"{p}-{its}" for its in model.task.labels for p in "BI")]
+    assert list(model.config.id2label.values()) == [
+        "O",
+        *(f"{p}-{its}" for its in hosted(model).task.labels for p in "BI"),
+    ]
     logits = model(**batch).logits
     assert logits.shape == (*batch.input_ids.shape, model.config.num_labels)
     labels = logits.argmax(-1).masked_fill(batch.attention_mask == 0, -100)
@@ -111,7 +119,7 @@ def ignores_padding_on_either_side(folder):
 
 def runs_in_the_stock_pipeline(folder):
     model = codifica.load(folder)
-    notes = invented.occupation_notes(12) if model.task.name == "meddoprof" else invented.tumour_notes(12)
+    notes = invented.occupation_notes(12) if hosted(model).task.name == "meddoprof" else invented.tumour_notes(12)
     strategy = "simple" if folder.name in ("roberta", "sentencepiece") else "first"
     stock = pipeline("token-classification", model=str(folder), trust_remote_code=True, aggregation_strategy=strategy)
     found = stock([*(note.text for note in notes), ""], batch_size=4)
@@ -125,8 +133,8 @@ def gives_hidden_states_and_embeddings(folder):
     states = model(**batch, output_hidden_states=True).hidden_states
     assert states[-1].shape == (*batch.input_ids.shape, model.tag_head.in_features)
     assert model(**batch).hidden_states is None
-    if model.crf is None:
-        places, subwords = model.splitter.regroup(batch.input_ids[-1].numpy())
+    if getattr(model, "crf", None) is None:
+        places, subwords = hosted(model).splitter.regroup(batch.input_ids[-1].numpy())
         firsts = places[subwords.firsts]
         from_states = model.tag_head(states[-1][-1, firsts]).log_softmax(-1)
         assert torch.allclose(from_states[:, 0], model(**batch).logits[-1, firsts, 0], atol=1e-4)
@@ -154,7 +162,7 @@ def checkpoints_activations(folder):
 def trains_with_lora(folder):
     model, batch = remote(folder), tokenized(folder, TEXTS[:1])
     # peft has no adapter for an LSTM, so a compact tagger's goes on its head.
-    targets = (["tag_head"], None) if model.is_compact else (["query", "value"], ["tag_head"])
+    targets = (["tag_head"], None) if hosted(model).is_compact else (["query", "value"], ["tag_head"])
     config = LoraConfig(task_type="TOKEN_CLS", target_modules=targets[0], modules_to_save=targets[1])
     before, lora = spans(model), get_peft_model(model, config)
     optimizer = torch.optim.Adam([its for its in lora.parameters() if its.requires_grad], 0.05)
@@ -162,10 +170,15 @@ def trains_with_lora(folder):
         lora(**batch, labels=torch.ones_like(batch.input_ids)).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-    after, logits = lora.pipeline().analyse([codifica.Document("", TEXTS[0])])[0].scores.tags, lora(**batch).logits
+    after, logits = (
+        hosted(lora).pipeline().analyse([codifica.Document("", TEXTS[0])])[0].scores.tags,
+        lora(**batch).logits,
+    )
     merged = lora.merge_and_unload()
     assert spans(merged) != before and torch.allclose(merged(**batch).logits.softmax(-1), logits.softmax(-1), atol=1e-3)
-    assert merged.pipeline().analyse([codifica.Document("", TEXTS[0])])[0].scores.tags == pytest.approx(after, abs=0.06)
+    assert hosted(merged).pipeline().analyse([codifica.Document("", TEXTS[0])])[0].scores.tags == pytest.approx(
+        after, abs=0.06
+    )
 
 
 CONTRACT = {
@@ -200,13 +213,16 @@ def test_the_contract(clause, name, checkpoint, caplog, monkeypatch):
     caplog.clear()
     clause(folder)
     warned = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
-    # Any BERT says this of itself under activation checkpointing.
-    assert [message for message in warned if "use_cache" not in message] == []
+    # Any BERT says this of itself under activation checkpointing, and a token's label trains one head.
+    assert [message for message in warned if "use_cache" not in message and "not learning" not in message] == []
 
 
 @pytest.mark.slow
 def test_the_contract_covers_every_class(checkpoint):
-    assert {type(codifica.load(checkpoint(name))) for name in MODELS[1:]} == set(CodificaModel._classes.values())
+    assert {type(codifica.load(checkpoint(name))) for name in MODELS[1:]} == {
+        *CodificaModel._classes.values(),
+        *PAPER_CLASSES.values(),
+    }
 
 
 def test_a_saved_adapter_loads_over_its_base(checkpoint, tmp_path):

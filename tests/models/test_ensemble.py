@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -68,3 +69,17 @@ def test_a_mix_of_tasks_is_refused(checkpoint):
         codifica.ensemble([checkpoint("compact"), checkpoint("occupations")])
     with pytest.raises(codifica.CodificaError, match="is a linker"):
         codifica.ensemble([checkpoint("seq2seq")])
+
+
+def test_an_ensemble_takes_a_linker_for_its_voted_spans_and_is_saved_with_it(checkpoint, cli, tmp_path):
+    model, linker = codifica.load(checkpoint("ensemble")), codifica.load(checkpoint("ngram"))
+    text = "La biopsia muestra linfoma de Hodgkin."
+    [voted] = model.annotate(text).mentions
+    model.set_linker(linker)
+    [linked] = model.annotate(text).mentions
+    assert (linked.offsets, linked.code) == (voted.offsets, "9650/3") and linked.score != voted.score
+    assert model.link("melanoma") == linker.link("melanoma")
+    model.save_pretrained(tmp_path)
+    for options in ([tmp_path], [checkpoint("ensemble"), "--linker", checkpoint("ngram")]):
+        record = json.loads(cli("annotate", "-", "-f", "jsonl", "-m", *options, stdin=text.encode()).out)
+        assert (record["model"], record["mentions"][0]["score"]) == (model.identity, linked.score)

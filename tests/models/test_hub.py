@@ -2,7 +2,7 @@ import json
 
 import pytest
 from huggingface_hub import ModelCard
-from transformers import Trainer, TrainingArguments
+from transformers import AutoModel, Trainer, TrainingArguments
 
 import codifica
 from codifica.training.card import write_card
@@ -17,10 +17,11 @@ def test_every_class_is_pushed_whole_then_loads_by_id_and_again_offline(cli, sta
     for name in CLASSES:
         assert cli("push", checkpoint(name), f"clinic/{name}").status == 0
     assert all(repository.private for repository in stand_in.repositories.values())
-    expected = [outsider.answers(codifica.load(checkpoint(name))) for name in CLASSES]
+    models = [codifica.load(checkpoint(name)) for name in CLASSES]
     for offline in ("0", "1"):
         environment = stand_in.environment | {"HF_TOKEN": hub.TOKEN, "HF_HUB_OFFLINE": offline}
-        assert outsider.answers_without_codifica([f"clinic/{n}" for n in CLASSES], tmp_path, environment) == expected
+        found = outsider.answers_without_codifica([f"clinic/{name}" for name in CLASSES], tmp_path, environment)
+        assert [*map(outsider.agree, found, models)] == [True] * len(CLASSES)
 
 
 def test_revision_token_and_cache_dir_reach_every_file(stand_in, checkpoint, tmp_path):
@@ -50,6 +51,19 @@ def test_each_push_during_training_is_complete_and_holds_no_training_text(cli, s
     assert (card.data.language, card.data.pipeline_tag) == (["es"], "token-classification")
     assert [result.dataset_split for result in card.data.eval_results] == ["dev2"] * 3
     assert "not hospital records" in card.text and "with their site" in card.text
+
+
+@pytest.mark.parametrize("name", ["multihead", "compact"])
+def test_a_push_adds_tags_to_the_whole_card_also_from_remote_code(stand_in, checkpoint, name):
+    stand_in.repositories["clinic/open"] = hub.Repository(private=False)
+    for model in (codifica.load(checkpoint(name)), AutoModel.from_pretrained(checkpoint(name), trust_remote_code=True)):
+        commit = model.push_to_hub("clinic/m", tags=["oncology"], commit_message="Tagged").oid
+        card = ModelCard(stand_in.repositories["clinic/m"].commits[commit]["README.md"].decode())
+        assert card.data.tags[-2:] == ["custom_code", "oncology"] and stand_in.repositories["clinic/m"].private
+        assert card.data.datasets == ["cantemist"] and card.data.widget and "@inproceedings" in card.text
+        assert [result.dataset_split for result in card.data.eval_results] == ["dev2"] * 3
+        with pytest.raises(ValueError, match="clinic/open is public"):
+            model.push_to_hub("clinic/open")
 
 
 def test_refusals_are_clear_and_a_public_repository_needs_consent(cli, stand_in, checkpoint, monkeypatch):

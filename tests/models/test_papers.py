@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from transformers import AutoModel
 
 import codifica
@@ -27,13 +26,30 @@ def batch_of(model):
 
 def test_one_call_builds_the_papers_four_heads_over_the_encoders_own_weights(data, tmp_path):
     model = codifica.MultiHeadModel.from_encoder(data.bert)
-    assert [head.shape[-1] for head in model.head_logits(torch.zeros(1, 32))] == [3, 190, 11, 77]
+    output = model(**batch_of(model))
+    assert [head.shape[-1] for head in (output.logits, *output.code_logits)] == [3, 190, 11, 77]
     assert model.get_input_embeddings().weight.equal(AutoModel.from_pretrained(data.bert).get_input_embeddings().weight)
     model.save_pretrained(tmp_path)
-    for load in (codifica.load, codifica.Tagger.from_pretrained, codifica.MultiHeadModel.from_pretrained):
+    for load in (codifica.load, codifica.MultiHeadModel.from_pretrained):
         loaded = load(tmp_path)
         assert (type(loaded), type(loaded.config)) == (codifica.MultiHeadModel, codifica.MultiHeadConfig)
         assert loaded.identity == model.identity
+
+
+def test_one_call_builds_the_joint_model_with_its_tree(data):
+    model = codifica.JointModel.from_encoder(data.bert)
+    assert 700 < model.tree.classifier_count < 1100 and list(model.layers)[:2] == ["class", "ENFERMEDAD"]
+    model(**codifica.WindowCollator()([*codifica.WindowDataset(model, invented.occupation_notes(2))])).loss.backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_with_overlaps_the_papers_recipe_gives_a_tagger_that_trains_their_head(data):
+    notes = invented.tumour_notes(4)
+    outer = notes[0].mentions[0]
+    notes[0].mentions.append(codifica.Mention(outer.start - 3, outer.end, "", outer.label, outer.code))
+    model = codifica.new_tagger("cantemist-multihead", notes, overrides={"encoder.name": data.bert, "overlaps": True})
+    model(**batch_of(model)).loss.backward()
+    assert len(model.layer_heads) == 1 and all(parameter.grad is not None for parameter in model.parameters())
 
 
 def test_both_experts_get_a_gradient(data):
@@ -55,14 +71,6 @@ def test_other_labels_and_codes(data):
 def test_wrong_settings_are_refused(data, settings, message):
     with pytest.raises(codifica.CodificaError, match=message):
         codifica.MultiHeadModel.from_encoder(data.bert, **settings)
-
-
-def test_the_papers_loss_is_what_the_general_tagger_computes(checkpoint):
-    model = codifica.load(checkpoint("multihead"))
-    batch = batch_of(model)
-    own = model(**batch).loss
-    model.__class__ = codifica.Tagger
-    assert torch.allclose(own, model(**batch).loss)
 
 
 def test_the_first_window_is_padded_so_that_own_words_never_come_early(checkpoint):

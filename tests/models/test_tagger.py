@@ -64,8 +64,7 @@ def test_context_and_special_tokens_get_no_gradient_from_the_loss(checkpoint, na
     model.encoder.register_forward_hook(lambda module, inputs, output: states.append(output.last_hidden_state))
     [gradient] = torch.autograd.grad(model(**codifica.WindowCollator()(items)).loss, states)
     for row, item in zip(gradient, items, strict=True):
-        window = item["labels"][0]
-        assert row.any(1).nonzero()[:, 0].tolist() == window.word_positions[window.own_slice].tolist()
+        assert row.any(1).nonzero()[:, 0].tolist() == item["word_positions"][item["labels"] != -100].tolist()
 
 
 def test_the_loss_is_the_sum_of_the_four_cross_entropies(checkpoint):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import codifica
-from codifica.models.network import TorchNetwork
+from codifica.models.network import ForwardNetwork
 from codifica.runtime.tagger import WindowTagger
 from codifica.text.windows import Batch, cut_windows
 from codifica.text.words import Words
@@ -52,7 +52,7 @@ def test_numpy_gives_the_probabilities_of_forward(model):
     texts = [Words.of(text) for text in TEXTS]
     for words, scores in zip(texts, model.score_words(texts, [[]] * len(texts), 5), strict=True):
         for window in cut_windows(model.splitter.split(words.forms), 7, 2, [], []):
-            expected = model(*map(torch.from_numpy, Batch.of([window]))).tag_probabilities[0, window.own_slice]
+            expected = model(*map(torch.from_numpy, Batch.of([window]))).logits.softmax(-1)[0, window.own_slice]
             np.testing.assert_allclose(scores.tags[window.own], expected.detach(), atol=1e-5)
 
 
@@ -60,7 +60,7 @@ def test_numpy_gives_the_attributes_and_codes_of_the_torch_modules(model):
     texts = [Words.of(text) for text in TEXTS]
     arguments = texts, [[range(len(words))] for words in texts], 3
     with torch.no_grad():
-        on_torch = WindowTagger(vars(model.config), model._layout, model.splitter, TorchNetwork(model))
+        on_torch = WindowTagger(vars(model.config), model.layout, model.splitter, ForwardNetwork(model))
         expected = on_torch.score_words(*arguments)
     for found, its in zip(model.score_words(*arguments), expected, strict=True):
         for name in model.layers:

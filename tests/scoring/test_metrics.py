@@ -1,9 +1,16 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import evaluate
 import pandas as pd
 import pytest
+from codifica.scoring.coding_map import average_precision
+from codifica.scoring.ner_f1 import span_f1
 from datasets import Dataset
 
-from codifica import CodificaError, Document, Mention, ScoredCode
+from codifica import Document, Mention, ScoredCode
 from codifica.scoring.tracks import strict_figures
 
 GOLD = [
@@ -54,7 +61,7 @@ def test_a_mention_without_a_code_counts_in_norm(metrics):
 
 @pytest.mark.parametrize(("found", "message"), [(FOUND[::-1], "of another text"), (FOUND[:1], "1 predictions for 2")])
 def test_sides_that_do_not_pair_up_are_refused(metrics, found, message):
-    with pytest.raises(CodificaError, match=message):
+    with pytest.raises(ValueError, match=message):
         metrics["ner_f1"].compute(predictions=found, references=GOLD)
 
 
@@ -63,3 +70,25 @@ def test_gold_rows_without_codes_have_those_of_their_mentions(metrics):
     for gold in (rows, pd.DataFrame(rows), [Document.from_dict(rows[0])]):
         assert metrics["coding_map"].compute(predictions=FOUND[:1], references=gold) == {"map": 0.5}
     assert strict_figures("custom", [Document.from_dict(rows[0])], FOUND[:1])["MAP"] == 50
+
+
+def test_the_package_scores_with_the_metrics_own_files_and_their_copies_are_equal(root):
+    folder = root / "evaluate_metrics"
+    assert {Path(module.__file__).parents[1] for module in (span_f1, average_precision)} == {folder.resolve()}
+    for name, count in (("documents.py", 3), ("span_f1.py", 2)):
+        copies = [path.read_bytes() for path in folder.glob(f"*/{name}")]
+        assert copies == copies[:1] * count
+
+
+@pytest.mark.slow
+def test_the_metrics_compute_without_codifica(root, tmp_path):
+    shutil.copytree(root / "evaluate_metrics", tmp_path, dirs_exist_ok=True)
+    found, gold = ([document.to_dict() for document in side] for side in (FOUND, GOLD))
+    program = f"""
+import sys
+sys.modules["codifica"] = None
+import evaluate
+scores = evaluate.combine(["./ner_f1", "./norm_f1", "./coding_map"]).compute(predictions={found}, references={gold})
+assert (scores["ner_f1_f1"], scores["norm_f1_f1"], scores["map"]) == (1, 0.5, 0.25), scores
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -56,3 +56,18 @@ def test_distillation_is_also_accepted_under_its_released_name(tmp_path):
     assert read_recipe(read_recipe("cantemist-distilled"), {"teaching": None}).distillation is None
     with pytest.raises(CodificaError, match="give only one"):
         read_recipe({"teaching": None, "distillation": None})
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "rates"),
+    [
+        ("cantemist", {"encoder.name": "a/bert"}, (5e-5, 1e-3)),
+        ("cantemist", {"training.learning_rate": 1e-5, "encoder.name": "a/bert"}, (1e-5, 1e-3)),
+        ({"extends": "compact", "encoder": {"name": "a/bert"}}, {}, (5e-5, 1e-3)),
+        ("cantemist-multihead", {"encoder.name": "a/bert"}, (2e-5, None)),
+        ("meddoprof-labse", {"encoder.name": "compact"}, (3e-3, None)),
+    ],
+)
+def test_another_kind_of_encoder_brings_its_own_learning_rates(recipe, overrides, rates):
+    training = read_recipe(recipe, overrides).training
+    assert (training.learning_rate, training.head_learning_rate) == rates

@@ -10,6 +10,7 @@ from codifica.io.brat import format_annotations
 from codifica.training.calibration import calibrate
 from codifica.training.data import gather, read_corpus
 from codifica.training.recipe_files import read_recipe
+from codifica.training.run_folder import score_table
 from tests import invented
 
 DICTIONARY = {"kind": "dictionary"}
@@ -39,11 +40,12 @@ def roles(recipe, data, **splits):
     [
         ("train validation test", ("train", "validation", "test")),
         ("train dev", ("train", "", "dev")),
-        ("Training_set val-1 val-2 extra", ("Training_set extra", "val-1", "val-2")),
+        ("Training_set val-1 val-2 extra", ("Training_set", "val-1", "val-2")),
         ("train testa testb", ("train", "testa", "testb")),
         ("entrenamiento validación prueba", ("entrenamiento", "validación", "prueba")),
         ("train test", ("train", "", "test")),
-        ("devices latest", ("devices latest", "", "")),
+        ("devices test", ("devices", "", "test")),
+        ("train train2 blind", ("train train2", "", "")),
         ("test", ("test", "", "")),
     ],
 )
@@ -60,6 +62,21 @@ def test_a_recipe_may_train_on_any_split_that_it_names():
         roles("compact", data, test=["tset"])
     with pytest.raises(codifica.CodificaError, match=r"only held-out splits \(dev, test\)"):
         roles("compact", corpus("dev", "test"))
+    with pytest.raises(codifica.CodificaError, match="none of the splits latest, gold is named `train`"):
+        roles("compact", corpus("latest", "gold"))
+
+
+def test_a_folder_of_an_unknown_name_beside_train_is_left_out_and_named(tmp_path, caplog):
+    data = write_folder(tmp_path / "data", corpus("train", "Ciego"))
+    with caplog.at_level(logging.INFO, "codifica"):
+        codifica.train(DICTIONARY, data, tmp_path / "run")
+    assert "training on train (3 documents); holding out nothing; not using ciego" in caplog.text
+    assert roles("compact", read_corpus(data), train=["train", "ciego"]) == ("train ciego", "", "")
+
+
+def test_the_papers_recipe_is_scored_on_the_test_set_or_else_on_the_split_that_chose_its_checkpoint(checkpoint):
+    assert roles("cantemist-multihead", corpus("train", "dev1", "dev2", "test")) == ("train dev1", "dev2", "test")
+    assert {row["scored on"] for row in score_table(checkpoint("multihead"))} == {"dev2, which chose the checkpoint"}
 
 
 @pytest.mark.parametrize("form", ["folder", "nested folder", "records", "DatasetDict"])

@@ -5,12 +5,15 @@ import logging
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from codifica.cli import options
 from codifica.core.errors import CodificaError
+
+if TYPE_CHECKING:
+    from codifica.scoring.annotations import AnnotationSet
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,9 @@ def evaluate(
         list[Path] | None, typer.Option(help="For --errors: training data, to tell seen codes from unseen ones.")
     ] = None,
     as_json: options.Json = False,
+    against: Annotated[
+        Path | None, typer.Option(help="Another system's predictions, to compare with by a paired bootstrap.")
+    ] = None,
 ) -> None:
     """Score predictions, by the official rules and strictly."""
     from codifica.core.schemes import infer_scheme
@@ -44,12 +50,15 @@ def evaluate(
     from codifica.io.coded_tables import is_coded_table
     from codifica.scoring import report
     from codifica.scoring.annotations import read_annotation_set
+    from codifica.scoring.bootstrap import compare_systems
     from codifica.scoring.errors import analyse_errors, training_codes
     from codifica.scoring.tracks import score_tracks
 
     if task not in (*TASKS, "custom", *_REGISTRY_TASKS):
         raise CodificaError(f"no task {task!r}; choose {', '.join((*TASKS, *_REGISTRY_TASKS))} or custom")
     if task in _REGISTRY_TASKS or (task == "custom" and is_coded_table(gold)):
+        if against:
+            raise CodificaError("--against compares mentions and codes, not a registry's rows")
         return _evaluate_tumours(gold, pred, task, as_json)
     expected, predicted = read_annotation_set(gold, split, is_gold=True), read_annotation_set(pred)
     codes = [code for name in expected.ids for _, code in expected.labelled_spans("norm", name)]
@@ -62,13 +71,45 @@ def evaluate(
         raise CodificaError(f"{gold} and {pred} have no document id in common")
     if extra := set(predicted.ids) - set(expected.ids):
         logger.info(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
+    tracks = list(scores)
+    if count := _warn_of_training_texts(expected, predicted, pred):
+        scores["seen_in_training"] = count
     if errors:
         seen = training_codes(train, expected) if train else None
-        scores["errors"] = analyse_errors(expected, predicted, list(scores), scheme, seen)
+        scores["errors"] = analyse_errors(expected, predicted, tracks, scheme, seen)
+    if against:
+        rival = read_annotation_set(against)
+        shared = [track for track in score_tracks(task, expected, rival, valid) if track in tracks]
+        if not shared or not set(expected.ids) & set(rival.ids):
+            raise CodificaError(f"{against} has no track or no document id in common with {gold} and {pred}")
+        _warn_of_training_texts(expected, rival, against)
+        scores["comparison"] = {track: compare_systems(track, expected, predicted, rival) for track in shared}
     if as_json:
         print(json.dumps(scores, indent=1))
     else:
         report.print_scores(scores, sys.stdout)
+
+
+def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> int:
+    """Return how many scored texts the model is known to have learned from. Only records say which model that was."""
+    from codifica.pipeline.training_texts import text_hash
+    from codifica.runtime.locating import BUNDLED, locate
+
+    if predicted.seen_in_training is not None:
+        count = len(predicted.seen_in_training.intersection(gold.ids))
+        if count:
+            logger.warning(f"{source}: {_trained_on(count, len(gold.ids))}")
+        return count
+    hashes = [text_hash(text) for text in gold.texts.values()]
+    for name in BUNDLED:
+        learned = set(locate(name)[1]["training_texts"].split())
+        if count := sum(digest in learned for digest in hashes):
+            logger.warning(f"{source}: if this is from the bundled {name}, {_trained_on(count, len(gold.ids))}")
+    return 0
+
+
+def _trained_on(count: int, total: int) -> str:
+    return f"the model was trained on {count:,} of these {total:,} texts, so the scores flatter it"
 
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
@@ -95,6 +136,8 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
         shared = shared_ids(gold, pred)
         expected, predicted = read_gold_reports(gold, shared), read_predictions(pred, shared)
         scores = score_reports(expected, predicted)
+        if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
+            logger.warning(f"{pred}: {_trained_on(count, len(expected))}")
     if expected.keys().isdisjoint(predicted):
         raise CodificaError(f"{gold} and {pred} have no id in common")
     if extra := len(predicted.keys() - expected.keys()):

@@ -44,7 +44,12 @@ def prepare(
 
 def train(
     recipe: Annotated[str, typer.Argument(help="A built-in recipe's name, or a YAML file.")],
-    data: Annotated[Path, typer.Option(help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines.")],
+    data: Annotated[
+        Path,
+        typer.Option(
+            help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines. To adapt an encoder, any notes."
+        ),
+    ],
     out: Annotated[Path, typer.Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
     terminology: options.TerminologyFile = None,
     unlabelled: Annotated[
@@ -98,9 +103,9 @@ def push(
     revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
-    from codifica.models.loading import load
+    from codifica.models.loading import load_checkpoint
     from codifica.models.quiet import quietly
 
     with quietly():
-        commit = load(model).push_to_hub(repo_id, private=not public, revision=revision)
+        commit = load_checkpoint(model).push_to_hub(repo_id, private=not public, revision=revision)
     logger.info(f"pushed: {commit}")

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from functools import cache
 
 
 class StandardErrorHandler(logging.Handler):
@@ -21,3 +22,8 @@ def log_to_standard_error() -> None:
     logger.addHandler(StandardErrorHandler())
     if logger.level == logging.NOTSET:
         logger.setLevel(logging.INFO)
+
+
+@cache
+def warn_once(message: str) -> None:
+    logging.getLogger("codifica").warning(message)

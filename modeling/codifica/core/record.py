@@ -184,6 +184,8 @@ class Document(RecordPart):
     reviewed_at: str | None = None
     #: How a tumour model read the text: one of `DOCUMENT_TYPES`.
     document_type: str | None = None
+    #: True where the model was trained on this very text.
+    seen_in_training: bool | None = None
 
 
 def is_document(value: object) -> bool:

@@ -9,11 +9,13 @@ from typing import Any
 import pyarrow.parquet
 import yaml
 
+from codifica.core.errors import CodificaError
 from codifica.core.shared_tasks import TASKS
-from codifica.corpora.builders import BUILDERS
 from codifica.corpora.download import download_corpus
+from codifica.corpora.layouts import unpacked
+from codifica.corpora.rows import document_rows
 from codifica.corpora.sentences import sentence_rows
-from codifica.corpora.splits import PREPARED_FOLDER, read_splits
+from codifica.corpora.splits import CORPUS_READERS, PREPARED_FOLDER, read_splits
 from codifica.io.storage import replacing
 
 #: The second config, and its folder.
@@ -23,13 +25,14 @@ _SENTENCES = "ner"
 def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
     """Write the splits that the sources hold, keep any others already there, and return each split's size."""
     data = out / PREPARED_FOLDER
+    built: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as temporary:
-        built: dict[str, Any] = {}
-        for index, source in enumerate(sources or download_corpus(name, Path(temporary))):
-            # A new cache each time: the builder's own would serve old rows after the source changes.
-            builder = BUILDERS[name](cache_dir=str(Path(temporary, f"cache{index}")), data_dir=str(source))
-            builder.download_and_prepare()
-            built |= builder.as_dataset(in_memory=True)
+        for source in sources or download_corpus(name, Path(temporary)):
+            with unpacked(source) as root:
+                splits = {split: documents for split, documents in CORPUS_READERS[name](root).items() if documents}
+            if not splits:
+                raise CodificaError(f"{source}: holds no split of {name.upper()}")
+            built |= {split: document_rows(documents, TASKS[name]) for split, documents in splits.items()}
     for split, rows in built.items():
         with replacing(data / f"{split}.parquet") as partial:
             rows.to_parquet(partial)

@@ -28,6 +28,10 @@ _SPLIT_NAME = re.compile(
 )
 
 
+class NoCorpusError(CodificaError):
+    """A folder or an archive holds no annotations, though it may hold notes."""
+
+
 def split_role(name: str) -> str | None:
     """`train`, `dev` or `test`, where a name such as `validation` or `Test_set` says so."""
     return found.lastgroup if (found := _SPLIT_NAME.fullmatch(name)) else None
@@ -50,7 +54,7 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
             return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
         if records := [path for path in sorted(root.glob("*.jsonl")) if split_role(path.stem)]:
             return _by_file(records, read_records)
-    raise CodificaError(f"{source}: holds no corpus, prepared data or BRAT files")
+    raise NoCorpusError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 
 def choose_split(splits: Mapping[str, list[Document]], name: str | None, source: object) -> list[Document]:
@@ -77,9 +81,14 @@ def _by_folder(documents: list[Document]) -> dict[str, list[Document]]:
         names = [name for name in document.id.split("/")[:-1] if split_role(name)]
         # A folder that is held out wins over one for training, above it or below it.
         splits[min(names, key=lambda name: split_role(name) == "train", default=UNSPLIT).lower()].append(document)
-    if len(splits) > 1 and UNSPLIT in splits:
-        splits["train"] += splits.pop(UNSPLIT)
-    return dict(splits) if len(splits) > 1 else {UNSPLIT: documents}
+    if len(splits) == 1:
+        return {UNSPLIT: documents}
+    has_training_folder = any(split_role(name) == "train" for name in splits)
+    for document in splits.pop(UNSPLIT, ()):
+        # Beside a folder for training, one with an unknown name may be a test set, so it is a split of its own.
+        folder = document.id.rpartition("/")[0].rpartition("/")[2].lower()
+        splits[folder if has_training_folder and folder not in ("", UNSPLIT) else "train"].append(document)
+    return dict(splits)
 
 
 def _read_prepared(path: Path) -> list[Document]:

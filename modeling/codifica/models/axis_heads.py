@@ -1,13 +1,13 @@
-"""The CANTEMIST paper's code heads: one linear classifier for each piece of the code."""
+"""A `Tagger`'s code heads as in the CANTEMIST paper: one linear classifier for each piece of the code."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from codifica.pipeline.tags import OUTSIDE
+from codifica.pipeline.tags import IGNORED, OUTSIDE
 from codifica.runtime.code_axes import AxisDecoder
-
-IGNORED = -100
 
 
 class AxisHeads(nn.Module):
@@ -17,26 +17,20 @@ class AxisHeads(nn.Module):
         super().__init__()
         self.axes = decoder.axes
         self.classifiers = nn.ModuleList(nn.Linear(hidden_size, size) for size in decoder.heads.values())
-        #: The target of a word outside every mention.
-        self.outside = [OUTSIDE] * len(self.classifiers)
 
-    def encode(self, code: str) -> list[int] | None:
-        pieces = self.axes.encode(code)
-        return pieces and [1 + piece for piece in pieces]
+    def forward(self, states: Tensor) -> tuple[Tensor, ...]:
+        return tuple(classifier(states) for classifier in self.classifiers)
 
     def loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """Summed over the heads and the words."""
+        """Return the cross-entropy, summed over the heads and the words."""
         losses = [
-            F.cross_entropy(classifier(states).float(), target, ignore_index=IGNORED, reduction="sum")
-            for classifier, target in zip(self.classifiers, targets.unbind(1), strict=True)
+            F.cross_entropy(logits.float(), target, ignore_index=IGNORED, reduction="sum")
+            for logits, target in zip(self(states), targets.unbind(1), strict=True)
         ]
         return torch.stack(losses).sum()
 
-    def veto(self, states: Tensor, tags: Tensor) -> Tensor:
-        """The decoder's veto on tensors, for `forward`."""
-        outside = tags[..., OUTSIDE]
-        for classifier in self.classifiers:
-            best = classifier(states).float().softmax(-1).max(-1)
-            outside = torch.where(best.indices == OUTSIDE, outside.maximum(best.values.clamp(min=0.51)), outside)
-        inside = tags[..., 1:] * ((1 - outside) / tags[..., 1:].sum(-1).clamp(min=1e-12))[..., None]
-        return torch.cat([outside[..., None], inside], -1)
+    @staticmethod
+    def veto(code_logits: Sequence[Tensor]) -> Tensor:
+        """Return the least probability of O for each word. It is over a half if any head says O."""
+        best = [logits.float().softmax(-1).max(-1) for logits in code_logits]
+        return torch.stack([(head.indices == OUTSIDE) * head.values.clamp(min=0.51) for head in best]).amax(0)

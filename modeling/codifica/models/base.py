@@ -81,6 +81,11 @@ class CodificaModel(CheckpointModel):
     def set_linker(self, linker: "CodificaModel | None") -> None:
         raise CodificaError(f"{self.config.name} is no tagger, so it cannot take another linker")
 
+    def _check_scheme(self, linker: "CodificaModel | None") -> None:
+        if linker is not None and linker.task.scheme.name != self.task.scheme.name:
+            schemes = f"{linker.task.scheme.name} codes, and {self.config.name} needs {self.task.scheme.name}"
+            raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
+
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         """The pipeline's `Linker` protocol."""
         raise NotImplementedError
@@ -110,12 +115,15 @@ class CodificaModel(CheckpointModel):
         return str(self._identify())
 
     def _identify(self) -> Identity:
-        state = [(tensor.data_ptr(), tensor._version) for tensor in self.state_dict(keep_vars=True).values()]
-        if self._digest[0] != state:
+        if self._digest[0] != (state := [part._weights_state() for _, part in self._parts()]):
             self._digest = (state, module_digest(self))
         return identify(
             self.config.name, self._digest[1], [part._identity_part() for _, part in self._parts()], self.rules
         )
+
+    def _weights_state(self) -> object:
+        """Return something cheap that changes whenever the weights do."""
+        return [(tensor.data_ptr(), tensor._version) for tensor in self.state_dict(keep_vars=True).values()]
 
     def _identity_part(self) -> Part:
         return Part(self.config.model_type, vars(self.config))
@@ -127,16 +135,22 @@ class CodificaModel(CheckpointModel):
         super().train(mode)
         return self
 
+    @staticmethod
     @contextmanager
-    def _inference(self) -> Iterator[None]:
-        """No dropout and no gradients."""
-        was_training = self.training
-        self.eval()
+    def _inference(module: torch.nn.Module) -> Iterator[None]:
+        """Run a module with no dropout and no gradients."""
+        was_training = module.training
+        module.eval()
         try:
             with torch.no_grad():
                 yield
         finally:
-            self.train(was_training)
+            module.train(was_training)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_pipeline": None}
+
+
+def hosted(model: Any) -> Any:
+    """Return the `Host` of one of the papers' models, and any other model as it is."""
+    return getattr(model, "host", None) or model

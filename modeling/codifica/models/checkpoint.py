@@ -2,40 +2,48 @@
 
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import torch
 from safetensors import SafetensorError
 from transformers import PreTrainedModel
 from transformers.utils import cached_file
 
 from codifica.core.errors import CodificaError
 from codifica.models.configuration import CodificaConfig
-from codifica.models.default_card import default_card
-from codifica.models.remote_code import CODE_FILE, remote_code
-from codifica.models.upload import upload
+from codifica.models.default_card import write_default_card
+from codifica.models.tensors import smallest_weights
 from codifica.runtime.checkpoint import CONFIG_FILE, WEIGHT_FILE, Fetch, check_format
 
-CARD_FILE = "README.md"
+CARD_FILE, CODE_FILE = "README.md", "modeling.py"
 _PLOT_FILE = "precision.svg"
 _HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+
+
+def package_module(name: str) -> Any:
+    """Return a module that prediction does not need, or None in a checkpoint's copy of this code, which lacks it."""
+    return import_module(f"codifica.{name}") if __package__ == "codifica.models" else None
 
 
 class CheckpointModel(PreTrainedModel):
     """A model may hold others. All weights go in one file; each part's other files are named after its place."""
 
     config_class: ClassVar[Any] = CodificaConfig
+    #: The package's own classes, by model type.
     _classes: ClassVar[dict[str, Any]] = {}
     _auto_classes: ClassVar[tuple[str, ...]] = ("AutoModel",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        is_own = cls.__module__ == __name__ or cls.__module__.startswith("codifica.")
+        if is_own and "config_class" in vars(cls):
+            cls._classes[cls.config_class.model_type] = cls
         super().__init_subclass__(**kwargs)
-        if model_type := cls.config_class.model_type:
-            cls._classes.setdefault(model_type, cls)
 
     def __init__(self, config: CodificaConfig) -> None:
         super().__init__(config)
@@ -52,10 +60,26 @@ class CheckpointModel(PreTrainedModel):
         return super().train(mode)
 
     @classmethod
+    def own_class(cls) -> Any:
+        """Return the package's class that this one is, or extends."""
+        return next((base for base in cls.__mro__ if base in cls._classes.values()), cls)
+
+    @property
+    def subclass_name(self) -> str | None:
+        """The name of its class, where a user wrote that."""
+        return None if type(self) is self.own_class() else type(self).__name__
+
+    @classmethod
     def class_for(cls, config: Mapping[str, Any]) -> type[Self]:
-        if config.get("model_type") not in cls._classes:
+        known, [saved_as] = cls._classes.get(config.get("model_type", "")), config.get("architectures") or [None]
+        if "format_version" in config and saved_as not in (None, known and known.__name__):
+            raise CodificaError(
+                f"its class is {saved_as}, which codifica does not have; load it with {saved_as}.from_pretrained, or "
+                "run its own code with AutoModel.from_pretrained(..., trust_remote_code=True)"
+            )
+        if known is None:
             raise CodificaError(f"not a codifica checkpoint (its model type is {config.get('model_type')!r})")
-        return cls._classes[config["model_type"]]
+        return known
 
     @classmethod
     def build_part(cls, config: Mapping[str, Any]) -> Any:
@@ -70,58 +94,79 @@ class CheckpointModel(PreTrainedModel):
 
     def _parts(self) -> Iterator[tuple[str, Any]]:
         for name, module in self.named_modules(remove_duplicate=False):
-            if isinstance(module, CheckpointModel):
+            # By its methods, since a linker may be of another copy of these classes.
+            if hasattr(module, "write_files"):
                 yield f"{name}." if name else "", module
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = "AutoModel") -> None:
         """Nothing to do: `save_pretrained` always writes the code and the `auto_map`."""
 
+    def _check_parts(self, parts: Iterable[tuple[str, Any]]) -> None:
+        for _, part in parts:
+            if part.subclass_name:
+                raise CodificaError(
+                    f"a {part.subclass_name} cannot be saved with other models, since only its own folder can hold its "
+                    "code; save each one apart, and join them after loading"
+                )
+
+    def default_card(self) -> str:
+        return write_default_card(self.config, self.config.task["name"])
+
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Write a folder that loads without codifica: weights, config, tokenizers, code and card."""
         folder = Path(save_directory)
         if kwargs.pop("push_to_hub", False):
             raise CodificaError("save the model, then call its push_to_hub, which uploads every file")
-        # Not `type(self)`: a user's subclass is not in the code that is saved.
-        known = self.class_for({"model_type": self.config.model_type})
-        self.config.auto_map = {
-            "AutoConfig": f"modeling.{known.config_class.__name__}",
-            **dict.fromkeys(self._auto_classes, f"modeling.{known.__name__}"),
-        }
-        self.config.custom_pipelines = {"clinical-coding": {"impl": "modeling.CodingPipeline", "pt": ["AutoModel"]}}
-        weights = kwargs.pop("state_dict", None) or self.state_dict()
-        super().save_pretrained(folder, *args, state_dict={k: _smallest(v) for k, v in weights.items()}, **kwargs)
+        self._check_parts(list(self._parts())[1:])
         if not kwargs.get("is_main_process", True):
             return
+        folder.mkdir(parents=True, exist_ok=True)
+        config_class, model_class = self._write_code(folder)
+        self.config.auto_map = {"AutoConfig": config_class, **dict.fromkeys(self._auto_classes, model_class)}
+        self.config.custom_pipelines = {"clinical-coding": {"impl": "modeling.CodingPipeline", "pt": ["AutoModel"]}}
+        weights = smallest_weights(kwargs.pop("state_dict", None) or self.state_dict())
+        super().save_pretrained(folder, *args, state_dict=weights, **kwargs)
         for path in folder.glob("*.safetensors"):
             # safetensors writes files that only their owner can read.
             shutil.copymode(folder / CONFIG_FILE, path)
-        (folder / CODE_FILE).write_text(remote_code(), encoding="utf-8", newline="\n")
         for prefix, part in self._parts():
             part.write_files(lambda name, prefix=prefix: folder / f"{prefix}{name}")
-        card = self.card or default_card(self.config.name, self.task.name)
-        (folder / CARD_FILE).write_text(card, encoding="utf-8", newline="\n")
+        (folder / CARD_FILE).write_text(self.card or self.default_card(), encoding="utf-8", newline="\n")
+        self._write_plot(folder)
+
+    def _write_code(self, folder: Path) -> tuple[str, str]:
+        """Return where the config's class and the model's class are, as `auto_map` names them."""
+        if remote_code := package_module("models.remote_code"):
+            return remote_code.write_code(self, folder)
+        if self.subclass_name or any(part.config.model_type not in self._classes for _, part in self._parts()):
+            raise CodificaError("a checkpoint's own code can save only what it loaded; start from codifica.load")
+        (folder / CODE_FILE).write_bytes(Path(__file__).read_bytes())
+        return f"modeling.{self.config_class.__name__}", f"modeling.{type(self).__name__}"
+
+    def _write_plot(self, folder: Path) -> None:
         if self.plot:
             (folder / _PLOT_FILE).write_text(self.plot, encoding="utf-8", newline="\n")
 
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = None, token: str | bool | None = None, **kwargs: Any
     ) -> Any:
-        """Upload a complete repository, which is private unless `private=False`. `kwargs` go to `upload_folder`."""
+        """Upload a complete repository, which is private unless `private=False`.
+
+        `tags` are added to the card, and other `kwargs` go to `upload_folder`.
+        """
+        if uploading := package_module("models.upload"):
+            return uploading.upload(self, repo_id, private is not False, token, **kwargs)
+        if find_spec("codifica") is None:
+            raise CodificaError("push_to_hub needs codifica; or call save_pretrained, and run `hf upload --private`")
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
-            return upload(Path(folder), repo_id, private is not False, token, **kwargs)
+            return import_module("codifica").load(folder).push_to_hub(repo_id, private=private, token=token, **kwargs)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         source = os.fspath(pretrained_model_name_or_path)
         hub_arguments = {name: kwargs[name] for name in _HUB_ARGUMENTS if name in kwargs}
-        with suppress(OSError):
-            # `Tagger.from_pretrained` opens the checkpoints of its subclasses too.
-            stored = cls._classes.get(
-                cls.config_class.get_config_dict(source, **hub_arguments)[0].get("model_type"), cls
-            )
-            cls = stored if issubclass(stored, cls) else cls
         wants_report = kwargs.pop("output_loading_info", False)
 
         def fetch(name: str) -> Path:
@@ -138,9 +183,14 @@ class CheckpointModel(PreTrainedModel):
         except OSError as error:
             raise CodificaError(f"{source}: the checkpoint lacks {WEIGHT_FILE}, or it cannot be read") from error
         check_format(vars(model.config), source)
+        if (saved_as := model.config.architectures) and saved_as[0] not in [base.__name__ for base in cls.__mro__]:
+            raise CodificaError(
+                f"{source}: a {cls.__name__} cannot stand for this {saved_as[0]}; load it with that class"
+            )
         if report["mismatched_keys"]:
             raise CodificaError(f"{source}: the weights do not fit the config")
-        if report["missing_keys"]:
+        # A subclass may add layers to its base's weights.
+        if report["missing_keys"] and not model.subclass_name:
             raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
         for prefix, part in model._parts():
             part.read_files(lambda name, prefix=prefix: fetch(prefix + name))
@@ -151,8 +201,6 @@ class CheckpointModel(PreTrainedModel):
         return (model, report) if wants_report else model
 
 
-def _smallest(tensor: torch.Tensor) -> torch.Tensor:
-    """Half precision where that loses nothing, and a copy in any case: an ensemble may hold one model twice."""
-    if tensor.dtype == torch.float32 and torch.equal(half := tensor.half(), tensor):
-        return half
-    return tensor.clone()
+if __package__ != "codifica.models":
+    # transformers does not bind a checkpoint's module to its package, where `Dataset.map` looks for its classes.
+    setattr(import_module(str(__package__)), Path(__file__).stem, sys.modules[__name__])

@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from codifica.runtime.checkpoint import FORMAT_VERSION
+from codifica.runtime.checkpoint import FORMAT_VERSION, TAGGER, general_config
 
 
 class CodificaConfig(PreTrainedConfig):
@@ -13,6 +13,13 @@ class CodificaConfig(PreTrainedConfig):
     name: str = "model"
     #: A `Task`, as a dict.
     task: dict[str, Any] | None = None
+    #: The Hub ids of the pretrained models that it was built on, for its card.
+    base_models: list[str] | None = None
+
+    @classmethod
+    def get_config_dict(cls, *args: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        stored, unused = super().get_config_dict(*args, **kwargs)
+        return general_config(stored), unused
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = "AutoConfig") -> None:
@@ -36,10 +43,15 @@ class AnnotatorConfig(CodificaConfig):
     calibration: list[float] | None = None
     #: What retraining remembers of the notes that it learned: each is a `Correction`.
     corrections: list[list[Any]] | None = None
+    #: The hashes of the texts that it learned from, joined by spaces.
+    training_texts: str | None = None
+    #: The config of a linker that gives the codes.
+    linker: dict[str, Any] | None = None
 
 
 class TaggerConfig(AnnotatorConfig):
-    model_type = "codifica-tagger"
+    model_type = TAGGER
+    keys_to_ignore_at_inference = ["layer_logits", "code_logits", "hidden_states"]
 
     encoder: dict[str, Any] | None = None
     #: Whether the tokenizer is given words without capitals and accents.
@@ -67,7 +79,8 @@ class TaggerConfig(AnnotatorConfig):
     convolution_teacher: int | None = None
     #: Its numbers of `keys` and `trees`, and their `depth`; and of the `wordings` that it knows, if it is shown any.
     reranker: dict[str, int] | None = None
-    linker: dict[str, Any] | None = None
+    #: The model type that its identity was made with, where that is not this class's.
+    former_type: str | None = None
 
 
 class DictionaryConfig(AnnotatorConfig):

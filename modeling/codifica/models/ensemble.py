@@ -9,9 +9,10 @@ from torch import nn
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.models.annotator import Annotator
-from codifica.models.base import CodificaModel
+from codifica.models.base import CodificaModel, hosted
 from codifica.models.configuration import EnsembleConfig, nested
 from codifica.pipeline.protocols import Linker, WordScores
+from codifica.pipeline.training_texts import joined_hashes
 from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.text.words import Words
 
@@ -22,6 +23,7 @@ class Ensemble(Annotator):
     def __init__(self, config: EnsembleConfig) -> None:
         super().__init__(config)
         self.members = nn.ModuleList(self.build_part(member) for member in config.members or ())
+        self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
         self.post_init()
 
     @classmethod
@@ -52,6 +54,8 @@ class Ensemble(Annotator):
             span_floor=min(model.config.span_floor for model in models),
             score_floor=min(model.config.score_floor for model in models),
             corrections=[its for model in models for its in model.config.corrections or ()] or None,
+            training_texts=joined_hashes(model.config.training_texts for model in models),
+            base_models=sorted({name for model in models for name in model.config.base_models or ()}),
             suggest=any(model.config.suggest for model in models),
             # A vote of different models is calibrated by none of their curves.
             calibration=first.config.calibration if all(m.identity == first.identity for m in models) else None,
@@ -65,8 +69,16 @@ class Ensemble(Annotator):
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         members: Any = self.members
-        return TaggerVote(self.task, self.tag_set, [(m, m.tag_set) for m in members]).score_words(texts, coded, top_k)
+        voted = TaggerVote(self.task, self.tag_set, [(m, m.tag_set) for m in members]).score_words(texts, coded, top_k)
+        # A linker takes the place of the members' codes, but their vote on the spans stands.
+        return voted if self.linker is None else [replace(its, codes={}, outside_weights=None) for its in voted]
+
+    def set_linker(self, linker: CodificaModel | None) -> None:
+        """Code the voted mentions with one linker or, given None, by the vote of the members' own codes."""
+        self._check_scheme(linker := hosted(linker))
+        self.linker, self._pipeline = linker and linker.to(self.device), None
+        self.config.linker = None if linker is None else nested(linker.config)
 
     def span_linker(self) -> Linker:
         members: Any = self.members
-        return LinkerVote([member.span_linker() for member in members])
+        return self.linker or LinkerVote([member.span_linker() for member in members])

@@ -1,5 +1,7 @@
 """Loading models with the installed code. A checkpoint's own copy of the code is never run."""
 
+import inspect
+import logging
 import os
 import tempfile
 from collections.abc import Iterable
@@ -12,9 +14,13 @@ from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.io.code_lists import find_terminology
 from codifica.io.rules import read_rules
 from codifica.io.term_tables import read_terms
+from codifica.models.base import hosted
+from codifica.models.host import Host, as_paper_host, unhosted
 from codifica.models.modeling import CodificaModel, Ensemble
 from codifica.models.quiet import quietly
-from codifica.runtime.locating import locate
+from codifica.runtime.locating import fetch_file, locate
+
+logger = logging.getLogger(__name__)
 
 ModelSource = str | os.PathLike[str]
 
@@ -26,7 +32,7 @@ def load(
     rules: str | os.PathLike[str] | None = None,
     terms: str | os.PathLike[str] | None = None,
     **hub_arguments: Any,
-) -> CodificaModel:
+) -> Any:
     """A model by bundled name, folder or Hub id. `revision`, `token` and `cache_dir` are passed to the Hub.
 
     Its codes get their descriptions from the `terminology` file or else from the stored official list, if there is one.
@@ -37,10 +43,25 @@ def load(
     loaded.rules = read_rules(Path(rules)) if rules else NO_LOCAL_RULES
     if terms:
         loaded.rules = replace(loaded.rules, terms=read_terms(Path(terms), loaded.task))
-    return loaded
+    return unhosted(loaded)
 
 
 def load_checkpoint(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
+    """Load a model as the package works with it. One of the papers' models comes in its `Host`."""
+    loaded = as_paper_host(load_general(model, **hub_arguments))
+    if isinstance(loaded, Host):
+        installed = Path(inspect.getfile(type(loaded.model)))
+        shipped = fetch_file(locate(model, **hub_arguments)[0], installed.name, **hub_arguments)
+        if shipped and shipped.read_bytes() != installed.read_bytes():
+            logger.warning(
+                f"{model}: its {installed.name} is not the installed one, which is the one that runs. If that file "
+                "was edited, load the model with AutoModel.from_pretrained(..., trust_remote_code=True)."
+            )
+    return loaded
+
+
+def load_general(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
+    """Load a model, as a `Tagger` even if it is one of the papers'."""
     source, config = locate(model, **hub_arguments)
     try:
         model_class = CodificaModel.class_for(config)
@@ -50,19 +71,19 @@ def load_checkpoint(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
         return model_class.from_pretrained(source, **hub_arguments)
 
 
-def ensemble(models: Iterable[ModelSource | CodificaModel], name: str = "ensemble") -> Ensemble:
+def ensemble(models: Iterable[Any], name: str = "ensemble") -> Ensemble:
     """A model that predicts by the word-wise soft vote of the given ones, which may be ensembles themselves."""
     return Ensemble.of([*map(as_model, models)], name)
 
 
 def as_model(model: Any) -> CodificaModel:
     """A model of the installed classes. One that was loaded as remote code has its own, so it is copied."""
-    if isinstance(model, CodificaModel):
-        return model
     if isinstance(model, str | os.PathLike):
-        return load(model)
+        model = load(model)
+    if isinstance(hosted(model), CodificaModel):
+        return hosted(model)
     if not hasattr(model, "annotate"):
         raise CodificaError(f"expected a codifica model or its folder, not {type(model).__name__}")
     with tempfile.TemporaryDirectory() as folder, quietly():
         model.save_pretrained(folder)
-        return load(folder).to(model.device)
+        return hosted(load(folder)).to(model.device)

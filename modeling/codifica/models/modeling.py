@@ -1,4 +1,4 @@
-"""The module that a checkpoint's `auto_map` names. It imports every class that a checkpoint can hold."""
+"""Every class that a checkpoint can hold, besides the papers' models. Importing them makes their types known."""
 
 from codifica.models.base import CodificaModel
 from codifica.models.coding_pipeline import CodingPipeline
@@ -15,9 +15,7 @@ from codifica.models.ensemble import Ensemble
 from codifica.models.linkers.ngram import NgramLinker
 from codifica.models.linkers.semantic import SemanticLinker
 from codifica.models.linkers.seq2seq import Seq2SeqLinker
-from codifica.models.multihead import MultiHeadConfig, MultiHeadModel
 from codifica.models.tagger import Tagger
-from codifica.models.two_experts import TwoExpertsConfig, TwoExpertsModel
 
 __all__ = [
     "CodificaModel",
@@ -26,8 +24,6 @@ __all__ = [
     "DictionaryConfig",
     "Ensemble",
     "EnsembleConfig",
-    "MultiHeadConfig",
-    "MultiHeadModel",
     "NgramLinker",
     "NgramLinkerConfig",
     "SemanticLinker",
@@ -36,6 +32,4 @@ __all__ = [
     "Seq2SeqLinkerConfig",
     "Tagger",
     "TaggerConfig",
-    "TwoExpertsConfig",
-    "TwoExpertsModel",
 ]

@@ -1,6 +1,7 @@
 """Other people's encoders, from a folder or the Hub."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ _CASED_SHARE = 0.02
 def load_encoder(name: str | os.PathLike[str]) -> tuple[Any, Tokenizer]:
     try:
         with quietly():
-            tokenizer = _load_tokenizer(name)
+            tokenizer = load_tokenizer(name)
             encoder = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
     except (OSError, ValueError) as error:
         raise CodificaError(f"{name}: cannot load this encoder from a folder or the Hub") from error
@@ -29,7 +30,7 @@ def load_encoder(name: str | os.PathLike[str]) -> tuple[Any, Tokenizer]:
     return without_pooler(encoder), Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
 
 
-def _load_tokenizer(name: str | os.PathLike[str]) -> Any:
+def load_tokenizer(name: str | os.PathLike[str]) -> Any:
     """BERT's tokenizer lower-cases unless its config says otherwise, and cased SciBERT comes without one."""
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if getattr(tokenizer, "do_lower_case", False) and "do_lower_case" not in get_tokenizer_config(name):
@@ -51,12 +52,18 @@ def check_window_fits(tagger: Any) -> None:
     config, splitter = tagger.config, tagger.splitter
     positions = config.window + 2 * config.context + len(splitter.opening) + len(splitter.closing)
     experts = (getattr(tagger.encoder, name, tagger.encoder) for name in ("first", "second"))
-    if positions > (limit := min(_longest_input(expert) or positions for expert in experts)):
+    if positions > (limit := min(longest_input(expert) or positions for expert in experts)):
         raise CodificaError(f"a window with its context takes {positions} positions, but the encoder has {limit}")
 
 
-def _longest_input(encoder: Any) -> int | None:
+def longest_input(encoder: Any) -> int | None:
     positions = getattr(encoder.config, "max_position_embeddings", None)
     # RoBERTa's positions start after its padding index.
     padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)
     return positions if positions is None or padding is None else positions - padding - 1
+
+
+def hub_ids(names: Iterable[str | os.PathLike[str] | None]) -> list[str]:
+    """Return those of the names that are repositories of the Hub. A folder's path has no place in a card."""
+    named = dict.fromkeys(os.fspath(name) for name in names if name)
+    return [name for name in named if name.count("/") == 1 and not os.path.exists(name)]

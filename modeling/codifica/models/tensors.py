@@ -1,9 +1,13 @@
 """Small tensor operations that several models share."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from codifica.core.errors import CodificaError
 from codifica.pipeline.identity import weights_digest
 
 
@@ -24,3 +28,30 @@ def numpy_weights(module: nn.Module, prefixes: tuple[str, ...] = ("",)) -> dict[
 
 def module_digest(module: nn.Module) -> str:
     return weights_digest(to_numpy(tensor) for _, tensor in sorted(module.state_dict().items()))
+
+
+def smallest_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return each in half precision where that loses nothing, and as a copy: an ensemble may hold one model twice."""
+    return {name: tensor.half() if _is_half(tensor) else tensor.clone() for name, tensor in weights.items()}
+
+
+def _is_half(tensor: Tensor) -> bool:
+    return tensor.dtype == torch.float32 and torch.equal(tensor.half(), tensor)
+
+
+# Copied from modeling_cantemist.py.
+class CarriedLoss(torch.autograd.Function):
+    """Returns the logits unchanged. Whatever loss is made from them, its backward pass also minimises `loss`."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, loss: Tensor) -> Tensor:
+        device = logits.device.type
+        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.float16:
+            raise CodificaError(
+                "fp16 would scale the BIO loss and not the other heads'; use bf16, or the model's own loss"
+            )
+        return logits.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, torch.ones((), device=gradient.device)

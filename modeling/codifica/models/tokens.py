@@ -4,15 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor
+from transformers import PreTrainedTokenizerFast
 
 from codifica.models.configuration import TaggerConfig
 from codifica.pipeline.tags import OUTSIDE, TagSet
 from codifica.text.subwords import Subwords, SubwordSplitter
+from codifica.text.tokenizer_files import for_raw_text, tokenizer_settings
 from codifica.text.windows import Batch, Window, cut_sentences, cut_windows
 
 #: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
 _UNLIKELY = -20.0
+
+
+def raw_text_tokenizer(of_words: Tokenizer, folded: bool) -> PreTrainedTokenizerFast:
+    """Return what `AutoTokenizer` gives for a saved tagger."""
+    return PreTrainedTokenizerFast(tokenizer_object=for_raw_text(of_words, folded), **tokenizer_settings(of_words))
 
 
 class TokenWindows(NamedTuple):

@@ -1,9 +1,9 @@
-"""The MEDDOPROF paper's code heads: one classifier for each non-terminal node of the code tree."""
+"""A `Tagger`'s code heads as in the MEDDOPROF paper: one classifier for each non-terminal node of the code tree."""
 
 import torch
 from torch import Tensor, nn
 
-from codifica.models.axis_heads import IGNORED
+from codifica.pipeline.tags import IGNORED
 from codifica.runtime.code_tree import CodeTree
 
 
@@ -13,16 +13,13 @@ class TreeHeads(nn.Module):
     NER alone decides the spans, so only words inside a mention have a target.
     """
 
-    outside = (IGNORED,)
-
     def __init__(self, tree: CodeTree, hidden_size: int) -> None:
         super().__init__()
         self.tree = tree
-        self._index = {code: index for index, code in enumerate(tree.codes)}
         self.choices = nn.Linear(hidden_size, len(self.tree.owner))
 
-    def encode(self, code: str) -> list[int] | None:
-        return [self._index[code]] if code in self._index else None
+    def forward(self, states: Tensor) -> tuple[Tensor, ...]:
+        return (self.choices(states),)
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         logits = self.choices(states).float()
@@ -36,6 +33,3 @@ class TreeHeads(nn.Module):
         coded = targets[:, 0] != IGNORED
         choices = torch.as_tensor(self.tree.targets(targets[coded, 0].cpu().numpy()), device=states.device)
         return -self.log_probabilities(states[coded]).gather(1, choices).sum()
-
-    def veto(self, states: Tensor, tags: Tensor) -> Tensor:
-        return tags

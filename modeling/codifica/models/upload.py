@@ -1,11 +1,14 @@
 """Sending a checkpoint folder to the Hub."""
 
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, get_token
+from huggingface_hub import HfApi, ModelCard, get_token
 
 from codifica.core.errors import CodificaError
+from codifica.models.checkpoint import CARD_FILE
 
 _CAUSES = {401: "the token was refused", 403: "the token may not write there", 404: "no such namespace or branch"}
 
@@ -25,8 +28,26 @@ def create_repository(repo_id: str, private: bool, token: str | bool | None) -> 
     return repo_id
 
 
-def upload(folder: Path, repo_id: str, private: bool, token: str | bool | None, **arguments: Any) -> Any:
+def upload(
+    model: Any,
+    repo_id: str,
+    private: bool,
+    token: str | bool | None,
+    tags: str | Sequence[str] | None = (),
+    **arguments: Any,
+) -> Any:
+    """Save a model, add the `tags` to its card, and upload the folder."""
     repo_id = create_repository(repo_id, private, token)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        if added := [*(model.model_tags or ()), *([tags] if isinstance(tags, str) else tags or ())]:
+            card = ModelCard.load(path := Path(folder, CARD_FILE))
+            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
+            card.save(path)
+        return upload_folder(Path(folder), repo_id, token, **arguments)
+
+
+def upload_folder(folder: Path, repo_id: str, token: str | bool | None, **arguments: Any) -> Any:
     try:
         return HfApi(token=token).upload_folder(repo_id=repo_id, folder_path=folder, **arguments)
     except Exception as error:  # as above

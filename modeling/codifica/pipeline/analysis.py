@@ -28,6 +28,8 @@ class Analysis:
     spans: dict[Span, float] = field(default_factory=dict)
     #: spans: the document's mentions, by their words.
     mentions: dict[Span, Mention] = field(default_factory=dict)
+    #: spans: the codes of those that a model has decoded itself, in place of its words' codes.
+    head_codes: dict[Span, Ranking] = field(default_factory=dict)
     #: linker: the codes of each of `spans`.
     rankings: dict[Span, Ranking] = field(default_factory=dict)
     #: overrides: where the user has decided. Those that are not among `mentions` are never to be coded.

@@ -75,7 +75,7 @@ class Part(NamedTuple):
     config: Mapping[str, Any]
     #: Digests of its other files, such as a tokenizer.
     files: Sequence[str] = ()
-    #: A dictionary's entries, as JSON.
+    #: A dictionary's entries as JSON, or the name of a tagger's subclass.
     entries: str = ""
     scouts: Sequence[Identity] = ()
     int8: bool = False
@@ -95,7 +95,7 @@ def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules =
     """`parts` has each model before those that it holds."""
     settings = [
         [
-            part.model_type,
+            part.config.get("former_type") or part.model_type,
             # A setting that is off counts as one that an older format lacks.
             _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key)}),
             [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)],

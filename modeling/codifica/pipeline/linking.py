@@ -40,7 +40,9 @@ class Linking:
             ]
             linked = self.linker.rank_codes(queries, max(analysis.top_k for analysis in analyses))
         for (analysis, span), links in zip(spans, linked, strict=True):
-            from_heads = analysis.scores.span_codes(span.words) if analysis.scores else []
+            from_heads = analysis.head_codes.get(span) or (
+                analysis.scores.span_codes(span.words) if analysis.scores else []
+            )
             # The heads' probabilities already allow for a word being in no mention; a linker's do not.
             ranking = analysis.rankings[span] = add_rankings([from_heads, scaled(links, analysis.spans[span])])
             if ranking and (mention := analysis.mentions.get(span)):

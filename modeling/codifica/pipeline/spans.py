@@ -54,8 +54,8 @@ class SpanDecoder:
     suggest: bool
 
     def __post_init__(self) -> None:
-        self._layers = layer_tags(self.task)
-        self._may_overlap = not MENTION_LAYERS.keys().isdisjoint(self._layers)
+        self.layers = layer_tags(self.task)
+        self._may_overlap = not MENTION_LAYERS.keys().isdisjoint(self.layers)
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
@@ -109,14 +109,14 @@ class SpanDecoder:
             mention = analysis.mentions[span] = mention_at(analysis.words, span, probability)
             for name in self.task.attributes:
                 rows = scores.layers[name][span.own_words]
-                mention.attributes[name] = self._layers[name].likeliest_label(rows)
+                mention.attributes[name] = self.layers[name].likeliest_label(rows)
         analysis.document.mentions = list(analysis.mentions.values())
 
     def _find_entities(self, analysis: Analysis, scores: WordScores) -> None:
         entities = [
             mention_at(analysis.words, span, round(probability, 6))
             for name in self.task.entities
-            for span, probability in self._decode(analysis, scores.layers[name], self._layers[name])[0].items()
+            for span, probability in self._decode(analysis, scores.layers[name], self.layers[name])[0].items()
         ]
         analysis.document.entities = sorted(entities, key=lambda entity: (entity.start, entity.end))
 

@@ -19,6 +19,7 @@ from codifica.pipeline.rankings import SHORTLIST
 from codifica.pipeline.spans import SpanDecoder
 from codifica.pipeline.tags import TagSet
 from codifica.pipeline.term_overrides import TermOverrides
+from codifica.pipeline.training_texts import TrainingTexts
 from codifica.text.segmentation import segment
 
 
@@ -46,6 +47,7 @@ def build_stages(
         "further codes": add_further_codes if SEVERAL_CODES in task.overlaps else None,
         "codes": CodeRanker(task.scheme, config["ranking"], config["suggest"], by_class),
         "calibration": Calibration(config["calibration"]),
+        "training texts": TrainingTexts(hashes) if (hashes := config.get("training_texts")) else None,
     }
     return {name: stage for name, stage in stages.items() if stage is not None}
 

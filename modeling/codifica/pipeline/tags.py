@@ -10,6 +10,8 @@ from codifica.core.task import DISCONTINUOUS, NESTED, Task
 from codifica.text.words import Words
 
 OUTSIDE = 0
+#: The target of a word that has no loss.
+IGNORED = -100
 #: A word whose probability of being in a mention is below this is passed over by every costly step.
 CANDIDATE_FLOOR = 0.02
 #: Less likely spans and codes are not considered.

@@ -14,13 +14,13 @@ from codifica.pipeline.stages import build_stages
 from codifica.pipeline.tags import TagSet
 from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.registry.stage import registry_stages
+from codifica.runtime.checkpoint import TAGGER
 from codifica.runtime.compact import compact_network, is_compact
 from codifica.runtime.ngram_linker import CodeClasses, NgramScorer
 from codifica.runtime.tagger import HeadLayout, WindowTagger
 from codifica.runtime.weights import Weights
 from codifica.text.subwords import SubwordSplitter
 
-_TAGGERS = ("codifica-tagger", "codifica-multihead", "codifica-two-experts-model")
 _ENSEMBLE, _NGRAM_LINKER = "codifica-ensemble", "codifica-ngram-linker"
 #: Gives the tokenizer of the model whose weights have a prefix.
 _Tokenizers = Callable[[str], Tokenizer]
@@ -43,15 +43,16 @@ def compact_pipeline(
 
 
 def runs_on_numpy(config: Mapping[str, Any]) -> bool:
-    """Whether it holds only compact taggers and n-gram linkers, in a precision that NumPy has."""
-    if config.get("dtype") == "bfloat16":
+    """Whether it holds only compact taggers and n-gram linkers, of the package's classes and in NumPy's precisions."""
+    is_subclass = (config.get("architectures") or ["Tagger"])[0] not in ("Tagger", "Ensemble", "NgramLinker")
+    if config.get("dtype") == "bfloat16" or is_subclass:
         return False
-    if config.get("model_type") in _TAGGERS:
+    if config.get("model_type") == TAGGER:
         return is_compact(config.get("encoder") or {}) and (
             not config.get("linker") or _is_ngram_linker(config["linker"])
         )
     if config.get("model_type") == _ENSEMBLE:
-        return all(map(runs_on_numpy, config.get("members") or [{}]))
+        return not config.get("linker") and all(map(runs_on_numpy, config.get("members") or [{}]))
     return _is_ngram_linker(config)
 
 

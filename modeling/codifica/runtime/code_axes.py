@@ -78,14 +78,25 @@ class AxisDecoder:
         self.axes = CodeAxes(task.codes, task.scheme.axes)
         self._best = self.axes.best_valid if valid_codes_only else self.axes.best_composed
         self.heads = {f"code_heads.classifiers.{axis}": 1 + size for axis, size in enumerate(self.axes.sizes)}
+        #: The target of a word outside every mention.
+        self.outside = (OUTSIDE,) * len(self.heads)
+
+    def encode(self, code: str) -> list[int] | None:
+        pieces = self.axes.encode(code)
+        return pieces and [1 + piece for piece in pieces]
 
     def veto(self, logits: Iterable[np.ndarray], tags: np.ndarray) -> np.ndarray:
         """Make O the likeliest tag of each word for which any code head says O."""
         outside = tags[..., OUTSIDE]
         for head in map(softmax, logits):
             outside = np.where(head.argmax(-1) == OUTSIDE, np.maximum(outside, head[..., OUTSIDE].clip(0.51)), outside)
-        inside = tags[..., 1:] * ((1 - outside) / tags[..., 1:].sum(-1).clip(1e-12))[..., None]
-        return np.concatenate([outside[..., None], inside], -1)
+        return with_outside(tags, outside)
 
     def rank(self, logits: Iterable[np.ndarray], top_k: int) -> list[Ranking]:
         return self._best([softmax(head)[:, 1:] for head in logits], top_k)
+
+
+def with_outside(tags: np.ndarray, outside: np.ndarray) -> np.ndarray:
+    """Return tag probabilities in which O has the given ones, and the other tags share the rest as before."""
+    inside = tags[..., 1:] * ((1 - outside) / tags[..., 1:].sum(-1).clip(1e-12))[..., None]
+    return np.concatenate([outside[..., None], inside], -1)

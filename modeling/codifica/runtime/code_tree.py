@@ -6,6 +6,7 @@ import numpy as np
 
 from codifica.core.task import Task
 from codifica.pipeline.rankings import Ranking, led_by
+from codifica.pipeline.tags import IGNORED
 
 _ROOT = 0
 
@@ -13,8 +14,12 @@ _ROOT = 0
 class CodeTree:
     """The classifiers' choices laid out in one row: each non-terminal node has OUT, then its children."""
 
+    #: The target of a word outside every mention. NER alone decides the spans, so there is none.
+    outside = (IGNORED,)
+
     def __init__(self, task: Task) -> None:
         self.codes = task.codes
+        self._numbers = {code: number for number, code in enumerate(task.codes)}
         paths = [task.scheme.path(code) for code in task.codes]
         nodes = sorted({path[:depth] for path in paths for depth in range(len(path) + 1)})
         parents = {node: index for index, node in enumerate(sorted({node[:-1] for node in nodes if node}))}
@@ -35,6 +40,9 @@ class CodeTree:
             route += [parents[path]] if path in parents else []
             self.routes[code, : len(route)] = route
             self.code_at[route[-1]] = code
+
+    def encode(self, code: str) -> list[int] | None:
+        return [self._numbers[code]] if code in self._numbers else None
 
     def targets(self, codes: np.ndarray) -> np.ndarray:
         """Every classifier's right choice for each code: OUT, unless it lies on the code's path."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.runtime.checkpoint import CONFIG_FILE, check_format
+from codifica.runtime.checkpoint import CONFIG_FILE, check_format, general_config
 
 BUNDLED_FOLDER = Path(__file__).parent.parent / "pretrained"
 BUNDLED = ("cantemist", "meddoprof")
@@ -36,7 +36,7 @@ def locate(model: str | os.PathLike[str], **hub_arguments: Any) -> tuple[str, di
     except (ValueError, TypeError) as error:
         raise CodificaError(f"{config_path}: the config is damaged ({error})") from error
     check_format(config, source)
-    return source, config
+    return source, general_config(config)
 
 
 def former_bundled(name: str, option: str) -> str:
@@ -47,14 +47,14 @@ def former_bundled(name: str, option: str) -> str:
     )
 
 
-def fetch_file(source: str, name: str) -> Path | None:
+def fetch_file(source: str, name: str, **hub_arguments: Any) -> Path | None:
     """A file of a located checkpoint, or None if it has no such file."""
     if Path(source).is_dir():
-        return path if (path := Path(source, name)).is_file() else None
+        return path if (path := Path(source, hub_arguments.get("subfolder", ""), name)).is_file() else None
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(source, name))
+        return Path(hf_hub_download(source, name, **hub_arguments))
     except Exception:  # as below
         return None
 

@@ -19,8 +19,7 @@ _Chunk = list[Document]
 
 
 def usual_workers() -> int:
-    # A checkpoint's copy of this code may run where codifica is not installed.
-    return min(thread_count(), _MOST_WORKERS) if __package__ == "codifica.runtime" else 1
+    return min(thread_count(), _MOST_WORKERS)
 
 
 @dataclass

@@ -13,7 +13,7 @@ from codifica.io.brat import codes_of, read_brat, read_brat_folders
 from codifica.io.faults import gathering
 from codifica.io.gold import labelled
 from codifica.io.submission import read_coding_table, read_norm_table
-from codifica.scoring.measures import LabelledSpan
+from codifica.scoring.ner_f1.span_f1 import LabelledSpan
 
 #: What each span track asks of a mention.
 SPAN_TRACKS: dict[str, Callable[[Mention], str | None]] = {
@@ -33,6 +33,11 @@ class AnnotationSet:
     #: Each document's codes, best first. None where the coding track is not given.
     codes: Mapping[str, Sequence[str]] | None = None
 
+    #: Of predictions that are records: the documents whose text the model was trained on. None for other forms.
+    seen_in_training: set[str] | None = None
+    #: Of gold that has its texts, by document.
+    texts: Mapping[str, str] = field(default_factory=dict)
+
     @classmethod
     def of(cls, documents: Iterable[Document], is_gold: bool = False) -> "AnnotationSet":
         """A suggested code is a prediction, and never gold."""
@@ -42,7 +47,10 @@ class AnnotationSet:
             name: [its.code for its in document.codes or codes_of(document.mentions) if not (is_gold and its.suggested)]
             for name, document in by_id.items()
         }
-        return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes)
+        names_model = any(document.model for document in by_id.values())
+        seen = {name for name, document in by_id.items() if document.seen_in_training} if names_model else None
+        texts = {name: document.text for name, document in by_id.items()}
+        return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes, seen, texts)
 
     @property
     def ids(self) -> list[str]:
@@ -82,6 +90,7 @@ def _read_three_layers(root: Path) -> AnnotationSet:
                 annotations.mentions[track] = {document.id: document.mentions for document in documents}
         if table := norm_table(root):
             annotations.mentions["norm"] = read_norm_table(table, {its.id: its.text for its in layers.get("ner", ())})
+    annotations.texts = {document.id: document.text for document in layers["ner"]}
     for document in layers["class"]:
         for mention in document.mentions:
             mention.attributes["class"] = mention.label

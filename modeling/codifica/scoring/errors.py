@@ -5,17 +5,13 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from codifica.core.record import Mention
 from codifica.core.schemes import Scheme
 from codifica.corpora.splits import read_splits
 from codifica.scoring.annotations import AnnotationSet
-from codifica.scoring.measures import average_precision
-from codifica.scoring.tracks import rankings, strict_counts
+from codifica.scoring.bootstrap import interval
 
 _CONFUSIONS = 10
-_RESAMPLES = 2000
 
 
 class _Match(NamedTuple):
@@ -39,7 +35,7 @@ def training_codes(sources: Iterable[Path], gold: AnnotationSet) -> set[str]:
 def analyse_errors(
     gold: AnnotationSet, predicted: AnnotationSet, tracks: Sequence[str], scheme: Scheme, seen: Collection[str] | None
 ) -> dict[str, Any]:
-    analysis: dict[str, Any] = {"intervals": {track: _interval(track, gold, predicted) for track in tracks}}
+    analysis: dict[str, Any] = {"intervals": {track: interval(track, gold, predicted) for track in tracks}}
     if "ner" in tracks:
         matches, spurious = _match_spans("ner", gold, predicted)
         kinds = Counter(match.kind for match in matches)
@@ -87,15 +83,3 @@ def _match_spans(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> t
 
 def _overlap(first: Mention, second: Mention) -> int:
     return min(first.end, second.end) - max(first.start, second.start)
-
-
-def _interval(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[float]:
-    """The strict figure's 95% interval, from resampling whole documents. F1 and MAP are both a ratio of sums."""
-    if track == "coding":
-        terms = [(average_precision(ranked, codes), bool(codes)) for ranked, codes in rankings(gold, predicted)]
-        table = np.array(terms, float)
-    else:
-        table = np.array([(2 * c.right, c.predicted + c.gold) for c in strict_counts(track, gold, predicted)], float)
-    random = np.random.default_rng(0)
-    sums = np.array([table[random.integers(len(table), size=len(table))].sum(0) for _ in range(_RESAMPLES)])
-    return [float(bound) for bound in np.percentile(sums[:, 0] / np.maximum(sums[:, 1], 1), [2.5, 97.5])]

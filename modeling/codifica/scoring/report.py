@@ -12,7 +12,7 @@ def print_scores(scores: Mapping[str, Any], stream: TextIO) -> None:
     errors = scores.get("errors", {})
     rows = []
     for track, figures in scores.items():
-        if track != "errors":
+        if track not in ("errors", "comparison", "seen_in_training"):
             row: dict[str, object] = {"track": track.upper()}
             row |= {heading: 100 * figures[key] if key in figures else None for key, heading in _HEADINGS.items()}
             row["strict"] = 100 * figures["strict"].get("f1", figures["strict"].get("map"))
@@ -20,6 +20,13 @@ def print_scores(scores: Mapping[str, Any], stream: TextIO) -> None:
                 row["95% interval"] = " to ".join(f"{100 * bound:.1f}" for bound in errors["intervals"][track])
             rows.append(row)
     print_table(rows, stream, "", "strict: the F1 or MAP without the official rules that flatter a system")
+    if comparison := scores.get("comparison"):
+        rows = [
+            {"track": track.upper(), "against": 100 * pair["against"], "difference": 100 * pair["difference"]}
+            | {"95% interval": " to ".join(f"{100 * bound:.2f}" for bound in pair["interval"]), "p": f"{pair['p']:.4f}"}
+            for track, pair in comparison.items()
+        ]
+        print_table(rows, stream, "Paired bootstrap", "difference: the strict figure of --pred less that of --against")
     if "mentions" in errors:
         print_table([errors["mentions"]], stream, "Mentions")
     if "codes" in errors:

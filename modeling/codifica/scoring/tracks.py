@@ -5,7 +5,8 @@ from typing import Any
 
 from codifica.core.record import Document
 from codifica.scoring.annotations import AnnotationSet
-from codifica.scoring.measures import Counts, count_matches, mean_average_precision, total
+from codifica.scoring.coding_map.average_precision import mean_average_precision
+from codifica.scoring.ner_f1.span_f1 import Counts, count_matches, total
 
 OFFICIAL_TRACKS = {"cantemist": ("ner", "norm", "coding"), "meddoprof": ("ner", "class", "norm")}
 

@@ -71,15 +71,19 @@ def write_tokenizer(tokenizer: Tokenizer, folded: bool, place: Callable[[str], P
     place(_SETTINGS_FILE).write_bytes(f"{json.dumps(settings, indent=2)}\n".encode())
 
 
+def for_words(stored: str | bytes) -> Tokenizer:
+    """Return the tokenizer of single words, from the JSON of one that `for_raw_text` may have made."""
+    parts = json.loads(stored)
+    for kind, name in _STEP_LISTS.items():
+        steps = (parts[kind] or {}).get(name, [])
+        if added := next((its for its in (_FOLDING, _CLEANING, _SPLITTING) if steps[: len(its)] == its), None):
+            parts[kind] = next(iter(steps[len(added) :]), None)
+    return Tokenizer.from_str(json.dumps(parts))
+
+
 def read_tokenizer(path: Path) -> Tokenizer:
-    """The tokenizer of single words."""
+    """Return the tokenizer of single words."""
     try:
-        parts = json.loads(path.read_bytes())
-        for kind, name in _STEP_LISTS.items():
-            steps = (parts[kind] or {}).get(name, [])
-            added = next((its for its in (_FOLDING, _CLEANING, _SPLITTING) if steps[: len(its)] == its), None)
-            if added:
-                parts[kind] = next(iter(steps[len(added) :]), None)
-        return Tokenizer.from_str(json.dumps(parts))
+        return for_words(path.read_bytes())
     except Exception as error:  # the library raises nothing narrower
         raise CodificaError(f"{path}: the tokenizer is damaged ({error})") from error

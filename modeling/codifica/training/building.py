@@ -13,14 +13,15 @@ from tokenizers import Tokenizer
 from transformers import set_seed
 
 from codifica.models.compact_encoder import BiLstmModule, CompactEncoder
-from codifica.models.configuration import nested
-from codifica.models.multihead import MultiHeadModel, has_paper_heads
+from codifica.models.configuration import TaggerConfig, nested
+from codifica.models.encoders import ExpertChain
+from codifica.models.host import as_paper_host, unhosted
 from codifica.models.pretrained import check_window_fits, freeze_lower_layers, load_encoder
 from codifica.models.tagger import Tagger
 from codifica.models.tree_heads import TreeHeads
-from codifica.models.two_experts import ExpertChain, TwoExpertsModel
 from codifica.models.word_encoder import WordEncoder
 from codifica.pipeline.tags import OUTSIDE
+from codifica.training.card import base_models
 from codifica.training.compact_building import build_compact_encoder, build_lexicon
 from codifica.training.data import DataSource, TrainingData, gather, read_corpus
 from codifica.training.linkers import train_linker
@@ -36,7 +37,7 @@ def new_tagger(
     data: DataSource,
     terminology: str | os.PathLike[str] | None = None,
     overrides: Mapping[str, Any] | None = None,
-) -> Tagger:
+) -> Any:
     """An untrained tagger for a plain `Trainer`. The data gives its codes and a compact encoder's vocabulary.
 
     A recipe's linker is trained here and frozen, since the tagger's loss does not reach it.
@@ -51,7 +52,7 @@ def new_tagger(
     tagger = build_tagger(recipe, gathered)
     with tempfile.TemporaryDirectory() as folder:
         add_linker(tagger, recipe, gathered, Path(folder))
-    return tagger
+    return unhosted(as_paper_host(tagger))
 
 
 def add_linker(tagger: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path) -> None:
@@ -82,13 +83,11 @@ def build_tagger(recipe: Recipe, data: TrainingData, like: Tagger | None = None)
     # An LSTM would read the padding.
     heads["padded"] &= not any(isinstance(module, BiLstmModule) for module in encoder.modules())
     folded = base.config.folded if base else isinstance(experts[0], CompactEncoder | WordEncoder)
-    model_class: Any = Tagger
-    if has_paper_heads(heads, data.task) and not recipe.distillation:
-        model_class = TwoExpertsModel if isinstance(encoder, ExpertChain) else MultiHeadModel
-    config = model_class.config_class(
+    config = TaggerConfig(
         name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), folded=folded, **heads
     )
-    tagger = model_class(config)
+    config.base_models = base.config.base_models if base else base_models(recipe)
+    tagger = Tagger(config)
     tagger.encoder, tagger.terminology = encoder, data.terminology
     tagger.set_tokenizer(tokenizer)
     if isinstance(experts[-1], CompactEncoder | WordEncoder):

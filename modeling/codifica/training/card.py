@@ -7,7 +7,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from codifica.models.default_card import ANNOTATE_CALL, LIMITS, USAGE
+from codifica.models.default_card import ANNOTATE_CALL, CITATIONS, LIMITS, LINK_CALL, USAGE, card_metadata
+from codifica.models.pretrained import hub_ids
 from codifica.training.licences import licence_metadata
 from codifica.training.recipe import COMPACT, Recipe, SemanticLinker
 
@@ -20,37 +21,35 @@ _METRIC_TYPES = {"MAP": "map", "accuracy": "accuracy"}
 def write_card(recipe: Recipe, results: Mapping[str, Any] | None, twin: Mapping[str, Any] | None = None) -> str:
     """`results` is None where no weights were trained. `twin` holds those of the same recipe with cases held out."""
     name = results["name"] if results else recipe.name
-    metadata: dict[str, Any] = {
-        "language": ["es"],
-        **licence_metadata(recipe.licence),
-        "library_name": "transformers",
-        "pipeline_tag": "text-classification" if recipe.kind == "linker" else "token-classification",
-        "tags": ["codifica", "clinical", "custom_code"],
-    }
-    if bases := _base_models(recipe):
-        metadata["base_model"] = bases
-    if results and "scores" in results:
-        dataset = {"name": recipe.task or "custom", "type": recipe.task or "custom"}
+    metadata = card_metadata(recipe.task, base_models(recipe), recipe.kind == "linker") | licence_metadata(
+        recipe.licence
+    )
+    if recipe.kind == "encoder":
+        metadata |= {"pipeline_tag": "fill-mask", "tags": ["clinical"]}
+    scored = results if results and "scores" in results else twin
+    if scored:
+        dataset = recipe.task or "custom"
+        title = dataset if scored is results else f"{dataset}, by the same recipe with this split held out"
+        split = "+".join(scored["splits"]["test"] or scored["splits"]["dev"])
         result = {
             "task": {"type": metadata["pipeline_tag"]},
-            "dataset": dataset | {"split": "+".join(results["splits"]["test"])},
+            "dataset": {"name": title, "type": dataset, "split": split},
             "metrics": [
                 {"name": f"{track} (strict)", "type": _METRIC_TYPES.get(track, "f1"), "value": value}
-                for track, value in results["scores"].items()
+                for track, value in scored["scores"].items()
             ],
         }
         metadata["model-index"] = [{"name": name, "results": [result]}]
-    return _TEMPLATES.get_template("card.md").render(
+    return _TEMPLATES.get_template("encoder-card.md" if recipe.kind == "encoder" else "card.md").render(
         metadata=yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True),
         name=name,
         recipe=recipe,
         recipe_text=yaml.safe_dump(_shareable(recipe), sort_keys=False, allow_unicode=True, width=110),
         results=results,
-        scored=results if results and "scores" in results else twin,
-        usage=USAGE.format(
-            call='print(model.link(["albañil"], top_k=5))' if recipe.kind == "linker" else ANNOTATE_CALL
-        ),
+        scored=scored,
+        usage=USAGE.format(call=LINK_CALL if recipe.kind == "linker" else ANNOTATE_CALL),
         limits=LIMITS,
+        citations=CITATIONS,
     )
 
 
@@ -69,13 +68,12 @@ def draw_precision(results: Mapping[str, Any]) -> str | None:
     )
 
 
-def _base_models(recipe: Recipe) -> list[str]:
-    encoders = (
-        [recipe.encoder, recipe.second_encoder] if recipe.kind in ("tagger", "rotations") and not recipe.base else []
-    )
+def base_models(recipe: Recipe) -> list[str]:
+    """Return the Hub ids of the pretrained models that a recipe builds on."""
+    has_encoders = recipe.kind in ("tagger", "rotations", "encoder") and not recipe.base
+    encoders = [recipe.encoder, recipe.second_encoder] if has_encoders else []
     names = [encoder.vectors if encoder.name == COMPACT else encoder.name for encoder in encoders if encoder]
-    names += [recipe.linker.encoder] if isinstance(recipe.linker, SemanticLinker) else []
-    return [name for name in dict.fromkeys(names) if name and name.count("/") == 1 and not Path(name).exists()]
+    return hub_ids([*names, recipe.linker.encoder if isinstance(recipe.linker, SemanticLinker) else None])
 
 
 def _shareable(recipe: Recipe) -> Any:

@@ -45,8 +45,9 @@ def compare(model: CodificaModel, recipe: Recipe, data: TrainingData) -> dict[st
                 logger.warning(f"the model is worse than its {name} on {where}: {track} {own} against {other}")
         return scores
 
-    if data.test:
-        scores = scored(data.test, ", ".join(data.splits.test), [*rivals])
+    if data.test or data.dev:
+        where = ", ".join(data.splits.test) or f"{', '.join(data.splits.dev)}, which chose the checkpoint"
+        scores = scored(data.test or data.dev, where, [*rivals])
         return {"scores": scores.pop("model"), "baselines": scores}
     checks = {"the notes that it learned": scored(data.train, "the notes that it learned", [*rivals])}
     # The project's own terms in report lines, which show whether it has forgotten what the notes do not say.

@@ -32,7 +32,7 @@ _SYNTHETIC_TEXTS = 1.5
 
 def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> None:
     weights, generator = Weights(numpy_weights(model)), np.random.default_rng(seed)
-    teacher = WordNetwork(vars(model.config), weights, model._layout)
+    teacher = WordNetwork(vars(model.config), weights, model.layout)
     gate = SentenceGate.of(model.encoder.config.vocab_size, weights.under("gate")) if model.gate else None
     texts = [its.text for its in (*data.train, *data.unlabelled[: len(data.train)])]
     lines = synthetic_texts(data, round(_SYNTHETIC_TEXTS * len(data.terms())), seed)
@@ -43,14 +43,14 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
     targets = [torch.from_numpy(teacher.probabilities(*teacher.inputs(batch))) for batch in batches]
 
     torch.manual_seed(seed)
-    arrays = ConvolutionArrays(model.config.encoder, size, sum(model._layout.heads.values()))
+    arrays = ConvolutionArrays(model.config.encoder, size, sum(model.layout.heads.values()))
     student = Convolution(
         **{name: (0.05 * torch.randn_like(its)).requires_grad_() for name, its in arrays.named_buffers()}
     )
     optimizer = torch.optim.AdamW(student, _LEARNING_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _EPOCHS * len(batches))
     for number in np.concatenate([generator.permutation(len(batches)) for _ in range(_EPOCHS)]):
-        heads = _logits(student, teacher, batches[number]).split([*model._layout.heads.values()], 1)
+        heads = _logits(student, teacher, batches[number]).split([*model.layout.heads.values()], 1)
         loss = -(torch.cat([head.log_softmax(1) for head in heads], 1) * targets[number]).sum(1).mean()
         optimizer.zero_grad()
         loss.backward()

@@ -22,7 +22,7 @@ from codifica.io.code_lists import find_terminology
 from codifica.io.gold import labelled
 from codifica.io.reading import Reading
 from codifica.io.sources import find_sources, read_notes
-from codifica.models.loading import load_checkpoint
+from codifica.models.loading import load_general
 from codifica.models.tagger import Tagger
 from codifica.training.duplicates import without_copies
 from codifica.training.processes import processes
@@ -69,7 +69,7 @@ class TrainingData:
         said += [f"holding out {part(self.dev, self.splits.dev)} to choose the checkpoint"] if self.dev else []
         said += [f"holding out {part(self.test, self.splits.test)} to score"] if self.test else []
         said += [] if self.dev or self.test else ["holding out nothing"]
-        said += [f"not using {', '.join(self.unused)}"] if self.unused else []
+        said += [f"not using {', '.join(self.unused)}, unless `splits` names them"] if self.unused else []
         logger.info("; ".join(said))
         if self.task.codes:
             logger.info(f"the codes are taken as {self.task.scheme.title}")
@@ -150,7 +150,7 @@ def gather(
     unseen = [document for name in unused if splits.by_name for document in corpus[name]]
     unlabelled = without_copies([*background, *texts], [*train, *dev, *test, *unseen])
 
-    base = load_checkpoint(recipe.base) if recipe.base else None
+    base = load_general(recipe.base) if recipe.base else None
     if base is not None and not isinstance(base, Tagger):
         raise CodificaError(f"{recipe.base}: only a single tagger can be a base")
     task = _task(recipe, train) if base is None else _extended(base.task, _task(recipe, train), train)

@@ -7,12 +7,14 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils.data import ConcatDataset, Dataset
 
 from codifica.core.record import Document, as_document
 from codifica.io.gold import labelled
-from codifica.models.tagger import Tagger
-from codifica.pipeline.tags import MENTION_LAYERS, OUTSIDE
+from codifica.models.base import hosted
+from codifica.models.base_tagger import BaseTagger
+from codifica.pipeline.tags import IGNORED, MENTION_LAYERS, OUTSIDE
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
 from codifica.text.windows import Window, cut_sentences, cut_windows
@@ -39,14 +41,19 @@ class _Text:
 
 
 class WindowDataset(Dataset[dict[str, Any]]):
-    """The windows of some documents or dataset rows, with the targets of each window's own words."""
+    """The windows of some documents or dataset rows. An item has a tensor for each argument of the model's `forward`.
 
-    def __init__(self, model: Tagger, rows: Rows) -> None:
-        self._fill(model, ((its, None) for its in labelled(map(as_document, rows), "the rows")), Sampling(), 0, None)
+    `input_ids` and `attention_mask` have a value for each subword. `word_positions` and the targets have one for each
+    word, and the targets of the context's words are -100.
+    """
+
+    def __init__(self, model: Any, rows: Rows) -> None:
+        documents = labelled(map(as_document, rows), "the rows")
+        self._fill(hosted(model), ((document, None) for document in documents), Sampling(), 0, None)
 
     def _fill(
         self,
-        model: Tagger,
+        model: BaseTagger,
         documents: Iterable[tuple[Document, np.ndarray | None]],
         sampling: Sampling,
         seed: int,
@@ -111,9 +118,13 @@ class WindowDataset(Dataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         text, window = self._windows[index]
-        own = slice(window.own.start, window.own.stop)
-        # One key, because the Trainer drops those that are not arguments of `forward`.
-        return {"labels": (window, {name: values[own] for name, values in text.targets.items()})}
+        ids = window.input_ids.astype(np.int64)
+        item = {"input_ids": ids.clip(min=0), "attention_mask": (ids >= 0).astype(np.int64)}
+        item["word_positions"] = window.word_positions.copy()
+        for name, values in text.targets.items():
+            item[name] = np.full((len(window.seen), *values.shape[1:]), IGNORED, values.dtype)
+            item[name][window.own_slice] = values[window.own.start : window.own.stop]
+        return {name: torch.from_numpy(array) for name, array in item.items()}
 
 
 class SampledWindows(WindowDataset):
@@ -121,7 +132,7 @@ class SampledWindows(WindowDataset):
 
     def __init__(
         self,
-        model: Tagger,
+        model: BaseTagger,
         documents: Iterable[tuple[Document, np.ndarray | None]],
         sampling: Sampling,
         seed: int,

@@ -14,6 +14,7 @@ from codifica.core.record import Document, Mention
 from codifica.io.storage import replacing
 from codifica.models.acceleration import accelerate
 from codifica.models.annotator import Annotator
+from codifica.models.base_tagger import BaseTagger
 from codifica.models.ensemble import Ensemble
 from codifica.models.hardware import choose_device
 from codifica.models.tagger import Tagger
@@ -23,7 +24,7 @@ _BATCH_DOCUMENTS = 100
 
 def assemble_teacher(members: Sequence[Annotator], int8: bool) -> Annotator:
     """The members' vote. The first compact one picks the passages that the pretrained ones read."""
-    taggers = [member for member in members if isinstance(member, Tagger)]
+    taggers = [member for member in members if isinstance(member, BaseTagger)]
     compact = [tagger for tagger in taggers if tagger.is_compact]
     device = choose_device()
     for tagger in taggers:

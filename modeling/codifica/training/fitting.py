@@ -11,6 +11,7 @@ import torch
 from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import ProgressCallback
 
+from codifica.core.errors import CodificaError
 from codifica.models.hardware import choose_device, fast_half_precision
 from codifica.models.quiet import quietly
 from codifica.training.recipe import Schedule
@@ -60,7 +61,12 @@ def fit(
     if getattr(trainer_arguments["train_dataset"], "is_shuffled", False):
         arguments.train_sampling_strategy = "sequential"
     optimizers = (_optimizer(model.to(arguments.device), schedule), None)
-    trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
+    try:
+        trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
+    except (RuntimeError, ValueError) as error:
+        if not schedule.report_to:
+            raise
+        raise CodificaError(f"report_to: {error}") from error
     trainer.remove_callback(PrinterCallback)
     if checkpoint := _last_checkpoint(folder):
         logger.info(f"resuming from step {checkpoint.name.removeprefix('checkpoint-')}")
@@ -110,7 +116,7 @@ def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> 
         logging_steps=1 / _REPORTS,
         ddp_find_unused_parameters=True,
         disable_tqdm=True,
-        report_to="none",
+        report_to=schedule.report_to or "none",
     )
 
 

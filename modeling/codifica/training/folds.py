@@ -15,7 +15,7 @@ from codifica.pipeline.protocols import Query
 from codifica.runtime.known_wordings import KnownWordings
 from codifica.runtime.proposals import Proposer
 from codifica.runtime.span_features import Candidates, find_candidates
-from codifica.scoring.measures import count_matches, total
+from codifica.scoring.ner_f1.span_f1 import count_matches, total
 from codifica.text.segmentation import segment
 from codifica.text.words import Words
 from codifica.training.data import TrainingData

@@ -6,6 +6,7 @@ from typing import Any
 from transformers import TrainerCallback
 
 from codifica.core.errors import CodificaError
+from codifica.models.base import hosted
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ class PushCheckpoints(TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if state.is_world_process_zero:
             try:
-                kwargs["model"].push_to_hub(
+                hosted(kwargs["model"]).push_to_hub(
                     self._repo_id, private=self._private, commit_message=f"Step {state.global_step}"
                 )
             except CodificaError as error:

@@ -2,9 +2,13 @@
 
 from typing import Any
 
-from codifica.models.axis_heads import IGNORED
-from codifica.models.tagger import Tagger
-from codifica.scoring.measures import count_matches
+import numpy as np
+
+from codifica.models.base import hosted
+from codifica.pipeline.tags import IGNORED, OUTSIDE
+from codifica.runtime.code_axes import with_outside
+from codifica.runtime.numeric import softmax
+from codifica.scoring.ner_f1.span_f1 import count_matches
 
 
 class SpanF1:
@@ -13,12 +17,17 @@ class SpanF1:
     The windows are joined again first, so a mention across an edge counts once, whole.
     """
 
-    def __init__(self, model: Tagger) -> None:
-        self._tags, self._constrained = model.tag_set, model.config.constrained
+    def __init__(self, model: Any) -> None:
+        self._tags, self._constrained = hosted(model).tag_set, model.config.constrained
 
     def __call__(self, evaluation: Any) -> dict[str, float]:
         labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids
+        outputs = evaluation.predictions if isinstance(evaluation.predictions, tuple) else (evaluation.predictions,)
         own = labels != IGNORED
-        predicted = self._tags.decode(evaluation.predictions[own], self._constrained)
+        tags = softmax(outputs[0][own])
+        # The output's `veto` follows its logits, where the model has one.
+        if len(outputs) > 1 and np.shape(outputs[1]) == labels.shape:
+            tags = with_outside(tags, np.maximum(tags[:, OUTSIDE], outputs[1][own]))
+        predicted = self._tags.decode(tags, self._constrained)
         found, gold = ([(span.words, span.label) for span in self._tags.spans(its)] for its in (predicted, labels[own]))
         return count_matches(found, gold).scores()

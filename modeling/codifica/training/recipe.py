@@ -21,7 +21,7 @@ class Section(BaseModel):
 
 
 class Splits(Section):
-    #: None for every split that has mentions and is not held out.
+    #: None for the splits that are named like `train`, or for the only one that is not held out.
     train: list[str] | None = None
     #: Picks the best checkpoint. `sample1`, `sample2` and so on are seeded, disjoint samples of the `train` split.
     dev: list[str] = []
@@ -98,6 +98,8 @@ class Schedule(Section):
     #: Steps between checkpoints and evaluations. None for each epoch.
     checkpoint_steps: PositiveInt | None = None
     mixed_precision: bool = True
+    #: The `Trainer`'s integrations that get the losses and scores, such as `tensorboard`.
+    report_to: list[str] = []
 
 
 class Sampling(Section):
@@ -188,7 +190,7 @@ class Recipe(Section):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
     #: One or two sentences for the model card.
     description: str = ""
-    kind: Literal["tagger", "linker", "dictionary", "rotations"] = "tagger"
+    kind: Literal["tagger", "linker", "dictionary", "rotations", "encoder"] = "tagger"
     #: None infers the labels and the code scheme from the data.
     task: Literal["cantemist", "meddoprof"] | None = None
     #: Whether to learn the task's entity types too.

@@ -10,10 +10,13 @@ from pydantic import ValidationError
 
 from codifica.core.errors import CodificaError
 from codifica.io.text import read_text
-from codifica.training.recipe import FORMER_NAMES, Recipe, renamed
+from codifica.training.recipe import COMPACT, FORMER_NAMES, Recipe, renamed
 
 BUILT_IN_FOLDER = Path(__file__).parent / "recipes"
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
+#: An LSTM's rate would wipe out what a pretrained encoder knows, and at that encoder's rate an LSTM learns nothing.
+_COMPACT_RATES = {"learning_rate": 3e-3, "head_learning_rate": None}
+_FINE_TUNING_RATES = {"learning_rate": 5e-5, "head_learning_rate": 1e-3}
 
 
 class _Loader(yaml.SafeLoader):
@@ -36,7 +39,8 @@ def read_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
     """A validated recipe. The keys of `overrides` are dotted, as in `training.epochs`."""
     files: list[Path] = []
     values = source.model_dump() if isinstance(source, Recipe) else _values(source, Path(), files)
-    for key, value in (overrides or {}).items():
+    # The encoder goes first, since a change of its kind resets the learning rates.
+    for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].startswith("encoder")):
         for name in reversed(key.split(".")):
             value = {name: value}
         values = overlaid(values, value)
@@ -66,8 +70,17 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
 
 
 def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's values with some of them changed."""
-    return _merged(renamed(base), renamed(changes))
+    """Return a recipe's values with some of them changed. Another kind of encoder comes with rates that suit it."""
+    base, changes = renamed(base), renamed(changes)
+    merged = _merged(base, changes)
+    if _is_compact(merged) == _is_compact(base) or not isinstance(base.get("training"), Mapping):
+        return merged
+    return _merged(_merged(base, {"training": _COMPACT_RATES if _is_compact(merged) else _FINE_TUNING_RATES}), changes)
+
+
+def _is_compact(values: Mapping[str, Any]) -> bool:
+    encoder = values.get("encoder")
+    return not isinstance(encoder, Mapping) or encoder.get("name", COMPACT) == COMPACT
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,11 +13,15 @@ from codifica.core.record import Document
 from codifica.io.code_lists import find_terminology
 from codifica.models.annotator import Annotator
 from codifica.models.base import CodificaModel
+from codifica.models.base_tagger import BaseTagger
 from codifica.models.hardware import choose_device, describe_hardware
-from codifica.models.loading import load_checkpoint
+from codifica.models.host import as_paper_host, unhosted
+from codifica.models.loading import load_checkpoint, load_general
 from codifica.models.quiet import quietly
 from codifica.models.tagger import Tagger
-from codifica.models.upload import create_repository
+from codifica.models.upload import create_repository, upload_folder
+from codifica.pipeline.training_texts import joined_hashes, text_hash
+from codifica.training.adaptation import adapt_encoder
 from codifica.training.calibration import calibrate
 from codifica.training.card import draw_precision, write_card
 from codifica.training.comparison import compare
@@ -31,7 +35,7 @@ from codifica.training.processes import processes
 from codifica.training.recipe import Recipe
 from codifica.training.recipe_files import RecipeSource, overlaid, read_recipe
 from codifica.training.rotations import ensembles, member_recipes
-from codifica.training.run_folder import RunFolder, as_begun, score_table
+from codifica.training.run_folder import RUN_FILE, RunFolder, as_begun, score_table
 from codifica.training.splitting import Corpus
 from codifica.training.tagger_training import train_tagger
 
@@ -60,7 +64,7 @@ def train(
     unlabelled: Sequence[FilePath] = (),
     push_to: str | None = None,
     private: bool = True,
-) -> CodificaModel:
+) -> Any:
     """Train a recipe's model, save it in `out` and return it. The same call again resumes a run that was stopped.
 
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
@@ -68,8 +72,13 @@ def train(
     recipe = as_begun(Path(out), read_recipe(recipe, overrides))
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.
-        create_repository(push_to, private, None)
+        push_to = create_repository(push_to, private, None)
     texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
+    if recipe.kind == "encoder":
+        encoder = adapt_encoder(recipe, data, Path(out), texts)
+        if push_to and processes().is_main_process:
+            upload_folder(Path(out), push_to, None, ignore_patterns=[RUN_FILE])
+        return encoder
     sources = _Sources(read_corpus(data, recipe.splits.by_name), terminology, texts)
     if recipe.kind == "rotations":
         model = _train_rotations(recipe, sources, Path(out))
@@ -79,7 +88,7 @@ def train(
     if push_to and processes().is_main_process:
         with quietly():
             model.push_to_hub(push_to, private=private)
-    return model
+    return unhosted(model)
 
 
 def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
@@ -110,6 +119,7 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
         return load_checkpoint(out)
     data.announce()
     model: CodificaModel
+    teacher = None
     if recipe.kind == "dictionary":
         model = build_dictionary(data, recipe.name)
     elif recipe.kind == "linker":
@@ -121,8 +131,12 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
         model.half().float()
     if isinstance(model, Tagger) and data.base:
         # The run has trained the base's encoder in place.
-        count = learn_corrections(model, data.train, load_checkpoint(str(recipe.base)))
+        count = learn_corrections(model, data.train, load_general(str(recipe.base)))
         logger.info(f"phrases that it remembers as they were corrected: {count}")
+    if isinstance(model, Annotator):
+        inherited = [earlier.config.training_texts for earlier in (data.base, teacher) if earlier is not None]
+        model.config.training_texts = joined_hashes([*inherited, *(text_hash(note.text) for note in data.train)])
+    model = as_paper_host(model)
     _finish(model, recipe, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
     return model
 
@@ -158,9 +172,13 @@ def _finish(
             "processes": processes().num_processes,
         }
         results |= compare(model, recipe, data)
-        if isinstance(model, Tagger) and model.config.ranking == "any" and model.config.calibration is None:
+        if isinstance(model, BaseTagger) and model.config.ranking == "any" and model.config.calibration is None:
             results |= calibrate(model, data)
-            if data.base and model.config.calibration is None and model.reranker is data.base.reranker:
+            if (
+                data.base
+                and model.config.calibration is None
+                and getattr(model, "reranker", None) is data.base.reranker
+            ):
                 model.config.calibration = data.base.config.calibration
         model.card, model.plot = write_card(recipe, results), draw_precision(results)
         with quietly():

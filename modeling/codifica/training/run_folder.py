@@ -17,8 +17,8 @@ from codifica.training.recipe_files import overlaid, read_recipe
 logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
-#: They have no effect on what is learned.
-_FREE_TO_CHANGE = ("description", "heads.batch_size")
+#: They have no effect on what is learned, or only one that the data's digest shows.
+_FREE_TO_CHANGE = ("description", "heads.batch_size", "training.report_to", "splits.train")
 #: Release 1.0 lacked them, and its recipes now set them.
 _ADDED_FIELDS = ("splits.by_name", "heads.padded", "heads.whole_labels", "linker.word_dropout")
 #: The digests of the models that release 1.0 bundled.
@@ -115,7 +115,10 @@ def score_table(folder: Path) -> list[dict[str, object]]:
     results = json.loads((folder / RUN_FILE).read_bytes())["results"]
     checks = results.get("checks", {})
     if "scores" in results:
-        checks = {", ".join(results["splits"]["test"]): {"model": results["scores"]} | results.get("baselines", {})}
+        test, dev = (", ".join(results["splits"][role]) for role in ("test", "dev"))
+        checks = {
+            test or f"{dev}, which chose the checkpoint": {"model": results["scores"]} | results.get("baselines", {})
+        }
     rows = [
         {"model": results["name"] if name == "model" else f"its {name}", "scored on": where, **scores}
         for where, by_model in checks.items()

@@ -9,7 +9,6 @@ import torch
 from tokenizers import Tokenizer, models
 from transformers import BertConfig, EncoderDecoderConfig, Trainer
 
-from codifica.models.axis_heads import IGNORED
 from codifica.models.configuration import Seq2SeqLinkerConfig
 from codifica.models.linkers.seq2seq import (
     LONGEST_TERM,
@@ -20,6 +19,7 @@ from codifica.models.linkers.seq2seq import (
     source_words,
     target_vocabulary,
 )
+from codifica.pipeline.tags import IGNORED
 from codifica.text.windows import pad
 from codifica.training import recipe
 from codifica.training.data import TrainingData

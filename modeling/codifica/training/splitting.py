@@ -38,7 +38,19 @@ def resolve_splits(splits: Splits, corpus: Corpus) -> Splits:
                 raise CodificaError(
                     f"the data has only held-out splits ({', '.join(train)}); name one in `splits.train`"
                 )
+            train = _named_for_training([name for name in train if name not in (*dev, *test)])
+    elif splits.by_name and not test:
+        labelled = (name for name, documents in corpus.items() if any(document.mentions for document in documents))
+        test = [name for name in labelled if split_role(name) == "test" and name not in (*train, *dev)]
     return splits.model_copy(update={"train": [n for n in train if n not in (*dev, *test)], "dev": dev, "test": test})
+
+
+def _named_for_training(names: list[str]) -> list[str]:
+    """Return those that say that they are for training. A name such as `gold` or `blind` may be a test set's."""
+    named = [name for name in names if split_role(name) == "train"]
+    if not named and len(names) > 1:
+        raise CodificaError(f"none of the splits {', '.join(names)} is named `train`; name some in `splits.train`")
+    return named or names
 
 
 def documents_of(names: Sequence[str], corpus: Corpus, sample_share: float) -> list[Document]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from transformers import TrainerCallback
 
 from codifica.models.annotator import Annotator
-from codifica.models.loading import load_checkpoint
+from codifica.models.host import as_paper_host
+from codifica.models.loading import load_general
 from codifica.models.tagger import Tagger
 from codifica.models.word_encoder import WordEncoder
 from codifica.training.building import add_linker, build_tagger
@@ -64,7 +65,7 @@ def train_tagger(
 def _train_fold_tagger(recipe: Recipe, whole: Tagger, data: TrainingData, folder: Path) -> Tagger:
     if data.base:
         # The run has trained the base's encoder in place.
-        data = replace(data, base=load_checkpoint(str(recipe.base)))
+        data = replace(data, base=load_general(str(recipe.base)))
     model = build_tagger(recipe, data, whole)
     _fit(model, recipe, data, _training_windows(model, recipe, data, None, folder), folder, ())
     if recipe.heads.score_floor is None and data.coded_mentions():
@@ -83,8 +84,10 @@ def _fit(
     # The members take the batches in turn.
     members, schedule = getattr(model.encoder.config, "members", 1), recipe.training
     lengths = {"epochs": schedule.epochs * members, "steps": schedule.steps and schedule.steps * members}
+    # A paper's model is trained as its own class, which shares the tagger's tensors. It takes no teacher's tags.
+    trained = model if recipe.distillation else as_paper_host(model).network
     fit(
-        model,
+        trained,
         schedule.model_copy(update=lengths),
         folder,
         recipe.seed,
@@ -94,6 +97,7 @@ def _fit(
         data_collator=WindowCollator(),
         compute_metrics=SpanF1(model),
     )
+    model.to(trained.device).eval()
 
 
 def _training_windows(

@@ -8,10 +8,9 @@ import numpy as np
 
 from codifica.core.record import Document, Mention
 from codifica.core.task import DISCONTINUOUS, NESTED, SEVERAL_CODES
-from codifica.models.axis_heads import IGNORED
-from codifica.models.tagger import Tagger
+from codifica.models.base_tagger import BaseTagger
 from codifica.pipeline.overlaps import LONGEST_GAP, MOST_FRAGMENTS
-from codifica.pipeline.tags import FIRST_FRAGMENT, LATER_FRAGMENT, NESTED_MENTION, Span
+from codifica.pipeline.tags import FIRST_FRAGMENT, IGNORED, LATER_FRAGMENT, NESTED_MENTION, Span
 from codifica.text.words import Words
 
 
@@ -61,7 +60,7 @@ class _Layers:
         return None if is_added else "a fragment that overlaps another's"
 
 
-def encode_targets(model: Tagger, document: Document, words: Words, lost: Counter[str]) -> dict[str, np.ndarray]:
+def encode_targets(model: BaseTagger, document: Document, words: Words, lost: Counter[str]) -> dict[str, np.ndarray]:
     """The tagger's label arguments for a whole text. Counts in `lost`, by cause, what they cannot represent."""
     kept: dict[Span, Mention] = {}
     layers = _Layers(model.layers, len(words))
@@ -92,11 +91,11 @@ def encode_targets(model: Tagger, document: Document, words: Words, lost: Counte
             for name, tags in model.layers.items()
         ]
         targets["layer_targets"] = np.stack(encoded_layers, 1)
-    if model.code_heads is not None:
-        targets["code_targets"] = np.tile(model.code_heads.outside, (len(words), 1))
+    if (codes := model.layout.codes) is not None:
+        targets["code_targets"] = np.tile(codes.outside, (len(words), 1))
         for span, mention in kept.items():
             fits = mention.code and model.task.scheme.fits(mention.code)
-            encoded = model.code_heads.encode(str(mention.code)) if fits else None
+            encoded = codes.encode(str(mention.code)) if fits else None
             targets["code_targets"][span.own_words] = encoded or IGNORED
             if mention.code and not encoded:
                 lost["a code outside the scheme"] += 1

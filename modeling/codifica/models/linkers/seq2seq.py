@@ -79,7 +79,7 @@ class Seq2SeqLinker(CodificaModel):
         rankings = []
         for start in range(0, len(queries), _BEAM_BATCH):
             sources = [self.source(query.term) for query in queries[start : start + _BEAM_BATCH]]
-            with self._inference():
+            with self._inference(self):
                 rankings += self._search(torch.from_numpy(pad(sources, PADDING)).to(self.device), top_k)
         return rankings
 

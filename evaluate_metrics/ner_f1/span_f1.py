@@ -1,7 +1,7 @@
-"""Micro-averaged F1 over exact spans, and mean average precision."""
+"""Micro-averaged F1 over exact spans. It needs only the standard library, and codifica scores with it too."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 #: A span and what is said of it: a label, a class or a code.
@@ -34,16 +34,3 @@ def count_matches(predicted: Iterable[LabelledSpan], gold: Iterable[LabelledSpan
     right = {span for span, value in found if value in accepted.get(span, ())}
     wrong = sum(value not in accepted.get(span, ()) for span, value in found)
     return Counts(len(right), len(right) + wrong, len(accepted))
-
-
-def average_precision(ranked: Sequence[str], gold: Iterable[str]) -> float:
-    """Letter case is ignored, and a repeated code keeps its first place."""
-    relevant = {code.lower() for code in gold}
-    ranks = [rank for rank, code in enumerate(dict.fromkeys(map(str.lower, ranked)), 1) if code in relevant]
-    return sum(found / rank for found, rank in enumerate(ranks, 1)) / len(relevant) if relevant else 0.0
-
-
-def mean_average_precision(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> float:
-    """Over the pairs of ranked and gold codes that have a gold code."""
-    precisions = [average_precision(ranked, gold) for ranked, gold in pairs if gold]
-    return sum(precisions) / len(precisions) if precisions else 0.0

@@ -1,0 +1,236 @@
+"""The pipeline around one of the papers' models, whose own files import nothing of codifica.
+
+A checkpoint's copy of those files finds `Host` through `codifica.Host`. What it calls must therefore never change:
+the constructor, `new_model`, `annotate`, `link`, `identity`, `set_linker`, `default_card` and `save_pretrained`.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from codifica.core.errors import CodificaError
+from codifica.core.schemes import infer_scheme
+from codifica.core.shared_tasks import TASKS
+from codifica.core.task import Task
+from codifica.models.annotator import Annotator
+from codifica.models.base_tagger import BaseTagger
+from codifica.models.configuration import AnnotatorConfig, TaggerConfig, nested
+from codifica.models.encoders import ExpertChain
+from codifica.models.network import ForwardNetwork
+from codifica.models.paper_models import PAPER_CLASSES, as_paper_model, as_tagger, paper_base, paper_class
+from codifica.models.pretrained import check_window_fits, hub_ids, load_encoder
+from codifica.models.tagger import Tagger
+from codifica.models.tensors import smallest_weights
+from codifica.models.tokens import raw_text_tokenizer
+from codifica.pipeline.analysis import Analysis, Stage
+from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.spans import SpanDecoder, mention_at
+from codifica.pipeline.tags import MIN_PROBABILITY, Span, span_probabilities
+from codifica.runtime.checkpoint import PAPER_MODELS, check_format
+from codifica.runtime.locating import locate
+from codifica.runtime.packing import ranges
+from codifica.runtime.tagger import WindowTagger
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.tokenizer_files import for_words, write_tokenizer
+from codifica.text.windows import Windows
+
+
+class Host(BaseTagger):
+    """Gives a paper's model segmentation, assertion, the registry row, an identity, a linker and a vote.
+
+    The model's own `forward`, `score_words` and `decode` still find and code its mentions.
+    """
+
+    def __init__(self, model: Any) -> None:
+        check_format(vars(model.config), model.config.name)
+        # The two share one config, so a change to the model's takes effect here.
+        general = vars(TaggerConfig(code_heads=PAPER_MODELS[paper_base(model).config_class.model_type][1]))
+        vars(model.config).update({name: value for name, value in general.items() if not hasattr(model.config, name)})
+        super().__init__(model.config)
+        self.model, self.linker = model, None
+        self._splitter: tuple[object, SubwordSplitter | None] = None, None
+        self.register_state_dict_post_hook(_without_prefix)
+
+    @classmethod
+    def new_model(
+        cls,
+        model_class: Any,
+        encoders: Sequence[Any],
+        labels: Sequence[str] | None,
+        codes: Sequence[str] | None,
+        settings: Mapping[str, Any],
+    ) -> Any:
+        """Build a paper's model, or a subclass, with new heads over one pretrained encoder or a chain of two."""
+        known = {field.name for config in (model_class.config_class, AnnotatorConfig) for field in fields(config)}
+        if unknown := sorted(settings.keys() - (known - {"tags", "linker"})):
+            remedy = "; for other heads, use a Tagger" if hasattr(TaggerConfig, unknown[0]) else ""
+            raise CodificaError(f"{model_class.config_class.__name__} has no field {unknown[0]}{remedy}")
+        is_joint = any(base.__name__ == "JointModel" for base in model_class.__mro__)
+        task = _task("meddoprof" if is_joint else "cantemist", labels, codes)
+        experts, tokenizers = zip(*map(load_encoder, encoders), strict=True)
+        encoder = ExpertChain.of(*experts) if len(experts) > 1 else experts[0]
+        config = model_class.config_class(task=task.to_dict(), encoder=nested(encoder.config), **settings)
+        config.base_models = hub_ids(encoders)
+        model = model_class(config)
+        model.encoder.load_state_dict(encoder.state_dict())
+        model.tokenizer = raw_text_tokenizer(tokenizers[0], folded=False)
+        check_window_fits(model.host)
+        return model
+
+    @property
+    def network(self) -> Any:
+        return self.model
+
+    @property
+    def encoder(self) -> Any:
+        return self.model.encoder
+
+    @property
+    def splitter(self) -> SubwordSplitter:  # type: ignore[override]
+        """Of the model's tokenizer as it is now, with any tokens that were added to it."""
+        if self.model.tokenizer is None:
+            raise CodificaError(f"{self.config.name} was made from a config alone, so it needs a `tokenizer`")
+        backend = self.model.tokenizer.backend_tokenizer
+        state, splitter = id(backend), self._splitter[1]
+        if splitter is None or self._splitter[0] != (state, len(backend.get_added_tokens_decoder())):
+            splitter = SubwordSplitter(for_words(backend.to_str()), folded=False)
+            self._splitter = (state, len(backend.get_added_tokens_decoder())), splitter
+        return splitter
+
+    @property
+    def subclass_name(self) -> str | None:
+        own_class = type(self.model)
+        installed = PAPER_CLASSES.get(own_class.__name__)
+        # A checkpoint's copy of a class is the same model, unless someone has edited it.
+        is_same = own_class is installed or (
+            installed and own_class is paper_base(self.model) and _source(own_class) == _source(installed)
+        )
+        return None if is_same else own_class.__name__
+
+    @classmethod
+    def own_class(cls) -> Any:
+        return Tagger
+
+    def _weights_state(self) -> object:
+        return super()._weights_state(), self.model.training_rounds
+
+    def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
+        return _OwnScores(vars(self.config), self.layout, self.splitter, ForwardNetwork(self), scout)
+
+    def _stages(self) -> dict[str, Stage]:
+        stages = super()._stages()
+        return stages | {"spans": _OwnSpans(cast(SpanDecoder, stages["spans"]), self.model.decode)}
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        write_tokenizer(self.splitter.tokenizer, False, place)
+
+    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+        """Save the model by itself or, if it has a linker, as the `Tagger` that its file alone could not run."""
+        self.model.card = self.card or self.model.card
+        if self.linker is None:
+            self.model.save_pretrained(save_directory, state_dict=smallest_weights(self.model.state_dict()))
+            return self._write_plot(Path(save_directory))
+        self._check_parts(self._parts())
+        tagger = as_tagger(self.model, self.splitter.tokenizer)
+        tagger.set_linker(self.linker)
+        tagger.card, tagger.plot = self.model.card, self.plot
+        tagger.save_pretrained(save_directory)
+
+
+def as_paper_host(tagger: Any) -> Any:
+    """Return the host of the paper's model that a `Tagger` is, with the same tensors, or any other model as it is."""
+    if type(tagger) is not Tagger or (model_class := paper_class(tagger)) is None:
+        return tagger
+    host = as_paper_model(tagger, model_class).host
+    host.terminology, host.plot = tagger.terminology, tagger.plot
+    return host
+
+
+def unhosted(model: Any) -> Any:
+    """Return the object that users are given: for a host, its model."""
+    return model.model if isinstance(model, Host) else model
+
+
+def _task(name: str, labels: Sequence[str] | None, codes: Sequence[str] | None) -> Task:
+    task = replace(Task.from_dict(locate(name)[1]["task"]), entities=TASKS[name].entities)
+    if labels is not None:
+        task = replace(task, name="custom", labels=sorted(set(labels)))
+    if codes is not None:
+        # The joint model's tree is ESCO's.
+        scheme = task.scheme if name == "meddoprof" else infer_scheme(codes)
+        own_name = task.name if scheme is task.scheme else "custom"
+        task = replace(task, name=own_name, scheme=scheme, codes=sorted(filter(scheme.fits, set(codes))))
+    if not task.labels or not task.codes:
+        raise CodificaError(f"a model needs at least one label, and one code of {task.scheme.title}")
+    return task
+
+
+def _source(model_class: type) -> bytes:
+    return Path(inspect.getfile(model_class)).read_bytes()
+
+
+def _without_prefix(host: Host, weights: dict[str, Any], prefix: str, metadata: Any) -> None:
+    """Give the model's weights the names that they have in a `Tagger`, which is what loads them from an ensemble."""
+    for name in [name for name in weights if name.startswith(f"{prefix}model.")]:
+        weights[prefix + name.removeprefix(f"{prefix}model.")] = weights.pop(name)
+
+
+class _OwnScores(WindowTagger):
+    """Cuts the windows, and leaves each batch to the model's `forward` and `score_words`."""
+
+    network: ForwardNetwork
+
+    def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
+        seen_starts, own_starts, own_stops, _ = windows.words.T
+        batch, own = windows.batch(), ranges(own_starts, own_stops)
+        words = seen_starts[:, None] + np.arange(batch.word_positions.shape[1])
+        is_own = (own_starts[:, None] <= words) & (words < own_stops[:, None])
+        output = self.network.output(batch)
+        masks = (torch.as_tensor(mask, device=output.logits.device) for mask in (is_own, is_forced[own]))
+        found = self.network.model.score_words(output, *masks, top_k)
+        scores.tags[own] = found.tags
+        for name, layer in scores.layers.items():
+            layer[own] = found.layers[name]
+        # A linker takes the place of the code heads.
+        if self.config["linker"] is None:
+            scores.codes.update({int(own[word]): ranking for word, ranking in found.codes.items()})
+        if scores.outside_weights is not None:
+            scores.outside_weights[own] = found.outside_weights
+
+
+@dataclass
+class _OwnSpans:
+    """The `spans` stage, with the model's `decode` in place of the usual decoding."""
+
+    usual: SpanDecoder
+    decode: Callable[[WordScores], list[Any]]
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            assert analysis.scores is not None, "the tagger stage comes first"
+            self._decode(analysis, analysis.scores)
+
+    def _decode(self, analysis: Analysis, scores: WordScores) -> None:
+        usual, marks = self.usual, analysis.segmentation.item_ends() if analysis.segmentation else []
+        layers = {name: tags.closed_at(scores.layers[name], marks) for name, tags in usual.layers.items()}
+        scores = replace(scores, tags=usual.tags.closed_at(scores.tags, marks), layers=layers)
+        likely, entities = span_probabilities(scores.tags, usual.tags), dict[Span, float]()
+        for name in usual.task.entities:
+            entities |= span_probabilities(layers[name], usual.layers[name])
+        for found in self.decode(scores):
+            span, is_entity = Span(found.words, found.label), found.label in usual.task.entities
+            probability = (entities if is_entity else likely).setdefault(span, MIN_PROBABILITY)
+            if is_entity:
+                analysis.document.entities.append(mention_at(analysis.words, span, round(probability, 6)))
+            elif probability >= usual.floor:
+                analysis.mentions[span] = mention_at(analysis.words, span, probability)
+                analysis.mentions[span].attributes |= found.attributes
+                analysis.head_codes[span] = found.codes
+        analysis.spans = likely if usual.suggest else {span: likely[span] for span in analysis.mentions}
+        analysis.document.mentions = list(analysis.mentions.values())
+        analysis.document.entities.sort(key=lambda entity: (entity.start, entity.end))

@@ -1,0 +1,147 @@
+"""Converting a pretrained encoder to int8 on ONNX Runtime, and checking that it still computes the same."""
+
+import logging
+import tempfile
+import warnings
+from contextlib import suppress
+from copy import deepcopy
+from itertools import chain
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutput
+
+from codifica.core.errors import CodificaError
+from codifica.core.extras import require
+from codifica.io.storage import home_folder
+from codifica.models.base_tagger import BaseTagger
+from codifica.models.quiet import quietly
+from codifica.models.tensors import module_digest
+from codifica.pipeline.identity import digest_of
+from codifica.runtime.int8 import INPUTS, Int8Encoder, check_int8_device
+from codifica.text.windows import NO_WORD, cut_windows
+from codifica.text.words import Words
+
+logger = logging.getLogger(__name__)
+
+# The first in which attention is one operator.
+_OPSET = 23
+#: Raise it when the conversion changes, so that stored ones are not used.
+_CONVERSION = 2
+_FILE = "encoder.onnx"
+#: The largest error of the words' states that is accepted, as a share of how much the words differ from one another.
+_LARGEST_ERROR = 0.35
+_PROBE = (
+    "Varón de 58 años, albañil jubilado y exfumador, que consulta por tos y pérdida de peso de tres meses. La TC "
+    "muestra una masa de 4 cm en el lóbulo superior derecho. La biopsia es de adenocarcinoma poco diferenciado, con "
+    "metástasis óseas (cT2aN2M1b). Su hija, que trabaja como enfermera, tuvo un linfoma de Hodgkin. No refiere fiebre."
+)
+
+
+class Int8Module(nn.Module):
+    """Stands in for an encoder in a model's `forward`."""
+
+    def __init__(self, encoder: Int8Encoder) -> None:
+        super().__init__()
+        self._encoder = encoder
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, output_hidden_states: bool = False) -> BaseModelOutput:
+        check_int8_device(input_ids.device.type)
+        states = self._encoder(input_ids.numpy(), attention_mask.numpy(), torch.get_num_threads())
+        return BaseModelOutput(last_hidden_state=torch.from_numpy(states))
+
+
+def int8_encoder(tagger: BaseTagger) -> Int8Module:
+    """Return the int8 form of a tagger's encoder, unless that strays too far from it on a sample note."""
+    converted = Int8Module(Int8Encoder(_converted(tagger.encoder)))
+    if (error := state_error(tagger, converted)) > _LARGEST_ERROR:
+        raise CodificaError(
+            f"{tagger.config.name}: int8 changes its encoder's states by {error:.0%}, and more than "
+            f"{_LARGEST_ERROR:.0%} gives wrong answers; leave out int8"
+        )
+    return converted
+
+
+def state_error(tagger: BaseTagger, converted: nn.Module) -> float:
+    splitter, config = tagger.splitter, tagger.config
+    subwords = splitter.split(Words.of(_PROBE).forms)
+    batch = cut_windows(subwords, config.window, config.context, splitter.opening, splitter.closing).batch()
+    input_ids, attention_mask, positions = map(torch.from_numpy, batch)
+    with tagger._inference(tagger.network):
+        outputs = [
+            encoder(input_ids=input_ids, attention_mask=attention_mask) for encoder in (tagger.encoder, converted)
+        ]
+    rows = torch.arange(len(positions))[:, None]
+    exact, rounded = (output.last_hidden_state[rows, positions][positions != NO_WORD].float() for output in outputs)
+    return float((rounded - exact).norm() / (exact - exact.mean(0)).norm())
+
+
+class _LinearByToken(nn.Linear):
+    """A linear layer that scales each token's input to the same range, and its output back.
+
+    ONNX Runtime rounds a whole window's inputs on one scale. In encoders such as LaBSE, those of [CLS] and [SEP] are
+    up to a thousand times the others', which would all be rounded to zero.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        scale = input.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        output = nn.functional.linear(input / scale, self.weight) * scale
+        return output if self.bias is None else output + self.bias
+
+
+class _Exported(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        # The copy shares the encoder's tensors.
+        self.encoder = deepcopy(
+            encoder, {id(tensor): tensor for tensor in chain(encoder.parameters(), encoder.buffers())}
+        )
+        for module in self.encoder.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = _LinearByToken
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        return self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+def _converted(encoder: nn.Module) -> Path:
+    """The encoder's int8 form. It is converted once, and kept by the digest of its weights."""
+    require("onnxruntime", "onnx")
+    folder = home_folder() / "int8" / digest_of([_CONVERSION, _OPSET, str(encoder), module_digest(encoder)])
+    if not folder.is_dir():
+        logger.info("converting the encoder to int8, once")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+            _convert(encoder, Path(temporary, "plain.onnx"), Path(temporary, "done", _FILE))
+            # Another worker may have been first.
+            with suppress(OSError):
+                Path(temporary, "done").rename(folder)
+    return folder / _FILE
+
+
+def _convert(encoder: nn.Module, plain: Path, path: Path) -> None:
+    """Weights go in files of their own, because an ONNX file cannot pass 2 GiB."""
+    path.parent.mkdir()
+    require("onnxscript", "onnx")
+    quantization = require("onnxruntime.quantization", "onnx")
+    # With padding, so that no shortcut for a full mask is traced.
+    example = torch.ones(2, 8, dtype=torch.long), torch.ones(2, 8, dtype=torch.long).tril(6)
+    shapes = {name: {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC} for name in INPUTS}
+    logging.disable(logging.WARNING)
+    try:
+        with quietly(), warnings.catch_warnings(action="ignore"):
+            exported = torch.onnx.export(
+                _Exported(encoder).eval(), example, dynamic_shapes=shapes, opset_version=_OPSET, verbose=False
+            )
+            assert exported is not None
+            exported.save(plain, external_data=True)
+            # The exporter's own shape notes contradict the quantiser's.
+            graph = (onnx := require("onnx", "onnx")).load(plain, load_external_data=False)
+            del exported, graph.graph.value_info[:]
+            onnx.save(graph, plain)
+            quantization.quantize_dynamic(
+                plain, path, ["MatMul"], per_channel=True, reduce_range=True, use_external_data_format=True
+            )
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,837 @@
+"""The two models of Vicomtech's CANTEMIST paper (García-Pablos, Perez and Cuadros, 2020), as in its figure 3.
+
+    [CLS] Sar ##coma de Ewing con ... [SEP]      context (100) + window (300) + context (100)
+                      |
+                   encoder                       or two experts, the first one's states as the second one's input
+                      |
+                   dropout
+          +-------+---+---+-------+
+         BIO     3Ds      4D     BGH             four linear layers, read at each word's first subword
+          B      926      0      /3              -> B-9260/3
+
+Start at `MultiHeadModel`. Its base class has the calls that users make, and the functions after the models cut texts
+into words and windows. A checkpoint holds this file unchanged, and needs only torch and transformers.
+"""
+
+import inspect
+import logging
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from importlib import import_module
+from itertools import islice, product
+from math import prod
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from huggingface_hub import HfApi, ModelCard
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers.dynamic_module_utils import get_relative_import_files
+from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
+from transformers.utils import ModelOutput, cached_file
+
+#: The target of a word that has no loss, and the class of a word that is in no mention.
+IGNORED, OUTSIDE = -100, 0
+#: A word that is less likely than this to be in a mention gets no code.
+LEAST_PROBABILITY = 0.02
+#: Codes with their probabilities, best first.
+Ranking = list[tuple[str, float]]
+
+
+class MultiHeadConfig(PreTrainedConfig):
+    """The defaults are the paper's."""
+
+    model_type = "codifica-multihead"
+    keys_to_ignore_at_inference = ["code_logits", "hidden_states"]
+
+    format_version: int = 3
+    name: str = "model"
+    #: The `labels`, the valid `codes` and their `scheme`.
+    task: dict[str, Any] | None = None
+    #: The encoder's own config.
+    encoder: dict[str, Any] | None = None
+    #: A window predicts so many subwords, and reads `context` more on each side (section 2.1).
+    window: int = 300
+    context: int = 100
+    #: Whether masked padding stands in for the left context that a text's first window lacks.
+    padded: bool = True
+    dropout: float = 0.1
+    #: Whether a word's tag and code are one label (section 2.3). Otherwise each code is averaged over all the words.
+    whole_labels: bool = True
+    #: Whether to decode the likeliest valid tag sequence, rather than each word's likeliest tag.
+    constrained: bool = False
+    #: Whether the three pieces must join into a listed code.
+    valid_codes_only: bool = False
+    #: Windows in one pass at inference.
+    batch_size: int = 32
+
+
+class TwoExpertsConfig(MultiHeadConfig):
+    """Its `encoder` holds the experts' configs, as `first` and `second`."""
+
+    model_type = "codifica-two-experts-model"
+
+
+@dataclass
+class MultiHeadOutput(ModelOutput):
+    loss: Tensor | None = None
+    #: Windows by words by BIO tags.
+    logits: Tensor | None = None
+    #: The same for 3Ds, 4D and BGH. Class 0 of each is O.
+    code_logits: tuple[Tensor, ...] | None = None
+    #: Windows by words, from `veto_of`. The `Trainer` gathers this for `SpanF1`, since `code_logits` is too large.
+    veto: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+
+
+@dataclass
+class WordScores:
+    """What the heads say of a run of words."""
+
+    #: Words by BIO tags, as probabilities.
+    tags: np.ndarray
+    #: The same for each further tagging head, by its name.
+    layers: dict[str, np.ndarray] = field(default_factory=dict)
+    #: The best codes of each word that may be in a mention, by the word's number.
+    codes: dict[int, Ranking] = field(default_factory=dict)
+    #: The weight of each word's vote in an ensemble, where it votes for O.
+    outside_weights: np.ndarray | None = None
+
+
+@dataclass
+class Span:
+    """A mention or an entity, by the numbers of its words."""
+
+    words: range
+    label: str
+    codes: Ranking = field(default_factory=list)
+    attributes: dict[str, str] = field(default_factory=dict)
+
+
+class WindowModel(PreTrainedModel):
+    """The base of a model that reads windows. A subclass writes `forward`, `score_words`, `decode` and `span_codes`."""
+
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    # Otherwise the Trainer takes the loss for a sum, and scales it wrongly under gradient accumulation.
+    accepts_loss_kwargs = False
+    encoder: Any
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        if config.task is None or config.encoder is None:
+            raise error(f"the config has no task or no encoder; start with {type(self).__name__}.from_encoder")
+        groups = config.task["codes"]
+        self.codes = sorted(stem + ending for group in groups for stem in group["stems"] for ending in group["endings"])
+        tags = ["O", *(f"{prefix}-{label}" for label in config.task["labels"] for prefix in "BI")]
+        given = {name for name in config.id2label.values() if not name.startswith("LABEL_")}
+        # Two unnamed labels are the default of every config.
+        if config.num_labels not in (2, len(tags)) or not given <= set(tags):
+            raise error(f"{config.name} has the labels {', '.join(tags)}; for others, use from_encoder(..., labels=)")
+        config.id2label, config.label2id = dict(enumerate(tags)), {tag: number for number, tag in enumerate(tags)}
+        # The stock pipeline logs an error for a class that is not listed here.
+        MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES[f"codifica-{type(self).__name__}"] = type(self).__name__
+        self.tokenizer: Any = None
+        self.card: str | None = None
+        #: How often it was put in training mode, after which its weights may differ.
+        self.training_rounds = 0
+
+    @classmethod
+    def from_encoder(
+        cls, encoder: Any, *, labels: Sequence[str] | None = None, codes: Sequence[str] | None = None, **config: Any
+    ) -> Self:
+        """Put new heads on a pretrained encoder, given by Hub id or folder. `config` sets fields such as `window`.
+
+        The labels and the valid codes are the shared task's, unless others are given.
+        """
+        return required_package("from_encoder").Host.new_model(cls, [encoder], labels, codes, config)
+
+    def encode(
+        self, input_ids: Tensor, attention_mask: Tensor | None, word_positions: Tensor | None, with_layers: bool | None
+    ) -> "Encoded":
+        """Return the encoder's state at the first subword of each word.
+
+        Without `word_positions`, the ids are a tokenizer's whole texts, and each token gets the state of its word.
+        """
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        with_layers = self.config.output_hidden_states if with_layers is None else with_layers
+        if word_positions is None:
+            return encode_whole_texts(self, input_ids, mask, with_layers)
+        encoded = self.encoder(input_ids=input_ids, attention_mask=mask, output_hidden_states=with_layers)
+        rows = torch.arange(len(input_ids), device=input_ids.device)[:, None]
+        return Encoded(encoded.last_hidden_state[rows, word_positions.clamp(min=0)], encoded.hidden_states)
+
+    def total_loss(self, logits: Tensor, labels: Tensor | None, **others: Tensor | None) -> tuple[Any, Tensor]:
+        """Return the BIO loss plus the other heads' losses, and the logits to put in the output.
+
+        Each of the `others` is named after the argument of `forward` that has its targets, and is None without them.
+        """
+        losses = [loss for loss in others.values() if loss is not None]
+        if self.training and len(losses) < len(others) and (losses or labels is not None):
+            say_once(f"some heads are not learning, since `forward` needs {' and '.join(others)} from a WindowDataset")
+        if labels is None:
+            # With label smoothing or a loss function, the Trainer keeps `labels` and makes a loss from `logits` alone.
+            return None, CarriedLoss.apply(logits, sum(losses)) if losses and self.training else logits
+        if labels.shape != logits.shape[:-1]:
+            raise error("these labels are one a word, so `forward` needs `word_positions`; name it in the signature")
+        return cross_entropy(logits, labels) + sum(losses), logits
+
+    def annotate(self, texts: Any, document_type: str | None = None) -> Any:
+        """Find and code the mentions of one text or row, or of many: a list gives a list, a stream a stream."""
+        if self.host is not None:
+            return self.host.annotate(texts, document_type)
+        say_once(
+            "codifica is not installed, so a mention is not marked as denied, doubted or a relative's, there is no "
+            "registry row, and line ends are read by a simpler rule. Install codifica for the whole record."
+        )
+        if isinstance(texts, str | Document) or (isinstance(texts, Mapping) and isinstance(texts.get("text"), str)):
+            return annotate_note(self, texts)
+        documents = (annotate_note(self, note) for note in rows_of(texts))
+        return list(documents) if isinstance(texts, Sized) else documents
+
+    def link(self, terms: Any, top_k: int = 5, labels: Any = None) -> Any:
+        """Return the best codes of each bare term. One string gives one list."""
+        if self.host is not None:
+            return self.host.link(terms, top_k, labels)
+        if not isinstance(terms, str):
+            return [self.link(term, top_k) for term in terms]
+        words = WORD.findall(terms)
+        ranking = self.span_codes(score_text(self, words, top_k, code_all=True), range(len(words)))
+        return [self.scored_code(code, score) for code, score in ranking[:top_k]]
+
+    def scored_code(self, code: str, score: float) -> "ScoredCode":
+        return ScoredCode(code, round(score, 6))
+
+    @property
+    def host(self) -> Any:
+        """The codifica package's pipeline around this model, or None where the package is not installed."""
+        if "_host" not in vars(self) and (package := installed_package()):
+            # Written past `__setattr__`, which would take it for a layer of this model.
+            self.__dict__["_host"] = package.Host(self)
+        return vars(self).get("_host")
+
+    @property
+    def identity(self) -> str:
+        """The `model` field of its records: the name and, from codifica, a digest of all that changes predictions."""
+        return self.config.name if self.host is None else self.host.identity
+
+    def set_linker(self, linker: Any) -> None:
+        """Code the mentions with another model or, given None, with this one's own code heads."""
+        required_package("set_linker")
+        self.host.set_linker(linker)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            # The card's scores will not be those of the weights that come of training.
+            self.card, self.training_rounds = None, self.training_rounds + 1
+        return super().train(mode)
+
+    def get_input_embeddings(self) -> nn.Module:
+        return getattr(self.encoder, "first", self.encoder).get_input_embeddings()
+
+    def set_input_embeddings(self, value: nn.Embedding) -> None:
+        encoder = getattr(self.encoder, "first", self.encoder)
+        encoder.set_input_embeddings(value)
+        # After `resize_token_embeddings`, the stored config must build an encoder of the new size.
+        stored = self.config.encoder.get("first", self.config.encoder)
+        stored["vocab_size"] = encoder.config.vocab_size = len(value.weight)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = "AutoModel") -> None:
+        """Do nothing, since `save_pretrained` always writes the code and the `auto_map`."""
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load the model with its tokenizer and its card. Weights of another class are refused."""
+        source, wants_report = os.fspath(pretrained_model_name_or_path), kwargs.pop("output_loading_info", False)
+        hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
+        model, report = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
+        [saved_as] = model.config.architectures
+        if saved_as not in [base.__name__ for base in cls.__mro__] or getattr(model.config, "linker", None):
+            raise error(f"{source}: a {cls.__name__} cannot stand for this {saved_as}; load it with that class")
+        model.tokenizer = PreTrainedTokenizerFast.from_pretrained(source, **hub)
+        with suppress(OSError):
+            model.card = Path(cached_file(source, "README.md", **hub)).read_text(encoding="utf-8")
+        return (model, report) if wants_report else model
+
+    def save_pretrained(self, save_directory: Any, is_main_process: bool = True, **kwargs: Any) -> None:
+        """Write a folder that loads with `trust_remote_code`: weights, config, tokenizer, card and code."""
+        if kwargs.pop("push_to_hub", False):
+            raise error("save the model, then call its push_to_hub, which uploads every file")
+        if not is_main_process:
+            return
+        if getattr(self.config, "linker", None):
+            return self.host.save_pretrained(save_directory)
+        folder, source = Path(save_directory), Path(__file__)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / source.name).write_bytes(source.read_bytes())
+        # Any copy of this file may have given the model its config.
+        own = [cls for cls in (*type(self).__mro__, *type(self.config).__mro__) if cls.__module__.endswith(source.stem)]
+        config_class, model_class = save_classes(self, folder, dict.fromkeys(own, source.stem))
+        models = dict.fromkeys(("AutoModel", "AutoModelForTokenClassification"), model_class)
+        self.config.auto_map = {"AutoConfig": config_class, **models}
+        pipeline = {"impl": f"{source.stem}.CodingPipeline", "pt": ["AutoModel"]}
+        self.config.custom_pipelines = {"clinical-coding": pipeline}
+        # Else transformers would save the config's file again, and name it in `auto_map`.
+        self.config._auto_class, self.config.format_version = None, type(self.config).format_version
+        super().save_pretrained(folder, **kwargs)
+        self.tokenizer.save_pretrained(folder)
+        card = self.card or (BARE_CARD if self.host is None else self.host.default_card())
+        (folder / "README.md").write_bytes(card.encode())
+        for path in folder.glob("*.safetensors"):
+            # safetensors writes files that only their owner can read.
+            shutil.copymode(folder / "config.json", path)
+
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = None, token: Any = None, tags: Any = (), **kwargs: Any
+    ) -> Any:
+        """Upload the whole folder, to a private repository unless `private=False`. `kwargs` go to `upload_folder`."""
+        hub = HfApi(token=token)
+        repo_id = hub.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
+        if private is not False and not hub.model_info(repo_id).private:
+            raise error(f"{repo_id} is public; choose another repository, or say so with private=False")
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder, max_shard_size=kwargs.pop("max_shard_size", "50GB"))
+            card = ModelCard.load(path := Path(folder, "README.md"))
+            added = [*(self.model_tags or ()), *([tags] if isinstance(tags, str) else tags or ())]
+            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
+            card.save(path)
+            return hub.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
+
+
+class MultiHeadModel(WindowModel):
+    """One encoder under four heads: the BIO tag, and the three pieces of an ICD-O-3 code (section 2.2)."""
+
+    config_class: Any = MultiHeadConfig
+
+    def __init__(self, config: MultiHeadConfig) -> None:
+        super().__init__(config)
+        # Section 2.1: 9260/3 is 926, 0 and /3. A code of another scheme is one piece.
+        is_icdo = self.config.task["scheme"] == "icdo"
+        pieces = [(code[:3], code[3], code[4:]) if is_icdo else (code,) for code in self.codes]
+        heads = [np.unique(column, return_inverse=True) for column in zip(*pieces, strict=True)]
+        #: For each code head: the pieces that it chooses among, and the one that each valid code has.
+        self.pieces, self.pieces_of_codes = [values.tolist() for values, _ in heads], [found for _, found in heads]
+
+        self.encoder = self.new_encoder()
+        size = self.encoder.config.hidden_size
+        self.dropout = nn.Dropout(config.dropout)
+        self.tag_head = nn.Linear(size, config.num_labels)
+        classifiers = nn.ModuleList(nn.Linear(size, 1 + len(values)) for values in self.pieces)
+        self.code_heads = nn.ModuleDict({"classifiers": classifiers})
+        self.post_init()
+
+    def new_encoder(self) -> Any:
+        return encoder_from_config(self.config.encoder)
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        word_positions: Tensor | None = None,
+        labels: Tensor | None = None,
+        code_targets: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+        **unused: Any,
+    ) -> Any:
+        """Compute the four heads, and the sum of their cross-entropies, for a `WindowCollator`'s batch.
+
+        `word_positions` has the place of each word's first subword. `labels` has each word's BIO tag and
+        `code_targets` its three pieces, with -100 for the words of the context. A tokenizer's batch of whole texts
+        will do too: `logits` and `labels` are then one a token, and there are no codes.
+        """
+        encoded = self.encode(input_ids, attention_mask, word_positions, output_hidden_states)
+        states = self.dropout(encoded.states)
+        logits = self.tag_head(states)
+        code_logits = code_loss = veto = None
+        if word_positions is None:
+            logits = encoded.as_token_logits(logits)
+        else:
+            code_logits = tuple(head(states) for head in self.code_heads["classifiers"].children())
+            veto = veto_of(code_logits)
+            if code_targets is not None:
+                code_loss = torch.stack([*map(cross_entropy, code_logits, code_targets.unbind(-1))]).sum()
+        loss, logits = self.total_loss(logits, labels, code_targets=code_loss)
+        output = MultiHeadOutput(loss, logits, code_logits, veto, encoded.hidden_states)
+        return output.to_tuple() if return_dict is False else output
+
+    def score_words(self, output: Any, is_own: Tensor, must_code: Tensor, top_k: int) -> WordScores:
+        """Turn a batch's output into probabilities for the words that `is_own` picks, which are not context.
+
+        Of those, the words that `must_code` picks get codes even if they seem to be in no mention.
+        """
+        tags = output.logits[is_own].float().softmax(-1)
+        code_logits = [logits[is_own] for logits in output.code_logits]
+        outside = tags[:, :1].maximum(veto_of(code_logits)[:, None])
+        tags = torch.cat([outside, F.normalize(tags[:, 1:], p=1) * (1 - outside)], 1)
+        heads = [logits.float().softmax(-1).cpu().numpy() for logits in code_logits]
+        coded = ((tags[:, OUTSIDE] < 1 - LEAST_PROBABILITY) | must_code).nonzero()[:, 0].tolist()
+        codes = {word: self.word_codes([head[word, 1:] for head in heads], top_k) for word in coded}
+        weights = np.prod([head.max(-1) for head in heads], 0) if self.config.whole_labels else None
+        return WordScores(tags.cpu().numpy(), codes=codes, outside_weights=weights)
+
+    def word_codes(self, heads: Sequence[np.ndarray], top_k: int) -> Ranking:
+        """Rank one word's codes. A code's probability is the product of its pieces' (section 2.3)."""
+        if self.config.valid_codes_only:
+            scores = np.prod([head[pieces] for head, pieces in zip(heads, self.pieces_of_codes, strict=True)], 0)
+            return best_of(self.codes, scores, top_k)
+        shortlists = [best_of(values, head, top_k) for values, head in zip(self.pieces, heads, strict=True)]
+        joined = [("".join(piece for piece, _ in row), prod(p for _, p in row)) for row in product(*shortlists)]
+        return sorted(joined, key=lambda item: -item[1])[:top_k]
+
+    def span_codes(self, scores: WordScores, words: range) -> Ranking:
+        """Rank a mention's codes. The best has the highest mean among the words whose own code it is (section 2.3)."""
+        rankings = [scores.codes[word] for word in words if scores.codes.get(word)]
+        means = mean_ranking(rankings, len(words))
+        if not self.config.whole_labels or not means:
+            return means
+        votes = defaultdict(list)
+        for (code, probability), *_ in rankings:
+            votes[code].append(probability)
+        return led_by(max(((code, fmean(given)) for code, given in votes.items()), key=lambda item: item[1]), means)
+
+    def decode(self, scores: WordScores) -> list[Span]:
+        """Read a whole text's coded spans off its words' scores, once its windows are joined."""
+        spans = bio_spans(scores.tags, self.config.task["labels"], self.config.constrained)
+        return [Span(words, label, self.span_codes(scores, words)) for words, label in spans]
+
+
+def veto_of(code_logits: Sequence[Tensor]) -> Tensor:
+    """Return the least probability of O for each word. It is over a half if any code head says O (section 2.3)."""
+    best = [logits.float().softmax(-1).max(-1) for logits in code_logits]
+    return torch.stack([(head.indices == OUTSIDE) * head.values.clamp(min=0.51) for head in best]).amax(0)
+
+
+class TwoExperts(nn.Module):
+    """Two encoders in a chain. A linear bridge joins them if their widths differ, which the paper's do not."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.first, self.second = encoder_from_config(config["first"]), encoder_from_config(config["second"])
+        given, taken = self.first.config.hidden_size, self.second.get_input_embeddings().embedding_dim
+        self.bridge = nn.Identity() if given == taken else nn.Linear(given, taken)
+        # The second expert reads the first one's states, so it has no use for word embeddings.
+        self.second.set_input_embeddings(nn.Identity())
+        self.config = self.second.config
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, output_hidden_states: bool = False) -> Any:
+        shared = {"attention_mask": attention_mask, "output_hidden_states": output_hidden_states}
+        first = self.first(input_ids=input_ids, **shared)
+        second = self.second(inputs_embeds=self.bridge(first.last_hidden_state), **shared)
+        if output_hidden_states:
+            second.hidden_states = (*first.hidden_states, *second.hidden_states)
+        return second
+
+
+class TwoExpertsModel(MultiHeadModel):
+    """The same four heads over two encoders in a chain, `encoder.first` and `encoder.second` (section 2.2)."""
+
+    config_class: Any = TwoExpertsConfig
+
+    def new_encoder(self) -> Any:
+        if "second" not in self.config.encoder:
+            raise error("a TwoExpertsModel needs two encoders; build it with from_encoders(first, second)")
+        return TwoExperts(self.config.encoder)
+
+    @classmethod
+    def from_encoders(cls, first: Any, second: Any, *, labels: Any = None, codes: Any = None, **config: Any) -> Self:
+        """Do as `from_encoder` does, with two encoders. The tokenizer is the first one's."""
+        return required_package("from_encoders").Host.new_model(cls, [first, second], labels, codes, config)
+
+
+# ---- Layers and losses ----
+
+
+def encoder_from_config(config: Mapping[str, Any]) -> Any:
+    """Build an encoder with fresh weights. No head reads its sentence pooler, so that is neither stored nor trained."""
+    settings = {name: value for name, value in config.items() if name != "dtype"}
+    if settings["model_type"].startswith("codifica"):
+        raise error("this checkpoint has one of codifica's own encoders; open it with codifica.load")
+    encoder = AutoModel.from_config(AutoConfig.for_model(**settings), trust_remote_code=False)
+    if isinstance(getattr(encoder, "pooler", None), nn.Module) and not hasattr(encoder, "pooler_activation"):
+        encoder.pooler = None
+    return encoder
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Return the mean over the words that have a target. Context and padding have -100, which masks them out."""
+    total = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), ignore_index=IGNORED, reduction="sum")
+    return total / (targets != IGNORED).sum().clamp(min=1)
+
+
+class CarriedLoss(torch.autograd.Function):
+    """Returns the logits unchanged. Whatever loss is made from them, its backward pass also minimises `loss`."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, loss: Tensor) -> Tensor:
+        device = logits.device.type
+        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.float16:
+            raise error("fp16 would scale the BIO loss and not the other heads'; use bf16, or the model's own loss")
+        return logits.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, torch.ones((), device=gradient.device)
+
+
+# ---- From scores to spans and codes ----
+
+
+def bio_spans(probabilities: np.ndarray, labels: Sequence[str], constrained: bool) -> list[tuple[range, str]]:
+    """Read the spans of one head. Its tags are O, and then B and I of each label. An I that continues nothing opens."""
+    tags = likeliest_valid_tags(probabilities) if constrained else probabilities.argmax(-1)
+    spans: list[tuple[range, str]] = []
+    for word in np.flatnonzero(tags).tolist():
+        label, is_inside = labels[(tags[word] - 1) // 2], tags[word] % 2 == 0
+        continues = is_inside and spans and spans[-1][0].stop == word and spans[-1][1] == label
+        spans.append((range(spans.pop()[0].start if continues else word, word + 1), label))
+    return spans
+
+
+def likeliest_valid_tags(probabilities: np.ndarray) -> np.ndarray:
+    """Find by Viterbi's algorithm the likeliest tags in which each I follows a B or an I of its own label."""
+    before, after = np.indices(probabilities.shape[1:] * 2)
+    penalties = np.where((after % 2 == 1) | (after == OUTSIDE) | (before == after) | (before == after - 1), 0, -np.inf)
+    tags = np.full(len(probabilities), OUTSIDE)
+    may_be_inside = probabilities[:, OUTSIDE] < 1 - LEAST_PROBABILITY
+    for start, stop in np.flatnonzero(np.diff(may_be_inside, prepend=False, append=False)).reshape(-1, 2):
+        scores = np.log(probabilities[start:stop] + 1e-12)
+        best, sources = penalties[OUTSIDE] + scores[0], []
+        for word_scores in scores[1:]:
+            sources.append((best[:, None] + penalties).argmax(0))
+            best = (best[:, None] + penalties).max(0) + word_scores
+        tags[stop - 1] = best.argmax()
+        for word in range(stop - 2, start - 1, -1):
+            tags[word] = sources[word - start][tags[word + 1]]
+    return tags
+
+
+def best_of(names: Sequence[str], probabilities: np.ndarray, top_k: int) -> Ranking:
+    best = torch.as_tensor(probabilities).topk(min(top_k, len(names)))
+    return [(names[index], score) for index, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)]
+
+
+def mean_ranking(rankings: Iterable[Ranking], word_count: int) -> Ranking:
+    totals: dict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for code, probability in ranking:
+            totals[code] += probability
+    return sorted(((code, total / word_count) for code, total in totals.items()), key=lambda item: -item[1])
+
+
+def led_by(winner: tuple[str, float], others: Ranking) -> Ranking:
+    """Put first a code that another rule has chosen. No other code may then outscore it."""
+    return [winner, *((code, min(score, winner[1])) for code, score in others if code != winner[0])]
+
+
+# ---- From texts to words and windows ----
+
+#: A word is a run of letters, a run of digits, or one other visible character.
+WORD = re.compile(r"(?:[^\W\d_][\u0300-\u036f]*)+|\d+|[^\s\x00-\x1f\x7f-\x9f\xad\u200b-\u200f\u2060\ufeff]")
+#: The model learned with a full stop after each heading or list item that has none. The first branch finds the place.
+WORD_OR_LINE_END = re.compile(
+    rf"(?<=[^\s.,:;])(?=[ \t]*\r?\n(?:[ \t\r]*\n\s*\S|[ \t]*[^\sa-zá-ü(,.;:)]))|{WORD.pattern}"
+)
+#: The tokens with which SentencePiece and byte-level BPE write a space.
+SPACES = ("▁", "Ġ")
+LONGEST_WORD = 48
+
+
+class Window(NamedTuple):
+    #: With -1 for padding.
+    input_ids: list[int]
+    #: Where each word begins, the context's words included.
+    word_positions: list[int]
+    #: The words that it predicts, by their places in `word_positions`.
+    own: range
+
+
+def special_ids(tokenizer: Any) -> tuple[list[int], list[int]]:
+    """Return the ids that open and close every sequence, such as [CLS] and [SEP]."""
+    probe = tokenizer("?", return_special_tokens_mask=True)
+    ordinary = [place for place, is_special in enumerate(probe.special_tokens_mask) if not is_special]
+    return probe.input_ids[: ordinary[0]], probe.input_ids[ordinary[-1] + 1 :]
+
+
+def cut_windows(model: WindowModel, words: Sequence[Sequence[int]]) -> Iterator[Window]:
+    """Cut a text, given as each word's subword ids. Every word is predicted by the window in which it begins."""
+    size, context, (opening, closing) = model.config.window, model.config.context, special_ids(model.tokenizer)
+    ids, firsts = [subword for word in words for subword in word], np.cumsum([0, *map(len, words)])[:-1]
+    for start in range(0, len(ids), size):
+        low, high = max(start - context, 0), start + size + context
+        first_seen, first_own, after_own, after_seen = firsts.searchsorted([low, start, start + size, high]).tolist()
+        if first_own < after_own:
+            before = opening + [-1] * (context - (firsts[first_own] - low) if model.config.padded else 0)
+            positions = (firsts[first_seen:after_seen] - low + len(before)).tolist()
+            yield Window(
+                before + ids[low:high] + closing, positions, range(first_own - first_seen, after_own - first_seen)
+            )
+
+
+def as_batch(windows: Sequence[Window], device: torch.device) -> dict[str, Tensor]:
+    ids, positions = (
+        nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, -1).to(device)
+        for rows in ([window.input_ids for window in windows], [window.word_positions for window in windows])
+    )
+    return {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long(), "word_positions": positions}
+
+
+@torch.no_grad()
+def score_text(model: WindowModel, words: Sequence[str], top_k: int = 5, code_all: bool = False) -> WordScores:
+    """Run the model over a text's windows, and join their scores."""
+    if not words:
+        return WordScores(np.zeros((0, model.config.num_labels)))
+    encodings = model.tokenizer([word[:LONGEST_WORD] for word in words], add_special_tokens=False).encodings
+    subwords = [
+        [id for id, token in zip(encoding.ids, encoding.tokens, strict=True) if token not in SPACES]
+        or [model.tokenizer.pad_token_id]
+        for encoding in encodings
+    ]
+    windows, parts, was_training = cut_windows(model, subwords), [], model.training
+    try:
+        model.eval()
+        while batch := list(islice(windows, model.config.batch_size)):
+            inputs = as_batch(batch, model.device)
+            is_own = torch.zeros_like(inputs["word_positions"], dtype=torch.bool)
+            for row, window in zip(is_own, batch, strict=True):
+                row[window.own.start : window.own.stop] = True
+            parts.append(model.score_words(model(**inputs), is_own, is_own[is_own] & code_all, top_k))
+    finally:
+        model.train(was_training)
+    firsts = np.cumsum([0, *(len(part.tags) for part in parts)]).tolist()
+    return WordScores(
+        np.concatenate([part.tags for part in parts]),
+        {name: np.concatenate([part.layers[name] for part in parts]) for name in parts[0].layers},
+        {first + word: codes for first, part in zip(firsts, parts, strict=False) for word, codes in part.codes.items()},
+    )
+
+
+class Encoded(NamedTuple):
+    states: Tensor
+    hidden_states: tuple[Tensor, ...] | None
+    #: Of whole texts: each token's place in its word, or -1 for a special token or padding.
+    places: Any = None
+
+    def as_token_logits(self, logits: Tensor) -> Tensor:
+        """Return log-probabilities in which a word's later subwords continue its span, and special tokens are O."""
+        # Finite, so that any labels give a finite loss.
+        unlikely = -20.0
+        of_words = logits.float().log_softmax(-1)
+        begin, inside = of_words[..., 1::2], of_words[..., 2::2]
+        continuing = torch.stack([begin + unlikely, inside.logaddexp(begin)], -1).flatten(-2)
+        of_tokens = of_words.where(self.places[..., None] == 0, torch.cat([of_words[..., :1], continuing], -1))
+        outside = F.pad(of_words.new_zeros(1), (0, logits.shape[-1] - 1), value=unlikely)
+        return of_tokens.where(self.places[..., None] >= 0, outside)
+
+
+def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Tensor, with_layers: bool) -> Encoded:
+    """Find the words in a tokenizer's batch, encode them in windows, and give each token its states."""
+    tokenizer, windows = model.tokenizer, list[Window]()
+    prefix = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None)
+    special = {id for ids in special_ids(tokenizer) for id in ids}
+    # For each token: its window, its word's position there, its own position, and its place in the word.
+    found = np.zeros((*input_ids.shape, 4), np.int64)
+    for text, (ids, mask) in enumerate(zip(input_ids.long().tolist(), attention_mask.tolist(), strict=True)):
+        tokens = [token or "" for token in tokenizer.convert_ids_to_tokens(ids)]
+        words: list[list[int]] = []
+        for at in (at for at, id in enumerate(ids) if mask[at] and id not in special):
+            opens = not tokens[at].startswith(prefix) if prefix else tokens[at].startswith(SPACES)
+            if not words or words[-1][-1] != at - 1 or (opens and tokens[at - 1] not in SPACES):
+                words.append([])
+            words[-1].append(at)
+        subwords = [[ids[at] for at in word if tokens[at] not in SPACES] or [ids[word[0]]] for word in words]
+        found[text], remaining = (len(windows), 0, 0, -1), iter(words)
+        # An encoder needs something to read, also for an empty text.
+        for window in cut_windows(model, subwords or [[0]]):
+            for first, word in zip(window.word_positions[window.own.start : window.own.stop], remaining, strict=False):
+                for place, at in enumerate(word):
+                    position = first + max(place - (tokens[word[0]] in SPACES), 0)
+                    found[text, at] = len(windows), first, min(position, len(window.input_ids) - 1), place
+            windows.append(window)
+        found[text, words[-1][-1] + 1 if words else 1 :] = len(windows) - 1, 0, len(windows[-1].input_ids) - 1, -1
+    batch = as_batch(windows, input_ids.device)
+    encoded = model.encoder(
+        batch["input_ids"], attention_mask=batch["attention_mask"], output_hidden_states=with_layers
+    )
+    rows, firsts, positions, places = torch.as_tensor(found, device=input_ids.device).unbind(-1)
+    layers = tuple(layer[rows, positions] for layer in encoded.hidden_states) if with_layers else None
+    return Encoded(encoded.last_hidden_state[rows, firsts], layers, places)
+
+
+# ---- Records, where codifica is not installed ----
+
+
+class Record:
+    def to_dict(self: Any) -> dict[str, Any]:
+        return asdict(self, dict_factory=lambda items: {name: value for name, value in items if value is not None})
+
+
+@dataclass
+class ScoredCode(Record):
+    code: str
+    score: float
+    description: str | None = None
+    isco_group: str | None = None
+
+
+@dataclass
+class Mention(Record):
+    start: int
+    end: int
+    text: str
+    label: str
+    attributes: dict[str, str]
+    alternatives: list[ScoredCode]
+    code: str | None = None
+    score: float | None = None
+    description: str | None = None
+    isco_group: str | None = None
+
+
+@dataclass
+class Document(Record):
+    id: str
+    model: str
+    text: str
+    mentions: list[Mention]
+    codes: list[ScoredCode]
+    entities: list[Mention]
+    columns: dict[str, Any]
+
+
+def rows_of(notes: Any) -> Iterable[Any]:
+    """Iterating over a DataFrame, or over a dict of columns, would give the names of the columns."""
+    if not (isinstance(notes, Mapping) or hasattr(notes, "columns")):
+        return notes
+    return (dict(zip(notes, cells, strict=True)) for cells in zip(*(notes[name] for name in notes), strict=True))
+
+
+def annotate_note(model: WindowModel, note: Any) -> Document:
+    """Annotate a text, a `Document`, or a row with a `text`. The result keeps the id and the row's plain cells."""
+    if isinstance(note, Document):
+        note = {**note.columns, "id": note.id, "text": note.text}
+    row = dict(note) if isinstance(note, Mapping) else {"text": note}
+    name, text = row.pop("id", ""), row.pop("text", None)
+    if not isinstance(text, str):
+        raise error("expected a text, or a row whose `text` is a string")
+    words = list(WORD_OR_LINE_END.finditer(text))
+    scores = score_text(model, [word[0] or "." for word in words])
+    for tags in (scores.tags, *scores.layers.values()):
+        # No span runs over a full stop that was added.
+        tags[[number for number, word in enumerate(words) if not word[0]]] = np.eye(tags.shape[1])[OUTSIDE]
+    mentions, entities, best = list[Mention](), list[Mention](), dict[Any, ScoredCode]()
+    for span in model.decode(scores) if words else ():
+        start, end = words[span.words[0]].start(), words[span.words[-1]].end()
+        codes = [model.scored_code(code, score) for code, score in span.codes[:4]]
+        mention = Mention(start, end, text[start:end], span.label, span.attributes, codes[1:])
+        if codes:
+            vars(mention).update(vars(codes[0]))
+            best[mention.code] = max(best.get(mention.code, codes[0]), codes[0], key=lambda code: code.score)
+        (entities if span.label in model.config.task["entities"] else mentions).append(mention)
+    columns = {key: cell for key, cell in row.items() if isinstance(cell, str) or not isinstance(cell, Iterable)}
+    codes = sorted(best.values(), key=lambda code: -code.score)
+    return Document(str(name), model.identity, text, mentions, codes, entities, columns)
+
+
+class CodingPipeline(Pipeline):
+    """Makes `transformers.pipeline` give a text's record."""
+
+    # The model has its own tokenizer.
+    _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+
+    def _sanitize_parameters(self, **parameters: Any) -> tuple[dict, dict, dict]:
+        return {}, {}, {}
+
+    def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
+        return {"text": input_}
+
+    def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
+        return {"found": self.model.annotate(input_tensors["text"])}
+
+    def postprocess(self, model_outputs: Any, **parameters: Any) -> Any:
+        found = model_outputs["found"]
+        return found.to_dict() if hasattr(found, "to_dict") else [document.to_dict() for document in found]
+
+    def get_iterator(self, inputs: Iterable[Any], num_workers: int, batch_size: int, *parameters: Any) -> Iterator[Any]:
+        """The model pads its own windows, so a batch is only so many texts."""
+        texts = iter(inputs)
+        while batch := list(islice(texts, batch_size)):
+            yield from self.postprocess(self._forward(self.preprocess(batch)))
+
+
+# ---- Checkpoints, and the codifica package ----
+
+HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+BARE_CARD = "---\nlanguage: [es]\nlibrary_name: transformers\ntags: [codifica, clinical, custom_code]\n---\n"
+
+
+def save_classes(model: Any, folder: Path, written: Mapping[type, str]) -> tuple[str, str]:
+    """Copy the files that define a model's config and class, and return the two as `auto_map` names them.
+
+    `written` gives the module of each class whose code the folder already has.
+    """
+    places = []
+    for own_class in (type(model.config), type(model)):
+        # Importing the running script would run it again, and a notebook is no module at all.
+        cls = next(base for base in own_class.__mro__ if base in written or is_importable(base))
+        if cls is not own_class:
+            cause = "it is defined in a notebook, a function or the running script"
+            remedy = f"Define it in a module, or load the folder with {type(model).__name__}.from_pretrained"
+            say_once(f"the code of {own_class.__name__} is not saved, because {cause}. {remedy}.")
+        file = Path(inspect.getfile(cls))
+        module = written.get(cls) or (f"own_{file.stem}" if file.stem in written.values() else file.stem)
+        for path in () if cls in written else (*map(Path, get_relative_import_files(file)), file):
+            (folder / (f"{module}.py" if path == file else path.name)).write_bytes(path.read_bytes())
+        places.append([module, cls.__name__])
+    if places[0][0] != places[1][0]:
+        # transformers remembers one model class for each config class that it has loaded. Loaded through this file,
+        # the config is a new class whenever the model is.
+        imports = "".join(f"from .{module} import {name}\n" for module, name in places)
+        places[0][0] = f"configuration_of_{places[1][0]}"
+        (folder / f"{places[0][0]}.py").write_bytes(imports.encode())
+    return ".".join(places[0]), ".".join(places[1])
+
+
+def is_importable(cls: type) -> bool:
+    has_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return bool(has_file) and cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__
+
+
+def installed_package() -> Any:
+    """Return the codifica package, or None. It adds assertion, sections, the registry row and descriptions."""
+    with suppress(ImportError):
+        package = import_module("codifica")
+        return package if "Host" in dir(package) else None
+
+
+def required_package(call: str) -> Any:
+    if (package := installed_package()) is None:
+        raise error(f"{call} needs the codifica package, which is not installed")
+    return package
+
+
+def error(message: str) -> ValueError:
+    return getattr(installed_package(), "CodificaError", ValueError)(message)
+
+
+@cache
+def say_once(message: str) -> None:
+    logging.getLogger("codifica").warning(message)
+
+
+if __package__:
+    # transformers does not bind a checkpoint's module to its package, where `Dataset.map` looks for its classes.
+    setattr(import_module(__package__), Path(__file__).stem, sys.modules[__name__])

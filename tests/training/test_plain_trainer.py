@@ -1,0 +1,102 @@
+"""What people usually do with a `Trainer`."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+from transformers import AutoModel, Trainer, TrainingArguments
+
+import codifica
+from codifica.core.logs import warn_once
+from codifica.models import modeling_cantemist, modeling_meddoprof
+from tests import invented
+
+MODELS = ["multihead", "joint", "occupations"]
+
+
+def notes_for(name):
+    return (invented.occupation_notes if name in ("joint", "occupations") else invented.tumour_notes)(4)
+
+
+def weighted_loss(outputs, labels, num_items_in_batch=None):
+    weights = torch.tensor([0.2] + [1.0] * (outputs.logits.shape[-1] - 1))
+    return F.cross_entropy(outputs.logits.flatten(0, 1), labels.flatten(), weights)
+
+
+def trainer_for(model, notes, folder, loss=None, **settings):
+    arguments = TrainingArguments(folder, max_steps=2, use_cpu=True, save_strategy="no", **settings)
+    windows = codifica.WindowDataset(model, notes)
+    collator, metrics = codifica.WindowCollator(), codifica.SpanF1(model)
+    return Trainer(model, arguments, collator, windows, windows, compute_loss_func=loss, compute_metrics=metrics)
+
+
+def test_an_item_is_flat_tensors_named_as_forward_takes_them(checkpoint):
+    model = codifica.load(checkpoint("joint"))
+    item = codifica.WindowDataset(model, notes_for("joint"))[0]
+    assert set(item) == {"input_ids", "attention_mask", "word_positions", "labels", "layer_targets", "code_targets"}
+    assert model(**{name: tensor[None] for name, tensor in item.items()}).loss > 0
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "settings",
+    [{"label_smoothing_factor": 0.1}, {"loss": weighted_loss}, {"train_sampling_strategy": "group_by_length"}],
+    ids=lambda settings: next(iter(settings)),
+)
+def test_every_head_learns(checkpoint, tmp_path, name, settings):
+    model = codifica.load(checkpoint(name))
+    heads = {
+        key: tensor.clone() for key, tensor in model.state_dict().items() if "head" in key or key.startswith("crf")
+    }
+    trainer = trainer_for(model, notes_for(name), tmp_path, **settings)
+    trainer.train()
+    assert [key for key, before in heads.items() if before.equal(model.state_dict()[key])] == [] and len(heads) > 3
+    assert trainer.evaluate()["eval_f1"] > 0.8
+
+
+@pytest.mark.parametrize("name", ["multihead", "joint"])
+def test_a_loss_made_from_the_logits_gives_the_gradient_of_the_models_own(checkpoint, name):
+    model = codifica.load(checkpoint(name)).train()
+    model.dropout.p = 0
+    batch = codifica.WindowCollator()([*codifica.WindowDataset(model, notes_for(name))])
+    own = torch.autograd.grad(model(**batch).loss, [*model.parameters()])
+    labels = batch.pop("labels")
+    loss = F.cross_entropy(model(**batch).logits.flatten(0, 1), labels.flatten())
+    torch.testing.assert_close(torch.autograd.grad(loss, [*model.parameters()]), own)
+    with torch.autocast("cpu", torch.float16), pytest.raises(codifica.CodificaError, match="use bf16"):
+        model(**batch)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_heads_that_get_no_targets_are_warned_of(checkpoint, capsys, name):
+    model = codifica.load(checkpoint(name)).train()
+    for once in (warn_once, modeling_cantemist.say_once, modeling_meddoprof.say_once):
+        once.cache_clear()
+    model(**codifica.WindowCollator()([*codifica.WindowDataset(model, notes_for(name))]))
+    assert "not learning" not in capsys.readouterr().err
+    batch = model.tokenizer("Un melanoma.", return_tensors="pt")
+    model(**batch, labels=torch.zeros_like(batch.input_ids))
+    assert "some heads are not learning" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["multihead", "two-experts", "general"])
+def test_added_tokens_are_read_trained_and_saved(checkpoint, tmp_path, name):
+    model = (
+        codifica.Tagger.from_pretrained(checkpoint("multihead"))
+        if name == "general"
+        else codifica.load(checkpoint(name))
+    )
+    model.annotate("Un zzoma.")
+    model.tokenizer.add_tokens(["zzoma"])
+    model.resize_token_embeddings(len(model.tokenizer), mean_resizing=False)
+    notes = [codifica.Document("a", "Un zzoma.", [codifica.Mention(3, 8, "zzoma", "MORFOLOGIA_NEOPLASIA", "8720/3")])]
+    assert len(model.tokenizer) - 1 in codifica.WindowDataset(model, notes)[0]["input_ids"]
+    trainer = trainer_for(model, notes, tmp_path)
+    trainer.train()
+    trainer.save_model()
+    for loaded in (codifica.load(tmp_path), AutoModel.from_pretrained(tmp_path, trust_remote_code=True)):
+        assert (loaded.identity, loaded.link("zzoma")[0].score) == (model.identity, model.link("zzoma")[0].score)
+
+
+def test_a_compact_vocabulary_cannot_be_resized():
+    with pytest.raises(codifica.CodificaError, match="its vocabulary is fixed"):
+        codifica.load().resize_token_embeddings(30_000)
