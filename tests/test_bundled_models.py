@@ -1,6 +1,7 @@
 """The bundled models on lines as pathologists and clerks write them. The word lists have most of these terms."""
 
 import pytest
+from huggingface_hub import ModelCard
 
 import codifica
 from codifica.core.record import is_affirmed
@@ -58,3 +59,13 @@ def test_a_line_without_a_tumour_has_no_mention(tumours, line):
 def test_an_everyday_trade_gets_its_group(layout):
     found = codifica.load("meddoprof").annotate([layout.format(trade) for trade in TRADES])
     assert [[m.isco_group for m in its.mentions] for its in found] == [[group] for group in TRADES.values()]
+
+
+@pytest.mark.parametrize("name", ["cantemist", "meddoprof"])
+def test_a_bundled_card_has_what_the_hub_shows_and_its_examples_are_found(root, name):
+    model = codifica.load(name)
+    card = ModelCard(model.card)
+    assert (card.data.datasets, card.data.base_model) == ([name], ["sentence-transformers/LaBSE"])
+    assert len(card.data.eval_results) == 3 and card.text.count("@inproceedings") == 2
+    assert all(model.annotate(example["text"]).mentions for example in card.data.widget)
+    assert (root / f"model_cards/{name}.md").read_text("utf-8") == model.card.replace("precision.svg", f"{name}.svg")

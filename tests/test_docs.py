@@ -82,6 +82,8 @@ def test_the_notebook_runs_its_model_learns_and_its_push_loads(stand_in):
     for cell in notebook.cells:
         cell.source = cell.source.replace("REPOSITORY = None", 'REPOSITORY = "clinic/tour"')
     checks = "scores['norm_f1_f1'] > 0.9 and scores['map'] > 0.9 and found[0]['end'] == 37"
+    checks += " and 'Paired bootstrap' in comparison and type(reloaded).__name__ == 'DeeperHead'"
+    checks += " and reloaded.annotate('Madre con melanoma.').mentions[0].code == '8720/3'"
     notebook.cells.append(nbformat.v4.new_code_cell(f"assert {checks}, (scores, found)"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     client = nbclient.NotebookClient(notebook, timeout=600)
