@@ -12,6 +12,7 @@ import codifica
 from codifica.corpora.splits import read_splits
 from codifica.io.terminal import print_table
 from codifica.models.annotator import Annotator
+from codifica.models.base import hosted
 from codifica.scoring.tracks import strict_figures
 from codifica.text.words import wording
 
@@ -28,7 +29,7 @@ RECIPES = {
 def accuracies(model, train: list[codifica.Document], dev: list[codifica.Document]) -> dict[str, float]:
     mentions = [mention for document in dev for mention in document.mentions]
     if isinstance(model, Annotator):
-        by_document = model.pipeline().rank_mentions(dev, 5)
+        by_document = hosted(model).pipeline().rank_mentions(dev, 5)
         ranked = [[code for code, _ in ranking] for rankings in by_document for ranking in rankings]
     else:
         linked = model.link([m.text for m in mentions], 5, [m.label for m in mentions])
@@ -41,11 +42,11 @@ def accuracies(model, train: list[codifica.Document], dev: list[codifica.Documen
         return 100 * sum(is_right(*pair) for pair in pairs) / len(pairs)
 
     def group(code: str) -> str:
-        return model.task.scheme.isco_group(code) or code
+        return hosted(model).task.scheme.isco_group(code) or code
 
     return {
         "all": share(pairs),
-        **{label: share([pair for pair in pairs if pair[0].label == label]) for label in model.task.labels},
+        **{label: share([pair for pair in pairs if pair[0].label == label]) for label in hosted(model).task.labels},
         "unseen wording": share([pair for pair in pairs if wording(pair[0].text) not in wordings]),
         "unseen code": share([pair for pair in pairs if pair[0].code not in codes]),
         "ISCO group": share(pairs, lambda mention, its: [*map(group, its[:1])] == [group(mention.code)]),

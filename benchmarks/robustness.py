@@ -10,6 +10,7 @@ from pathlib import Path
 import codifica
 from codifica.corpora.splits import read_splits
 from codifica.io.terminal import print_table
+from codifica.models.base import hosted
 from codifica.scoring.tracks import strict_figures
 
 
@@ -38,7 +39,7 @@ def main() -> None:
     rows = []
     for name, style in STYLES.items():
         found = model.annotate([replace(document, text=style(document.text)) for document in gold])
-        rows.append({"text": name, **strict_figures(model.task.name, gold, found)})
+        rows.append({"text": name, **strict_figures(hosted(model).task.name, gold, found)})
     print_table(rows, sys.stdout)
 
 

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 import yaml
 from datasets import Features
+from transformers import AutoModel
 
 import codifica
 from codifica.io.jsonl import read_records
@@ -24,13 +25,15 @@ STORED = Path(__file__).parent / "stored" / "1"
 EXPECTED = json.loads((STORED / "answers.json").read_bytes())
 
 
-def holds(found, expected):
+def holds(found, expected, tolerance=1e-3):
     """Whether all that was expected is there. A later release may add fields."""
     if isinstance(expected, dict):
-        return all(key in found and holds(found[key], value) for key, value in expected.items())
+        return all(key in found and holds(found[key], value, tolerance) for key, value in expected.items())
     if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(holds, found, expected))
-    return found == (pytest.approx(expected, abs=1e-3) if isinstance(expected, float) else expected)
+        return len(found) == len(expected) and all(
+            holds(*pair, tolerance) for pair in zip(found, expected, strict=True)
+        )
+    return found == (pytest.approx(expected, abs=tolerance) if isinstance(expected, float) else expected)
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -147,7 +150,7 @@ def test_a_stopped_fine_tuning_keeps_its_schedule_though_the_built_in_one_has_ch
     run = json.loads((STORED / "compact/run.json").read_bytes())
     run["recipe"] |= {"name": "cantemist-finetuned", "base": "cantemist"}
     recipe = as_begun(stopped(run, tmp_path / "run"), read_recipe("cantemist-finetune", {"base": "former"}))
-    assert (recipe.base, recipe.training.model_dump()) == ("former", run["recipe"]["training"])
+    assert (recipe.base, recipe.training.model_dump(exclude={"report_to"})) == ("former", run["recipe"]["training"])
 
 
 def test_a_stored_checkpoint_with_overlaps_a_convolution_and_corrections_gives_its_answers(cli):
@@ -156,3 +159,42 @@ def test_a_stored_checkpoint_with_overlaps_a_convolution_and_corrections_gives_i
     command = cli("annotate", "-", "-m", folder / "overlaps", "-f", "jsonl", stdin=expected["text"].encode())
     for record in (json.loads(command.out), codifica.load(folder / "overlaps").annotate(expected["text"]).to_dict()):
         assert holds(record["mentions"], expected["mentions"])
+
+
+@pytest.mark.parametrize("name", ["multihead", "joint"])
+def test_a_checkpoint_of_version_3_gives_its_answers_under_its_identity(name):
+    expected = json.loads((STORED.with_name("3") / "answers.json").read_bytes())[name]
+    model = codifica.load(STORED.with_name("3") / name)
+    assert type(model).__name__ == expected["class"] and model.identity.startswith(expected["model"])
+    assert holds(model.annotate(TEXT).to_dict(), expected["record"])
+
+
+def test_the_code_that_version_3_shipped_still_finds_what_it_calls_in_the_package(tmp_path):
+    stored = STORED.with_name("3")
+    expected = json.loads((stored / "answers.json").read_bytes())["joint"]["record"]
+    folder = shutil.copytree(stored / "joint", tmp_path / "joint")
+    shutil.copy(stored / "modeling_meddoprof.py.txt", folder / "modeling_meddoprof.py")
+    AutoModel.from_pretrained(folder, trust_remote_code=True).save_pretrained(tmp_path / "again")
+    model = AutoModel.from_pretrained(tmp_path / "again", trust_remote_code=True)
+    model.set_linker(None)
+    record = model.annotate(TEXT).to_dict()
+    assert holds(record, expected) and "negated" in record["mentions"][0]["attributes"] and model.link("médico")
+
+
+@pytest.mark.parametrize(
+    ("name", "identity"),
+    [("1/joint", "2721aa71"), ("1/multihead", "1eb366e2"), ("2/multihead", "f572c875"), ("2/two-experts", "5e52a2fe")],
+)
+def test_a_papers_model_of_an_older_format_keeps_its_identity_and_is_saved_as_its_own_file(tmp_path, name, identity):
+    """Runs that were stopped resume only with the same identity."""
+    codifica.load(STORED.parent / name).save_pretrained(tmp_path)
+    assert [path.name[:9] for path in tmp_path.glob("*.py")] == ["modeling_"]
+    assert {codifica.load(folder).identity.partition("@")[2][:8] for folder in (STORED.parent / name, tmp_path)} == {
+        identity
+    }
+
+
+def test_stored_records_with_facts_open_whole():
+    path = STORED.with_name("3") / "records.jsonl"
+    records = [document.to_dict() for document in read_records(path)]
+    assert records == [*map(json.loads, path.read_bytes().splitlines())] and records[1]["tumours"][0]["facts"]

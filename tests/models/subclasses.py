@@ -41,3 +41,10 @@ class FirstWordOnly(codifica.MultiHeadModel):
         for span in spans:
             span.words, span.codes = span.words[:1], [("8000/3", 0.5)]
         return spans
+
+
+class Weighted(codifica.MultiHeadModel):
+    def __init__(self, config):
+        super().__init__(config)
+        self.scale = nn.Parameter(torch.full((4,), 2.0))
+        self.register_buffer("class_weights", torch.tensor([1.0, 5.0, 5.0]), persistent=False)

@@ -164,6 +164,7 @@ def trains_with_lora(folder):
     # peft has no adapter for an LSTM, so a compact tagger's goes on its head.
     targets = (["tag_head"], None) if hosted(model).is_compact else (["query", "value"], ["tag_head"])
     config = LoraConfig(task_type="TOKEN_CLS", target_modules=targets[0], modules_to_save=targets[1])
+    torch.manual_seed(0)
     before, lora = spans(model), get_peft_model(model, config)
     optimizer = torch.optim.Adam([its for its in lora.parameters() if its.requires_grad], 0.05)
     for _ in range(12):
@@ -213,8 +214,8 @@ def test_the_contract(clause, name, checkpoint, caplog, monkeypatch):
     caplog.clear()
     clause(folder)
     warned = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
-    # Any BERT says this of itself under activation checkpointing, and a token's label trains one head.
-    assert [message for message in warned if "use_cache" not in message and "not learning" not in message] == []
+    # Any BERT says this of itself under activation checkpointing.
+    assert [message for message in warned if "use_cache" not in message] == []
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ from codifica.models.annotator import Annotator
 from codifica.models.configuration import AnnotatorConfig
 from codifica.pipeline.protocols import WordScores
 from tests import invented
+from tests.test_stored_formats import holds
 
 
 class Voter(Annotator):
@@ -61,7 +62,8 @@ def test_a_model_voting_with_itself_answers_as_it_does_alone(checkpoint, name, t
     codifica.ensemble([model] * 3).save_pretrained(tmp_path)
     texts = [note.text for note in (*invented.tumour_notes(3, seed=5), *invented.occupation_notes(3, seed=5))]
     for alone, together in zip(model.annotate(texts), codifica.load(tmp_path).annotate(texts), strict=True):
-        assert (together.mentions, together.codes, together.entities) == (alone.mentions, alone.codes, alone.entities)
+        # A paper's model decodes on torch when it is alone and on NumPy in a saved ensemble, so last digits may differ.
+        assert holds(together.to_dict() | {"model": None}, alone.to_dict() | {"model": None}, tolerance=3e-6)
 
 
 def test_a_mix_of_tasks_is_refused(checkpoint):

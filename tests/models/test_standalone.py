@@ -1,6 +1,7 @@
 """The papers' models are files that stand alone, and answer as they do inside the package."""
 
 import ast
+import inspect
 import sys
 
 import pytest
@@ -8,7 +9,7 @@ import torch
 from transformers import AutoModel
 
 import codifica
-from codifica.models import modeling_cantemist, modeling_meddoprof
+from codifica.models import modeling_cantemist, modeling_meddoprof, tensors
 from codifica.models.loading import load_general
 from tests import invented
 from tests.test_stored_formats import holds
@@ -44,13 +45,21 @@ def essentials(document):
 @pytest.mark.parametrize("name", FILES)
 def test_a_checkpoints_code_is_the_source_file_and_imports_only_transformers_and_what_that_needs(checkpoint, name):
     [shipped] = checkpoint(name).glob("*.py")
-    assert shipped.read_bytes() == source(FILES[name]) and len(shipped.read_bytes().splitlines()) <= 900
+    assert shipped.read_bytes() == source(FILES[name]) and len(shipped.read_bytes().splitlines()) <= 1200
     nodes = [
         node for node in ast.walk(ast.parse(shipped.read_bytes())) if isinstance(node, ast.Import | ast.ImportFrom)
     ]
     imported = {(getattr(node, "module", None) or node.names[0].name).partition(".")[0] for node in nodes}
     assert imported - sys.stdlib_module_names == LIBRARIES and imported.isdisjoint({"pickle", "subprocess"})
     assert type(codifica.load(checkpoint(name))).forward.__module__ == FILES[name].__name__
+
+
+def test_what_a_tagger_repeats_of_the_papers_files_is_the_same():
+    for name in ("CarriedLoss", "watch_heads", "fill_unsaved"):
+        copy = (
+            inspect.getsource(getattr(tensors, name)).replace("warn_once", "say_once").replace("CodificaError", "error")
+        )
+        assert ast.dump(ast.parse(copy)) == ast.dump(ast.parse(inspect.getsource(getattr(modeling_cantemist, name))))
 
 
 def test_what_the_two_files_repeat_is_the_same():

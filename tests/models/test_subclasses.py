@@ -1,12 +1,15 @@
 """What is trained is what predicts, and what is saved."""
 
+import importlib
+import re
 import sys
+import textwrap
 
 import pytest
 from transformers import AutoModel, Trainer, TrainingArguments, set_seed
 
 import codifica
-from codifica.models.modeling_cantemist import say_once
+from codifica.core.logs import warn_once
 from codifica.scoring.tracks import strict_figures
 from tests import invented, outsider
 from tests.models import subclasses
@@ -69,7 +72,7 @@ def test_a_class_whose_code_cannot_be_saved_says_why_and_keeps_its_weights(check
         pass
 
     model = Local.from_pretrained(checkpoint("multihead"))
-    say_once.cache_clear()
+    warn_once.cache_clear()
     model.save_pretrained(tmp_path)
     assert "the code of Local is not saved, because it is defined in a notebook" in capsys.readouterr().err
     with pytest.raises(ValueError, match="cannot stand for this Local"):
@@ -90,3 +93,27 @@ def test_an_edited_copy_of_the_file_runs_as_remote_code_and_the_package_says_tha
 def test_int8_is_refused_for_a_subclass(checkpoint):
     with pytest.raises(codifica.CodificaError, match="which a SilentMultiHead may use"):
         codifica.accelerate(subclasses.SilentMultiHead.from_pretrained(checkpoint("multihead")), int8=True)
+
+
+def test_a_subclasss_own_tensors_have_their_first_values_after_loading(checkpoint, tmp_path):
+    subclasses.Weighted.from_pretrained(checkpoint("multihead")).save_pretrained(tmp_path)
+    model = subclasses.Weighted.from_pretrained(tmp_path)
+    assert (model.scale.tolist(), model.class_weights.tolist()) == ([2] * 4, [1, 5, 5])
+
+
+def test_the_manuals_subclass_trains_every_head_and_is_saved_as_it_was_imported(
+    root, checkpoint, tmp_path, monkeypatch
+):
+    page = (root / "docs/changing-the-model.md").read_text(encoding="utf-8")
+    code = textwrap.dedent(re.search(r"(?s)    class Auxiliary.*?\n\n(?=\S)", page)[0])
+    imports = "import codifica\nfrom torch import nn\nfrom codifica.models.modeling_cantemist import *\n"
+    (file := tmp_path / "auxiliary.py").write_text(imports + code, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    model = importlib.import_module("auxiliary").Auxiliary.from_pretrained(checkpoint("multihead"))
+    before = model.inside_head.weight.clone()
+    arguments = TrainingArguments(tmp_path / "out", max_steps=2, use_cpu=True, label_smoothing_factor=0.1)
+    Trainer(model, arguments, codifica.WindowCollator(), codifica.WindowDataset(model, NOTES[:4])).train()
+    assert not before.equal(model.inside_head.weight)
+    file.write_text("raise SystemExit('edited while it trained')", encoding="utf-8")
+    model.save_pretrained(tmp_path / "saved")
+    assert found(AutoModel.from_pretrained(tmp_path / "saved", trust_remote_code=True)) == found(model) != []

@@ -75,7 +75,9 @@ def test_every_config_field_counts_or_is_known_not_to():
     configs = [getattr(modeling, name) for name in modeling.__all__ if name.endswith("Config")]
     fields = {field.name for config in configs for field in dataclasses.fields(config)}
     fields -= {field.name for field in dataclasses.fields(PreTrainedConfig)}
-    assert fields - set(identity.SETTINGS) == {"format_version", "name", "batch_size", "dropout", "linker", "members"}
+    counted_apart = {"linker", "members", "former_type"}
+    without_effect = {"format_version", "name", "batch_size", "dropout", "base_models", "training_texts"}
+    assert fields - set(identity.SETTINGS) == counted_apart | without_effect
 
 
 def test_other_cue_rules_give_another_identity_but_a_run_outlives_them(cli, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 
 import codifica
 from codifica.batch.options import PipelineOptions
+from codifica.models.loading import load_checkpoint
 from codifica.pipeline.linking import Linking
 from codifica.pipeline.protocols import WordScores
 from codifica.pipeline.stages import Tagging
@@ -76,7 +77,7 @@ def test_a_hyphenated_mention_keeps_its_offsets_and_gets_its_code_and_section():
 
 @pytest.mark.parametrize("name", ["compact", "multihead"])
 def test_a_mention_ends_with_its_item_whatever_the_tagger_says(checkpoint, name):
-    model = codifica.load(checkpoint(name))
+    model = load_checkpoint(checkpoint(name))
 
     class OneLongMention:
         def score_words(self, texts, coded, top_k):

@@ -8,6 +8,7 @@ import torch
 
 import codifica
 from codifica.models.network import ForwardNetwork
+from codifica.runtime.code_axes import with_outside
 from codifica.runtime.tagger import WindowTagger
 from codifica.text.windows import Batch, cut_windows
 from codifica.text.words import Words
@@ -52,8 +53,13 @@ def test_numpy_gives_the_probabilities_of_forward(model):
     texts = [Words.of(text) for text in TEXTS]
     for words, scores in zip(texts, model.score_words(texts, [[]] * len(texts), 5), strict=True):
         for window in cut_windows(model.splitter.split(words.forms), 7, 2, [], []):
-            expected = model(*map(torch.from_numpy, Batch.of([window]))).logits.softmax(-1)[0, window.own_slice]
-            np.testing.assert_allclose(scores.tags[window.own], expected.detach(), atol=1e-5)
+            output = model(*map(torch.from_numpy, Batch.of([window])))
+            expected = output.logits.softmax(-1)[0, window.own_slice].detach().numpy()
+            if output.veto is not None:
+                expected = with_outside(
+                    expected, np.maximum(expected[:, 0], output.veto[0, window.own_slice].detach().numpy())
+                )
+            np.testing.assert_allclose(scores.tags[window.own], expected, atol=1e-5)
 
 
 def test_numpy_gives_the_attributes_and_codes_of_the_torch_modules(model):

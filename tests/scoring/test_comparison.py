@@ -36,6 +36,14 @@ def test_a_paired_bootstrap_tells_a_steady_difference_from_chance(cli, tmp_path,
     assert "Paired bootstrap" in cli(*command).out
 
 
+def test_a_system_whose_records_are_incomplete_is_not_compared(cli, tmp_path):
+    records = [replace(document, model="a@1") for document in GOLD]
+    whole, cut = write(tmp_path / "whole.jsonl", records), write(tmp_path / "cut.jsonl", records[:15])
+    result = cli("evaluate", "--gold", whole, "--pred", whole, "--against", cut)
+    assert result.status == 2 and "cut.jsonl: lacks 25 documents that the other system has" in result.err
+    assert "lacks 25 of the 40 documents" in cli("evaluate", "--gold", whole, "--pred", cut).err
+
+
 def test_a_score_on_training_texts_is_said_to_be_one(cli, checkpoint, data, tmp_path):
     splits = read_splits(data.cantemist)
     resaved = [replace(note, text="\ufeff" + note.text.replace(" ", "  ")) for note in splits["train"]]
@@ -47,6 +55,7 @@ def test_a_score_on_training_texts_is_said_to_be_one(cli, checkpoint, data, tmp_
         assert ("the model was trained on 30 of these 30 texts" in result.err) == said == ("trained on" in result.err)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["jsonl", "submission"])
 def test_the_bundled_model_knows_the_cases_that_it_learned(cli, corpora, tmp_path, form):
     gold = write(tmp_path / "gold.jsonl", read_splits(corpora / "cantemist.zip")["dev2"][:3])

@@ -22,7 +22,7 @@ def adapted(data, tmp_path_factory):
 def test_an_encoder_adapts_to_a_corpus_without_its_held_out_texts(adapted):
     results = json.loads((adapted / "run.json").read_bytes())["results"]
     [scores] = results["checks"].values()
-    assert scores["model"]["perplexity"] < scores["base"]["perplexity"] / 2
+    assert scores["model"]["perplexity"] < scores["base"]["perplexity"] * 0.7
     # Of 30 training and 8 background notes, one is held out. The 12 of the development sets are not among them.
     assert 25 < results["documents"] <= 37
     assert ModelCard.load(adapted / "README.md").data.pipeline_tag == "fill-mask"

@@ -66,16 +66,32 @@ def test_a_loss_made_from_the_logits_gives_the_gradient_of_the_models_own(checkp
         model(**batch)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_heads_that_get_no_targets_are_warned_of(checkpoint, capsys, name):
-    model = codifica.load(checkpoint(name)).train()
+@pytest.mark.parametrize(
+    ("name", "idle"),
+    [("multihead", "code_heads"), ("joint", "layer_heads, code_heads"), ("occupations", "layer_heads")],
+)
+def test_heads_that_get_no_gradient_are_named(checkpoint, capsys, tmp_path, name, idle):
+    class TagsAlone(Trainer):
+        def compute_loss(self, model, inputs, **unused):
+            return weighted_loss(model(**inputs), inputs["labels"])
+
     for once in (warn_once, modeling_cantemist.say_once, modeling_meddoprof.say_once):
         once.cache_clear()
-    model(**codifica.WindowCollator()([*codifica.WindowDataset(model, notes_for(name))]))
+    trainer_for(codifica.load(checkpoint(name)), notes_for(name), tmp_path).train()
     assert "not learning" not in capsys.readouterr().err
-    batch = model.tokenizer("Un melanoma.", return_tensors="pt")
-    model(**batch, labels=torch.zeros_like(batch.input_ids))
-    assert "some heads are not learning" in capsys.readouterr().err
+    trainer = trainer_for(codifica.load(checkpoint(name)), notes_for(name), tmp_path)
+    trainer.__class__ = TagsAlone
+    trainer.train()
+    said = capsys.readouterr().err
+    assert "these layers are not learning" in said and idle in said
+
+
+def test_a_dataset_says_what_it_cannot_represent_and_which_added_tokens_it_never_reads(data, capsys):
+    model = codifica.MultiHeadModel.from_encoder(data.bert, labels=["FARMACO"], codes=["N02"])
+    model.tokenizer.add_tokens(["HER2", "zzoma"])
+    codifica.WindowDataset(model, invented.tumour_notes(1))
+    said = capsys.readouterr().err
+    assert "3 with a label that is not the task's" in said and said.endswith("words first: HER2\n")
 
 
 @pytest.mark.parametrize("name", ["multihead", "two-experts", "general"])

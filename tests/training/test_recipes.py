@@ -39,7 +39,7 @@ def test_a_file_extends_a_built_in_recipe_and_overrides_win(tmp_path):
         ("seed: 1\nseed: 2\n", r"mine\.yaml:2: seed is given twice"),
         ("seed: 1\n\theads: {}\n", r"mine\.yaml:2: "),
         ("extends: mine.yaml\n", "extends itself"),
-        ("extends: cantemis\n", "the built-in ones are cantemist"),
+        ("extends: cantemis\n", "the built-in ones are adapt-encoder, cantemist"),
         ("", "expected fields"),
     ],
 )

@@ -102,10 +102,10 @@ def test_each_epoch_keeps_every_mention_and_draws_other_empty_windows(checkpoint
     for epoch in range(2):
         Mixture([windows]).draw(epoch)
         items = [windows[index]["labels"] for index in range(len(windows))]
-        assert sum((targets["labels"] > 0).sum() for _, targets in items) == sum(
+        assert sum((labels > 0).sum() for labels in items) == sum(
             len(mention.text.split()) for note in notes for mention in note.mentions
         )
-        epochs.append([window.own for window, _ in items])
+        epochs.append([labels.tolist() for labels in items])
     assert len(epochs[0]) == len(epochs[1]) and epochs[0] != epochs[1]
 
 

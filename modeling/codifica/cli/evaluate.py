@@ -72,8 +72,8 @@ def evaluate(
     if extra := set(predicted.ids) - set(expected.ids):
         logger.info(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
     tracks = list(scores)
-    if count := _warn_of_training_texts(expected, predicted, pred):
-        scores["seen_in_training"] = count
+    _warn_of_gaps(expected, predicted, pred)
+    _warn_of_training_texts(expected, predicted, pred)
     if errors:
         seen = training_codes(train, expected) if train else None
         scores["errors"] = analyse_errors(expected, predicted, tracks, scheme, seen)
@@ -82,6 +82,12 @@ def evaluate(
         shared = [track for track in score_tracks(task, expected, rival, valid) if track in tracks]
         if not shared or not set(expected.ids) & set(rival.ids):
             raise CodificaError(f"{against} has no track or no document id in common with {gold} and {pred}")
+        covered = [set(expected.ids).intersection(system.ids) for system in (predicted, rival)]
+        # A submission may leave out a document with no mention, but a file of records has every one that was read.
+        for source, system, own in zip((pred, against), (predicted, rival), covered, strict=True):
+            if system.seen_in_training is not None and (lacking := len(set.union(*covered) - own)):
+                raise CodificaError(f"{source}: lacks {lacking} documents that the other system has; annotate them too")
+        _warn_of_gaps(expected, rival, against)
         _warn_of_training_texts(expected, rival, against)
         scores["comparison"] = {track: compare_systems(track, expected, predicted, rival) for track in shared}
     if as_json:
@@ -90,22 +96,25 @@ def evaluate(
         report.print_scores(scores, sys.stdout)
 
 
-def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> int:
-    """Return how many scored texts the model is known to have learned from. Only records say which model that was."""
+def _warn_of_gaps(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
+    if lacking := len(set(gold.ids) - set(predicted.ids)):
+        logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")
+
+
+def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
+    """Say how many scored texts the model has learned from. Only records say which model that was."""
     from codifica.pipeline.training_texts import text_hash
     from codifica.runtime.locating import BUNDLED, locate
 
     if predicted.seen_in_training is not None:
-        count = len(predicted.seen_in_training.intersection(gold.ids))
-        if count:
+        if count := len(predicted.seen_in_training.intersection(gold.ids)):
             logger.warning(f"{source}: {_trained_on(count, len(gold.ids))}")
-        return count
+        return
     hashes = [text_hash(text) for text in gold.texts.values()]
     for name in BUNDLED:
         learned = set(locate(name)[1]["training_texts"].split())
         if count := sum(digest in learned for digest in hashes):
             logger.warning(f"{source}: if this is from the bundled {name}, {_trained_on(count, len(gold.ids))}")
-    return 0
 
 
 def _trained_on(count: int, total: int) -> str:

@@ -9,7 +9,7 @@ from codifica.core.errors import CodificaError
 from codifica.models.annotator import Annotator
 from codifica.models.base import CodificaModel, hosted
 from codifica.models.configuration import TaggerConfig, nested
-from codifica.pipeline.identity import Part
+from codifica.pipeline.identity import Part, digest_of
 from codifica.pipeline.protocols import WordScores
 from codifica.runtime.checkpoint import TAGGER
 from codifica.runtime.compact import is_compact
@@ -79,4 +79,5 @@ class BaseTagger(Annotator):
 
     def _identity_part(self) -> Part:
         scouts, int8 = [scout._identify() for scout in self._scouts], bool(self._int8_encoders)
-        return Part(TAGGER, vars(self.config), [self.splitter.digest], self.subclass_name or "", scouts, int8)
+        code = self.subclass_name and digest_of([self.subclass_name, vars(type(self.network)).get("source_code")])
+        return Part(TAGGER, vars(self.config), [self.splitter.digest], code or "", scouts, int8)

@@ -1,5 +1,6 @@
 """Saving, loading and pushing self-contained checkpoints."""
 
+import inspect
 import os
 import shutil
 import sys
@@ -18,7 +19,7 @@ from transformers.utils import cached_file
 from codifica.core.errors import CodificaError
 from codifica.models.configuration import CodificaConfig
 from codifica.models.default_card import write_default_card
-from codifica.models.tensors import smallest_weights
+from codifica.models.tensors import fill_unsaved, smallest_weights
 from codifica.runtime.checkpoint import CONFIG_FILE, WEIGHT_FILE, Fetch, check_format
 
 CARD_FILE, CODE_FILE = "README.md", "modeling.py"
@@ -44,6 +45,10 @@ class CheckpointModel(PreTrainedModel):
         if is_own and "config_class" in vars(cls):
             cls._classes[cls.config_class.model_type] = cls
         super().__init_subclass__(**kwargs)
+        if not is_own:
+            # This is what a checkpoint gets, though the file may be edited while the model trains.
+            with suppress(OSError, TypeError):
+                cls.source_code = Path(inspect.getfile(cls)).read_bytes()
 
     def __init__(self, config: CodificaConfig) -> None:
         super().__init__(config)
@@ -72,7 +77,7 @@ class CheckpointModel(PreTrainedModel):
     @classmethod
     def class_for(cls, config: Mapping[str, Any]) -> type[Self]:
         known, [saved_as] = cls._classes.get(config.get("model_type", "")), config.get("architectures") or [None]
-        if "format_version" in config and saved_as not in (None, known and known.__name__):
+        if "format_version" in config and saved_as not in (None, *(own.__name__ for own in cls._classes.values())):
             raise CodificaError(
                 f"its class is {saved_as}, which codifica does not have; load it with {saved_as}.from_pretrained, or "
                 "run its own code with AutoModel.from_pretrained(..., trust_remote_code=True)"
@@ -192,6 +197,8 @@ class CheckpointModel(PreTrainedModel):
         # A subclass may add layers to its base's weights.
         if report["missing_keys"] and not model.subclass_name:
             raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
+        if model.subclass_name:
+            fill_unsaved(model, report["missing_keys"])
         for prefix, part in model._parts():
             part.read_files(lambda name, prefix=prefix: fetch(prefix + name))
         for attribute, name in (("card", CARD_FILE), ("plot", _PLOT_FILE)):

@@ -47,7 +47,7 @@ The models of Vicomtech's two papers, which codifica implements, are cited as:
 #: Invented sentences for the Hub's widget, by task, and last a bare term for a linker.
 _EXAMPLES = {
     "cantemist": [
-        "La biopsia muestra un adenocarcinoma de pulmón con metástasis óseas.",
+        "Adenocarcinoma de pulmón con metástasis óseas.",
         "Sin datos de linfoma.",
         "melanoma nodular",
     ],

@@ -1,7 +1,8 @@
 """The pipeline around one of the papers' models, whose own files import nothing of codifica.
 
 A checkpoint's copy of those files finds `Host` through `codifica.Host`. What it calls must therefore never change:
-the constructor, `new_model`, `annotate`, `link`, `identity`, `set_linker`, `default_card` and `save_pretrained`.
+the constructor, `new_model`, `annotate`, `link`, `identity`, `set_linker`, `default_card`, `save_code` and
+`save_pretrained`.
 """
 
 import inspect
@@ -24,6 +25,7 @@ from codifica.models.encoders import ExpertChain
 from codifica.models.network import ForwardNetwork
 from codifica.models.paper_models import PAPER_CLASSES, as_paper_model, as_tagger, paper_base, paper_class
 from codifica.models.pretrained import check_window_fits, hub_ids, load_encoder
+from codifica.models.subclasses import save_classes
 from codifica.models.tagger import Tagger
 from codifica.models.tensors import smallest_weights
 from codifica.models.tokens import raw_text_tokenizer
@@ -108,7 +110,7 @@ class Host(BaseTagger):
         installed = PAPER_CLASSES.get(own_class.__name__)
         # A checkpoint's copy of a class is the same model, unless someone has edited it.
         is_same = own_class is installed or (
-            installed and own_class is paper_base(self.model) and _source(own_class) == _source(installed)
+            installed and own_class is paper_base(self.model) and own_class.source_code == installed.source_code
         )
         return None if is_same else own_class.__name__
 
@@ -128,6 +130,16 @@ class Host(BaseTagger):
 
     def write_files(self, place: Callable[[str], Path]) -> None:
         write_tokenizer(self.splitter.tokenizer, False, place)
+
+    def save_code(self, folder: Path) -> tuple[str, str]:
+        """Write the model's own file and any subclass's. Return where the config's class and the model's class are."""
+        base = paper_base(self.model)
+        file = Path(inspect.getfile(base))
+        (folder / file.name).write_bytes(base.source_code)
+        # Any copy of that file may have given the model its config.
+        classes = (*type(self.model).__mro__, *type(self.config).__mro__)
+        own = [cls for cls in classes if cls.__module__.rpartition(".")[2] == file.stem]
+        return save_classes(self.model, folder, dict.fromkeys(own, file.stem))
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
         """Save the model by itself or, if it has a linker, as the `Tagger` that its file alone could not run."""
@@ -168,10 +180,6 @@ def _task(name: str, labels: Sequence[str] | None, codes: Sequence[str] | None) 
     if not task.labels or not task.codes:
         raise CodificaError(f"a model needs at least one label, and one code of {task.scheme.title}")
     return task
-
-
-def _source(model_class: type) -> bytes:
-    return Path(inspect.getfile(model_class)).read_bytes()
 
 
 def _without_prefix(host: Host, weights: dict[str, Any], prefix: str, metadata: Any) -> None:

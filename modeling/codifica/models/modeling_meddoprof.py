@@ -15,7 +15,6 @@ into words and windows. A checkpoint holds this file unchanged, and needs only t
 
 import inspect
 import logging
-import os
 import re
 import shutil
 import sys
@@ -23,12 +22,14 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ from huggingface_hub import HfApi, ModelCard
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
-from transformers.dynamic_module_utils import get_relative_import_files
+from transformers.dynamic_module_utils import custom_object_save
 from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
 from transformers.utils import ModelOutput, cached_file
 
@@ -85,8 +86,6 @@ class JointOutput(ModelOutput):
 
 
 # Copied from modeling_cantemist.py, down to `JointModel`.
-
-
 @dataclass
 class WordScores:
     """What the heads say of a run of words."""
@@ -120,6 +119,12 @@ class WindowModel(PreTrainedModel):
     accepts_loss_kwargs = False
     encoder: Any
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # This is what a checkpoint gets, though the file may be edited while the model trains.
+        with suppress(OSError, TypeError):
+            cls.source_code = Path(inspect.getfile(cls)).read_bytes()
+
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         if config.task is None or config.encoder is None:
@@ -140,18 +145,11 @@ class WindowModel(PreTrainedModel):
         self.training_rounds = 0
 
     @classmethod
-    def from_encoder(
-        cls, encoder: Any, *, labels: Sequence[str] | None = None, codes: Sequence[str] | None = None, **config: Any
-    ) -> Self:
-        """Put new heads on a pretrained encoder, given by Hub id or folder. `config` sets fields such as `window`.
+    def from_encoder(cls, encoder: Any, *, labels: Any = None, codes: Any = None, **config: Any) -> Self:
+        """Put new heads on an encoder, by Hub id or folder, for the shared task's labels and codes or for others."""
+        return package("from_encoder").Host.new_model(cls, [encoder], labels, codes, config)
 
-        The labels and the valid codes are the shared task's, unless others are given.
-        """
-        return required_package("from_encoder").Host.new_model(cls, [encoder], labels, codes, config)
-
-    def encode(
-        self, input_ids: Tensor, attention_mask: Tensor | None, word_positions: Tensor | None, with_layers: bool | None
-    ) -> "Encoded":
+    def encode(self, input_ids: Tensor, attention_mask: Any, word_positions: Any, with_layers: Any = None) -> "Encoded":
         """Return the encoder's state at the first subword of each word.
 
         Without `word_positions`, the ids are a tokenizer's whole texts, and each token gets the state of its word.
@@ -164,14 +162,9 @@ class WindowModel(PreTrainedModel):
         rows = torch.arange(len(input_ids), device=input_ids.device)[:, None]
         return Encoded(encoded.last_hidden_state[rows, word_positions.clamp(min=0)], encoded.hidden_states)
 
-    def total_loss(self, logits: Tensor, labels: Tensor | None, **others: Tensor | None) -> tuple[Any, Tensor]:
-        """Return the BIO loss plus the other heads' losses, and the logits to put in the output.
-
-        Each of the `others` is named after the argument of `forward` that has its targets, and is None without them.
-        """
-        losses = [loss for loss in others.values() if loss is not None]
-        if self.training and len(losses) < len(others) and (losses or labels is not None):
-            say_once(f"some heads are not learning, since `forward` needs {' and '.join(others)} from a WindowDataset")
+    def total_loss(self, logits: Tensor, labels: Tensor | None, *others: Tensor | None) -> tuple[Any, Tensor]:
+        """Return the BIO loss plus the other heads' losses, where they have any, and the logits for the output."""
+        losses = [loss for loss in others if loss is not None]
         if labels is None:
             # With label smoothing or a loss function, the Trainer keeps `labels` and makes a loss from `logits` alone.
             return None, CarriedLoss.apply(logits, sum(losses)) if losses and self.training else logits
@@ -184,10 +177,10 @@ class WindowModel(PreTrainedModel):
         if self.host is not None:
             return self.host.annotate(texts, document_type)
         say_once(
-            "codifica is not installed, so a mention is not marked as denied, doubted or a relative's, there is no "
-            "registry row, and line ends are read by a simpler rule. Install codifica for the whole record."
+            "codifica is not installed, so records lack negation and the other flags, sections, the registry row and "
+            "`seen_in_training`, and no floor, calibration or correction applies. Install it for the whole record."
         )
-        if isinstance(texts, str | Document) or (isinstance(texts, Mapping) and isinstance(texts.get("text"), str)):
+        if isinstance(texts, str | Record) or (isinstance(texts, Mapping) and isinstance(texts.get("text"), str)):
             return annotate_note(self, texts)
         documents = (annotate_note(self, note) for note in rows_of(texts))
         return list(documents) if isinstance(texts, Sized) else documents
@@ -202,15 +195,15 @@ class WindowModel(PreTrainedModel):
         ranking = self.span_codes(score_text(self, words, top_k, code_all=True), range(len(words)))
         return [self.scored_code(code, score) for code, score in ranking[:top_k]]
 
-    def scored_code(self, code: str, score: float) -> "ScoredCode":
-        return ScoredCode(code, round(score, 6))
+    def scored_code(self, code: str, score: float) -> "Record":
+        return Record(code=code, score=round(score, 6))
 
     @property
     def host(self) -> Any:
         """The codifica package's pipeline around this model, or None where the package is not installed."""
-        if "_host" not in vars(self) and (package := installed_package()):
+        if "_host" not in vars(self) and (installed := package()):
             # Written past `__setattr__`, which would take it for a layer of this model.
-            self.__dict__["_host"] = package.Host(self)
+            self.__dict__["_host"] = installed.Host(self)
         return vars(self).get("_host")
 
     @property
@@ -220,13 +213,14 @@ class WindowModel(PreTrainedModel):
 
     def set_linker(self, linker: Any) -> None:
         """Code the mentions with another model or, given None, with this one's own code heads."""
-        required_package("set_linker")
+        package("set_linker")
         self.host.set_linker(linker)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
             # The card's scores will not be those of the weights that come of training.
             self.card, self.training_rounds = None, self.training_rounds + 1
+        watch_heads(self)
         return super().train(mode)
 
     def get_input_embeddings(self) -> nn.Module:
@@ -246,12 +240,15 @@ class WindowModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
         """Load the model with its tokenizer and its card. Weights of another class are refused."""
-        source, wants_report = os.fspath(pretrained_model_name_or_path), kwargs.pop("output_loading_info", False)
+        source, wants_report = str(pretrained_model_name_or_path), kwargs.pop("output_loading_info", False)
         hub = {name: kwargs[name] for name in HUB_ARGUMENTS if name in kwargs}
         model, report = super().from_pretrained(source, *args, output_loading_info=True, **kwargs)
         [saved_as] = model.config.architectures
         if saved_as not in [base.__name__ for base in cls.__mro__] or getattr(model.config, "linker", None):
             raise error(f"{source}: a {cls.__name__} cannot stand for this {saved_as}; load it with that class")
+        if report["missing_keys"] and saved_as == cls.__name__:
+            raise error(f"{source}: the weight file lacks {min(report['missing_keys'])}")
+        fill_unsaved(model, report["missing_keys"])
         model.tokenizer = PreTrainedTokenizerFast.from_pretrained(source, **hub)
         with suppress(OSError):
             model.card = Path(cached_file(source, "README.md", **hub)).read_text(encoding="utf-8")
@@ -265,15 +262,15 @@ class WindowModel(PreTrainedModel):
             return
         if getattr(self.config, "linker", None):
             return self.host.save_pretrained(save_directory)
-        folder, source = Path(save_directory), Path(__file__)
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / source.name).write_bytes(source.read_bytes())
-        # Any copy of this file may have given the model its config.
-        own = [cls for cls in (*type(self).__mro__, *type(self.config).__mro__) if cls.__module__.endswith(source.stem)]
-        config_class, model_class = save_classes(self, folder, dict.fromkeys(own, source.stem))
+        (folder := Path(save_directory)).mkdir(parents=True, exist_ok=True)
+        if self.host is None:
+            custom_object_save(self.config, folder)
+            custom_object_save(self, folder)
+        names = [f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in (type(self.config), type(self))]
+        config_class, model_class = names if self.host is None else self.host.save_code(folder)
         models = dict.fromkeys(("AutoModel", "AutoModelForTokenClassification"), model_class)
         self.config.auto_map = {"AutoConfig": config_class, **models}
-        pipeline = {"impl": f"{source.stem}.CodingPipeline", "pt": ["AutoModel"]}
+        pipeline = {"impl": f"{Path(__file__).stem}.CodingPipeline", "pt": ["AutoModel"]}
         self.config.custom_pipelines = {"clinical-coding": pipeline}
         # Else transformers would save the config's file again, and name it in `auto_map`.
         self.config._auto_class, self.config.format_version = None, type(self.config).format_version
@@ -355,7 +352,7 @@ class JointModel(WindowModel):
                 # NER alone decides the spans, so only the words of a mention have a code to learn.
                 is_coded, word_count = code_targets[..., 0] != IGNORED, (layer_targets[..., 0] != IGNORED).sum()
                 code_loss = self.tree.loss(code_logits[is_coded], code_targets[is_coded][:, 0]) / word_count
-        loss, logits = self.total_loss(logits, labels, layer_targets=layer_loss, code_targets=code_loss)
+        loss, logits = self.total_loss(logits, labels, layer_loss, code_loss)
         output = JointOutput(loss, logits, layer_logits, code_logits, encoded.hidden_states)
         return output.to_tuple() if return_dict is False else output
 
@@ -392,8 +389,8 @@ class JointModel(WindowModel):
             spans += [Span(words, entity) for words, _ in bio_spans(scores.layers[entity], [entity], constrained)]
         return spans
 
-    def scored_code(self, code: str, score: float) -> "ScoredCode":
-        return ScoredCode(code, round(score, 6), isco_group=isco_group(code))
+    def scored_code(self, code: str, score: float) -> "Record":
+        return Record(code=code, score=round(score, 6), isco_group=isco_group(code))
 
 
 def isco_group(code: str) -> str | None:
@@ -466,8 +463,6 @@ class CodeTree:
 
 
 # Copied from modeling_cantemist.py, to the end of the file.
-
-
 # ---- Layers and losses ----
 
 
@@ -486,6 +481,18 @@ def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
     """Return the mean over the words that have a target. Context and padding have -100, which masks them out."""
     total = F.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), ignore_index=IGNORED, reduction="sum")
     return total / (targets != IGNORED).sum().clamp(min=1)
+
+
+def watch_heads(model: nn.Module) -> None:
+    """Warn of the heads that no backward pass has reached, once one has reached the others."""
+    heads = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
+    heads = {name: tensor for name, tensor in heads.items() if not name.startswith(("encoder.", "linker."))}
+    for tensor in (tensor for tensor in heads.values() if not hasattr(tensor, "has_learned")):
+        tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
+    idle = [name for name, tensor in heads.items() if not vars(tensor).setdefault("has_learned", False)]
+    if 0 < len(idle) < len(heads):
+        names = ", ".join(dict.fromkeys(name.partition(".")[0] for name in idle))
+        say_once(f"these layers are not learning, because the loss does not depend on them: {names}")
 
 
 class CarriedLoss(torch.autograd.Function):
@@ -557,10 +564,8 @@ def led_by(winner: tuple[str, float], others: Ranking) -> Ranking:
 
 #: A word is a run of letters, a run of digits, or one other visible character.
 WORD = re.compile(r"(?:[^\W\d_][\u0300-\u036f]*)+|\d+|[^\s\x00-\x1f\x7f-\x9f\xad\u200b-\u200f\u2060\ufeff]")
-#: The model learned with a full stop after each heading or list item that has none. The first branch finds the place.
-WORD_OR_LINE_END = re.compile(
-    rf"(?<=[^\s.,:;])(?=[ \t]*\r?\n(?:[ \t\r]*\n\s*\S|[ \t]*[^\sa-zá-ü(,.;:)]))|{WORD.pattern}"
-)
+#: The end of a heading or list item that has no full stop. The model learned with one there.
+LINE_END = r"(?<=[^\s.,:;])(?=[ \t]*\r?\n(?:[ \t\r]*\n\s*\S|[ \t]*[^\sa-zá-ü(,.;:)]))"
 #: The tokens with which SentencePiece and byte-level BPE write a space.
 SPACES = ("▁", "Ġ")
 LONGEST_WORD = 48
@@ -592,9 +597,8 @@ def cut_windows(model: WindowModel, words: Sequence[Sequence[int]]) -> Iterator[
         if first_own < after_own:
             before = opening + [-1] * (context - (firsts[first_own] - low) if model.config.padded else 0)
             positions = (firsts[first_seen:after_seen] - low + len(before)).tolist()
-            yield Window(
-                before + ids[low:high] + closing, positions, range(first_own - first_seen, after_own - first_seen)
-            )
+            own = range(first_own - first_seen, after_own - first_seen)
+            yield Window(before + ids[low:high] + closing, positions, own)
 
 
 def as_batch(windows: Sequence[Window], device: torch.device) -> dict[str, Tensor]:
@@ -643,8 +647,7 @@ class Encoded(NamedTuple):
 
     def as_token_logits(self, logits: Tensor) -> Tensor:
         """Return log-probabilities in which a word's later subwords continue its span, and special tokens are O."""
-        # Finite, so that any labels give a finite loss.
-        unlikely = -20.0
+        unlikely = -20.0  # Finite, so that any labels give a finite loss.
         of_words = logits.float().log_softmax(-1)
         begin, inside = of_words[..., 1::2], of_words[..., 2::2]
         continuing = torch.stack([begin + unlikely, inside.logaddexp(begin)], -1).flatten(-2)
@@ -678,10 +681,8 @@ def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Te
                     found[text, at] = len(windows), first, min(position, len(window.input_ids) - 1), place
             windows.append(window)
         found[text, words[-1][-1] + 1 if words else 1 :] = len(windows) - 1, 0, len(windows[-1].input_ids) - 1, -1
-    batch = as_batch(windows, input_ids.device)
-    encoded = model.encoder(
-        batch["input_ids"], attention_mask=batch["attention_mask"], output_hidden_states=with_layers
-    )
+    window_ids, window_mask, _ = as_batch(windows, input_ids.device).values()
+    encoded = model.encoder(input_ids=window_ids, attention_mask=window_mask, output_hidden_states=with_layers)
     rows, firsts, positions, places = torch.as_tensor(found, device=input_ids.device).unbind(-1)
     layers = tuple(layer[rows, positions] for layer in encoded.hidden_states) if with_layers else None
     return Encoded(encoded.last_hidden_state[rows, firsts], layers, places)
@@ -690,42 +691,14 @@ def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Te
 # ---- Records, where codifica is not installed ----
 
 
-class Record:
-    def to_dict(self: Any) -> dict[str, Any]:
-        return asdict(self, dict_factory=lambda items: {name: value for name, value in items if value is not None})
+class Record(SimpleNamespace):
+    """A document, a mention or a scored code, with the fields that these have in codifica."""
 
+    code = score = description = isco_group = cast(Any, None)
 
-@dataclass
-class ScoredCode(Record):
-    code: str
-    score: float
-    description: str | None = None
-    isco_group: str | None = None
-
-
-@dataclass
-class Mention(Record):
-    start: int
-    end: int
-    text: str
-    label: str
-    attributes: dict[str, str]
-    alternatives: list[ScoredCode]
-    code: str | None = None
-    score: float | None = None
-    description: str | None = None
-    isco_group: str | None = None
-
-
-@dataclass
-class Document(Record):
-    id: str
-    model: str
-    text: str
-    mentions: list[Mention]
-    codes: list[ScoredCode]
-    entities: list[Mention]
-    columns: dict[str, Any]
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if value is not None}
+        return fields | {name: [*map(Record.to_dict, value)] for name, value in fields.items() if type(value) is list}
 
 
 def rows_of(notes: Any) -> Iterable[Any]:
@@ -735,31 +708,32 @@ def rows_of(notes: Any) -> Iterable[Any]:
     return (dict(zip(notes, cells, strict=True)) for cells in zip(*(notes[name] for name in notes), strict=True))
 
 
-def annotate_note(model: WindowModel, note: Any) -> Document:
-    """Annotate a text, a `Document`, or a row with a `text`. The result keeps the id and the row's plain cells."""
-    if isinstance(note, Document):
+def annotate_note(model: WindowModel, note: Any) -> Record:
+    """Annotate a text, a document, or a row with a `text`. The result keeps the id and the row's plain cells."""
+    if isinstance(note, Record):
         note = {**note.columns, "id": note.id, "text": note.text}
     row = dict(note) if isinstance(note, Mapping) else {"text": note}
     name, text = row.pop("id", ""), row.pop("text", None)
     if not isinstance(text, str):
         raise error("expected a text, or a row whose `text` is a string")
-    words = list(WORD_OR_LINE_END.finditer(text))
+    words = list(re.finditer(f"{LINE_END}|{WORD.pattern}", text))
     scores = score_text(model, [word[0] or "." for word in words])
     for tags in (scores.tags, *scores.layers.values()):
         # No span runs over a full stop that was added.
         tags[[number for number, word in enumerate(words) if not word[0]]] = np.eye(tags.shape[1])[OUTSIDE]
-    mentions, entities, best = list[Mention](), list[Mention](), dict[Any, ScoredCode]()
+    mentions, entities = list[Record](), list[Record]()
     for span in model.decode(scores) if words else ():
         start, end = words[span.words[0]].start(), words[span.words[-1]].end()
-        codes = [model.scored_code(code, score) for code, score in span.codes[:4]]
-        mention = Mention(start, end, text[start:end], span.label, span.attributes, codes[1:])
-        if codes:
-            vars(mention).update(vars(codes[0]))
-            best[mention.code] = max(best.get(mention.code, codes[0]), codes[0], key=lambda code: code.score)
+        best, *others = [model.scored_code(code, score) for code, score in span.codes[:4]] or [Record()]
+        mention = Record(start=start, end=end, text=text[start:end], label=span.label, **vars(best))
+        mention.attributes, mention.alternatives = span.attributes, others
         (entities if span.label in model.config.task["entities"] else mentions).append(mention)
+    # Each code keeps the score of its best mention.
+    scored = dict(sorted((mention.code, mention.score) for mention in mentions if mention.code))
+    codes = [model.scored_code(code, scored[code]) for code in sorted(scored, key=lambda code: -scored[code])]
     columns = {key: cell for key, cell in row.items() if isinstance(cell, str) or not isinstance(cell, Iterable)}
-    codes = sorted(best.values(), key=lambda code: -code.score)
-    return Document(str(name), model.identity, text, mentions, codes, entities, columns)
+    found = {"mentions": mentions, "codes": codes, "entities": entities}
+    return Record(id=str(name), model=model.identity, text=text, **found, columns=columns)
 
 
 class CodingPipeline(Pipeline):
@@ -794,53 +768,26 @@ HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "revision", 
 BARE_CARD = "---\nlanguage: [es]\nlibrary_name: transformers\ntags: [codifica, clinical, custom_code]\n---\n"
 
 
-def save_classes(model: Any, folder: Path, written: Mapping[type, str]) -> tuple[str, str]:
-    """Copy the files that define a model's config and class, and return the two as `auto_map` names them.
-
-    `written` gives the module of each class whose code the folder already has.
-    """
-    places = []
-    for own_class in (type(model.config), type(model)):
-        # Importing the running script would run it again, and a notebook is no module at all.
-        cls = next(base for base in own_class.__mro__ if base in written or is_importable(base))
-        if cls is not own_class:
-            cause = "it is defined in a notebook, a function or the running script"
-            remedy = f"Define it in a module, or load the folder with {type(model).__name__}.from_pretrained"
-            say_once(f"the code of {own_class.__name__} is not saved, because {cause}. {remedy}.")
-        file = Path(inspect.getfile(cls))
-        module = written.get(cls) or (f"own_{file.stem}" if file.stem in written.values() else file.stem)
-        for path in () if cls in written else (*map(Path, get_relative_import_files(file)), file):
-            (folder / (f"{module}.py" if path == file else path.name)).write_bytes(path.read_bytes())
-        places.append([module, cls.__name__])
-    if places[0][0] != places[1][0]:
-        # transformers remembers one model class for each config class that it has loaded. Loaded through this file,
-        # the config is a new class whenever the model is.
-        imports = "".join(f"from .{module} import {name}\n" for module, name in places)
-        places[0][0] = f"configuration_of_{places[1][0]}"
-        (folder / f"{places[0][0]}.py").write_bytes(imports.encode())
-    return ".".join(places[0]), ".".join(places[1])
+def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
+    """Give the tensors that a checkpoint lacks their values from `__init__`. transformers leaves them arbitrary."""
+    buffers = {name for name, _ in model.named_buffers() if not name.startswith("encoder.")}
+    if names := {*missing, *(buffers - model.state_dict().keys())}:
+        fresh = type(model)(model.config)
+        for name in names:
+            attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))
 
 
-def is_importable(cls: type) -> bool:
-    has_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
-    return bool(has_file) and cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__
-
-
-def installed_package() -> Any:
-    """Return the codifica package, or None. It adds assertion, sections, the registry row and descriptions."""
+def package(needed_by: str | None = None) -> Any:
+    """Return the codifica package. If it is not installed, return None, or refuse the call that it is `needed_by`."""
     with suppress(ImportError):
-        package = import_module("codifica")
-        return package if "Host" in dir(package) else None
-
-
-def required_package(call: str) -> Any:
-    if (package := installed_package()) is None:
-        raise error(f"{call} needs the codifica package, which is not installed")
-    return package
+        if "Host" in dir(installed := import_module("codifica")):
+            return installed
+    if needed_by:
+        raise ValueError(f"{needed_by} needs the codifica package, which is not installed")
 
 
 def error(message: str) -> ValueError:
-    return getattr(installed_package(), "CodificaError", ValueError)(message)
+    return getattr(package(), "CodificaError", ValueError)(message)
 
 
 @cache

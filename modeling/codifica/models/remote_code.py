@@ -14,7 +14,7 @@ from typing import Any
 
 from codifica.core.resources import resource_text
 from codifica.models.checkpoint import CODE_FILE
-from codifica.models.modeling_cantemist import save_classes
+from codifica.models.subclasses import save_classes
 
 _IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')

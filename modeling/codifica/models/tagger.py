@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from tokenizers import Tokenizer
@@ -15,7 +15,6 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATIO
 from transformers.utils import ModelOutput
 
 from codifica.core.errors import CodificaError
-from codifica.core.logs import warn_once
 from codifica.models.annotator import Annotator
 from codifica.models.axis_heads import AxisHeads
 from codifica.models.base_tagger import BaseTagger
@@ -25,7 +24,7 @@ from codifica.models.crf import Crf
 from codifica.models.encoders import build_encoder
 from codifica.models.network import ForwardNetwork
 from codifica.models.stored_arrays import ConvolutionArrays, GateArrays, RerankerArrays
-from codifica.models.tensors import CarriedLoss, numpy_weights, pick
+from codifica.models.tensors import CarriedLoss, numpy_weights, pick, watch_heads
 from codifica.models.tokens import raw_text_tokenizer, token_windows
 from codifica.models.tree_heads import TreeHeads
 from codifica.pipeline.identity import Identity
@@ -109,6 +108,10 @@ class Tagger(BaseTagger):
         self.splitter = SubwordSplitter(tokenizer, self.config.folded)
         self.__dict__.pop("tokenizer", None)
 
+    def train(self, mode: bool = True) -> Self:
+        watch_heads(self)
+        return super().train(mode)
+
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
 
@@ -180,9 +183,6 @@ class Tagger(BaseTagger):
         """
         if inputs_embeds is not None or output_attentions:
             raise CodificaError("a tagger reads ids in windows; for inputs_embeds or attentions, call its `encoder`")
-        lacks_targets = (self.layers and layer_targets is None) or (self.code_heads and code_targets is None)
-        if self.training and labels is not None and lacks_targets:
-            warn_once("some heads are not learning, since `forward` needs their targets from a WindowDataset")
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         with_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         if word_positions is None:

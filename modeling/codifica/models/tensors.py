@@ -1,6 +1,7 @@
 """Small tensor operations that several models share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from codifica.core.errors import CodificaError
+from codifica.core.logs import warn_once
 from codifica.pipeline.identity import weights_digest
 
 
@@ -55,3 +57,26 @@ class CarriedLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         return gradient, torch.ones((), device=gradient.device)
+
+
+# Copied from modeling_cantemist.py.
+def watch_heads(model: nn.Module) -> None:
+    """Warn of the heads that no backward pass has reached, once one has reached the others."""
+    heads = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
+    heads = {name: tensor for name, tensor in heads.items() if not name.startswith(("encoder.", "linker."))}
+    for tensor in (tensor for tensor in heads.values() if not hasattr(tensor, "has_learned")):
+        tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
+    idle = [name for name, tensor in heads.items() if not vars(tensor).setdefault("has_learned", False)]
+    if 0 < len(idle) < len(heads):
+        names = ", ".join(dict.fromkeys(name.partition(".")[0] for name in idle))
+        warn_once(f"these layers are not learning, because the loss does not depend on them: {names}")
+
+
+# Copied from modeling_cantemist.py.
+def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
+    """Give the tensors that a checkpoint lacks their values from `__init__`. transformers leaves them arbitrary."""
+    buffers = {name for name, _ in model.named_buffers() if not name.startswith("encoder.")}
+    if names := {*missing, *(buffers - model.state_dict().keys())}:
+        fresh = type(model)(model.config)
+        for name in names:
+            attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))

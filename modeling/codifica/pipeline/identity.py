@@ -75,7 +75,7 @@ class Part(NamedTuple):
     config: Mapping[str, Any]
     #: Digests of its other files, such as a tokenizer.
     files: Sequence[str] = ()
-    #: A dictionary's entries as JSON, or the name of a tagger's subclass.
+    #: A dictionary's entries as JSON, or a digest of a subclass's name and file.
     entries: str = ""
     scouts: Sequence[Identity] = ()
     int8: bool = False

@@ -12,7 +12,7 @@ def print_scores(scores: Mapping[str, Any], stream: TextIO) -> None:
     errors = scores.get("errors", {})
     rows = []
     for track, figures in scores.items():
-        if track not in ("errors", "comparison", "seen_in_training"):
+        if track not in ("errors", "comparison"):
             row: dict[str, object] = {"track": track.upper()}
             row |= {heading: 100 * figures[key] if key in figures else None for key, heading in _HEADINGS.items()}
             row["strict"] = 100 * figures["strict"].get("f1", figures["strict"].get("map"))

@@ -60,6 +60,8 @@ def adapt_encoder(recipe: Recipe, data: DataSource, out: Path, more_notes: Seque
     # Masked once, so that the two perplexities are of the same gaps.
     batches = [collator(scored[start : start + size]) for start in range(0, len(scored), size)]
     before = _perplexity(model.to(choose_device()), batches)
+    # These models take `**kwargs` and do not divide their loss by the count there, as the Trainer would assume.
+    model.accepts_loss_kwargs = False
     fit(model, recipe.training, folder.checkpoints, recipe.seed, train_dataset=learned, data_collator=collator)
     scores = {"model": {"perplexity": _perplexity(model, batches)}, "base": {"perplexity": before}}
     results = {

@@ -1,5 +1,6 @@
 """Documents as training windows."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
 from codifica.training.targets import encode_targets
+
+logger = logging.getLogger(__name__)
 
 #: A window in which the teacher gives a word this probability of being in a mention is sampled as one with a mention.
 _TEACHER_THRESHOLD = 0.1
@@ -49,7 +52,18 @@ class WindowDataset(Dataset[dict[str, Any]]):
 
     def __init__(self, model: Any, rows: Rows) -> None:
         documents = labelled(map(as_document, rows), "the rows")
-        self._fill(hosted(model), ((document, None) for document in documents), Sampling(), 0, None)
+        self._fill(model, ((document, None) for document in documents), Sampling(), 0, None)
+        if self.unrepresentable:
+            logger.warning(self.losses(sum(len(document.mentions) for document in documents)))
+        added = self._model.splitter.tokenizer.get_added_tokens_decoder().values()
+        if unused := [token.content for token in added if not token.special and len(Words.of(token.content)) > 1]:
+            cause = "since letters, digits and signs are split into words first"
+            logger.warning(f"these added tokens are never read, {cause}: {', '.join(unused[:10])}")
+
+    def losses(self, total: int) -> str:
+        """Say how many of the `total` gold mentions the targets cannot represent, and why."""
+        causes = "".join(f"; {count} with {cause}" for cause, count in self.unrepresentable.most_common())
+        return f"{self.unrepresentable.total()} of {total} gold mentions cannot be represented exactly{causes}"
 
     def _fill(
         self,
@@ -59,6 +73,7 @@ class WindowDataset(Dataset[dict[str, Any]]):
         seed: int,
         limit: int | None,
     ) -> None:
+        model = hosted(model)
         self._model, self._sampling, self._seed, self._limit = model, sampling, seed, limit
         #: How many gold mentions the targets cannot represent, by cause.
         self.unrepresentable: Counter[str] = Counter()

@@ -1,5 +1,6 @@
 """The score that picks a tagger's best checkpoint."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from codifica.runtime.code_axes import with_outside
 from codifica.runtime.numeric import softmax
 from codifica.scoring.ner_f1.span_f1 import count_matches
 
+logger = logging.getLogger(__name__)
+
 
 class SpanF1:
     """A `compute_metrics` for the `Trainer`: exact-span precision, recall and F1.
@@ -19,6 +22,10 @@ class SpanF1:
 
     def __init__(self, model: Any) -> None:
         self._tags, self._constrained = hosted(model).tag_set, model.config.constrained
+        for name in ("score_words", "decode"):
+            module = getattr(getattr(model, name, None), "__module__", "codifica").rpartition(".")[2]
+            if hosted(model) is not model and module not in ("modeling_cantemist", "modeling_meddoprof"):
+                logger.warning(f"SpanF1 scores what `forward` gives, and does not see this model's own `{name}`")
 
     def __call__(self, evaluation: Any) -> dict[str, float]:
         labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids

@@ -17,7 +17,7 @@ from codifica.training.building import add_linker, build_tagger
 from codifica.training.collator import WindowCollator
 from codifica.training.convolution_training import add_convolution
 from codifica.training.data import TrainingData
-from codifica.training.dataset import Mixture, SampledWindows, WindowDataset
+from codifica.training.dataset import Mixture, SampledWindows
 from codifica.training.distillation import label_texts
 from codifica.training.fitting import fit
 from codifica.training.gate_training import add_gate
@@ -45,10 +45,8 @@ def train_tagger(
     # First, because it is quick, and so a fault in it costs no hours.
     add_linker(model, recipe, data, checkpoints)
     windows = _training_windows(model, recipe, data, teacher, checkpoints / "labels")
-    lost, total = windows.datasets[0].unrepresentable, sum(len(document.mentions) for document in data.train)
     if processes().is_main_process:
-        causes = "".join(f"; {count} with {cause}" for cause, count in lost.most_common())
-        logger.info(f"{lost.total()} of {total} gold mentions cannot be represented exactly{causes}")
+        logger.info(windows.datasets[0].losses(sum(len(document.mentions) for document in data.train)))
     _fit(model, recipe, data, windows, checkpoints / "tagger", callbacks)
     reads_words = model.config.sentences and isinstance(model.encoder, WordEncoder)
     if recipe.gate is not None and reads_words:
@@ -93,7 +91,7 @@ def _fit(
         recipe.seed,
         callbacks,
         train_dataset=windows,
-        eval_dataset=WindowDataset(model, data.dev) if data.dev else None,
+        eval_dataset=SampledWindows(model, [(note, None) for note in data.dev], Sampling(), 0) if data.dev else None,
         data_collator=WindowCollator(),
         compute_metrics=SpanF1(model),
     )
