@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import compress, count
 
 from codifica.core.local_rules import LocalRules
+from codifica.core.memo import memoized
 from codifica.core.record import Mention
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
@@ -30,12 +30,14 @@ def _clause(tokens: list[str]) -> list[str]:
     return tokens[: tokens.index(next(filter(_CLAUSE_ENDS.__contains__, tokens)))]
 
 
+@memoized
+def _report_token(word: str) -> str:
+    """Return a word's token. A year keeps its tilde, without which it is a site."""
+    return "año" if (plain := token(word)) == "ano" and clean(word).lower() == "año" else plain
+
+
 def _tokens(words: Words) -> list[str]:
-    tokens = [*map(token, words.forms)]
-    for word in compress(count(), map("ano".__eq__, tokens)) if "ano" in tokens else ():
-        # Without its tilde, a year is a site.
-        tokens[word] = "año" if clean(words.forms[word]).lower() == "año" else "ano"
-    return tokens
+    return [*map(_report_token, words.forms)]
 
 
 class Report:

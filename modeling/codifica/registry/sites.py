@@ -117,18 +117,25 @@ class SiteFinder:
 
     def _organ_history(self, names: Sequence[SiteName]) -> Features:
         """Return what a case says of one organ in all the places where it names it."""
-        affirmed = [name for name in names if "denied" not in name.context]
-        counts = {
-            "metastases": sum("metastasis" in name.context for name in names),
-            "spread": sum("spread" in name.context for name in names),
-            "lesions": sum("lesion" in name.context for name in affirmed),
-            "tumours": sum(name.owner is not None and "metastasis" not in name.context for name in affirmed),
-        }
-        return {f"organ's {what}": math.log(1 + count) for what, count in counts.items()} | {
-            "organ operated on": any(name.kind == "procedures" for name in names),
+        metastases = spread = lesions = tumours = clear = 0
+        for name in names:
+            context = name.context
+            metastases += "metastasis" in context
+            spread += "spread" in context
+            clear += "clear" in context or "denied" in context
+            if "denied" not in context:
+                lesions += "lesion" in context
+                tumours += name.owner is not None and "metastasis" not in context
+        features = {
+            "organ's metastases": math.log(1 + metastases),
+            "organ's spread": math.log(1 + spread),
+            "organ's lesions": math.log(1 + lesions),
+            "organ's tumours": math.log(1 + tumours),
+            "organ operated on": "procedures" in [name.kind for name in names],
             "organ first named": names[0].segment / len(self.report.segments),
-            "organ clear": sum("clear" in name.context or "denied" in name.context for name in names) / len(names),
+            "organ clear": clear / len(names),
         }
+        return {feature: value for feature, value in features.items() if value}
 
     def subsite_candidates(self, finding: Finding, organ: Site) -> list[Candidate[Site]]:
         """`organ` is the best of the organ's own candidates."""

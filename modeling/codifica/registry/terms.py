@@ -6,10 +6,11 @@ affirmed of the tumour itself count: not those that are denied, nor those of a c
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain
+from itertools import chain, count
+from operator import itemgetter
 from string import ascii_lowercase
 from typing import NamedTuple
 
@@ -74,6 +75,12 @@ class Terms:
         self._heads = frozenset(heads)
         counts = Counter(stem for term in terms for stem in term.stems)
         self._vocabulary = frozenset(counts)
+        #: By their first two letters, which no slip changes, and their length.
+        self._by_opening = defaultdict(list)
+        for stem in self._vocabulary:
+            self._by_opening[stem[:2], len(stem)].append(stem)
+        #: The words that may end or turn a description, besides nouns and numbers.
+        self._pivots = self._words["denial"] | self._words["resuming"] | self._words["turning"]
         self._by_rarest = defaultdict(list)
         for term in terms:
             self._by_rarest[min(term.stems, key=lambda stem: (counts[stem], stem))].append(term)
@@ -102,7 +109,8 @@ class Terms:
         stem = stem_of(word)
         if not _SHORTEST_MISSPELT <= len(stem) <= _LONGEST_TERM_WORD or self.is_known(word):
             return word
-        near = self._vocabulary.intersection(_slips(stem))
+        rivals = (self._by_opening.get((stem[:2], len(stem) + change), ()) for change in (-1, 0, 1))
+        near = [listed for listed in chain.from_iterable(rivals) if _is_one_slip_apart(stem, listed)]
         return f"{min(near)}a" if len(near) == 1 else word
 
     def _stems(self, words: Sequence[str]) -> list[tuple[str, str, int]]:
@@ -110,17 +118,15 @@ class Terms:
 
         "No" is joined to the next word, so that "no escamoso" is never read as "escamoso".
         """
-        replaced = [(word, place) for place, word in enumerate(words)]
+        placed, ignored = [*zip(map(stem_of, words), words, count(), strict=False)], self._words["ignored"]
         for match in reversed(self._synonyms.find(words, bool)):
-            replaced[match.start : match.stop] = [(word, match.stop - 1) for word in match.kind.split()]
-        stems: list[tuple[str, str, int]] = []
-        for word, place in replaced:
-            if word in self._words["ignored"]:
-                continue
-            if stems and stems[-1][0] == "no" and word.isalpha() and word not in self._words["after_a_denial"]:
-                stems[-1] = f"no {stem_of(word)}", f"no {word}", place
-            else:
-                stems.append((stem_of(word), word, place))
+            placed[match.start : match.stop] = [(stem_of(word), word, match.stop - 1) for word in match.kind.split()]
+        stems = [entry for entry in placed if entry[1] not in ignored]
+        for number in range(len(stems) - 1) if "no" in map(itemgetter(0), stems) else ():
+            if number + 1 < len(stems) and stems[number][0] == "no":
+                stem, word, place = stems[number + 1]
+                if word.isalpha() and word not in self._words["after_a_denial"]:
+                    stems[number : number + 2] = [(f"no {stem}", f"no {word}", place)]
         return stems
 
     def describe(self, forms: Sequence[str], respelt: int = 0) -> Description:
@@ -128,24 +134,28 @@ class Terms:
         words = [*map(fold, forms)]
         words[:respelt] = map(self.respelt, words[:respelt])
         description, classes, previous = Description(), self._words, ""
-        stems, is_own = self._stems(words), True
-        for number, (stem, word, place) in enumerate(stems):
-            is_noun = number > 0 and stem in self._heads
+        heads, pivots, is_own, current = self._heads, self._pivots, True, description.own
+        for number, (stem, word, place) in enumerate(self._stems(words)):
+            if stem not in heads and word not in pivots and not stem.isdigit():
+                current.setdefault(previous := stem, place)
+                continue
+            is_noun = number > 0 and stem in heads
             is_next_tumour = is_noun and (stem in description.own or words[place - 1] in ("y", "e", "o"))
             if word in classes["denial"] or is_next_tumour:
                 break
             if word in classes["resuming"]:
                 is_own |= words[place - 1] == ","
+                current = description.own if is_own else description.aside
                 continue
             if is_own and (is_noun or word in classes["turning"]):
-                is_own, description.turn = False, description.turn or stem
+                is_own, current, description.turn = False, description.aside, description.turn or stem
             # A number is part of a name only straight after one of its words: "grado 2", but not "de 2 cm".
             is_measure = stem.isdigit() and (
                 previous not in self._vocabulary or not classes["unit"].isdisjoint(words[place + 1 : place + 4])
             )
             previous = "" if is_measure else stem
             if not is_measure:
-                (description.own if is_own else description.aside).setdefault(stem, place)
+                current.setdefault(stem, place)
         return description
 
     def matching(self, description: Description) -> list[Term]:
@@ -161,8 +171,8 @@ class Terms:
         own |= broader
         places = description.aside | description.own
         stems, found = own.union(places), []
-        for stem in stems:
-            for term in self._by_rarest.get(stem, ()):
+        for stem in self._by_rarest.keys() & stems:
+            for term in self._by_rarest[stem]:
                 if term.stems <= own or (description.turn in term.stems and term.stems <= stems):
                     is_narrower = len(term.stems) > 1 and (noun == "cancer" or term.code >= "8140")
                     if noun in term.stems or (broader <= term.stems and broader and (is_narrower or term.sites)):
@@ -174,12 +184,15 @@ def best_at(terms: Sequence[Term], site: str) -> Term | None:
     return next((term for term in terms if not term.sites or is_among(site, term.sites)), None)
 
 
-def _slips(stem: str) -> Iterator[str]:
-    """Yield the word with one letter dropped, added, changed or swapped with the next. The first two stay."""
-    for cut in range(2, len(stem)):
-        start, rest = stem[:cut], stem[cut:]
-        yield from (start + rest[1:], start + rest[1:2] + rest[0] + rest[2:])
-        yield from (start + letter + end for letter in ascii_lowercase for end in (rest, rest[1:]))
+def _is_one_slip_apart(typed: str, listed: str) -> bool:
+    """Return whether one letter was dropped, added, changed or swapped with the next, short of the word's very end."""
+    cut = next((place for place, pair in enumerate(zip(typed, listed, strict=False)) if pair[0] != pair[1]), None)
+    if cut is None:
+        # One word begins the other. A letter that is missing at the end counts only if it is a doubled one.
+        return len(typed) > len(listed) or listed[-1] == listed[-2]
+    rest, wanted = typed[cut:], listed[cut:]
+    is_swap = rest[1:2] + rest[0] + rest[2:] == wanted
+    return is_swap or rest[1:] == wanted or (wanted[0] in ascii_lowercase and wanted[1:] in (rest, rest[1:]))
 
 
 @cache

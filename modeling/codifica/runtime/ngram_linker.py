@@ -4,6 +4,7 @@ import re
 import zlib
 from array import array
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import chain, pairwise
 from typing import Any
 
@@ -91,6 +92,8 @@ class NgramScorer:
         self._reach = config.get("context_words") or 0
         self.reads_context = self._reach > 0
         self._rules = CodeRules(config, weights, classes.task, self._axes)
+        # A term whose code is in doubt comes again, with each of its contexts.
+        self._term_vector = lru_cache(4096)(self._new_term_vector)
 
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         rankings = []
@@ -104,9 +107,11 @@ class NgramScorer:
 
     def _vector(self, plain: str, query: Query) -> np.ndarray:
         table = self._feature_vectors
-        features = _wording_features(plain, len(table))
-        vector = np.full(len(features), len(features) ** -0.5, np.float32) @ table.take(features, 0)
-        if self._reach and query.span:
-            around = context_features(query.context, query.span, self._reach, len(table))
-            vector += CONTEXT_STRENGTH * table.take(around, 0).sum(0)
-        return np.asarray(vector)
+        if not (self._reach and query.span):
+            return self._term_vector(plain)
+        around = context_features(query.context, query.span, self._reach, len(table))
+        return np.asarray(self._term_vector(plain) + CONTEXT_STRENGTH * table.take(around, 0).sum(0))
+
+    def _new_term_vector(self, plain: str) -> np.ndarray:
+        features = _wording_features(plain, len(self._feature_vectors))
+        return np.full(len(features), len(features) ** -0.5, np.float32) @ self._feature_vectors.take(features, 0)
