@@ -18,7 +18,7 @@ from codifica.registry.report import Report
 from codifica.registry.terms import NO_TUMOUR, Description, Term, best_at, bundled_terms
 
 _ICDO = SCHEMES["icdo"]
-_DESCRIPTION_WORDS = 24
+_DESCRIPTION_WORDS, _WORDS_AFTER_VAGUE = 24, 6
 _SUBTYPE_LINES = 3
 #: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.
 _SURE_MORPHOLOGY = 0.6
@@ -229,7 +229,10 @@ def _has_later_noun(report: Report, noun: int, stop: int) -> bool:
 def _of_term(report: Report, start: int, noun: int, mention: Mention | None, stop: int = 0) -> Finding | None:
     """`start` and `stop` are the edges of the model's mention, where it has one."""
     terms, number = bundled_terms(), report.segmentation.index(noun)
-    forms = report.words.forms[noun : min(report.segments[number].words.stop, noun + _DESCRIPTION_WORDS)]
+    # Half of a case's mentions are "tumor" or "metástasis", and the model's mention has any type that follows closely.
+    is_vague = report.genre == "case" and mention is not None and str(mention.code) < "8006"
+    reach = stop + _WORDS_AFTER_VAGUE if is_vague else noun + _DESCRIPTION_WORDS
+    forms = report.words.forms[noun : min(report.segments[number].words.stop, reach)]
     if report.tokens[noun] == "b" and report.any_of("block", report.before(noun, 2)):
         # "B5" is a category of cancer, and also the name of a block.
         return None
