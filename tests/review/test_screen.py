@@ -98,6 +98,7 @@ def test_a_fact_is_corrected_added_and_taken_out(review):
     tab.choose("#margins-0", "")
     tab.choose("#add-fact-0", "lymphovascular_invasion")
     tab.choose("#lymphovascular_invasion-0", "false")
+    tab.click("#done")
     assert tab.result()["B1"]["tumours"][0]["facts"] == {"breslow_mm": 2.5, "lymphovascular_invasion": False}
 
 
