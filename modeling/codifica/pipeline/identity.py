@@ -14,7 +14,7 @@ from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 7
+_RULES_VERSION = 8
 _WORD_LISTS = (
     *("pipeline/cues.toml", "text/layout.toml"),
     *(

@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codifica.pipeline.tags import FIRST_FRAGMENT, LATER_FRAGMENT, NESTED_MENTION, Span, TagSet, span_probabilities
+from codifica.pipeline.tags import (
+    FIRST_FRAGMENT,
+    LATER_FRAGMENT,
+    MIN_PROBABILITY,
+    NESTED_MENTION,
+    Span,
+    TagSet,
+    span_probabilities,
+)
 
 #: In words, between two fragments.
 LONGEST_GAP = 64
@@ -28,12 +36,12 @@ class LayerProbabilities(NamedTuple):
 
 
 def layered_spans(
-    outer: Mapping[Span, float], layers: Mapping[str, np.ndarray], labels: list[str], least: float
+    outer: Mapping[Span, float], layers: Mapping[str, np.ndarray], labels: list[str]
 ) -> dict[Span, LayerProbabilities]:
     """The outer layer's spans, and the likely ones of any other layers of mentions."""
     tags = TagSet(labels)
     nested, firsts, laters = (
-        span_probabilities(layers[name], tags, least) if name in layers else {}
+        span_probabilities(layers[name], tags) if name in layers else {}
         for name in (NESTED_MENTION, FIRST_FRAGMENT, LATER_FRAGMENT)
     )
     found = {span: LayerProbabilities(outer.get(span, 0), nested.get(span, 0)) for span in (*outer, *nested)}
@@ -43,7 +51,7 @@ def layered_spans(
         low, high = starts.searchsorted([span.words.stop, span.words.stop + LONGEST_GAP], "right")
         for later, probability in ordered[low:high]:
             longer, joint = span.with_fragment(later.words), its._replace(later=its.later * probability)
-            if later.label == span.label and joint.of_mention(longer) >= least:
+            if later.label == span.label and joint.of_mention(longer) >= MIN_PROBABILITY:
                 yield longer, joint
                 yield from continued(longer, joint) if len(longer.gaps) + 1 < MOST_FRAGMENTS else ()
 

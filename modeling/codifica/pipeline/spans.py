@@ -96,7 +96,7 @@ class SpanDecoder:
     def _find_mentions(self, analysis: Analysis, scores: WordScores) -> None:
         if scores.spans is None and self._may_overlap:
             outer = self._decode(analysis, scores.tags, self.tags)[1]
-            layered = layered_spans(outer, scores.layers, self.tags.labels, MIN_PROBABILITY).items()
+            layered = layered_spans(outer, scores.layers, self.tags.labels).items()
             kept, likely = self._choose(analysis, {span: its.of_mention(span) for span, its in layered}, scores.tags)
         elif scores.spans is None:
             decoded, likely = self._decode(analysis, scores.tags, self.tags)

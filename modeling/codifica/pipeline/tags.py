@@ -176,18 +176,18 @@ def candidates(probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(probabilities[:, OUTSIDE] < 1 - CANDIDATE_FLOOR)
 
 
-def span_probabilities(probabilities: np.ndarray, tags: TagSet, least: float = MIN_PROBABILITY) -> dict[Span, float]:
+def span_probabilities(probabilities: np.ndarray, tags: TagSet) -> dict[Span, float]:
     """Every likely span, with the probability that it opens, goes on at each next word, and closes."""
     closed = tags.convert(probabilities, TagSet(tags.labels, "bioes"))
     by_label = closed[:, 1:].reshape(len(closed), len(tags.labels), 4)
     found = {}
-    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= least).tolist():
+    for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= MIN_PROBABILITY).tolist():
         still_open, _, _, ends_here = by_label[start, label].tolist()
         stop = start + 1
         while True:
-            if ends_here >= least:
+            if ends_here >= MIN_PROBABILITY:
                 found[Span(range(start, stop), tags.labels[label])] = ends_here
-            if still_open < least or stop == len(closed):
+            if still_open < MIN_PROBABILITY or stop == len(closed):
                 break
             _, inside, end, _ = by_label[stop, label].tolist()
             share = still_open / max(inside + end, still_open)

@@ -49,11 +49,10 @@ class MemberVote:
         #: How many members have read each word.
         self.counts = np.zeros(len(self._entries), np.float32)
 
-    def read(self, member: Member, runs: Bounds, is_first: bool = False) -> None:
+    def read(self, member: Member, runs: Bounds) -> None:
         seen, inputs, own = self.sentences.around(*runs, _RUN_UP), np.zeros_like(self._entries), ranges(*runs)
         distinct, inputs[ranges(*seen)] = np.unique(self._entries[ranges(*seen)], return_inverse=True)
-        if is_first:
-            self._sums[own] = self.counts[own] = 0
+        self._sums[own[self.counts[own] == 0]] = 0
         self._sums[own] += member.logits(self.frozen[distinct], self._words.only(distinct), inputs, runs, seen)
         self.counts[own] += 1
 

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from codifica.pipeline.overlaps import LayerProbabilities, layered_spans
 from codifica.pipeline.protocols import WordScores
-from codifica.pipeline.tags import OUTSIDE, Span, TagSet, span_probabilities
+from codifica.pipeline.tags import MIN_PROBABILITY, OUTSIDE, Span, TagSet, span_probabilities
 from codifica.runtime.known_wordings import KnownWordings, WordingCounts
 from codifica.text.hashes import wording_hash
 from codifica.text.words import Words
 
-_LEAST_CANDIDATE = 0.004
 #: The probability comes first.
 Proposals = dict[Span, Sequence[float]]
 
@@ -23,11 +22,11 @@ class Proposer:
 
     def __call__(self, words: Words, scores: WordScores) -> Proposals:
         """In the order of their first words."""
-        outer = span_probabilities(scores.tags, self.tags, _LEAST_CANDIDATE)
+        outer = span_probabilities(scores.tags, self.tags)
         if self.known is None:
             return {span: (probability,) for span, probability in outer.items()}
         spans = dict.fromkeys(dict(self.known.find(words.forms, self.tags.labels)), LayerProbabilities())
-        spans |= layered_spans(outer, scores.layers, self.tags.labels, _LEAST_CANDIDATE)
+        spans |= layered_spans(outer, scores.layers, self.tags.labels)
         inside, proposals = (1 - scores.tags[:, OUTSIDE]).tolist(), Proposals()
         for span in sorted(spans, key=lambda span: (span.words.start, span.words.stop)):
             counts = self.known.get(wording_hash(span.forms(words)), WordingCounts())
@@ -37,7 +36,7 @@ class Proposer:
             rate = counts.rate(span, max(tagged, counts.is_term / 2 * (not span.gaps))) if has_label else tagged
             gaps = [word for gap in span.gaps for word in gap]
             proposals[span] = (
-                *(max((tagged + rate) / 2, _LEAST_CANDIDATE), tagged, rate, has_label, *spans[span], *counts[1:]),
+                *(max((tagged + rate) / 2, MIN_PROBABILITY), tagged, rate, has_label, *spans[span], *counts[1:]),
                 *(counts.rate(span._replace(gaps=()), 0), min(its_inside), max(its_inside)),
                 *(len(gaps), sum(words.forms[word] == "." for word in gaps), sum(inside[word] for word in gaps)),
             )

@@ -18,13 +18,11 @@ from codifica.runtime.word_inputs import WordInputs, frozen_vectors, word_inputs
 from codifica.text.windows import NO_WORD, Batch
 
 #: The convolution is sure that a word is in no mention, and of its place in one.
-_SURE_OUTSIDE, _SURE_INSIDE = 0.99, 0.97
+_SURE_OUTSIDE, _SURE_INSIDE = 0.9, 0.9
 #: The first member is sure of a tag, and then the mean of several is.
 _SURE_IN_A_RUN, _SURE_IN_A_SENTENCE = (0.95, 0.9), (0.95, np.inf)
-#: No mention reaches the word at the edge of a run.
-_SURE_EDGE = 0.8
-#: In words: what is read on each side of a doubtful one, and past an edge that a mention reaches.
-_MARGIN, _EXTENSION = 1, 4
+#: How many words are read on each side of a doubtful one.
+_MARGIN = 1
 #: Reaches both ends of any sentence.
 _WHOLE = 10**9
 _BLOCK = 1024
@@ -86,12 +84,9 @@ class WordNetwork:
         else:
             wanted, margin, thresholds = np.arange(len(vote.found)), _WHOLE, _SURE_IN_A_SENTENCE
         sentences, (first, *others) = vote.sentences, self._members
-        while len(wanted):
-            vote.read(first, runs := sentences.near(wanted, margin), is_first=True)
+        if len(wanted):
+            vote.read(first, runs := sentences.near(wanted, margin))
             vote.decode(runs)
-            # Where a mention may go on past the edge of a run, the run is read again with more words.
-            edges = sentences.cut_edges(*runs)
-            wanted = sentences.extended(runs, edges[vote.found[edges, OUTSIDE] < _SURE_EDGE], _EXTENSION)
         for count, member in enumerate(others, 1):
             latest = np.flatnonzero(vote.counts == count)
             doubtful = latest[vote.found[latest, self._columns["tag_head"]].max(1) < thresholds[count > 1]]
