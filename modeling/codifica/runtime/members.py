@@ -14,7 +14,7 @@ from codifica.runtime.word_inputs import LEXICON_SIZE, WordInputs
 from codifica.runtime.word_runs import WordRuns
 
 #: How many words an LSTM reads on its way to a run.
-_RUN_UP = 8
+_RUN_UP = 4
 #: The logit of O for a word that no member has read.
 _UNREAD = 20
 
