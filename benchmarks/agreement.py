@@ -8,7 +8,7 @@ import numpy as np
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 
 def scores(documents: list[codifica.Document]) -> dict[object, float]:

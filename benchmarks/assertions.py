@@ -14,7 +14,7 @@ from pathlib import Path
 import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.core.record import CONTEXT_FLAGS, STATUS_FLAGS
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 from codifica.pipeline.tags import Span
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from codifica import Document
 from codifica.batch.options import PipelineOptions
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 from codifica.registry.codes import is_among
 
 PRIMARY_SITES, LEFT_OUT = "C00-C75", "C40 C41 C45-C47 C49 C43.9"

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 ROUNDS = 5
 COMMANDS = {

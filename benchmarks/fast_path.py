@@ -15,11 +15,11 @@ from unittest.mock import patch
 import numpy as np
 
 from codifica.batch.options import PipelineOptions
+from codifica.compact import network
+from codifica.compact.first_pass import Convolution
+from codifica.compact.network import Lstm
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
-from codifica.runtime import word_network
-from codifica.runtime.convolution import Convolution
-from codifica.runtime.lstm import Lstm
+from codifica.io.exports.terminal import print_table
 from codifica.scoring.tracks import strict_figures
 
 SIZE = 1024
@@ -62,7 +62,7 @@ def main() -> None:
     tagger, peak = whole.stages["tagger"].tagger, peak_operations()
     tagger.gate = tagger.network._convolution = None
     rows = [{"path": "fast"} | measure(fast, gold, peak)]
-    with patch.object(word_network, "_SURE_IN_A_SENTENCE", (np.inf, np.inf)):
+    with patch.object(network, "_SURE_IN_A_SENTENCE", (np.inf, np.inf)):
         rows.append({"path": "every member reads every word"} | measure(whole, gold, peak))
     print_table(rows, sys.stdout, "", f"one core, which multiplies at {peak / 1e9:.0f} GFLOPS")
 

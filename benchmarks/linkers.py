@@ -10,9 +10,8 @@ from pathlib import Path
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
-from codifica.models.annotator import Annotator
-from codifica.models.base import hosted
+from codifica.io.exports.terminal import print_table
+from codifica.models.base import Annotator, hosted
 from codifica.scoring.tracks import strict_figures
 from codifica.text.words import wording
 

@@ -11,13 +11,12 @@ from codifica.scoring.ner_f1.span_f1 import Counts, total
 import codifica
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.corpora.layouts import unpacked
-from codifica.io.brat import read_brat
+from codifica.io.annotations.brat import read_brat
 from codifica.pipeline.assertion import read_with
-from codifica.pipeline.cues import cues_with
-from codifica.pipeline.passages import Passage
+from codifica.pipeline.cues import Passage, cues_with
 from codifica.pipeline.scopes import find_scopes
+from codifica.text.sections import Segmentation
 from codifica.text.segmentation import segment
-from codifica.text.segments import Segmentation
 from codifica.text.words import Words
 
 FLAGS = {"negated": ("Neg", "NSCO"), "uncertain": ("Uncert", "USCO")}

@@ -21,7 +21,7 @@ import psutil
 
 import codifica
 from codifica.batch.options import PipelineOptions
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 QUALIFIERS = ("", "", "", " infiltrante", " bien diferenciado", " poco diferenciado", " de alto grado", " ulcerado")
 
@@ -32,7 +32,7 @@ class Reports:
         texts = [json.loads(line)["text"] for path in paths for line in path.read_bytes().splitlines()]
         self.originals = list(PipelineOptions(workers=1).build().annotate(texts))
         self.sentences = sorted({its for text in texts for its in re.findall(r"[A-Z][^.\n]{20,150}\.", text)})
-        tables = sorted(Path(codifica.__file__).parent.glob("io/terms/icdo/*.tsv"))
+        tables = sorted(Path(codifica.__file__).parent.glob("io/lists/terms/icdo/*.tsv"))
         rows = (line.split("\t") for path in tables for line in path.read_text(encoding="utf-8").splitlines())
         self.terms = [term for row in rows for cell in row[1:] for term in cell.split("|") if term]
         self.random = random.Random(0)

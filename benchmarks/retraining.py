@@ -9,8 +9,8 @@ from pathlib import Path
 
 from codifica.batch.options import PipelineOptions
 from codifica.corpora.splits import read_splits
-from codifica.io.jsonl import record_line
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
+from codifica.io.tables.jsonl import record_line
 from codifica.scoring.tracks import strict_figures
 
 

@@ -20,7 +20,7 @@ from typing import Any
 
 import httpx
 
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 COMMAND = [sys.executable, "-m", "codifica"]
 UNFINISHED, ALL = ["pending", "started"], ["pending", "started", "done"]

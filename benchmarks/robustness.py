@@ -9,7 +9,7 @@ from pathlib import Path
 
 import codifica
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 from codifica.models.base import hosted
 from codifica.scoring.tracks import strict_figures
 

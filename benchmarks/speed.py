@@ -24,7 +24,7 @@ from codifica import Document, Mention
 from codifica.batch.options import PipelineOptions
 from codifica.cli.options import build_pipeline
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 from codifica.scoring.tracks import strict_figures
 
 Annotate = Callable[[list[Document]], Iterable[Document]]

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 
 def measure(name: str, source: Path) -> dict[str, object]:

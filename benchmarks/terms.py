@@ -15,8 +15,8 @@ from pathlib import Path
 from codifica.batch.options import PipelineOptions
 from codifica.core.schemes import SCHEMES
 from codifica.corpora.splits import read_splits
-from codifica.io.terminal import print_table
-from codifica.io.terminology import read_terminology
+from codifica.io.exports.terminal import print_table
+from codifica.io.lists.terminology import read_terminology
 from codifica.text.words import wording
 from codifica.training.wordlists import read_wordlist
 

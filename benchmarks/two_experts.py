@@ -12,7 +12,7 @@ import codifica
 from codifica.corpora.splits import read_splits
 from codifica.training.dataset import SampledWindows
 from codifica.training.fitting import fit
-from codifica.training.recipe_files import read_recipe
+from codifica.training.recipe import read_recipe
 
 SETTINGS = {
     "second_encoder": {"name": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"},

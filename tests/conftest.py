@@ -1,6 +1,5 @@
 import io
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -28,8 +27,8 @@ from huggingface_hub import constants  # noqa: E402
 
 import codifica  # noqa: E402
 from codifica.cli.app import main  # noqa: E402
-from codifica.core.logs import StandardErrorHandler  # noqa: E402
-from tests import browser, hub, invented, loopback, tiny  # noqa: E402
+from codifica.core.errors import StandardErrorHandler  # noqa: E402
+from tests import browser, invented, loopback, mock_hub, tiny  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
@@ -137,11 +136,10 @@ def checkpoint(data, tmp_path_factory):
 
 @pytest.fixture
 def former_bundled(tmp_path):
-    """Gives the folder that an error message says to take from the repository's history."""
+    """Take a model that release 1.0 bundled from the repository's history, as CHANGELOG.md says to."""
 
-    def follow(message):
-        commit, folder = re.search(r"worktree add \S+ (\w+).*codifica-1.0/(\S+)", " ".join(message.split())).groups()
-        command = ["git", "-C", ROOT, "archive", "--format=zip", f"{commit}:{folder}"]
+    def follow(name):
+        command = ["git", "-C", ROOT, "archive", "--format=zip", f"a458c22:modeling/codifica/pretrained/{name}"]
         if not shutil.which("git") or (archive := subprocess.run(command, capture_output=True)).returncode:
             pytest.skip("the repository's history is not here")
         zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(tmp_path / "former")
@@ -153,7 +151,7 @@ def former_bundled(tmp_path):
 @pytest.fixture
 def stand_in(monkeypatch, tmp_path):
     repositories = {}
-    with loopback.serving(hub.hub_handler(repositories)) as address:
+    with loopback.serving(mock_hub.hub_handler(repositories)) as address:
         monkeypatch.setattr(constants, "ENDPOINT", address)
         # These two clients keep the address that they were made with.
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
@@ -161,7 +159,7 @@ def stand_in(monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
-        monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+        monkeypatch.setenv("HF_TOKEN", mock_hub.TOKEN)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_XET": "1"}
         yield SimpleNamespace(repositories=repositories, environment=environment | {"HF_HUB_DISABLE_TELEMETRY": "1"})

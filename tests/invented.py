@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 from codifica import Document, Mention
-from codifica.io.brat import codes_of, write_brat
+from codifica.io.annotations.brat import codes_of, write_brat
 
 TUMOURS = {
     "carcinoma ductal infiltrante": "8500/3",

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import built_in_recipes
-from tests import hub
+from codifica.training.recipe import Recipe, built_in_recipes
+from tests import mock_hub
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -87,6 +86,6 @@ def test_the_notebook_runs_its_model_learns_and_its_push_loads(stand_in):
     notebook.cells.append(nbformat.v4.new_code_cell(f"assert {checks}, (scores, found)"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     client = nbclient.NotebookClient(notebook, timeout=600)
-    client.execute(cwd=ROOT / "examples", env=stand_in.environment | {"HF_TOKEN": hub.TOKEN, "PATH": path})
+    client.execute(cwd=ROOT / "examples", env=stand_in.environment | {"HF_TOKEN": mock_hub.TOKEN, "PATH": path})
     assert stand_in.repositories["clinic/tour"].private
     assert "<iframe" in notebook.cells[-2].outputs[-1].data["text/html"]

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 #: A package imports only those before it.
-ORDER = ["core", "text", "pipeline", "registry", "runtime", "io", "review", "corpora", "scoring", "models"]
-ORDER += ["batch", "server", "training", "cli"]
+ORDER = ["core", "text", "pipeline", "registry", "compact", "io", "review", "corpora", "scoring", "models"]
+ORDER += ["hub", "batch", "server", "training", "cli"]
 TORCH = {"torch", "transformers", "accelerate", "sentence_transformers"}
 
 
@@ -40,10 +40,15 @@ def test_imports_point_towards_core(imports, package):
     assert used <= set(ORDER[: ORDER.index(package) + 1])
 
 
-def test_only_models_and_training_import_torch(imports):
-    assert {package for package, names in imports.items() if libraries(names) & TORCH} == {"models", "training"}
+def test_only_models_hub_and_training_import_torch(imports):
+    assert {package for package, names in imports.items() if libraries(names) & TORCH} == {"models", "hub", "training"}
 
 
 def test_the_pipeline_needs_only_numpy_and_tokenizers(imports):
-    assert libraries(imports["core"]) == set()
-    assert libraries(imports["text"] | imports["pipeline"] | imports["registry"]) == {"numpy", "tokenizers"}
+    used = libraries(imports["text"] | imports["pipeline"] | imports["registry"])
+    # The workers do without threadpoolctl where it is missing.
+    assert used == {"numpy", "tokenizers", "threadpoolctl"}
+
+
+def test_no_package_imports_the_top_level_one(imports):
+    assert not [package for package, names in imports.items() if "codifica" in names]

@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 
 import codifica
+from codifica.compact.checkpoint import BUNDLED_FOLDER
 from codifica.models.checkpoint import CODE_FILE
-from codifica.runtime.locating import BUNDLED_FOLDER
 from codifica.training.card import draw_precision, write_card
-from codifica.training.recipe_files import read_recipe
+from codifica.training.recipe import read_recipe
 
 CARDS = Path(__file__).parent.parent / "model_cards"
 PAPER_SYSTEMS = (

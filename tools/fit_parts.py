@@ -27,11 +27,10 @@ from scipy.sparse import csr_array
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from codifica.io.terminal import print_table
-from codifica.registry.genre import genre_features, word_value
-from codifica.registry.parts import PartModels, line_units, sentence_units
-from codifica.registry.printout import without_lines, without_unticked
-from codifica.registry.sequence import OPENINGS, SequenceModel, transition_name
+from codifica.io.exports.terminal import print_table
+from codifica.registry.parts import PartModels, genre_features, line_units, sentence_units, word_value
+from codifica.registry.ranking import OPENINGS, SequenceModel, transition_name
+from codifica.registry.report import without_lines, without_unticked
 from codifica.text.lines import split_lines
 from codifica.text.phrases import token
 from codifica.text.segmentation import segment

@@ -26,18 +26,17 @@ from codifica import Document, Tumour
 from codifica.batch.options import PipelineOptions
 from codifica.core.record import DOCUMENT_TYPES
 from codifica.corpora.splits import read_splits
-from codifica.io.coded_tables import read_gold_reports
-from codifica.io.terminal import print_table
+from codifica.io.annotations.coded_tables import GoldReport, plain_field, read_gold_reports
+from codifica.io.exports.terminal import print_table
 from codifica.pipeline.analysis import Analysis
 from codifica.registry.codes import is_malignant
 from codifica.registry.confidence import field_features
 from codifica.registry.fields import applies, field_candidates
 from codifica.registry.findings import find_findings
-from codifica.registry.gold import GoldReport, plain_field
 from codifica.registry.stage import Registry
 from codifica.registry.tumours import TumourFinder
 from codifica.scoring.tumours import score_reports
-from codifica.training.calibration import calibration_error
+from codifica.training.scores import calibration_error
 
 WEIGHTS = ROOT / "modeling/codifica/registry/weights.toml"
 PRIORS = tomllib.loads((ROOT / "tools/registry_priors.toml").read_text(encoding="utf-8"))

@@ -15,11 +15,11 @@ import atheris
 with atheris.instrument_imports(include=["codifica"], exclude=["codifica.text.words"]):
     from codifica.core.errors import CodificaError
     from codifica.core.schemes import SCHEMES
-    from codifica.io.brat import read_annotations
-    from codifica.io.jsonl import record_line
+    from codifica.io.annotations.brat import read_annotations
+    from codifica.io.lists.terminology import read_terminology
     from codifica.io.reading import Reading
     from codifica.io.sources import Source, read_notes
-    from codifica.io.terminology import read_terminology
+    from codifica.io.tables.jsonl import record_line
 
 TEXT = "\ufeffUn 😀 linfoma\r\nde Hodgkin."
 SEEDS = {

@@ -6,27 +6,25 @@ The names in `__all__` are the public interface. Submodules are private and may 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from codifica.core.logs import log_to_standard_error as _log_to_standard_error
+from codifica.core import __version__ as __version__
+from codifica.core.errors import log_to_standard_error as _log_to_standard_error
 
 if TYPE_CHECKING:
     from codifica.batch.patients import primaries
     from codifica.core.errors import CodificaError
     from codifica.core.record import Document, Mention, ScoredCode, Tumour
-    from codifica.models.acceleration import accelerate
-    from codifica.models.host import Host
-    from codifica.models.loading import ensemble, load
+    from codifica.hub.acceleration import accelerate
+    from codifica.hub.host import Host
+    from codifica.hub.loading import ensemble, load
     from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
     from codifica.models.modeling_cantemist import MultiHeadConfig, MultiHeadModel, TwoExpertsConfig, TwoExpertsModel
     from codifica.models.modeling_meddoprof import JointConfig, JointModel
     from codifica.review.page import show
-    from codifica.training.building import new_tagger
-    from codifica.training.collator import WindowCollator
-    from codifica.training.dataset import WindowDataset
-    from codifica.training.hub_pushes import PushCheckpoints
-    from codifica.training.metrics import SpanF1
+    from codifica.training.dataset import SpanF1, WindowCollator, WindowDataset
+    from codifica.training.fitting import PushCheckpoints
     from codifica.training.run import train
+    from codifica.training.taggers.building import new_tagger
 
-__version__ = "1.1.0"
 __all__ = [
     "CodificaError",
     "Document",
@@ -58,21 +56,19 @@ __all__ = [
 
 # Imported on first use: torch takes seconds, and `codifica --help` and scoring do not need it.
 _MODULES = {
-    "models.acceleration": ("accelerate",),
+    "hub.acceleration": ("accelerate",),
     "review.page": ("show",),
-    "models.loading": ("ensemble", "load"),
+    "hub.loading": ("ensemble", "load"),
     "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
     "batch.patients": ("primaries",),
     "core.errors": ("CodificaError",),
-    "models.host": ("Host",),
+    "hub.host": ("Host",),
     "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
     "models.modeling_cantemist": ("MultiHeadConfig", "MultiHeadModel", "TwoExpertsConfig", "TwoExpertsModel"),
     "models.modeling_meddoprof": ("JointConfig", "JointModel"),
-    "training.building": ("new_tagger",),
-    "training.collator": ("WindowCollator",),
-    "training.dataset": ("WindowDataset",),
-    "training.hub_pushes": ("PushCheckpoints",),
-    "training.metrics": ("SpanF1",),
+    "training.taggers.building": ("new_tagger",),
+    "training.dataset": ("SpanF1", "WindowCollator", "WindowDataset"),
+    "training.fitting": ("PushCheckpoints",),
     "training.run": ("train",),
 }
 

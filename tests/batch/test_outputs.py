@@ -11,10 +11,10 @@ import pytest
 
 from codifica import Document, Mention, ScoredCode
 from codifica.core.local_rules import NO_LOCAL_RULES
-from codifica.core.shared_tasks import TASKS
-from codifica.io.brat import UniqueNames, read_brat
-from codifica.io.rows import sheets
-from codifica.io.terminal import print_documents
+from codifica.core.task import TASKS
+from codifica.io.annotations.brat import UniqueNames, read_brat
+from codifica.io.exports.rows import sheets
+from codifica.io.exports.terminal import print_documents
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, signals and limits")
 

@@ -11,7 +11,7 @@ from datasets import Dataset
 
 import codifica
 from codifica.batch.journal import Journal
-from codifica.io.storage import locked
+from codifica.core.storage import locked
 from tests import invented
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -94,7 +94,7 @@ def test_a_submissions_table_appears_only_when_whole(cli, archive, tmp_path, mon
 
     command = ["annotate", "-", *archive[2:], "-f", "submission", "-o", tmp_path / "out"]
     with monkeypatch.context() as patch:
-        patch.setattr("codifica.io.submission.write_file", full_disk)
+        patch.setattr("codifica.io.annotations.submission.write_file", full_disk)
         assert "no space left" in cli(*command, stdin=b"Melanoma.").err
     assert not any((tmp_path / "out").iterdir())
     assert cli(*command, "--resume", stdin=b"Melanoma.").status == 0

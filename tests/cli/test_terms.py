@@ -56,7 +56,7 @@ def test_a_linker_alone_takes_terms(terms, tmp_path):
 
 def test_the_service_takes_terms(cli, terms, monkeypatch):
     apps = []
-    monkeypatch.setattr("codifica.server.running.run", lambda app, listener: apps.append(app))
+    monkeypatch.setattr("codifica.server.guard.run", lambda app, listener: apps.append(app))
     assert cli("serve", "--port", 0, "--terms", terms).status == 0
     assert "8549/3" in TestClient(apps[0], base_url="http://127.0.0.1").post("/annotate", json={"text": NOTE}).text
 

@@ -5,7 +5,7 @@ import pytest
 
 from codifica import CodificaError, Document, Mention, ScoredCode, Tumour
 from codifica.core.record import Evidence
-from codifica.core.shared_tasks import TASKS
+from codifica.core.task import TASKS
 from codifica.io.arrow import record_schema, record_table
 from codifica.io.json_schema import check_record, record_model
 

@@ -9,7 +9,7 @@ import pytest
 
 from codifica import CodificaError
 from codifica.corpora.splits import read_splits
-from codifica.scoring.annotations import read_annotation_set
+from codifica.scoring.tracks import read_annotation_set
 from tests import invented
 
 TEXT = "Eustaquia tiene un linfoma."

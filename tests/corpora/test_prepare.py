@@ -9,7 +9,7 @@ from datasets import load_dataset
 import codifica
 from codifica import Mention
 from codifica.corpora.splits import read_splits
-from codifica.io.brat import format_annotations
+from codifica.io.annotations.brat import format_annotations
 from tests import invented, loopback
 
 

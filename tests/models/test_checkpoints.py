@@ -9,8 +9,8 @@ import pytest
 from transformers import AutoModel
 
 import codifica
-from codifica.models.remote_code import module_sources
-from codifica.runtime.locating import BUNDLED_FOLDER
+from codifica.compact.checkpoint import BUNDLED_FOLDER
+from codifica.hub.saving import module_sources
 from tests import outsider
 
 NAMES = ["compact", "multihead", "two-experts", "joint", "ensemble", "seq2seq", "semantic", "dictionary"]

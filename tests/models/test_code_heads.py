@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from codifica.core.shared_tasks import TASKS
-from codifica.core.task import Task
-from codifica.io.terminology import read_terminology
-from codifica.models.tree_heads import TreeHeads
-from codifica.pipeline.protocols import WordScores
-from codifica.runtime.code_axes import AxisDecoder
-from codifica.runtime.code_tree import CodeTree
+from codifica.compact.heads import AxisDecoder, CodeTree
+from codifica.core.task import TASKS, Task
+from codifica.io.lists.terminology import read_terminology
+from codifica.models.heads import TreeHeads
+from codifica.pipeline.analysis import WordScores
 
 TUMOURS = replace(TASKS["cantemist"], codes=["8140/3", "8141/6", "9590/3"])
 OCCUPATIONS = replace(TASKS["meddoprof"], codes=["011", "11", "221", "2211", "2211.1", "2212", "310.2", "SCTID: 1"])

@@ -10,13 +10,13 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModel, AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import codifica
+from codifica.compact.checkpoint import BUNDLED_FOLDER
+from codifica.hub.host import PAPER_CLASSES
 from codifica.models.base import hosted
 from codifica.models.modeling import CodificaModel
-from codifica.models.paper_models import PAPER_CLASSES
-from codifica.runtime.locating import BUNDLED_FOLDER
 from codifica.text.words import Words
 from tests import invented, outsider
-from tests.test_stored_formats import holds
+from tests.stored_answers import holds
 
 TAGGERS = ["bundled", "compact", "subwords", "multihead", "two-experts", "joint", "roberta", "sentencepiece"]
 ANNOTATORS = [*TAGGERS, "ensemble", "dictionary"]

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import codifica
-from codifica.core.shared_tasks import TASKS
-from codifica.models.annotator import Annotator
+from codifica.core.task import TASKS
+from codifica.models.base import Annotator
 from codifica.models.configuration import AnnotatorConfig
-from codifica.pipeline.protocols import WordScores
+from codifica.pipeline.analysis import WordScores
 from tests import invented
-from tests.test_stored_formats import holds
+from tests.stored_answers import holds
 
 
 class Voter(Annotator):

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import codifica
-from codifica.models.linkers.seq2seq import source_words
-from codifica.runtime.ngram_linker import ngram_features
+from codifica.compact.linker import ngram_features
+from codifica.models.seq2seq_linker import source_words
 from tests import invented, tiny
 
 

@@ -8,12 +8,12 @@ import pytest
 from transformers import AutoModel
 
 import codifica
-from codifica.core.shared_tasks import TASKS
-from codifica.models.pretrained import load_encoder
-from codifica.pipeline.protocols import WordScores
+from codifica.core.task import TASKS
+from codifica.hub.encoders import load_encoder
+from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.tags import TagSet
 from codifica.pipeline.voting import TaggerVote
-from codifica.training.recipe_files import read_recipe
+from codifica.training.recipe import read_recipe
 from tests import invented
 
 TAGS = TagSet(TASKS["cantemist"].labels)

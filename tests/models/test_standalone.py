@@ -9,10 +9,10 @@ import torch
 from transformers import AutoModel
 
 import codifica
+from codifica.hub.loading import load_general
 from codifica.models import modeling_cantemist, modeling_meddoprof, tensors
-from codifica.models.loading import load_general
 from tests import invented
-from tests.test_stored_formats import holds
+from tests.stored_answers import holds
 
 FILES = {"multihead": modeling_cantemist, "two-experts": modeling_cantemist, "joint": modeling_meddoprof}
 TEXTS = [

@@ -4,7 +4,7 @@ import pytest
 import codifica
 from codifica.pipeline.spans import span_probabilities
 from codifica.pipeline.tags import Span, TagSet
-from codifica.training.calibration import calibration_error, fit_curve
+from codifica.training.scores import calibration_error, fit_curve
 
 
 def test_rival_spans_share_the_probability():

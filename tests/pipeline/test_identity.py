@@ -10,7 +10,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.core.resources import read_resource
 from codifica.models import modeling
 from codifica.pipeline import identity
-from tests.test_stored_formats import STORED
+from tests.stored_answers import STORED
 
 #: As release 1.0 gave them.
 RELEASED = {
@@ -105,8 +105,8 @@ def test_a_run_begun_under_the_first_release_resumes_with_the_same_checkpoint_al
 
 
 @pytest.mark.parametrize("begun_with", ["cantemist@e46f627b", "meddoprof@2bf8e29e"])
-def test_a_run_begun_with_formerly_bundled_weights_says_how_to_finish(cli, tmp_path, former_bundled, begun_with):
+def test_a_run_begun_with_formerly_bundled_weights_ends_only_with_them(cli, tmp_path, former_bundled, begun_with):
     name = begun_with.partition("@")[0]
     refused = resume(cli, tmp_path, begun_with, "-m", name)
     assert refused.status and len((tmp_path / "out.jsonl").read_bytes().splitlines()) == 1
-    assert resume(cli, tmp_path, begun_with, "-m", former_bundled(refused.err)).status == 0
+    assert resume(cli, tmp_path, begun_with, "-m", former_bundled(name)).status == 0

@@ -4,11 +4,10 @@ from dataclasses import replace
 import pytest
 
 from codifica.batch.options import PipelineOptions
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.local_terms import LocalTerm, LocalTerms
+from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules, LocalTerm, LocalTerms
 from codifica.pipeline.overrides import Override, apply_overrides
 from codifica.pipeline.tags import Span
-from codifica.text.term_index import term_wording
+from codifica.text.wordings import term_wording
 
 
 def rules_of(*terms):

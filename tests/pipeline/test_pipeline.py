@@ -8,9 +8,9 @@ from fastapi.testclient import TestClient
 
 import codifica
 from codifica.batch.options import PipelineOptions
-from codifica.models.loading import load_checkpoint
-from codifica.pipeline.linking import Linking
-from codifica.pipeline.protocols import WordScores
+from codifica.hub.loading import load_checkpoint
+from codifica.pipeline.analysis import WordScores
+from codifica.pipeline.codes import Linking
 from codifica.pipeline.stages import Tagging
 from codifica.pipeline.tags import Span
 from codifica.server.app import create_app

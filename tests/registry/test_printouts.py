@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codifica.registry.parts import bundled_part_models
-from codifica.registry.printout import readable_text
+from codifica.registry.report import readable_text
 from codifica.text.words import Words
 from tests.registry.rows import summary
 from tools.layouts import Printout, diagnosis_first, in_capitals, with_furniture, with_page_break, wrapped

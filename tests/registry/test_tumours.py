@@ -11,7 +11,7 @@ from codifica import Document
 from codifica.batch.options import PipelineOptions
 from codifica.core.errors import CodificaError
 from codifica.core.resources import read_resource, resource_text
-from codifica.io.language import phrases
+from codifica.io.exports.rows import phrases
 from codifica.registry.morphology import in_current_edition
 from codifica.registry.site_names import known_sites
 from codifica.registry.stage import MOST_FINDINGS, TOO_MANY_FINDINGS

@@ -5,7 +5,7 @@ import pytest
 import uvicorn
 
 import codifica
-from codifica.server.running import address_of, listen
+from codifica.server.guard import address_of, listen
 from tests.review.notes import reports, write_records
 
 
@@ -34,7 +34,7 @@ def workstation(cli, monkeypatch, tmp_path):
 
     def build(*arguments):
         apps = []
-        monkeypatch.setattr("codifica.server.running.run", lambda app, listener: apps.append(app))
+        monkeypatch.setattr("codifica.server.guard.run", lambda app, listener: apps.append(app))
         result = cli("review", "--project", tmp_path / "review.sqlite", "--port", 0, *arguments)
         assert result.status == 0, result.err
         return apps[0]

@@ -2,7 +2,7 @@
 
 from codifica import Document, Mention, ScoredCode, Tumour
 from codifica.core.record import Evidence
-from codifica.io.jsonl import record_line
+from codifica.io.tables.jsonl import record_line
 
 MARKUP = '</script><img src=x onerror="document.title=1">'
 TEXT = f"😀 {MARKUP}\r\nPiel de espalda: melanoma nodular. Sin linfoma ni sarcoma.\r\nBrazo derecho: queratoacantoma."

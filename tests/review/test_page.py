@@ -9,11 +9,10 @@ import pytest
 import codifica
 from codifica import Document
 from codifica.batch.options import PipelineOptions
-from codifica.io.language import phrases
+from codifica.io.exports.rows import phrases
 from codifica.registry.checks import failed_checks, sex_in
 from codifica.registry.codes import is_reportable
-from codifica.registry.site_labels import site_labels
-from codifica.registry.site_names import known_sites
+from codifica.registry.site_names import known_sites, site_labels
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
 from tests.review.notes import reports, write_records

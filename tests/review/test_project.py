@@ -100,7 +100,7 @@ def test_every_route_with_notes_is_guarded_and_the_page_holds_none(workstation, 
 
 
 def test_a_project_that_cannot_be_written_says_so_and_keeps_the_note(ana, tmp_path, monkeypatch):
-    monkeypatch.setattr("codifica.review.database._WAIT_SECONDS", 0)
+    monkeypatch.setattr("codifica.review.project._WAIT_SECONDS", 0)
     note = ana.open("B1")
     with closing(sqlite3.connect(tmp_path / "review.sqlite", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")

@@ -1,7 +1,7 @@
 from codifica import Document, Mention
 from codifica.core.schemes import SCHEMES
-from codifica.scoring.annotations import AnnotationSet
 from codifica.scoring.errors import analyse_errors
+from codifica.scoring.tracks import AnnotationSet
 
 
 def side(*documents):

@@ -7,8 +7,7 @@ from codifica.scoring.coding_map.average_precision import average_precision
 from codifica.scoring.ner_f1.span_f1 import Counts, count_matches
 
 from codifica import Document, Mention, ScoredCode
-from codifica.scoring.annotations import AnnotationSet
-from codifica.scoring.tracks import score_tracks
+from codifica.scoring.tracks import AnnotationSet, score_tracks
 
 CODE_LISTS = {"cantemist": "cantemist-valid-codes.tsv", "meddoprof": "meddoprof_valid_codes.tsv"}
 

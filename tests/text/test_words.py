@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from codifica.text.lines import _BREAKS, LINE_BREAK
-from codifica.text.searching import matches_at
 from codifica.text.segmentation import _SEPARATOR, _SEPARATOR_OPENINGS
-from codifica.text.words import _WORD, Words, wording
+from codifica.text.words import _WORD, Words, matches_at, wording
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 from transformers import AutoModel, Trainer, TrainingArguments
 
 import codifica
-from codifica.core.logs import warn_once
+from codifica.core.errors import warn_once
 from codifica.models import modeling_cantemist, modeling_meddoprof
 from tests import invented
 

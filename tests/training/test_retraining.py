@@ -6,7 +6,7 @@ import pytest
 
 import codifica
 from codifica import Document, Mention
-from codifica.training.corrections import learn_corrections
+from codifica.training.taggers.corrections import learn_corrections
 from tests import invented
 
 LABEL = "MORFOLOGIA_NEOPLASIA"

@@ -7,8 +7,7 @@ from transformers import Trainer, TrainingArguments
 import codifica
 from codifica.training.data import gather, read_corpus
 from codifica.training.dataset import Mixture, SampledWindows
-from codifica.training.recipe import Sampling
-from codifica.training.recipe_files import read_recipe
+from codifica.training.recipe import Sampling, read_recipe
 from tests import invented, tiny
 
 SHORT = tiny.COMPACT | {"linker": None, "training.epochs": 3, "training.checkpoint_steps": 4}
@@ -46,7 +45,7 @@ def test_training_stops_early_and_keeps_the_checkpoint_with_the_best_span_f1(dat
 
         return compute
 
-    monkeypatch.setattr("codifica.training.tagger_training.SpanF1", scripted)
+    monkeypatch.setattr("codifica.training.taggers.training.SpanF1", scripted)
     overrides = SHORT | {"splits.dev": ["dev1"], "training.patience": 2, "training.epochs": 50}
     model = codifica.train("cantemist", data.cantemist, tmp_path, overrides=overrides)
     assert [model.tag_head.weight.equal(seen) for seen in weights] == [False, True, False, False]

@@ -5,7 +5,7 @@ import pytest
 
 import codifica
 from codifica.training.data import gather, read_corpus
-from codifica.training.recipe_files import read_recipe
+from codifica.training.recipe import read_recipe
 from codifica.training.synthetic import compounds, synthetic_texts, varied
 from codifica.training.wordlists import read_wordlist
 

@@ -1,31 +1,119 @@
-"""A run on a Ray cluster: Parquet or JSON Lines in, a folder of Parquet records out, one model an actor."""
+"""A run on a Ray cluster: Parquet or JSON Lines in, a folder of Parquet records out."""
 
+import hashlib
 import json
 import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.destination import Destination
-from codifica.batch.options import PipelineOptions
-from codifica.batch.parts import PartCoder, cut_parts, schema_so_far
-from codifica.batch.progress import progress_bar
-from codifica.batch.resuming import check_resumes
-from codifica.core.errors import CodificaError
-from codifica.core.extras import require
-from codifica.io.arrow import record_schema
+import pyarrow.parquet
+
+from codifica.batch.journal import Destination, check_resumes
+from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.compact.checkpoint import BUNDLED
+from codifica.core.errors import CodificaError, require
+from codifica.core.record import Document
+from codifica.core.storage import replacing
+from codifica.core.task import Terminology
+from codifica.io.arrow import record_schema, record_table
 from codifica.io.files import suffix_of
-from codifica.io.reading import Reading
-from codifica.io.sources import Source, count_notes
-from codifica.io.storage import replacing
-from codifica.io.tables import JSON_SUFFIXES
+from codifica.io.reading import Reading, SilentReading
+from codifica.io.sources import Source, count_notes, read_notes
+from codifica.io.tables.reader import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
-from codifica.runtime.locating import BUNDLED
+
+# MERGED What a cluster's nodes do: cut tables into parts, and code each part into a Parquet file.
+
+_PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
+
+
+def cut_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
+    """A part is named after its place and its content, so one that is done again replaces itself."""
+    kept = SilentReading.like(reading)
+    notes = read_notes([Source(table["name"], table["path"])], kept)
+    for number, part in enumerate(_parts(notes)):
+        content = json.dumps([[(note.id, note.text, note.columns) for note in part], kept.errors])
+        remarks, kept.errors, kept.remarks = json.dumps(kept.remarks), [], []
+        digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+        yield {"file": f"{table['number']:06}-{number:06}-{digest}.parquet", "content": content, "remarks": remarks}
+
+
+def _parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
+    """At least one, which carries the refusal of a table that has no notes."""
+    part: list[Document] = []
+    characters = 0
+    for note in notes:
+        if len(part) == _PART_NOTES or characters >= _PART_CHARACTERS:
+            yield part
+            part, characters = [], 0
+        part.append(note)
+        characters += len(note.text)
+    yield part
+
+
+@dataclass
+class PartCoder:
+    """An actor. It reports its failures as text, because Ray's own report of an exception may quote a note."""
+
+    options: PipelineOptions
+    terminology: Terminology | None
+    identity: str
+    schema: pyarrow.Schema
+    folder: Path
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        pipeline = self.options.build(self.terminology, threads=1)
+        if str(pipeline.identity) != self.identity:
+            raise CodificaError(f"a node's {self.options.model} is {pipeline.identity}, not {self.identity}")
+        return pipeline
+
+    def __call__(self, part: dict[str, str]) -> dict[str, Any]:
+        notes, errors = json.loads(part["content"])
+        path, failure = self.folder / part["file"], ""
+        try:
+            if not self.folder.is_dir():
+                raise CodificaError(f"{self.folder}: a node does not see this folder; put -o on a shared disk")
+            if not _is_whole(path):
+                documents = list(
+                    self._pipeline.annotate(Document(name, text, columns=cells) for name, text, cells in notes)
+                )
+                with replacing(path) as partial:
+                    pyarrow.parquet.write_table(record_table(documents, self.schema, errors), partial)
+        except CodificaError as error:
+            failure = str(error)
+        except OSError as error:
+            failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
+        return {
+            "file": part["file"],
+            "notes": len(notes),
+            "errors": json.dumps(errors),
+            "remarks": part["remarks"],
+            "failure": failure,
+        }
+
+
+def schema_so_far(folder: Path) -> pyarrow.Schema | None:
+    """That of the parts that are done. A later release may have more fields, but one output needs one schema."""
+    return next((pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path)), None)
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        pyarrow.parquet.read_metadata(path)
+    except (OSError, pyarrow.ArrowException):
+        return False
+    return True
+
+
+# MERGED A run on a Ray cluster: Parquet or JSON Lines in, a folder of Parquet records out, one model an actor.
 
 _RUN_FILE = "_run.json"
 #: One reader keeps up with this many actors and more.

@@ -8,19 +8,18 @@ from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 
-from codifica.batch.options import PipelineOptions
-from codifica.batch.progress import progress_bar
+from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
+from codifica.core.migrations import review_state
 from codifica.core.record import Document
 from codifica.core.task import Task
 from codifica.io.reading import WrongTable
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
-from codifica.review.filing import FiledReading, columns_agree
-from codifica.review.project import Note, Notes, Project
-from codifica.review.records import kept_record, state_of
+from codifica.review.decisions import FiledReading, columns_agree
+from codifica.review.project import Note, Notes, Project, kept_record
 from codifica.review.vocabulary import task_of
-from codifica.runtime.locating import BUNDLED
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +126,7 @@ class Intake:
             waiting = []
             with self._project.open(writes=True) as stored:
                 for record in records:
-                    self._store(stored, record, "predicted" if state_of(record) == "pending" else "imported")
+                    self._store(stored, record, "predicted" if review_state(record) == "pending" else "imported")
                 for note in notes:
                     known = self._same(stored, note)
                     if known and (known.record.model == identity or known.record.review != "pending"):
@@ -190,7 +189,7 @@ def _is_same_version(stored: Document, given: Document) -> bool:
     def labels(record: Document) -> list[object]:
         mentions = [(m.offsets, m.label, m.code, m.attributes, m.review) for m in record.mentions]
         tumours = [replace(tumour, description=None) for tumour in record.tumours or ()]
-        return [record.model, state_of(record), record.reviewed_at, mentions, tumours]
+        return [record.model, review_state(record), record.reviewed_at, mentions, tumours]
 
     return labels(stored) == labels(given)
 

@@ -1,22 +1,24 @@
-"""The pipeline that a command asks for, in a form that can be sent to other processes."""
+"""The pipeline that a command asks for, in a form that can be sent to other processes, and its progress bar."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
+from codifica.compact.checkpoint import SENTENCE_ENCODER, locate
+from codifica.compact.loading import load_compact_pipeline, runs_on_numpy
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.terminology import Terminology
-from codifica.io.code_lists import find_terminology
+from codifica.core.task import Terminology
+from codifica.io.lists.terminology import find_terminology
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.stages import ReviewThreshold
+from codifica.pipeline.workers import Workers, limited_threads, thread_count, usual_workers
 from codifica.registry.stage import with_document_type
-from codifica.runtime.assembly import runs_on_numpy
-from codifica.runtime.int8 import check_int8_device
-from codifica.runtime.loading import load_compact_pipeline
-from codifica.runtime.locating import SENTENCE_ENCODER, locate
-from codifica.runtime.threads import limited_threads, thread_count
-from codifica.runtime.workers import Workers, usual_workers
+
+# MERGED The pipeline that a command asks for, in a form that can be sent to other processes.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class PipelineOptions:
 
     def _build(self, terminology: Terminology | None, threads: int | None) -> tuple[Pipeline, int]:
         if self.int8:
+            from codifica.hub.acceleration import check_int8_device
+
             check_int8_device(self.device)
         source, config = locate(self.model)
         if self._needs_no_torch(config) and (pipeline := load_compact_pipeline(source, config, self.rules)):
@@ -71,10 +75,9 @@ class PipelineOptions:
         return is_plain and runs_on_numpy(config)
 
     def _build_on_torch(self, terminology: Terminology | None, threads: int | None) -> Pipeline:
-        from codifica.models.acceleration import accelerate
-        from codifica.models.hardware import choose_device, limit_torch_threads
-        from codifica.models.linkers.choice import named_linker
-        from codifica.models.loading import load_checkpoint
+        from codifica.hub.acceleration import accelerate
+        from codifica.hub.devices import choose_device, limit_torch_threads
+        from codifica.hub.loading import load_checkpoint, named_linker
 
         if threads is not None:
             limit_torch_threads(threads)
@@ -85,3 +88,16 @@ class PipelineOptions:
         if self.linker is not None:
             model.set_linker(named_linker(self.linker, model, self.sentence_encoder))
         return accelerate(model, int8=self.int8, scout=self.scout).pipeline()
+
+
+# MERGED The progress bar of a run.
+
+_QUIET_SECONDS = 2
+
+
+def progress_bar(notes: int) -> Any:
+    # A terminal gets a bar. A log gets a line now and then.
+    interval = 0.2 if os.isatty(2) else 30
+    return tqdm(
+        total=max(notes, 0), unit="note", delay=_QUIET_SECONDS, mininterval=interval, maxinterval=60, smoothing=0.05
+    )

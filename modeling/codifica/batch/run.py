@@ -5,14 +5,13 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from codifica.batch.destination import Destination
-from codifica.batch.journal import Journal, Spool, fingerprint
-from codifica.batch.progress import progress_bar
-from codifica.batch.writer import Writer
+from codifica.batch.journal import Destination, Journal, Spool, fingerprint
+from codifica.batch.options import progress_bar
+from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.jsonl import record_line
-from codifica.io.storage import create_like
+from codifica.core.storage import create_like
+from codifica.io.tables.jsonl import record_line
 from codifica.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)

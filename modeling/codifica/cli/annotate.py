@@ -1,6 +1,7 @@
-"""`codifica annotate`."""
+"""The commands that code notes: `annotate` and `primaries`."""
 
 import logging
+from contextlib import closing
 from enum import StrEnum
 from itertools import chain, islice
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
+from codifica.compact.checkpoint import SENTENCE_ENCODER, locate
 from codifica.core.errors import CodificaError
 from codifica.io.reading import MAX_CHARACTERS, Reading
-from codifica.runtime.locating import SENTENCE_ENCODER, locate
+
+# MERGED `codifica annotate`.
 
 logger = logging.getLogger(__name__)
 
@@ -73,10 +76,10 @@ def annotate(
     document_type: options.DocumentType = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
-    from codifica.batch.destination import Destination, with_terms
+    from codifica.batch.journal import Destination, with_terms
     from codifica.batch.options import PipelineOptions
     from codifica.io.sources import count_notes, find_sources, read_notes
-    from codifica.review.records import ReviewReading
+    from codifica.review.project import ReviewReading
 
     on_ray = ray or ray_address is not None
     if on_ray and (output is None or format not in (None, Format.parquet)):
@@ -128,7 +131,7 @@ def annotate(
             if rows == Rows.tumours and not pipeline.task.scheme.codes_tumours:
                 raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
             from codifica.batch.run import Run
-            from codifica.batch.writer import Writer
+            from codifica.batch.writers import Writer
 
             run = Run(pipeline, chain(first, notes), count_notes(sources, reading))
             writer = Writer(format, rows, language, pipeline.task, pipeline.terminology, chosen.rules)
@@ -144,3 +147,83 @@ def annotate(
             f"{count:,} notes coded into {output}" + (f"; {reading.refused:,} refused" if reading.refused else "")
         )
     raise typer.Exit(0 if not reading.refused else 1 if count else 2)
+
+
+# MERGED `codifica primaries`.
+
+
+class PrimariesFormat(StrEnum):
+    table = "table"
+    jsonl = "jsonl"
+    csv = "csv"
+    xlsx = "xlsx"
+    canreg = "canreg"
+    fhir = "fhir"
+
+
+def primaries(
+    context: typer.Context,
+    inputs: Annotated[list[Path], typer.Argument(help="Tables of reports, their records, or a Ray run's folder.")],
+    patient_column: Annotated[str, typer.Option(metavar="NAME", help="The column that says whose a report is.")],
+    date_column: Annotated[str, typer.Option(metavar="NAME", help="The column of dates, day first or ISO.")],
+    format: Annotated[
+        PrimariesFormat | None, typer.Option("--format", "-f", help="By default, that of -o's extension.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A file.")] = None,
+    model: options.Model = "cantemist",
+    terminology: options.TerminologyFile = None,
+    text_column: options.TextColumns = None,
+    id_column: options.IdColumn = None,
+    join_rows: options.JoinRows = False,
+    encoding: options.Encoding = None,
+    repair: options.Repair = True,
+    language: options.Language = options.Languages.es,
+    overwrite: options.Overwrite = False,
+    workers: options.Workers = None,
+    rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
+) -> None:
+    """Give each patient's primaries, by the IARC rules."""
+    from codifica.batch.journal import protect_inputs, with_terms
+    from codifica.batch.options import PipelineOptions
+    from codifica.batch.patients import PatientStore, ReportReading, fill_store
+    from codifica.batch.writers import write_primaries
+    from codifica.core.storage import locked
+    from codifica.io.sources import find_sources
+
+    format = format or options.format_of(output, PrimariesFormat)
+    if output is None and format == PrimariesFormat.xlsx:
+        raise CodificaError("-f xlsx needs an output; name it with -o")
+    reading = ReportReading(
+        text_column or (),
+        id_column,
+        encoding=encoding,
+        repair=repair,
+        join_rows=join_rows,
+        patient_column=patient_column,
+        date_column=date_column,
+    )
+    if not (sources := find_sources(inputs, reading)):
+        raise typer.Exit(2)
+    if output and (output.is_file() or not output.exists()):
+        context.with_resource(locked(output))
+    if output and output.exists():
+        protect_inputs(output, with_terms(sources, terms))
+        if not (overwrite and output.is_file()):
+            raise CodificaError(
+                f"{output}: already exists; " + ("choose a file" if overwrite else "replace it with --overwrite")
+            )
+    local_rules = options.local_rules(rules, terms, model)
+    chosen = PipelineOptions(model, terminology, rules=local_rules, workers=workers, document_type=document_type)
+    with closing(PatientStore(keeps_details=format == PrimariesFormat.canreg)) as store:
+        fill_store(store, sources, reading, chosen, options.build_pipeline)
+        if reading.refused and not store.reports:
+            raise typer.Exit(2)
+        write_primaries(store.primaries(), format, output, language)
+    if output:
+        logger.info(f"the primaries of {store.reports:,} reports are in {output}")
+    if store.doubtful:
+        remedy = "`codifica annotate --rows tumours` lists them"
+        logger.warning(f"{store.doubtful:,} of the reports gave no primary but need review; {remedy}")
+    raise typer.Exit(1 if reading.refused else 0)

@@ -9,10 +9,9 @@ from typing import Annotated
 
 import typer
 
-from codifica import __version__
-from codifica.cli import annotate, codes, evaluate, primaries, review, serve, train
-from codifica.core.errors import CodificaError
-from codifica.core.logs import StandardErrorHandler
+from codifica.cli import annotate, codes, evaluate, review, train
+from codifica.core import __version__
+from codifica.core.errors import CodificaError, StandardErrorHandler
 
 logger = logging.getLogger(__name__)
 
@@ -26,11 +25,11 @@ app = typer.Typer(
 )
 for command in (
     annotate.annotate,
-    primaries.primaries,
+    annotate.primaries,
     review.review,
     codes.link,
     codes.terminology,
-    serve.serve,
+    review.serve,
     train.prepare,
     train.train,
     train.ensemble,

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from codifica.cli import options
+from codifica.compact.checkpoint import SENTENCE_ENCODER
 from codifica.core.errors import CodificaError
-from codifica.runtime.locating import SENTENCE_ENCODER
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def link(
 ) -> None:
     """Give the best codes of bare terms."""
     from codifica.batch.options import PipelineOptions
-    from codifica.io.terminal import print_table, scheme_cells
+    from codifica.io.exports.terminal import print_table, scheme_cells
 
     rules = options.local_rules(None, terms_file, model)
     pipeline = options.build_pipeline(PipelineOptions(model, terminology, linker, sentence_encoder, rules=rules))
@@ -49,7 +49,7 @@ def terminology(
     ] = None,
 ) -> None:
     """Download the code lists, which give codes descriptions."""
-    from codifica.io.code_lists import OFFICIAL_LISTS, download_list, store_list
+    from codifica.io.lists.terminology import OFFICIAL_LISTS, download_list, store_list
 
     for path in map(store_list, files) if files else map(download_list, OFFICIAL_LISTS):
         logger.info(f"stored {path}")

@@ -13,7 +13,7 @@ from codifica.cli import options
 from codifica.core.errors import CodificaError
 
 if TYPE_CHECKING:
-    from codifica.scoring.annotations import AnnotationSet
+    from codifica.scoring.tracks import AnnotationSet
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +45,12 @@ def evaluate(
 ) -> None:
     """Score predictions, by the official rules and strictly."""
     from codifica.core.schemes import infer_scheme
-    from codifica.core.shared_tasks import TASKS
-    from codifica.io.code_lists import find_terminology
-    from codifica.io.coded_tables import is_coded_table
+    from codifica.core.task import TASKS
+    from codifica.io.annotations.coded_tables import is_coded_table
+    from codifica.io.lists.terminology import find_terminology
     from codifica.scoring import report
-    from codifica.scoring.annotations import read_annotation_set
-    from codifica.scoring.bootstrap import compare_systems
-    from codifica.scoring.errors import analyse_errors, training_codes
-    from codifica.scoring.tracks import score_tracks
+    from codifica.scoring.errors import analyse_errors, compare_systems, training_codes
+    from codifica.scoring.tracks import read_annotation_set, score_tracks
 
     if task not in (*TASKS, "custom", *_REGISTRY_TASKS):
         raise CodificaError(f"no task {task!r}; choose {', '.join((*TASKS, *_REGISTRY_TASKS))} or custom")
@@ -103,8 +101,8 @@ def _warn_of_gaps(gold: "AnnotationSet", predicted: "AnnotationSet", source: Pat
 
 def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
     """Say how many scored texts the model has learned from. Only records say which model that was."""
-    from codifica.pipeline.training_texts import text_hash
-    from codifica.runtime.locating import BUNDLED, locate
+    from codifica.compact.checkpoint import BUNDLED, locate
+    from codifica.pipeline.stages import text_hash
 
     if predicted.seen_in_training is not None:
         if count := len(predicted.seen_in_training.intersection(gold.ids)):
@@ -123,7 +121,7 @@ def _trained_on(count: int, total: int) -> str:
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Unless the task says, the predictions show whether they are reports' tumours or patients' primaries."""
-    from codifica.io.coded_tables import (
+    from codifica.io.annotations.coded_tables import (
         check_rows,
         coded_rows,
         read_gold_reports,
@@ -131,7 +129,7 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
         read_primaries,
         shared_ids,
     )
-    from codifica.io.terminal import print_table
+    from codifica.io.exports.terminal import print_table
     from codifica.scoring.tumours import score_patients, score_reports
 
     expected: dict[str, Any]

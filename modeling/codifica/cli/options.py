@@ -101,14 +101,14 @@ def format_of(output: Path | None, formats: type[_Format]) -> _Format:
 
 def local_rules(rules: Path | None, terms: Path | None, model: str, kept: LocalRules = NO_LOCAL_RULES) -> LocalRules:
     """Each file that is given takes the place of its own part of the `kept` rules."""
-    from codifica.io.rules import read_rules
+    from codifica.io.lists.local_rules import read_rules
 
     local = replace(read_rules(rules), terms=kept.terms) if rules else kept
     if terms is None:
         return local
+    from codifica.compact.checkpoint import locate
     from codifica.core.task import Task
-    from codifica.io.term_tables import read_terms
-    from codifica.runtime.locating import locate
+    from codifica.io.lists.local_rules import read_terms
 
     if not (task := locate(model)[1].get("task")):
         raise CodificaError(f"{model}: not a codifica model; its config has no task")

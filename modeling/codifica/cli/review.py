@@ -1,4 +1,4 @@
-"""`codifica review`."""
+"""The commands that start a server: `review` and `serve`."""
 
 import logging
 from enum import StrEnum
@@ -9,6 +9,8 @@ import typer
 
 from codifica.cli import options
 from codifica.core.errors import CodificaError
+
+# MERGED `codifica review`.
 
 if TYPE_CHECKING:
     from codifica.review.project import Project
@@ -64,19 +66,18 @@ def review(
     document_type: options.DocumentType = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
-    from codifica.batch.destination import protect_inputs, with_terms
-    from codifica.batch.export import Export
     from codifica.batch.intake import Intake
+    from codifica.batch.journal import protect_inputs, with_terms
     from codifica.batch.options import PipelineOptions
+    from codifica.batch.writers import Export
+    from codifica.compact.checkpoint import BUNDLED
     from codifica.core.local_rules import LocalRules
     from codifica.core.task import Task
-    from codifica.io.code_lists import find_terminology
+    from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import Source, find_sources
-    from codifica.review.filing import FiledReading, Filing
+    from codifica.review.decisions import FiledReading, Filing
     from codifica.review.project import Project
-    from codifica.runtime.locating import BUNDLED
-    from codifica.server.guard import Limits
-    from codifica.server.running import address_of, listen, run
+    from codifica.server.guard import Limits, address_of, listen, run
     from codifica.server.workstation import create_workstation
 
     if export and export.suffix.lower().lstrip(".") not in Format.__members__:
@@ -152,3 +153,48 @@ def _remove_if_empty(project: "Project") -> None:
         is_empty = not notes.progress()["total"]
     if is_empty:
         project.path.unlink()
+
+
+# MERGED `codifica serve`.
+
+
+def serve(
+    model: options.Model = "cantemist",
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    token: options.Token = None,
+    max_bytes: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 2_000_000,
+    max_queue: Annotated[int, typer.Option(min=1, help="Requests in progress; more get 503.")] = 64,
+    terminology: options.TerminologyFile = None,
+    language: options.Language = options.Languages.es,
+    min_score: options.MinScore = None,
+    device: options.Device = "auto",
+    int8: options.Int8 = False,
+    scout: options.Scout = None,
+    rules: options.RulesFile = None,
+    terms: options.TermsFile = None,
+    document_type: options.DocumentType = None,
+) -> None:
+    """Serve POST /annotate, and a page to paste a note into."""
+    from codifica.batch.options import PipelineOptions
+    from codifica.server.app import create_app
+    from codifica.server.guard import Limits, address_of, listen, run
+
+    with listen(host, port, token) as listener:
+        chosen = PipelineOptions(
+            model,
+            terminology,
+            device=device,
+            int8=int8,
+            scout=scout,
+            min_score=min_score,
+            rules=options.local_rules(rules, terms, model),
+            workers=1,
+            document_type=document_type,
+        )
+        pipeline = options.build_pipeline(chosen)
+        pipeline.check_finds_mentions()
+        options.hint_at_descriptions(pipeline)
+        app = create_app(pipeline, Limits(token or None, max_bytes, max_queue), language)
+        logger.info(f"serving {pipeline.identity} at {address_of(host, listener)}")
+        run(app, listener)

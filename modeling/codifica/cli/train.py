@@ -64,13 +64,12 @@ def train(
     public: Public = False,
 ) -> None:
     """Train the model that a recipe describes."""
-    from codifica.training.recipe_files import parse_overrides, read_recipe
+    from codifica.training.recipe import parse_overrides, read_recipe
 
     validated = read_recipe(recipe, parse_overrides(settings or []))
-    from codifica.io.terminal import print_table
-    from codifica.training.processes import processes
+    from codifica.io.exports.terminal import print_table
     from codifica.training.run import train
-    from codifica.training.run_folder import score_table
+    from codifica.training.run_folder import processes, score_table
 
     train(validated, data, out, terminology, unlabelled=unlabelled or (), push_to=push_to, private=not public)
     if not processes().is_main_process:
@@ -87,8 +86,8 @@ def ensemble(
     """Join models into one that predicts by their vote."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise CodificaError(f"{out}: already exists; choose another folder")
-    from codifica.models.loading import ensemble
-    from codifica.models.quiet import quietly
+    from codifica.hub.devices import quietly
+    from codifica.hub.loading import ensemble
 
     model = ensemble(models, out.resolve().name)
     with quietly():
@@ -103,8 +102,8 @@ def push(
     revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
-    from codifica.models.loading import load_checkpoint
-    from codifica.models.quiet import quietly
+    from codifica.hub.devices import quietly
+    from codifica.hub.loading import load_checkpoint
 
     with quietly():
         commit = load_checkpoint(model).push_to_hub(repo_id, private=not public, revision=revision)

@@ -1,12 +1,14 @@
-"""A task is data: the spans to find and the codes that they can take."""
+"""A task is data: the spans to find, the codes that they can take, and the terminology that describes those codes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from codifica.core.record import FLAGS
+from codifica.core.record import FLAGS, Mention, ScoredCode
 from codifica.core.schemes import SCHEMES, Scheme
+
+# MERGED A task is data: the spans to find and the codes that they can take.
 
 NESTED, DISCONTINUOUS, SEVERAL_CODES = "nested", "discontinuous", "several codes"
 
@@ -61,3 +63,46 @@ class Task:
         attributes = dict(sorted(stored["attributes"].items()))
         scheme, overlaps = SCHEMES[stored["scheme"]], stored.get("overlaps", [])
         return cls(stored["name"], stored["labels"], scheme, attributes, stored["entities"], codes, overlaps)
+
+
+# MERGED The two shared tasks, as data. Their code lists come from a terminology file and the training mentions.
+
+TASKS = {
+    "cantemist": Task("cantemist", ["MORFOLOGIA_NEOPLASIA"], SCHEMES["icdo"]),
+    "meddoprof": Task(
+        "meddoprof",
+        ["ACTIVIDAD", "PROFESION", "SITUACION_LABORAL"],
+        SCHEMES["esco"],
+        attributes={"class": ["FAMILIAR", "OTROS", "PACIENTE", "SANITARIO"]},
+        entities=["ENFERMEDAD", "FARMACO", "NEG", "NSCO", "ORG_VIVO", "PROCEDIMIENTO", "SINTOMA", "UNC", "USCO"],
+    ),
+}
+
+
+# MERGED The valid codes of a scheme, with their descriptions and synonyms.
+
+
+@dataclass
+class Terminology:
+    #: Every valid code, with its description first among its terms. A code may have none.
+    terms: dict[str, list[str]]
+    scheme: Scheme
+
+    def description(self, code: str) -> str | None:
+        if terms := self.terms.get(code):
+            return terms[0]
+        return self.description(broader) if (broader := self.scheme.broader(code)) else None
+
+    def synonyms(self) -> list[tuple[str, str]]:
+        """Each term with its code."""
+        pairs = (
+            (synonym.strip(), code)
+            for code, terms in self.terms.items()
+            for term in terms
+            for synonym in term.split(self.scheme.synonym_separator)
+        )
+        return [pair for pair in dict.fromkeys(pairs) if len(pair[0]) > 2]
+
+    def describe(self, items: Iterable[Mention | ScoredCode]) -> None:
+        for item in items:
+            item.description = self.description(item.code) if item.code else None

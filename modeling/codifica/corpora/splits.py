@@ -7,13 +7,11 @@ from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.corpora.cantemist import read_cantemist
-from codifica.corpora.layouts import unpacked
-from codifica.corpora.meddoprof import read_meddoprof
-from codifica.io.brat import read_brat
-from codifica.io.faults import gathering
+from codifica.corpora.layouts import read_cantemist, read_meddoprof, unpacked
+from codifica.io.annotations.brat import read_brat
 from codifica.io.files import visible_files
-from codifica.io.jsonl import read_records
+from codifica.io.reading import gathering
+from codifica.io.tables.jsonl import read_records
 
 CORPUS_READERS = {"cantemist": read_cantemist, "meddoprof": read_meddoprof}
 PREPARED_FOLDER = "data"

@@ -1,28 +1,176 @@
-"""Which columns hold the text, and which the id."""
+"""Finding a table's header, and which of its columns hold the text and the id."""
 
 import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import groupby, product
-from typing import Any, NamedTuple
+from itertools import chain, groupby, islice, product
+from typing import Any, NamedTuple, Self
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, record_fields
-from codifica.io.grids import MISSING, Unread
-from codifica.io.headings import (
-    ID_WORDS,
-    OTHER_WORDS,
-    PLAIN_TEXT_WORDS,
-    TEXT_WORDS,
-    digits_masked,
-    heading_words,
-    is_heading,
-    is_surely_header,
-    names_text,
-)
 from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading
+from codifica.text.words import fold
+
+# MERGED What the heading of a table's column says of it.
+
+PLAIN_TEXT_WORDS = {"text", "texto"}
+#: A whole note, or a section of a report.
+TEXT_WORDS = PLAIN_TEXT_WORDS | {"nota", "notas", "note", "notes", "informe", "report", "contenido", "content", "body"}
+TEXT_WORDS |= {"diagnostico", "diagnosticos", "diagnosis", "dx", "descripcion", "observaciones", "evolucion"}
+TEXT_WORDS |= {
+    "comentario",
+    "comentarios",
+    "comment",
+    "comments",
+    "conclusion",
+    "conclusiones",
+    "hallazgo",
+    "hallazgos",
+}
+TEXT_WORDS |= {"macro", "macroscopia", "macroscopica", "micro", "microscopia", "microscopica", "adenda", "addendum"}
+TEXT_WORDS |= {"inmunohistoquimica", "ihq", "adendas"}
+ID_WORDS = {"id", "identificador", "identifier", "nhc", "filename"}
+OTHER_WORDS = ID_WORDS | {"fecha", "date", "tipo", "type", "num", "numero", "n", "no", "cod", "codigo", "code", "sin"}
+_KNOWN_WORDS = TEXT_WORDS | (OTHER_WORDS - {"sin", "no", "n"}) | {"caso", "paciente", "servicio", "edad", "sexo"}
+_LONGEST_HEADING = 8
+
+
+def heading_words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200])))
+
+
+def is_heading(cell: str) -> bool:
+    count = len(cell[:200].replace("_", " ").split())
+    return len(cell) < 200 and count <= _LONGEST_HEADING and not (count > 3 and cell.rstrip().endswith("."))
+
+
+def names_text(name: str, reading: Reading) -> bool:
+    words = heading_words(name)
+    if reading.text_columns:
+        return words in map(heading_words, reading.text_columns)
+    letters = [word for word in words if not word.isdigit()]
+    is_short = len(letters) <= 3 and not re.search(r": +\w", name)
+    return is_short and not TEXT_WORDS.isdisjoint(words) and OTHER_WORDS.isdisjoint(words)
+
+
+def is_surely_header(cells: Sequence[str], reading: Reading) -> bool:
+    """Whether some cell is a usual heading and nothing more. Only such a row may be quoted in a message."""
+    given = [heading_words(name) for name in (*reading.text_columns, *filter(None, [reading.id_column]))]
+    words = [heading_words(cell) for cell in cells]
+    return all(map(is_heading, cells)) and any(its and (its in given or _KNOWN_WORDS.issuperset(its)) for its in words)
+
+
+def digits_masked(cell: str) -> str:
+    """What the ids of one column have in common."""
+    return re.sub(r"\d+", "9", cell.strip())
+
+
+# MERGED What CSV and workbooks share: rows of cells, with a header somewhere near the top.
+
+#: Rows after their line numbers. None is a row that could not be split.
+Grid = Iterable[tuple[int, list[str] | None]]
+#: A row by column name, or the reason why there is none.
+Row = dict[str, Any] | str
+
+TOP_ROWS = 30
+
+
+class Unread(str):
+    """An empty cell that stands for one whose value the file does not give."""
+
+    cause: str
+
+    @classmethod
+    def because(cls, cause: str) -> Self:
+        cell = cls()
+        cell.cause = cause
+        return cell
+
+
+MISSING = Unread.because("is missing: the row has fewer cells than the header")
+
+
+def _width(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def header_place(rows: Sequence[Sequence[str]], reading: Reading) -> int:
+    """The first row that names a text column or else is as wide as most. No row of data can be above it."""
+    widths = [*map(_width, rows)]
+    usual = max(Counter(widths).most_common(), key=lambda item: (item[1] * (item[0] > 1), item[0]))[0]
+    for place, cells in enumerate(rows):
+        is_named = any(names_text(cell, reading) for cell in cells) and all(map(is_heading, cells))
+        # A title may name a text too, but is narrower than its table.
+        is_wide = widths[place] >= max(usual - 1, 2) or (len(cells) == 1 and 2 * widths.count(usual) <= len(rows))
+        is_wide |= (known := usual_headings(cells, reading)) > 1
+        # A row may also group the headings below it.
+        below = rows[place + 1] if place + 1 < len(rows) else ()
+        is_over_header = _width(below) >= widths[place] and usual_headings(below, reading) > known
+        if is_named and (is_wide or usual == 1) and not is_over_header:
+            above = [its for its, width in zip(rows[:place], widths, strict=False) if width >= widths[place]]
+            # Such as "Hospital: Norte" above a table of two columns.
+            are_labels = all(is_heading(cell) for its in above for cell in its) and is_surely_header(cells, reading)
+            if not above or (
+                are_labels and not any(is_surely_header(its, reading) and _is_over_ids(its, rows) for its in above)
+            ):
+                return place
+    return next(place for place, width in enumerate(widths) if width >= min(usual, max(usual - 1, 2)))
+
+
+def usual_headings(cells: Sequence[str], reading: Reading) -> int:
+    return sum(is_surely_header([cell], reading) for cell in cells)
+
+
+def _is_over_ids(cells: Sequence[str], rows: Sequence[Sequence[str]]) -> bool:
+    below = rows[rows.index(cells) + 1]
+    return bool(below) and "9" in digits_masked(below[0])
+
+
+def named_rows(grid: Grid, reading: Reading, place: object) -> tuple[list[str], Iterator[tuple[int, Row]]]:
+    """The column names, and the rows below them."""
+    filled = (
+        (line, cells)
+        for line, cells in grid
+        if cells is None or any(cell.strip() or isinstance(cell, Unread) for cell in cells)
+    )
+    top = list(islice(filled, TOP_ROWS))
+    if not top:
+        return [], iter(())
+    first = header_place([cells or [] for _, cells in top], reading)
+    header, below = top[first][1] or [], [cells or [""] for _, cells in top[first + 1 :]]
+    # R gives its row numbers no heading.
+    is_numbered = all(len(cells) == len(header) + 1 and cells[0] == str(n) for n, cells in enumerate(below, 1))
+    if len(below) > 1 and is_numbered and not any(cell.startswith(" ") for cells in below for cell in cells):
+        header = ["", *header]
+    if above := [line for line, cells in top[:first] if not (cells and cells[0].startswith("sep="))]:
+        lines = f"line {above[0]}" if len(above) == 1 else f"lines {above[0]} to {above[-1]}"
+        reading.remark(place, f"{lines}, above the header, passed over", logging.INFO)
+    names: dict[str, str] = {}
+    for number, cell in enumerate(header, 1):
+        name = cell.strip() or f"column {number}"
+        while name in names:
+            name = f"{name} {number}"
+        names[name] = cell
+
+    def named(cells: list[str] | None) -> Row:
+        if cells is None:
+            return "a quotation mark is not closed or not doubled inside a cell, or the cell is too long"
+        if _width(cells[len(names) :]):
+            return (
+                f"the row has more cells than the header's {len(names)}; a text with separators needs quotation marks"
+            )
+        padded = zip(names.items(), chain(cells, [MISSING] * len(names)), strict=False)
+        return {name: cell for (name, heading), cell in padded if heading.strip() or cell}
+
+    rows = chain(top[first + 1 :], filled)
+    # An export that was joined from several repeats its header.
+    return [*names], ((line, named(cells)) for line, cells in rows if cells != header)
+
+
+# MERGED Which columns hold the text, and which the id.
 
 _RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 #: A database cuts a long text into parts of this size or more, wherever that falls.

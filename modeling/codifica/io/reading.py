@@ -1,17 +1,22 @@
-"""How notes are to be read, and where refusals and remarks go."""
+"""How notes are to be read, and where refusals, faults and remarks go."""
 
 import logging
+import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document
+from codifica.core.migrations import count_unreviewed_mentions
+from codifica.core.record import UNFINISHED_STATES, Document
+from codifica.io.files import decode, encoding_of
 from codifica.io.markup import LEFT_OUT, PICTURES, REPAIRS
-from codifica.io.text import encoding_of
+
+# MERGED How notes are to be read, and where refusals and remarks go.
 
 logger = logging.getLogger(__name__)
 
@@ -131,3 +136,94 @@ class SilentReading(Reading):
 
     def remark(self, place: object, message: str, level: int = logging.WARNING) -> None:
         self.remarks.append((str(place), message, level))
+
+
+# MERGED Gathering all that is wrong with a corpus, so that one run shows what there is to mend.
+
+_MOST_SHOWN, _MOST_OF_A_FILE = 100, 10
+_AFTER_FILE = re.compile(r"(:\d+)?: ")
+
+
+class CorpusError(CodificaError):
+    """Its arguments are the faults, each a line that starts with its place."""
+
+    def __str__(self) -> str:
+        if len(self.args) == 1:
+            return str(self.args[0])
+        counts: Counter[str] = Counter()
+        ranks = []
+        for fault in self.args:
+            counts[file := _AFTER_FILE.split(fault, maxsplit=1)[0]] += 1
+            ranks.append(counts[file])
+        # In a flood, one file that is wrong throughout must not hide the others.
+        chosen = sorted(range(len(ranks)), key=lambda index: max(ranks[index], _MOST_OF_A_FILE))[:_MOST_SHOWN]
+        lines = [f"{len(ranks):,} faults in {len(counts):,} file{'s' * (len(counts) > 1)}:"]
+        lines += [self.args[index] for index in sorted(chosen)]
+        lines += [f"and {len(ranks) - len(chosen):,} more"] * (len(ranks) > len(chosen))
+        return "\n".join(lines)
+
+
+class Faults:
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        """An error ends only this block."""
+        try:
+            yield
+        except CodificaError as error:
+            self.found += error.args
+
+
+@contextmanager
+def gathering() -> Iterator[Faults]:
+    """Ends in one error with all the faults that were noted, and any that cut the block short."""
+    faults = Faults()
+    with faults.noting():
+        yield faults
+    if faults.found:
+        raise CorpusError(*dict.fromkeys(faults.found))
+
+
+# MERGED Making any cell's value fit a record.
+
+
+def json_safe(value: Any) -> Any:
+    """A value that JSON in UTF-8 can hold."""
+    if isinstance(value, dict):
+        return {json_safe(str(key)): json_safe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_safe(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, str):
+        # Half of an emoji, as a cut-off export leaves it.
+        return value.encode(errors="replace").decode()
+    if isinstance(value, bytes):
+        try:
+            return decode(value, "")
+        except CodificaError:
+            return value.hex()
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+# MERGED Which of a review's notes count as labelled.
+
+
+def labelled(documents: Iterable[Document], source: object) -> list[Document]:
+    """Without the notes that a coder has not marked done. Their mentions are the model's, and some may be missing."""
+    given = list(documents)
+    kept = [document for document in given if document.review not in UNFINISHED_STATES]
+    report_unfinished(len(given) - len(kept), len(kept), source)
+    if unreviewed := count_unreviewed_mentions(kept):
+        remedy = "to leave them out, open the file with `codifica review` and export it"
+        logger.warning(f"{source}: {unreviewed:,} mentions that no one reviewed count as gold; {remedy}")
+    return kept
+
+
+def report_unfinished(left_out: int, kept: int, source: object) -> None:
+    if left_out and not kept:
+        raise CodificaError(f"{source}: no note of this review is marked done, so none counts as labelled")
+    if left_out:
+        logger.info(f"{source}: using the {kept:,} notes that are marked done, and not the other {left_out:,}")

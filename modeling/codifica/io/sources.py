@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.documents import STANDARD_INPUT, read_document
 from codifica.io.files import members, suffix_of, walk
+from codifica.io.notes.documents import STANDARD_INPUT, read_document
 from codifica.io.reading import Reading
-from codifica.io.tables import TABLE_SUFFIXES, count_rows, is_tab_separated, read_table
+from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, is_tab_separated, read_table
 
 _NOTES, _OTHER_NOTES, _PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
 _SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")

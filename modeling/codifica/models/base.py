@@ -1,28 +1,35 @@
-"""What every model class shares: a task, an identity, and the pipeline behind `annotate` and `link`."""
+"""The base classes of every model that runs a pipeline: a task, an identity, `annotate` and `link`."""
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from copy import copy
+from itertools import islice
 from typing import Any, Self, overload
 
 import torch
+from torch import nn
+from transformers import Pipeline as TransformersPipeline
 
+from codifica.compact.checkpoint import TAGGER
+from codifica.compact.network import is_compact
+from codifica.compact.windows import HeadLayout, WindowTagger
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import Document, ScoredCode
-from codifica.core.task import Task
-from codifica.core.terminology import Terminology
+from codifica.core.task import Task, Terminology
 from codifica.models.checkpoint import CheckpointModel
-from codifica.models.configuration import CodificaConfig
+from codifica.models.configuration import AnnotatorConfig, CodificaConfig, TaggerConfig, nested
 from codifica.models.tensors import module_digest
-from codifica.pipeline.analysis import Stage
-from codifica.pipeline.identity import Identity, Part, identify
-from codifica.pipeline.inputs import is_one_note, notes_of
-from codifica.pipeline.pipeline import Pipeline
-from codifica.pipeline.protocols import Query
-from codifica.pipeline.rankings import Ranking
+from codifica.pipeline.analysis import Linker, Query, Ranking, Stage, WordScores
+from codifica.pipeline.identity import Identity, Part, digest_of, identify
+from codifica.pipeline.pipeline import Pipeline, is_one_note, notes_of
 from codifica.pipeline.stages import build_stages
-from codifica.registry.stage import with_document_type
+from codifica.pipeline.tags import TagSet, layer_tags
+from codifica.registry.stage import registry_stages, with_document_type
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.words import Words
+
+# MERGED What every model class shares: a task, an identity, and the pipeline behind `annotate` and `link`.
 
 
 class CodificaModel(CheckpointModel):
@@ -154,3 +161,125 @@ class CodificaModel(CheckpointModel):
 def hosted(model: Any) -> Any:
     """Return the `Host` of one of the papers' models, and any other model as it is."""
     return getattr(model, "host", None) or model
+
+
+# MERGED What the models that find mentions share: taggers, ensembles and the dictionary.
+
+
+class Annotator(CodificaModel):
+    def __init__(self, config: AnnotatorConfig) -> None:
+        super().__init__(config)
+        self.tag_set, self.layers = TagSet(self.task.labels, config.tags), layer_tags(self.task)
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        """The pipeline's `WordTagger` protocol."""
+        raise NotImplementedError
+
+    def span_linker(self) -> Linker | None:
+        """The linker of the spans that it finds. None where the words' own codes are all that there is."""
+        return None
+
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        return self.pipeline().rank_terms([(query.term, query.label) for query in queries], top_k)
+
+    def _stages(self) -> dict[str, Stage]:
+        stages = build_stages(self.task, vars(self.config), self, self.span_linker(), self.rules)
+        return stages | registry_stages(self.task, self.rules)
+
+
+# MERGED What the pipeline needs of any model that tags windows of words, whether it is a `Tagger` or a paper's model.
+
+
+class BaseTagger(Annotator):
+    """A word is read at its first subword. Its codes come from the linker if there is one, else from the code heads."""
+
+    encoder: Any
+    linker: CodificaModel | None
+    splitter: SubwordSplitter
+
+    def __init__(self, config: TaggerConfig) -> None:
+        super().__init__(config)
+        self.layout = HeadLayout(self.task, vars(config))
+        # In lists, which keep them out of the checkpoint.
+        self._scouts: list[Annotator] = []
+        self._int8_encoders: list[nn.Module] = []
+
+    @property
+    def network(self) -> Any:
+        """The module whose `forward` is trained, and predicts."""
+        return self
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether it has no pretrained encoder."""
+        return is_compact(self.config.encoder)
+
+    @property
+    def int8_encoder(self) -> nn.Module | None:
+        return next(iter(self._int8_encoders), None)
+
+    def set_int8_encoder(self, encoder: nn.Module) -> None:
+        """From now on, predict with this in place of the encoder."""
+        self._int8_encoders = [encoder]
+
+    def set_linker(self, linker: CodificaModel | None) -> None:
+        """Code the mentions with another linker or, given None, with the tagger's own code heads."""
+        linker = hosted(linker)
+        if linker is None and self.layout.codes is None:
+            raise CodificaError(f"{self.config.name} has no code heads, so it needs a linker")
+        self._check_scheme(linker)
+        self.linker = linker and linker.to(self.device)
+        self._pipeline = None
+        self.config.linker = None if linker is None else nested(linker.config)
+
+    def set_scout(self, scout: CodificaModel) -> None:
+        """From now on, read only the passages in which a faster model sees a possible mention."""
+        if not isinstance(scout, Annotator) or not scout.task.matches(self.task):
+            raise CodificaError(f"{scout.config.name} cannot scout for {self.config.name}: it does another task")
+        self._scouts = [scout]
+
+    def span_linker(self) -> CodificaModel | None:
+        return self.linker
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        tagger = self._window_tagger(self._scouts[0].to(self.device) if self._scouts else None)
+        with self._inference(self.network):
+            return tagger.score_words(texts, coded, top_k)
+
+    def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
+        raise NotImplementedError
+
+    def _identity_part(self) -> Part:
+        scouts, int8 = [scout._identify() for scout in self._scouts], bool(self._int8_encoders)
+        code = self.subclass_name and digest_of([self.subclass_name, vars(type(self.network)).get("source_code")])
+        return Part(TAGGER, vars(self.config), [self.splitter.digest], code or "", scouts, int8)
+
+
+class CodingPipeline(TransformersPipeline):
+    """Makes `transformers.pipeline` give a text's record, for any checkpoint."""
+
+    # The model carries its own tokenizers.
+    _load_tokenizer = False
+    _load_processor = False
+    _load_image_processor = False
+    _load_video_processor = False
+    _load_feature_extractor = False
+
+    def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, {}, {}
+
+    def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
+        return {"text": input_}
+
+    def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
+        return {"documents": self.model.annotate(input_tensors["text"])}
+
+    def postprocess(self, model_outputs: Any, **parameters: Any) -> Any:
+        found = model_outputs["documents"]
+        return found.to_dict() if hasattr(found, "to_dict") else [document.to_dict() for document in found]
+
+    def get_iterator(self, inputs: Iterable[Any], num_workers: int, batch_size: int, *parameters: Any) -> Iterator[Any]:
+        """The model pads its own windows, so a batch is only so many texts."""
+        texts = iter(inputs)
+        while batch := list(islice(texts, batch_size)):
+            yield from self.postprocess(self._forward(self.preprocess(batch)))

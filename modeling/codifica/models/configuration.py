@@ -4,11 +4,12 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from codifica.runtime.checkpoint import FORMAT_VERSION, TAGGER, general_config
+from codifica.compact.checkpoint import TAGGER, general_config
+from codifica.core.migrations import CHECKPOINT_FORMAT
 
 
 class CodificaConfig(PreTrainedConfig):
-    format_version: int = FORMAT_VERSION
+    format_version: int = CHECKPOINT_FORMAT
     #: Leads the `model` field of the records.
     name: str = "model"
     #: A `Task`, as a dict.

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from codifica.models.annotator import Annotator
+from codifica.compact.checkpoint import Fetch
+from codifica.models.base import Annotator
 from codifica.models.configuration import DictionaryConfig
+from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.identity import Part
-from codifica.pipeline.protocols import WordScores
 from codifica.pipeline.tags import Span, TagSet
-from codifica.runtime.checkpoint import Fetch
 from codifica.text.words import Words, fold
 
 _ENTRIES_FILE = "dictionary.json"

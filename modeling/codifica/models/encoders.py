@@ -1,15 +1,196 @@
-"""Building any encoder from its config, and chaining two."""
+"""The encoders under a `Tagger`: the two compact ones, any pretrained one, and a chain of two."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from codifica.models.compact_encoder import CompactEncoder
-from codifica.models.configuration import nested
-from codifica.models.word_encoder import WordEncoder
+from codifica.compact.wordings import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, frozen_vectors, word_inputs
+from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig, nested
+from codifica.models.tensors import pick
+
+# MERGED The subword-level compact encoder: subword vectors under a bidirectional LSTM.
+# MERGED This module trains it. On a CPU, inference is done by `compact/network.py`.
+
+TRAINED_VECTOR_DROPOUT = 0.15
+_STEP_DROPOUT = 0.05
+
+
+class CompactEmbeddings(nn.Module):
+    """Frozen vectors that carry knowledge from elsewhere, beside a few trained dimensions."""
+
+    frozen: Tensor
+
+    def __init__(self, config: CompactEncoderConfig) -> None:
+        super().__init__()
+        self.embedding_dim = config.frozen_size + config.trained_size
+        self.register_buffer("frozen", torch.zeros(config.vocab_size, config.frozen_size))
+        self.trained = nn.Embedding(config.vocab_size, config.trained_size)
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        trained = self.trained(input_ids)
+        if self.training:
+            # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
+            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
+        return torch.cat([nn.functional.embedding(input_ids, self.frozen), trained], -1)
+
+
+class BiLstmModule(nn.Module):
+    """Two one-way LSTMs: a two-way one would read the padding, and packed sequences are slow on a CPU."""
+
+    _gradient_checkpointing_func: Callable[..., Tensor]
+
+    def add_lstms(self, input_size: int, output_size: int, dropout: float) -> None:
+        self.rightward = nn.LSTM(input_size, output_size // 2, batch_first=True)
+        self.leftward = nn.LSTM(input_size, output_size // 2, batch_first=True)
+        self._dropout = dropout
+        # transformers sets it, with the function below.
+        self.gradient_checkpointing = False
+
+    def read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        if self.gradient_checkpointing and self.training:
+            return self._gradient_checkpointing_func(self._read, vectors, lengths)
+        return self._read(vectors, lengths)
+
+    def _read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        if self.training:
+            vectors = self._drop_features(vectors) * (torch.rand_like(vectors[..., :1]) > _STEP_DROPOUT)
+        mirrored = (lengths - 1 - torch.arange(vectors.shape[1], device=vectors.device)) % vectors.shape[1]
+        leftward = pick(self.leftward(pick(vectors, mirrored))[0], mirrored)
+        states = torch.cat([self.rightward(vectors)[0], leftward], -1)
+        return self._drop_features(states) if self.training else states
+
+    def _drop_features(self, vectors: Tensor) -> Tensor:
+        """Drop the same features all along a sequence."""
+        return vectors * nn.functional.dropout(torch.ones_like(vectors[:, :1]), self._dropout)
+
+
+class CompactEncoder(PreTrainedModel, BiLstmModule):
+    config_class = CompactEncoderConfig
+    _input_embed_layer = "embeddings"
+    _supports_sdpa = True
+
+    def __init__(self, config: CompactEncoderConfig) -> None:
+        super().__init__(config)
+        self.embeddings = CompactEmbeddings(config)
+        self.add_lstms(self.embeddings.embedding_dim, config.hidden_size, config.dropout)
+        PreTrainedModel.post_init(self)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=0.1)
+        elif isinstance(module, nn.LSTM):
+            module.reset_parameters()
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_hidden_states: bool = False,
+    ) -> BaseModelOutput:
+        vectors = self.embeddings(input_ids) if inputs_embeds is None else inputs_embeds
+        mask = torch.ones_like(vectors[..., 0], dtype=torch.long) if attention_mask is None else attention_mask
+        states = self.read(vectors, mask.sum(1, keepdim=True))
+        return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
+
+
+# MERGED The encoder of the bundled models: word vectors and lexicon features under bidirectional LSTMs.
+# MERGED This module trains it. On a CPU, inference is done by `compact/network.py`.
+
+_LEXICON_DROPOUT = 0.1
+
+
+class _MemberModule(BiLstmModule):
+    def __init__(self, config: WordEncoderConfig) -> None:
+        super().__init__()
+        self.trained = nn.EmbeddingBag(config.buckets, config.trained_size, mode="sum")
+        self.lexicon = nn.Embedding(FEATURE_STATES, LEXICON_SIZE)
+        input_size = config.frozen_size + config.trained_size + LEXICON_SIZE
+        self.add_lstms(input_size, config.hidden_size // config.members, config.dropout)
+
+    def forward(self, frozen: Tensor, words: WordInputs) -> Tensor:
+        entries, lengths, buckets, features = (
+            torch.as_tensor(array, device=frozen.device)
+            for array in (words.entries, words.lengths, words.buckets, words.lexicon_features)
+        )
+        trained, lexicon = nn.functional.embedding(entries, self.trained(buckets)), self.lexicon(features[entries])
+        if self.training:
+            # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
+            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
+            lexicon = lexicon * (torch.rand_like(lexicon[:, :1, :1]) > _LEXICON_DROPOUT)
+        vectors = torch.cat([nn.functional.embedding(entries, frozen.to(trained.dtype)), trained, lexicon], -1)
+        return self.read(vectors, lengths[:, None])
+
+
+class WordEncoder(PreTrainedModel):
+    """Takes one step for each word, and gives each subword the state of its word.
+
+    It is an ensemble. A training batch goes to one member, and the others' states are zero. At inference all the
+    states are divided by the number of members, so a linear head gives the mean of the members' logits.
+    """
+
+    config_class = WordEncoderConfig
+    _supports_sdpa = True
+    frozen: Tensor
+    spellings: Tensor
+    term_hashes: Tensor
+    term_kinds: Tensor
+
+    def __init__(self, config: WordEncoderConfig) -> None:
+        super().__init__(config)
+        self.register_buffer("frozen", torch.zeros(config.vocab_size, config.frozen_size, dtype=torch.int8))
+        self.register_buffer("spellings", torch.zeros(config.vocab_size, 3, dtype=torch.int64))
+        self.register_buffer("term_hashes", torch.zeros(config.lexicon_entries, dtype=torch.int64))
+        self.register_buffer("term_kinds", torch.zeros(config.lexicon_entries, dtype=torch.uint8))
+        self.members = nn.ModuleList(_MemberModule(config) for _ in range(config.members))
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.EmbeddingBag):
+            nn.init.normal_(module.weight, std=0.05)
+        elif isinstance(module, nn.Embedding | nn.LSTM):
+            module.reset_parameters()
+
+    def untrained_member(self, lexicon: TermLexicon) -> "WordEncoder":
+        """An encoder of one new member, with the same frozen vectors."""
+        sizes = {"members": 1, "hidden_size": self.config.hidden_size // self.config.members}
+        encoder = WordEncoder(
+            WordEncoderConfig.from_dict(self.config.to_dict() | sizes | {"lexicon_entries": len(lexicon.hashes)})
+        )
+        encoder.frozen, encoder.spellings = self.frozen.cpu(), self.spellings.cpu()
+        encoder.term_hashes, encoder.term_kinds = map(torch.from_numpy, lexicon)
+        return encoder
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.members[0].get_submodule("trained")
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, output_hidden_states: bool = False
+    ) -> BaseModelOutput:
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        buffers = self.frozen, self.spellings, self.term_hashes, self.term_kinds
+        table, spellings, *entries = (buffer.cpu().numpy() for buffer in buffers)
+        lexicon = TermLexicon(*entries)
+        if self.training:
+            lexicon = lexicon.with_entries_hidden(int(torch.randint(2**31, ())))
+        words = word_inputs(input_ids.cpu().numpy(), mask.cpu().numpy(), vars(self.config), spellings, lexicon)
+        frozen = torch.as_tensor(frozen_vectors(table, words), device=input_ids.device)
+        if self.training:
+            chosen = int(torch.randint(len(self.members), ()))
+            states = self.members[chosen](frozen, words)
+            before = chosen * states.shape[-1]
+            states = nn.functional.pad(states, (before, self.config.hidden_size - before - states.shape[-1]))
+        else:
+            states = torch.cat([member(frozen, words) for member in self.members], -1) / len(self.members)
+        states = pick(states, torch.as_tensor(words.word_of_subword, device=input_ids.device))
+        return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
+
+
+# MERGED Building any encoder from its config, and chaining two.
 
 
 class ExpertChainConfig(PreTrainedConfig):

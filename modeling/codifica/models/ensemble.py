@@ -8,11 +8,10 @@ from torch import nn
 
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES
-from codifica.models.annotator import Annotator
-from codifica.models.base import CodificaModel, hosted
+from codifica.models.base import Annotator, CodificaModel, hosted
 from codifica.models.configuration import EnsembleConfig, nested
-from codifica.pipeline.protocols import Linker, WordScores
-from codifica.pipeline.training_texts import joined_hashes
+from codifica.pipeline.analysis import Linker, WordScores
+from codifica.pipeline.stages import joined_hashes
 from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.text.words import Words
 

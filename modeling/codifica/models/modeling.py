@@ -1,7 +1,6 @@
 """Every class that a checkpoint can hold, besides the papers' models. Importing them makes their types known."""
 
-from codifica.models.base import CodificaModel
-from codifica.models.coding_pipeline import CodingPipeline
+from codifica.models.base import CodificaModel, CodingPipeline
 from codifica.models.configuration import (
     DictionaryConfig,
     EnsembleConfig,
@@ -12,9 +11,9 @@ from codifica.models.configuration import (
 )
 from codifica.models.dictionary import Dictionary
 from codifica.models.ensemble import Ensemble
-from codifica.models.linkers.ngram import NgramLinker
-from codifica.models.linkers.semantic import SemanticLinker
-from codifica.models.linkers.seq2seq import Seq2SeqLinker
+from codifica.models.ngram_linker import NgramLinker
+from codifica.models.semantic_linker import SemanticLinker
+from codifica.models.seq2seq_linker import Seq2SeqLinker
 from codifica.models.tagger import Tagger
 
 __all__ = [

@@ -14,31 +14,26 @@ from transformers import PreTrainedTokenizerFast
 from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
 from transformers.utils import ModelOutput
 
+from codifica.compact.arrays import Weights
+from codifica.compact.checkpoint import Fetch
+from codifica.compact.heads import AxisDecoder
+from codifica.compact.loading import compact_pipeline, runs_on_numpy
+from codifica.compact.network import compact_network
+from codifica.compact.windows import WindowTagger
 from codifica.core.errors import CodificaError
-from codifica.models.annotator import Annotator
-from codifica.models.axis_heads import AxisHeads
-from codifica.models.base_tagger import BaseTagger
+from codifica.models.base import Annotator, BaseTagger
 from codifica.models.checkpoint import package_module
 from codifica.models.configuration import TaggerConfig, nested
-from codifica.models.crf import Crf
 from codifica.models.encoders import build_encoder
-from codifica.models.network import ForwardNetwork
-from codifica.models.stored_arrays import ConvolutionArrays, GateArrays, RerankerArrays
+from codifica.models.heads import AxisHeads, ConvolutionArrays, Crf, GateArrays, RerankerArrays, TreeHeads
 from codifica.models.tensors import CarriedLoss, numpy_weights, pick, watch_heads
-from codifica.models.tokens import raw_text_tokenizer, token_windows
-from codifica.models.tree_heads import TreeHeads
+from codifica.models.tokens import ForwardNetwork, raw_text_tokenizer, token_windows
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.tags import IGNORED, TagSet
-from codifica.runtime.assembly import compact_pipeline, runs_on_numpy
-from codifica.runtime.checkpoint import Fetch
-from codifica.runtime.code_axes import AxisDecoder
-from codifica.runtime.compact import compact_network
-from codifica.runtime.tagger import WindowTagger
-from codifica.runtime.weights import Weights
-from codifica.text.subwords import SubwordSplitter
-from codifica.text.tokenizer_files import (
+from codifica.text.subwords import (
     TOKENIZER_FILE,
+    SubwordSplitter,
     for_words,
     read_tokenizer,
     write_tokenizer,
@@ -156,7 +151,7 @@ class Tagger(BaseTagger):
         tokenizers = {"": self.splitter.tokenizer}.__getitem__
         build = partial(compact_pipeline, config, Weights(numpy_weights(self)), tokenizers, self.rules, identity)
         pipeline = build()
-        if (workers := package_module("runtime.workers")) and (count := workers.usual_workers()) > 1:
+        if (workers := package_module("pipeline.workers")) and (count := workers.usual_workers()) > 1:
             pipeline.workers = workers.Workers(build, count)
         return pipeline
 

@@ -1,6 +1,7 @@
 """Small tensor operations that several models share."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
 from typing import Any
 
@@ -8,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from codifica.core.errors import CodificaError
-from codifica.core.logs import warn_once
+from codifica.core.errors import CodificaError, warn_once
 from codifica.pipeline.identity import weights_digest
 
 
@@ -80,3 +80,14 @@ def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
         fresh = type(model)(model.config)
         for name in names:
             attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))
+
+
+# MERGED Half precision on a GPU.
+
+
+def gpu_half_type() -> torch.dtype:
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def half_on_gpu(device: torch.device) -> AbstractContextManager[object]:
+    return torch.autocast("cuda", gpu_half_type()) if device.type == "cuda" else nullcontext()

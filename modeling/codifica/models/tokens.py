@@ -1,6 +1,7 @@
-"""Between a tokenizer's batch of whole texts, with a label for each token, and a tagger's windows of words."""
+"""Adapters around a tagger's `forward`: for a tokenizer's batches, and for the pipeline's windows."""
 
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,11 +9,14 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import PreTrainedTokenizerFast
 
+from codifica.models.base import BaseTagger
 from codifica.models.configuration import TaggerConfig
+from codifica.models.tensors import half_on_gpu, to_numpy
 from codifica.pipeline.tags import OUTSIDE, TagSet
-from codifica.text.subwords import Subwords, SubwordSplitter
-from codifica.text.tokenizer_files import for_raw_text, tokenizer_settings
-from codifica.text.windows import Batch, Window, cut_sentences, cut_windows
+from codifica.text.subwords import Subwords, SubwordSplitter, for_raw_text, tokenizer_settings
+from codifica.text.windows import NO_WORD, Batch, Window, cut_sentences, cut_windows
+
+# MERGED Between a tokenizer's batch of whole texts, with a label for each token, and a tagger's windows of words.
 
 #: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
 _UNLIKELY = -20.0
@@ -102,3 +106,41 @@ def _cut(subwords: Subwords, splitter: SubwordSplitter, config: TaggerConfig) ->
     else:
         windows = cut_windows(subwords, *sizes)
     return list(windows.left_padded(config.context) if config.padded else windows)
+
+
+# MERGED A torch model's `forward` behind the runtime's `Network` protocol.
+
+
+class ForwardNetwork:
+    """A word's state is the logits of all the heads, side by side."""
+
+    #: `forward` has already applied any CRF.
+    transitions = None
+
+    def __init__(self, tagger: BaseTagger) -> None:
+        self.model, self._is_compact = tagger.network, tagger.is_compact
+        if tagger.int8_encoder is not None:
+            # A shallow copy shares every layer but the one that is replaced.
+            self.model = copy(self.model)
+            self.model._modules = self.model._modules | {"encoder": tagger.int8_encoder}
+        # The int8 encoder drops the padding itself, and shares a batch's windows among its threads.
+        self.fills_batches = tagger.device.type != "cpu" or tagger.int8_encoder is not None
+        self._device, heads = tagger.device, tagger.layout.heads
+        stops = np.cumsum([*heads.values()]).tolist()
+        self._columns = {
+            name: slice(stop - size, stop) for (name, size), stop in zip(heads.items(), stops, strict=True)
+        }
+
+    def output(self, batch: Batch) -> Any:
+        inputs = {name: torch.from_numpy(array).to(self._device) for name, array in batch._asdict().items()}
+        # Only a large encoder gains from half precision. It and cuDNN's TF32 make scores depend on the batch.
+        with torch.backends.cudnn.flags(enabled=False) if self._is_compact else half_on_gpu(self._device):
+            return self.model(**inputs)
+
+    def word_states(self, batch: Batch) -> np.ndarray:
+        output, is_word = self.output(batch), torch.from_numpy(batch.word_positions != NO_WORD)
+        heads: list[Tensor] = [output.logits, *(output.layer_logits or ()), *(output.code_logits or ())]
+        return to_numpy(torch.cat([logits[is_word].float() for logits in heads], -1))
+
+    def logits(self, head: str, states: np.ndarray) -> np.ndarray:
+        return states[:, self._columns[head]]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
+from codifica.core.migrations import former_digest
 from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
@@ -37,17 +38,6 @@ _IGNORED_KEYS = re.compile(
     r"|output_attentions|output_hidden_states|id2label|label2id|problem_type|chunk_size_feed_forward"
     r"|is_encoder_decoder"
 )
-_FORMAT_1_SETTINGS = (
-    "window",
-    "context",
-    "constrained",
-    "valid_codes_only",
-    "ranking",
-    "span_floor",
-    "suggest",
-    "calibration",
-    "snomed_labels",
-)
 
 
 @dataclass(frozen=True)
@@ -57,15 +47,15 @@ class Identity:
     model: str
     #: Of the rules that come with the code, which a release may change.
     rules: str
-    #: The digest that release 1.0 gave, which left out the tokenizer, the task and the rules.
-    legacy: str
+    #: The digest under which a stopped run of an earlier release may know the same model.
+    former: str
 
     def __str__(self) -> str:
         return f"{self.name}@{self.model}{self.rules}"
 
     def is_same_model(self, other: str) -> bool:
         """Whether a record's `model` is this model, under the rules of any release."""
-        return other == f"{self.name}@{self.legacy}" or other[: -len(self.rules)] == f"{self.name}@{self.model}"
+        return other == f"{self.name}@{self.former}" or other[: -len(self.rules)] == f"{self.name}@{self.model}"
 
 
 class Part(NamedTuple):
@@ -103,10 +93,10 @@ def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules =
         for part in parts
     ]
     terms = [rules.terms.digest] if rules.terms else []
-    # Release 1.0 took no rules from its user, so with any, this is none of its models.
     local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations, *terms])
-    legacy = hashlib.sha256((weights + local + "".join(map(_format_1_settings, parts))).encode()).hexdigest()
-    return Identity(name, digest_of([weights, settings, local])[:8], _rules_digest(), legacy[:8])
+    return Identity(
+        name, digest_of([weights, settings, local])[:8], _rules_digest(), former_digest(weights + local, parts)
+    )
 
 
 def digest_of(value: object) -> str:
@@ -124,10 +114,3 @@ def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
 @cache
 def _rules_digest() -> str:
     return digest_of([_RULES_VERSION, *map(read_resource, _WORD_LISTS)])[:4]
-
-
-def _format_1_settings(part: Part) -> str:
-    settings = json.dumps([part.config.get(name) for name in _FORMAT_1_SETTINGS]) + part.entries
-    if part.model_type == "codifica-tagger":
-        settings += repr([[f"{scout.name}@{scout.legacy}" for scout in part.scouts], part.int8])
-    return settings

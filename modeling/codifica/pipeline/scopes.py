@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from codifica.pipeline.passages import CLAUSE_MARKS, DASH, FULL_STOPS, MASK, SLASH, Passage
+from codifica.pipeline.cues import CLAUSE_MARKS, DASH, FULL_STOPS, MASK, SLASH, Passage
 from codifica.text.phrases import Match
 
 _LONGEST_SCOPE = 24

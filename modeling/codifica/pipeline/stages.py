@@ -1,26 +1,44 @@
 """The stages of a model's pipeline, in order, and those too small for a module of their own."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import has_referents
 from codifica.core.task import SEVERAL_CODES, Task
-from codifica.pipeline.analysis import Analysis, Stage
+from codifica.pipeline.analysis import SHORTLIST, Analysis, Linker, Stage, WordTagger
 from codifica.pipeline.assertion import Assertion
-from codifica.pipeline.calibration import Calibration
-from codifica.pipeline.corrections import Corrections
-from codifica.pipeline.document_codes import CodeRanker
-from codifica.pipeline.further_codes import add_further_codes
-from codifica.pipeline.linking import Linking, TermCache
-from codifica.pipeline.protocols import Linker, WordTagger
-from codifica.pipeline.rankings import SHORTLIST
+from codifica.pipeline.codes import Calibration, CodeRanker, Linking, TermCache, add_further_codes
+from codifica.pipeline.overrides import Corrections, TermOverrides
 from codifica.pipeline.spans import SpanDecoder
 from codifica.pipeline.tags import TagSet
-from codifica.pipeline.term_overrides import TermOverrides
-from codifica.pipeline.training_texts import TrainingTexts
 from codifica.text.segmentation import segment
+
+# MERGED Knowing a text that a model was trained on, so that nobody takes its score there for a measurement.
+
+
+def text_hash(text: str) -> str:
+    """Return a short hash that does not depend on a byte order mark, the line endings or other spacing."""
+    words = " ".join(text.removeprefix("\ufeff").split())
+    return hashlib.sha256(words.encode("utf-8", "surrogatepass")).hexdigest()[:12]
+
+
+def joined_hashes(groups: Iterable[str | None]) -> str | None:
+    """Return the union of some hashes, or of lists of them, as a config stores it."""
+    return " ".join(sorted({digest for group in groups for digest in (group or "").split()})) or None
+
+
+class TrainingTexts:
+    """The stage that sets `seen_in_training`."""
+
+    def __init__(self, hashes: str) -> None:
+        self._hashes = frozenset(hashes.split()) - {text_hash("")}
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        for analysis in analyses:
+            analysis.document.seen_in_training = text_hash(analysis.document.text) in self._hashes or None
 
 
 def build_stages(

@@ -8,8 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from codifica.core.task import Task
-from codifica.pipeline.protocols import Linker, Query, WordScores, WordTagger
-from codifica.pipeline.rankings import Ranking, add_rankings, led_by
+from codifica.pipeline.analysis import Linker, Query, Ranking, WordScores, WordTagger, add_rankings, led_by
 from codifica.pipeline.tags import OUTSIDE, Span, TagSet, layer_tags
 from codifica.text.words import Words
 

@@ -1,4 +1,4 @@
-"""Sets of sites and morphologies, and the groups that tell one primary from another."""
+"""The registry's word lists and code ranges, and the groups of sites and morphologies that tell one primary from another."""
 
 import re
 from bisect import bisect_right
@@ -8,6 +8,9 @@ from itertools import accumulate
 from typing import Any
 
 from codifica.core.resources import read_resource
+from codifica.text.phrases import word_classes
+
+# MERGED Sets of sites and morphologies, and the groups that tell one primary from another.
 
 UNKNOWN_SITE = "C80.9"
 SITE = re.compile(r"C\d\d\.\d")
@@ -70,3 +73,11 @@ def group_breadth(morphology: str) -> int:
 def may_be_same_type(first: str, second: str) -> bool:
     narrow, broad = map(morphology_group, sorted((first, second), key=group_breadth))
     return broad in (narrow, "cancer") or narrow in rules()["narrowed_by"].get(broad, ())
+
+
+# MERGED The word lists of `cues.toml`, ready for look-up.
+
+
+@cache
+def cue_words() -> Mapping[str, frozenset[str]]:
+    return word_classes(read_resource("registry/cues.toml")["words"])

@@ -1,6 +1,7 @@
-"""Choosing a tumour's grade, stage, side and facts among the values that the text states."""
+"""Choosing a tumour's grade, stage, side, behaviour and facts among the values that the text states."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,12 +10,14 @@ from typing import Any, NamedTuple
 
 from codifica.registry.codes import is_among, may_be_same_type
 from codifica.registry.findings import Finding
+from codifica.registry.morphology import as_invasive, may_be_in_situ
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, UNREAD_PARTS
 from codifica.registry.ranking import WORD_VALUE, Candidate, Features, Ranker
 from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
-from codifica.registry.tnm import joined_stages
-from codifica.registry.values import Field, Value, ValueReader, tumour_fields
+from codifica.registry.values import Field, Value, ValueReader, joined_stages, tumour_fields
+
+# MERGED Choosing a tumour's grade, stage, side and facts among the values that the text states.
 
 #: A side is that of an organ at most so many words before it.
 _SIDE_REACH = 5
@@ -244,3 +247,37 @@ def _side_features(value: Value, subject: Subject) -> Features:
         "bilateral": value.value == "bilateral",
         "in a clear sentence": value.segment != subject.finding.segment and report.has(value.segment, "denial"),
     }
+
+
+# MERGED A tumour's behaviour, from what the report says of its invasion and its stage apart from its name.
+
+_UROTHELIAL = "8120-8131"
+
+
+def stated_invasion(subject: Subject, reader: ValueReader) -> set[str]:
+    """Return what the tumour's own specimen is said to show: `none`, `microinvasive`, `invasive` or `deep`."""
+    finding, report = subject.finding, reader.report
+    sentences = [finding.segment]
+    if report.genre == "report" and not subject.others:
+        parts = (*CONCLUDING_PARTS, "microscopy") if is_among(subject.morphology, _UROTHELIAL) else CONCLUDING_PARTS
+        sentences = sorted({*sentences, *report.sentences_in(*parts)})
+    return {value.value for value in reader.read("invasion", sentences) if not (value.is_doubted or value.is_past)}
+
+
+def with_invasion(subject: Subject, typed: Finding, stage: str | None, reader: ValueReader) -> str:
+    """Return the morphology with /3 for any invasion, and with /2 for a papillary urothelial tumour that has none."""
+    morphology = subject.morphology
+    if typed.is_local or morphology[5] not in "23" or not may_be_in_situ(morphology):
+        return morphology
+    if morphology[5] == "2":
+        invasion = stated_invasion(subject, reader)
+        is_invasive = "microinvasive" in invasion or ("invasive" in invasion and is_among(morphology, _UROTHELIAL))
+        return as_invasive(morphology, "microinvasive" in invasion) if is_invasive else morphology
+    if not {"invasor", "microinvasor"}.isdisjoint(typed.description.own) or subject.is_metastatic:
+        return morphology
+    if is_among(morphology, _UROTHELIAL):
+        if re.search("Ta", stage or ""):
+            return "8130/2"
+        if stated_invasion(subject, reader) == {"none"} and not re.search("T[1-4]", stage or ""):
+            return f"{morphology[:4]}/2"
+    return f"{morphology[:4]}/2" if re.match("[pc]?Tis", stage or "") else morphology

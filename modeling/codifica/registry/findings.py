@@ -12,10 +12,19 @@ from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.tags import Span
 from codifica.registry.codes import UNKNOWN_SITE, is_among, is_malignant, may_be_same_type
-from codifica.registry.morphology import in_current_edition, recorded, tables, with_stated_behaviour
+from codifica.registry.morphology import (
+    NO_TUMOUR,
+    Description,
+    Term,
+    best_at,
+    bundled_terms,
+    in_current_edition,
+    recorded,
+    tables,
+    with_stated_behaviour,
+)
 from codifica.registry.parts import UNREAD_PARTS
 from codifica.registry.report import Report
-from codifica.registry.terms import NO_TUMOUR, Description, Term, best_at, bundled_terms
 
 _ICDO = SCHEMES["icdo"]
 _DESCRIPTION_WORDS, _WORDS_AFTER_VAGUE = 24, 6

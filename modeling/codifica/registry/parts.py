@@ -1,13 +1,10 @@
-"""Finding the parts of a pathology report, from the words, the shape and the neighbours of each line.
+"""Telling a pathology report from a case report, and finding a report's parts."""
 
-Furniture is found first, among the lines as they were printed, because a page may end in the middle of a sentence.
-The other parts are found among the sentences of what is left. No feature depends on capitals.
-"""
-
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +12,42 @@ import numpy as np
 from codifica.core.local_rules import LocalRules
 from codifica.core.memo import memoized
 from codifica.core.resources import read_resource
-from codifica.registry.sequence import SequenceModel, Unit
-from codifica.registry.terms import bundled_terms
+from codifica.registry.morphology import bundled_terms
+from codifica.registry.ranking import SequenceModel, Unit
 from codifica.text.lines import Line
 from codifica.text.phrases import token, tokens_of
-from codifica.text.segments import Segmentation
+from codifica.text.sections import Segmentation
 from codifica.text.words import Words
+
+# MERGED Telling a pathology report from a case report, by its headings and by all of its words together.
+
+
+def genre_features(segmentation: Segmentation, tokens: Sequence[str]) -> tuple[set[str], dict[str, float]]:
+    """Return the text's distinct words, and the features of its layout."""
+    words = set(tokens)
+    headings = [segment.heading for segment in segmentation.segments if segment.heading]
+    layout = {"the bias": 1, "the length": math.log(1 + len(words)) - 4}
+    layout |= dict.fromkeys((f"heading {heading}" for heading in headings), 1)
+    layout |= dict.fromkeys((f"last heading {heading}" for heading in headings[-1:]), 1)
+    return words, layout
+
+
+def word_value(words: set[str]) -> float:
+    """Return how much each word counts. It falls with their number, so that no few words can decide."""
+    return 1 / math.sqrt(10 + len(words))
+
+
+def find_genre(segmentation: Segmentation, tokens: Sequence[str], weights: Mapping[str, float]) -> str:
+    """Return `report` or `case`."""
+    words, layout = genre_features(segmentation, tokens)
+    logit = word_value(words) * sum(map(weights.get, words, repeat(0)))
+    logit += sum(weights.get(name, 0) * value for name, value in layout.items())
+    return "case" if logit > 0 else "report"
+
+
+# MERGED Finding the parts of a pathology report, from the words, the shape and the neighbours of each line.
+# MERGED Furniture is found first, among the lines as they were printed, because a page may end in the middle of a sentence.
+# MERGED The other parts are found among the sentences of what is left. No feature depends on capitals.
 
 #: The parts that can diagnose a tumour.
 CONCLUDING_PARTS = ("diagnosis", "addendum")

@@ -23,8 +23,14 @@ from codifica.registry.morphology import site_of_origin, usual_sites
 from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
 from codifica.registry.ranking import WORD_VALUE, Candidate, Features
 from codifica.registry.report import Report
-from codifica.registry.site_context import ContextReader
-from codifica.registry.site_names import SiteName, find_site_names, is_region_tissue, known_sites, tissue_of
+from codifica.registry.site_names import (
+    ContextReader,
+    SiteName,
+    find_site_names,
+    is_region_tissue,
+    known_sites,
+    tissue_of,
+)
 
 _JOINING = (["y"], ["e"], ["-"], ["/"], ["y", "el"], ["y", "la"], ["y", "de"], ["y", "del"])
 

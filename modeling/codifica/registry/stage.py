@@ -11,8 +11,7 @@ from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.checks import sex_in
 from codifica.registry.codes import is_reportable
-from codifica.registry.confidence import confidence
-from codifica.registry.doubts import doubts
+from codifica.registry.confidence import confidence, doubts
 from codifica.registry.findings import find_findings
 from codifica.registry.parts import PartModels, bundled_part_models
 from codifica.registry.ranking import FeatureWeights, Ranker, bundled_weights

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from codifica.registry.behaviour import with_invasion
 from codifica.registry.codes import (
     UNKNOWN_SITE,
     group_breadth,
@@ -15,8 +14,8 @@ from codifica.registry.codes import (
     rules,
     site_group,
 )
-from codifica.registry.diagnoses import diagnosis_candidates
-from codifica.registry.fields import Choice, Subject, choose
+from codifica.registry.diagnoses import diagnosis_candidates, is_asserted
+from codifica.registry.fields import Choice, Subject, choose, with_invasion
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import site_of_origin
 from codifica.registry.parts import CONCLUDING_PARTS, DESCRIBING_PARTS
@@ -24,7 +23,6 @@ from codifica.registry.ranking import Candidate, Features, Ranker
 from codifica.registry.report import Report
 from codifica.registry.site_names import SiteName
 from codifica.registry.sites import Site, SiteFinder
-from codifica.registry.statements import is_asserted
 from codifica.registry.values import ValueReader, tumour_fields
 
 #: Low, because a missed cancer is the worst error.

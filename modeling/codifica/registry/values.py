@@ -1,13 +1,9 @@
-"""Reading the values that a text states for a tumour's fields, each with what is asserted of it and whose it is.
-
-`fields.toml` has the wordings. A value that is denied is dropped or turned into its opposite, and one that belongs to
-another thing, such as a nuclear grade or a margin's distance, is dropped.
-"""
+"""Reading the values that a text states for a tumour's fields, each with what is asserted of it and whose it is."""
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import accumulate, takewhile
 from typing import Any
@@ -19,6 +15,10 @@ from codifica.registry.findings import Finding
 from codifica.registry.report import Report
 from codifica.text.phrases import word_classes
 from codifica.text.words import Words, fold
+
+# MERGED Reading the values that a text states for a tumour's fields, each with what is asserted of it and whose it is.
+# MERGED `fields.toml` has the wordings. A value that is denied is dropped or turned into its opposite, and one that belongs to
+# MERGED another thing, such as a nuclear grade or a margin's distance, is dropped.
 
 _TYPES: Mapping[str, type] = {"text": str, "number": float, "millimetres": float, "count": int, "boolean": bool}
 _MEASURE = re.compile(r"(\d+(?:[.,]\d+)?) ?(c?)")
@@ -202,3 +202,32 @@ class ValueReader:
             if word in field.others or (word.endswith(("osis", "itis")) and not field.is_summed):
                 return True
         return field.needs_owner and field.own.isdisjoint(self._header_tokens(value.segment))
+
+
+# MERGED Joining the categories of a TNM stage, which a report may spread over several lines.
+
+#: An N or an M belongs to a T at most so many sentences before it.
+_FARTHEST_CATEGORY = 5
+
+
+def joined_stages(categories: Sequence[Value]) -> list[Value]:
+    """Join each T to the N and M that follow it. A bare T is a stage only with an N: it may be a vertebra."""
+    stages: list[list[Value]] = []
+    for category in categories:
+        if "T" in category.value:
+            stages.append([category])
+            continue
+        is_near = bool(stages) and category.segment - stages[-1][-1].segment <= _FARTHEST_CATEGORY
+        if is_near and all(earlier.value[0] != category.value[0] for earlier in stages[-1]):
+            stages[-1].append(category)
+    return [
+        replace(stage[0], value=_spelled(stage), words=range(stage[0].words.start, stage[-1].words.stop))
+        for stage in stages
+        if stage[0].value[0] != "T" or len(stage) > 1
+    ]
+
+
+def _spelled(stage: Sequence[Value]) -> str:
+    """Return the stage without spaces, and with a 1 for the letter l that is typed in its place."""
+    text = re.sub(r"[ ]|(?<=[yrpc])-", "", "".join(category.value for category in stage)).replace("Tl", "T1")
+    return re.sub(r"x|\(..is\)", lambda found: found[0].upper(), text)

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from codifica.core.record import Document, as_document, is_document
-from codifica.core.task import Task
-from codifica.core.terminology import Terminology
-from codifica.io.code_lists import find_terminology
-from codifica.io.language import phrases
-from codifica.review.records import certainty, refreshed, with_decisions
+from codifica.core.task import Task, Terminology
+from codifica.io.exports.rows import phrases
+from codifica.io.lists.terminology import find_terminology
+from codifica.review.project import certainty, refreshed, with_decisions
 from codifica.review.vocabulary import task_of, vocabulary
 
 _TEMPLATES = Path(__file__).parent / "templates"

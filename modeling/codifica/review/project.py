@@ -1,19 +1,143 @@
-"""The notes of a review and every decision on them."""
+"""A review project: the SQLite file that holds its notes and every decision on them."""
 
 import hashlib
 import json
 import re
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import REVIEW_STATES, Document
-from codifica.review.database import check_format, create, transaction
-from codifica.review.records import certainty, state_of
+from codifica.core.migrations import review_state
+from codifica.core.record import REVIEW_STATES, Document, scored_items
+from codifica.core.schemes import Scheme
+from codifica.core.task import Terminology
+from codifica.io.reading import Reading
+
+# MERGED A record as a review sees it.
+
+#: The column that carries a record past the model, which keeps only a note's id, text and columns.
+_KEPT = " record"
+
+
+def certainty(document: Document) -> float:
+    """Sorts the doubtful first: the notes that are flagged, and then by the lowest score."""
+    is_flagged = document.needs_review or any(mention.needs_review for mention in document.mentions)
+    scores = [its.score for its in document.tumours or document.mentions if its.score is not None]
+    return min(scores, default=1) - bool(is_flagged)
+
+
+def refreshed(document: Document, scheme: Scheme, terminology: Terminology | None) -> Document:
+    """With its state, and today's fields beside each code."""
+    document.review = review_state(document)
+    for item in (*scored_items(document), *document.rejected):
+        if item.code:
+            vars(item).update(scheme.record_values(item.code))
+            item.description = (terminology and terminology.description(item.code)) or item.description
+    for tumour in document.tumours or ():
+        tumour.description = (terminology and terminology.description(tumour.morphology)) or tumour.description
+    return document
+
+
+def checked_record(record: Mapping[str, Any], place: object) -> Document:
+    """A record that the page can draw. Each mention's text is taken from the note."""
+    # Here, so that a run which reads no records does not wait for pydantic.
+    from codifica.io.json_schema import check_record
+
+    check_record(json.dumps(record), str(place))
+    document = Document.from_dict(record)
+    if document.review not in (None, *REVIEW_STATES):
+        raise CodificaError(f"{place}: review: not one of {', '.join(REVIEW_STATES)}")
+    mentions = (*document.mentions, *document.rejected, *document.entities)
+    spans = [(its.start, its.end) for tumour in document.tumours or () for its in tumour.evidence]
+    spans += [span for its in mentions for span in (*its.fragments, (its.start, its.end))]
+    if not all(0 <= start <= end <= len(document.text) for start, end in spans):
+        raise CodificaError(f"{place}: a span lies outside the text")
+    for mention in mentions:
+        mention.text = " ".join(document.text[start:end] for start, end in mention.offsets)
+    return document
+
+
+@dataclass
+class ReviewReading(Reading):
+    """Keeps the records among the notes, so that `kept_record` can put one in the place of the model's."""
+
+    def keeps(self, row: Mapping[str, Any]) -> bool:
+        """Those with decisions."""
+        is_marked = any(isinstance(its, dict) and its.get("review") for its in row["mentions"])
+        return bool(is_marked or row.get("rejected")) or row.get("review") in REVIEW_STATES
+
+    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
+        if isinstance(row.get("mentions"), list) and self.keeps(row):
+            record = {**row, "id": note.id, "text": note.text, "columns": note.columns}
+            note.columns[_KEPT] = checked_record(record, place).to_dict()
+        return note
+
+
+def kept_record(note: Document) -> Document | None:
+    """The record that the note was read from, which is taken out of its columns."""
+    record = note.columns.pop(_KEPT, None)
+    return record and Document.from_dict(record)
+
+
+def with_decisions(predicted: Document) -> Document:
+    """A note that a coder has worked on stays as they left it."""
+    record = kept_record(predicted)
+    return record if record and review_state(record) != "pending" else predicted
+
+
+# MERGED A project's SQLite file: creating it, telling it from any other file, and its transactions.
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"codi")
+_WAIT_SECONDS = 20
+
+
+class StorageError(CodificaError):
+    """The file could not be read or written. The transaction left it as it was."""
+
+
+def create(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    with _connection(path) as database:
+        database.executescript(f"BEGIN; {Path(__file__).with_name('schema.sql').read_text('utf-8')} COMMIT;")
+
+
+def check_format(path: Path) -> None:
+    with transaction(path) as database:
+        kind, version = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+    if kind != _APPLICATION_ID:
+        raise CodificaError(f"{path}: not a review project; name another file with --project")
+    if version > FORMAT_VERSION:
+        raise CodificaError(f"{path}: a project of format version {version}, from a later release; upgrade codifica")
+
+
+@contextmanager
+def transaction(path: Path, writes: bool = False) -> Iterator[sqlite3.Connection]:
+    """What it wrote is on the disk when it ends. One that writes waits for any other, in any process."""
+    with _connection(path) as database:
+        database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        yield database
+        database.execute("COMMIT")
+
+
+@contextmanager
+def _connection(path: Path) -> Iterator[sqlite3.Connection]:
+    # The default journal, and not WAL: the project stays one file, which can be copied or kept on a network drive.
+    try:
+        if not path.is_file():
+            raise StorageError(f"{path}: no such project")
+        with closing(sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None)) as database:
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise StorageError(f"{path}: {error}") from None
+
+
+# MERGED The notes of a review and every decision on them.
 
 _OWN_FIELDS = ("id", "text", "columns")
 _CURRENT = """
@@ -172,7 +296,7 @@ class Notes:
         """Add a version that does not count, and give its revision."""
         [revision] = self._run("SELECT ifnull(max(revision), 0) + 1 FROM versions WHERE note = ?", (key,)).fetchone()
         stored = {name: value for name, value in record.to_dict().items() if name not in _OWN_FIELDS}
-        stored["review"] = state_of(record)
+        stored["review"] = review_state(record)
         row = key, revision, action, json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
         self._run("INSERT INTO versions VALUES (?, ?, ?, ?)", row)
         return revision
@@ -180,7 +304,7 @@ class Notes:
     def save(self, key: int, record: Document, action: str) -> None:
         """Add the version that counts from now on."""
         revision = self.archive(key, record, action)
-        self._run("UPDATE notes SET revision = ?, state = ? WHERE key = ?", (revision, state_of(record), key))
+        self._run("UPDATE notes SET revision = ?, state = ? WHERE key = ?", (revision, review_state(record), key))
         # A decision does not move the note in the list that the coder is working through.
         if action in ("predicted", "imported"):
             self._run("UPDATE notes SET certainty = ? WHERE key = ?", (certainty(record), key))

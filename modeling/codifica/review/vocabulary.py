@@ -6,18 +6,16 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from codifica.compact.checkpoint import BUNDLED, locate
 from codifica.core.record import AFFIRMED, FLAG_VALUES, FLAGS, STATUS_FLAGS, Document, has_referents
 from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
-from codifica.core.task import Task
-from codifica.core.terminology import Terminology
-from codifica.io.code_lists import OWN_TERMS
-from codifica.io.terminology import read_terminology
+from codifica.core.task import Task, Terminology
+from codifica.io.lists.terminology import OWN_TERMS, read_terminology
 from codifica.registry.checks import SEX_COLUMNS, SEXES
 from codifica.registry.codes import rules
-from codifica.registry.site_labels import site_labels, site_synonyms
-from codifica.registry.terms import bundled_terms
+from codifica.registry.morphology import bundled_terms
+from codifica.registry.site_names import site_labels, site_synonyms
 from codifica.registry.values import fact_types, tumour_fields
-from codifica.runtime.locating import BUNDLED, locate
 
 
 @cache

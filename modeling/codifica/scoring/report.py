@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TextIO
 
-from codifica.io.terminal import print_table
+from codifica.io.exports.terminal import print_table
 
 _HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1", "map": "MAP"}
 

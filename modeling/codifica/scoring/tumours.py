@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from codifica.core.record import Document
-from codifica.registry.gold import OTHER_FIELDS, GoldReport, GoldTumour
+from codifica.io.annotations.coded_tables import OTHER_FIELDS, GoldReport, GoldTumour
 
 
 def _share(outcomes: Iterable[bool]) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from codifica import __version__
+from codifica.core import __version__
 from codifica.core.record import Document
 from codifica.io.json_schema import record_model
-from codifica.io.values import json_safe
+from codifica.io.reading import json_safe
 from codifica.pipeline.pipeline import Pipeline
 from codifica.review.page import render_page
 from codifica.server.guard import Guard, Limits

@@ -1,16 +1,22 @@
-"""Who may ask, and how much. Every refusal comes before the body is parsed."""
+"""Listening at an address, and deciding who may ask and how much."""
 
 import asyncio
 import hmac
 import ipaddress
+import socket
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+import uvicorn
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from codifica.core.errors import CodificaError
+
+# MERGED Who may ask, and how much. Every refusal comes before the body is parsed.
 
 #: They hold no notes: the page that asks for the token, and what probes read. Any other route is guarded.
 _PUBLIC_PATHS = ("/", "/health", "/openapi.json")
@@ -99,3 +105,29 @@ def _host_name(header: str) -> str:
         return urlsplit(f"//{header}").hostname or ""
     except ValueError:
         return ""
+
+
+# MERGED Listening at an address, and running an application there.
+
+
+def listen(host: str, port: int, token: str | None) -> socket.socket:
+    if not token and not is_loopback(host):
+        raise CodificaError(
+            f"{host} is not a loopback address, so it needs a token: set CODIFICA_TOKEN or give --token"
+        )
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise CodificaError(f"cannot listen at {host} port {port}: {error.strerror}") from error
+    # Or each answer's body waits 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def run(app: ASGIApp, listener: socket.socket) -> None:
+    # No access log: a client may put a note in a URL.
+    uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

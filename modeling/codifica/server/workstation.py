@@ -18,16 +18,14 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, StringConstraints
 from starlette.background import BackgroundTask
 
-from codifica.batch.export import Export
+from codifica.batch.writers import Export
 from codifica.core.errors import CodificaError
-from codifica.io.values import json_safe
+from codifica.io.reading import json_safe
 from codifica.registry.codes import is_reportable
 from codifica.registry.primaries import Sighting, find_primaries
-from codifica.review.database import StorageError
 from codifica.review.decisions import Conflict, decide
 from codifica.review.page import render_page
-from codifica.review.project import NoSuchNote, Note, Query
-from codifica.review.records import refreshed
+from codifica.review.project import NoSuchNote, Note, Query, StorageError, refreshed
 from codifica.review.vocabulary import valid_codes
 from codifica.server.guard import Guard, Limits
 

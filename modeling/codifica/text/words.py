@@ -1,18 +1,42 @@
-"""Words: the unit at which taggers with different tokenizers meet."""
+"""Splitting a text into words, the unit at which taggers with different tokenizers meet."""
 
 import re
 import sys
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
 from codifica.core.memo import memoized
-from codifica.text.searching import matches_at
+
+# MERGED Finding rare marks in a text. `str.find` passes over the characters between them far faster than a pattern does.
+
+
+def places_of(marks: Iterable[str], text: str) -> list[int]:
+    """In order."""
+    places = []
+    for mark in marks:
+        place = text.find(mark)
+        while place >= 0:
+            places.append(place)
+            place = text.find(mark, place + 1)
+    return sorted(places)
+
+
+def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str) -> Iterator[re.Match[str]]:
+    """As `finditer`, for a pattern whose matches all begin with one of `openings`."""
+    end = 0
+    for place in places_of(openings, text):
+        if place >= end and (found := pattern.match(text, place)):
+            end = found.end()
+            yield found
+
+
+# MERGED Words: the unit at which taggers with different tokenizers meet.
 
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"

@@ -16,18 +16,14 @@ from transformers import AutoModelForMaskedLM, DataCollatorForLanguageModeling, 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.corpora.splits import UNSPLIT, NoCorpusError, read_splits
+from codifica.hub.devices import choose_device, describe_hardware, quietly
+from codifica.hub.encoders import freeze_lower_layers, load_tokenizer, longest_input
 from codifica.models.checkpoint import CARD_FILE
-from codifica.models.hardware import choose_device, describe_hardware
-from codifica.models.pretrained import freeze_lower_layers, load_tokenizer, longest_input
-from codifica.models.quiet import quietly
 from codifica.training.card import write_card
-from codifica.training.data import DataSource, read_texts
-from codifica.training.duplicates import without_copies
+from codifica.training.data import DataSource, is_held_out, read_texts, without_copies
 from codifica.training.fitting import fit
-from codifica.training.processes import processes
 from codifica.training.recipe import COMPACT, Recipe
-from codifica.training.run_folder import RunFolder
-from codifica.training.splitting import is_held_out
+from codifica.training.run_folder import RunFolder, processes
 
 logger = logging.getLogger(__name__)
 

@@ -4,6 +4,9 @@ import hashlib
 import json
 import logging
 import os
+import random
+import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -14,22 +17,103 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, as_document
 from codifica.core.schemes import infer_scheme
-from codifica.core.shared_tasks import TASKS
-from codifica.core.task import Task
-from codifica.core.terminology import Terminology
-from codifica.corpora.splits import UNSPLIT, read_splits
-from codifica.io.code_lists import find_terminology
-from codifica.io.gold import labelled
-from codifica.io.reading import Reading
+from codifica.core.task import TASKS, Task, Terminology
+from codifica.corpora.splits import UNSPLIT, read_splits, split_role
+from codifica.hub.loading import load_general
+from codifica.io.lists.terminology import find_terminology
+from codifica.io.reading import Reading, labelled
 from codifica.io.sources import find_sources, read_notes
-from codifica.models.loading import load_general
 from codifica.models.tagger import Tagger
-from codifica.training.duplicates import without_copies
-from codifica.training.processes import processes
 from codifica.training.recipe import Recipe, Splits
-from codifica.training.splitting import Corpus, documents_of, is_held_out, resolve_splits
+from codifica.training.run_folder import processes
 from codifica.training.targets import overlaps_of
 from codifica.training.wordlists import Wordlist, read_wordlist
+
+# MERGED Copies of a text under another name. Held-out cases recur in the background set and in the other corpus.
+
+_RUN_LENGTH = 12
+_SHARED_RUNS = 0.3
+
+
+def _runs(text: str) -> set[int]:
+    """Hashes of runs of words. Which runs are taken depends on their first word alone, so copies take the same."""
+    words = re.findall(r"\w+", text.lower())
+    starts = [start for start, word in enumerate(words[: -_RUN_LENGTH + 1]) if len(word) % 4 == 3] or [0]
+    return {zlib.crc32(" ".join(words[start : start + _RUN_LENGTH]).encode(errors="replace")) for start in starts}
+
+
+def without_copies(documents: Iterable[Document], originals: Iterable[Document]) -> list[Document]:
+    documents = list(documents)
+    known = {run for original in originals for run in _runs(original.text)} if documents else set()
+    return [d for d in documents if len((runs := _runs(d.text)) & known) <= _SHARED_RUNS * len(runs)]
+
+
+# MERGED Which splits of a corpus a run learns from, and which it holds out.
+
+Corpus = Mapping[str, list[Document]]
+_SHARED_TASK_DEV = {"dev", "dev1", "dev2"}
+
+
+def is_held_out(name: str) -> bool:
+    return split_role(name) in ("dev", "test")
+
+
+def resolve_splits(splits: Splits, corpus: Corpus) -> Splits:
+    """A recipe's splits, with every name filled in for this corpus."""
+    dev, test, train = splits.dev, splits.test, splits.train
+    asked = _SHARED_TASK_DEV.intersection([*dev, *test, *(train or ())])
+    if UNSPLIT in corpus or (splits.by_name and asked and asked.isdisjoint(corpus)):
+        # The names of a shared task's splits mean nothing here, but samples can still be drawn.
+        dev, test, train = [*filter(_sample_number, dev)], [*filter(_sample_number, test)], None
+    if train is None:
+        train = [name for name, documents in corpus.items() if any(document.mentions for document in documents)]
+        # A corpus of one split was given to be learned from, whatever its name.
+        if splits.by_name and len(corpus) > 1:
+            unnamed = sorted(name for name in train if name not in (*dev, *test))
+            found = [name for name in unnamed if split_role(name) == "dev"]
+            dev, test = [*dev, *found], [*test, *(name for name in unnamed if split_role(name) == "test")]
+            if found and not test:
+                # A score is worth most from a split that had no say in the choice of checkpoint.
+                dev, test = dev[:-1], dev[-1:]
+            if train and set(train) <= {*dev, *test}:
+                raise CodificaError(
+                    f"the data has only held-out splits ({', '.join(train)}); name one in `splits.train`"
+                )
+            train = _named_for_training([name for name in train if name not in (*dev, *test)])
+    elif splits.by_name and not test:
+        labelled = (name for name, documents in corpus.items() if any(document.mentions for document in documents))
+        test = [name for name in labelled if split_role(name) == "test" and name not in (*train, *dev)]
+    return splits.model_copy(update={"train": [n for n in train if n not in (*dev, *test)], "dev": dev, "test": test})
+
+
+def _named_for_training(names: list[str]) -> list[str]:
+    """Return those that say that they are for training. A name such as `gold` or `blind` may be a test set's."""
+    named = [name for name in names if split_role(name) == "train"]
+    if not named and len(names) > 1:
+        raise CodificaError(f"none of the splits {', '.join(names)} is named `train`; name some in `splits.train`")
+    return named or names
+
+
+def documents_of(names: Sequence[str], corpus: Corpus, sample_share: float) -> list[Document]:
+    documents = []
+    for name in names:
+        if name in corpus:
+            documents += corpus[name]
+        elif (number := _sample_number(name)) and (pool := corpus.get("train") or corpus.get(UNSPLIT)):
+            # The run's seed plays no part, so that every run holds out the same cases.
+            shuffled = random.Random(0).sample(sorted(pool, key=lambda document: document.id), len(pool))
+            size = max(1, round(len(pool) * sample_share))
+            if number * size > len(pool):
+                raise CodificaError(f"there are too few training documents for {name}")
+            documents += shuffled[(number - 1) * size : number * size]
+        else:
+            raise CodificaError(f"the data has no split {name!r}, only {', '.join(corpus)}; set `splits` in the recipe")
+    return documents
+
+
+def _sample_number(name: str) -> int:
+    return int(match[1]) if (match := re.fullmatch(r"sample(\d+)", name)) else 0
+
 
 logger = logging.getLogger(__name__)
 

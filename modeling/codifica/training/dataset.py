@@ -1,28 +1,34 @@
-"""Documents as training windows."""
+"""What a `Trainer` needs to train a tagger: documents as windows, a collator, and the score of a checkpoint."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import ConcatDataset, Dataset
 
+from codifica.compact.arrays import softmax
+from codifica.compact.heads import with_outside
 from codifica.core.record import Document, as_document
-from codifica.io.gold import labelled
-from codifica.models.base import hosted
-from codifica.models.base_tagger import BaseTagger
+from codifica.io.reading import labelled
+from codifica.models.base import BaseTagger, hosted
 from codifica.pipeline.tags import IGNORED, MENTION_LAYERS, OUTSIDE
+from codifica.scoring.ner_f1.span_f1 import count_matches
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
-from codifica.text.windows import Window, cut_sentences, cut_windows
+from codifica.text.windows import NO_WORD, Window, cut_sentences, cut_windows
 from codifica.text.words import Words, fold
 from codifica.training.data import Rows
 from codifica.training.recipe import Sampling
 from codifica.training.targets import encode_targets
+
+# MERGED Documents as training windows.
 
 logger = logging.getLogger(__name__)
 
@@ -179,3 +185,53 @@ class Mixture(ConcatDataset[dict[str, Any]]):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return super().__getitem__(int(self._order[index]))
+
+
+# MERGED Padding windows into a batch.
+
+#: Padding is masked, so any id serves. Every other tensor is a target, and has no loss there.
+_PADDING = {"input_ids": 0, "attention_mask": 0, "word_positions": NO_WORD}
+
+
+class WindowCollator:
+    """Pads the items of a `WindowDataset`. A target that only some items have is ignored in the others."""
+
+    def __call__(self, items: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+        batch: dict[str, Tensor] = {}
+        for name, example in {name: tensor for item in items for name, tensor in item.items()}.items():
+            rows = [item[name] if name in item else _ignored(item, example) for item in items]
+            batch[name] = pad_sequence([*map(torch.as_tensor, rows)], True, _PADDING.get(name, IGNORED))
+        return batch
+
+
+def _ignored(item: Mapping[str, Tensor], example: Tensor) -> Tensor:
+    return example.new_full((len(item["labels"]), *example.shape[1:]), IGNORED)
+
+
+# MERGED The score that picks a tagger's best checkpoint.
+
+
+class SpanF1:
+    """A `compute_metrics` for the `Trainer`: exact-span precision, recall and F1.
+
+    The windows are joined again first, so a mention across an edge counts once, whole.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._tags, self._constrained = hosted(model).tag_set, model.config.constrained
+        for name in ("score_words", "decode"):
+            module = getattr(getattr(model, name, None), "__module__", "codifica").rpartition(".")[2]
+            if hosted(model) is not model and module not in ("modeling_cantemist", "modeling_meddoprof"):
+                logger.warning(f"SpanF1 scores what `forward` gives, and does not see this model's own `{name}`")
+
+    def __call__(self, evaluation: Any) -> dict[str, float]:
+        labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids
+        outputs = evaluation.predictions if isinstance(evaluation.predictions, tuple) else (evaluation.predictions,)
+        own = labels != IGNORED
+        tags = softmax(outputs[0][own])
+        # The output's `veto` follows its logits, where the model has one.
+        if len(outputs) > 1 and np.shape(outputs[1]) == labels.shape:
+            tags = with_outside(tags, np.maximum(tags[:, OUTSIDE], outputs[1][own]))
+        predicted = self._tags.decode(tags, self._constrained)
+        found, gold = ([(span.words, span.label) for span in self._tags.spans(its)] for its in (predicted, labels[own]))
+        return count_matches(found, gold).scores()

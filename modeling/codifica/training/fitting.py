@@ -1,4 +1,4 @@
-"""A recipe's schedule, run by the `Trainer`, resumable after a kill."""
+"""Running a recipe's schedule with the `Trainer`, resumably, and pushing its checkpoints."""
 
 import json
 import logging
@@ -12,11 +12,33 @@ from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, Traine
 from transformers.trainer_callback import ProgressCallback
 
 from codifica.core.errors import CodificaError
-from codifica.models.hardware import choose_device, fast_half_precision
-from codifica.models.quiet import quietly
+from codifica.hub.devices import choose_device, fast_half_precision, quietly
+from codifica.models.base import hosted
 from codifica.training.recipe import Schedule
 
+# MERGED Pushing a complete repository at each checkpoint, which the Trainer's own pushes do not.
+
 logger = logging.getLogger(__name__)
+
+
+class PushCheckpoints(TrainerCallback):
+    """A `Trainer` callback. A failed push is a warning, so that it cannot cost the run."""
+
+    def __init__(self, repo_id: str, private: bool = True) -> None:
+        self._repo_id, self._private = repo_id, private
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.is_world_process_zero:
+            try:
+                hosted(kwargs["model"]).push_to_hub(
+                    self._repo_id, private=self._private, commit_message=f"Step {state.global_step}"
+                )
+            except CodificaError as error:
+                logger.warning(f"{error}")
+
+
+# MERGED A recipe's schedule, run by the `Trainer`, resumable after a kill.
+
 
 _REPORTS = 20
 

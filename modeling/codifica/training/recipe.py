@@ -1,19 +1,33 @@
-"""What a recipe may say. `docs/recipes.md` explains each field."""
+"""What a recipe may say, and reading one from a built-in name or a YAML file. `docs/recipes.md` explains each field."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
+from codifica.compact.checkpoint import SENTENCE_ENCODER
 from codifica.core.errors import CodificaError
-from codifica.runtime.locating import SENTENCE_ENCODER
+from codifica.core.migrations import migrate_recipe
+from codifica.io.files import read_text
+
+# MERGED What a recipe may say. `docs/recipes.md` explains each field.
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 COMPACT = "compact"
-#: Fields that were released under another name, which is still accepted.
-FORMER_NAMES = {"teaching": "distillation"}
 
 
 class Section(BaseModel):
@@ -174,18 +188,7 @@ class SemanticLinker(Section):
 Linker = NgramLinker | Seq2SeqLinker | SemanticLinker
 
 
-def renamed(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A recipe's top-level fields under their current names."""
-    current = {FORMER_NAMES.get(key, key): value for key, value in values.items()}
-    if len(current) < len(values):
-        former = next(name for name in FORMER_NAMES if name in values and FORMER_NAMES[name] in values)
-        raise CodificaError(f"recipe: {former} is the former name of {FORMER_NAMES[former]}; give only one of them")
-    return current
-
-
 class Recipe(Section):
-    model_config = ConfigDict(serialize_by_alias=True)
-
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
     #: One or two sentences for the model card.
@@ -213,8 +216,7 @@ class Recipe(Section):
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
     training: Schedule = Schedule()
-    #: Format 1 stores it as `teaching`.
-    distillation: Distillation | None = Field(None, serialization_alias="teaching")
+    distillation: Distillation | None = None
     #: Adds a first pass that skips sentences, and may lose this share of the mentions. Only at the word level.
     gate: Share | None = None
     #: Adds a convolutional tagger of this size, which spares the LSTMs what it is sure of. Only at the word level.
@@ -227,3 +229,128 @@ class Recipe(Section):
     rotations: list[str] = []
     #: Of `rotations`: by name, what each system changes in this recipe.
     systems: dict[str, dict[str, Any]] = {}
+
+
+# MERGED Reading recipes: built-in ones by name, YAML files, `extends`, and overrides.
+
+BUILT_IN_FOLDER = Path(__file__).parent / "recipes"
+RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
+#: An LSTM's rate would wipe out what a pretrained encoder knows, and at that encoder's rate an LSTM learns nothing.
+_COMPACT_RATES = {"learning_rate": 3e-3, "head_learning_rate": None}
+_FINE_TUNING_RATES = {"learning_rate": 5e-5, "head_learning_rate": 1e-3}
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, whose first value YAML would drop in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.yaml"))
+
+
+def read_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """A validated recipe. The keys of `overrides` are dotted, as in `training.epochs`."""
+    files: list[Path] = []
+    values = source.model_dump() if isinstance(source, Recipe) else _values(source, Path(), files)
+    # The encoder goes first, since a change of its kind resets the learning rates.
+    for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].startswith("encoder")):
+        for name in reversed(key.split(".")):
+            value = {name: value}
+        values = overlaid(values, value)
+    try:
+        return Recipe.model_validate(migrate_recipe(values))
+    except ValidationError as error:
+        first = error.errors()[0]
+        # Pydantic puts the linker's kind in the path.
+        keys = [str(key) for key in first["loc"] if key not in ("ngram", "seq2seq", "semantic")]
+        field, cause = ".".join(keys), "no such field" if first["type"] == "extra_forbidden" else first["msg"]
+        overridden = any(f"{key}.".startswith(f"{field}.") for key in overrides or {})
+        places = (place for path in files if not overridden and (place := _place_of(keys, path)))
+        raise CodificaError(f"{next(places, 'recipe')}: {field}: {cause}") from None
+
+
+def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    overrides = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals or not key:
+            raise CodificaError(f"--set {setting}: expected KEY=VALUE, such as training.epochs=4")
+        try:
+            overrides[key] = yaml.load(value, _Loader)
+        except yaml.YAMLError:
+            raise CodificaError(f"--set {setting}: the value is not valid YAML") from None
+    return overrides
+
+
+def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a recipe's values with some of them changed. Another kind of encoder comes with rates that suit it."""
+    base, changes = migrate_recipe(base), migrate_recipe(changes)
+    merged = _merged(base, changes)
+    if _is_compact(merged) == _is_compact(base) or not isinstance(base.get("training"), Mapping):
+        return merged
+    return _merged(_merged(base, {"training": _COMPACT_RATES if _is_compact(merged) else _FINE_TUNING_RATES}), changes)
+
+
+def _is_compact(values: Mapping[str, Any]) -> bool:
+    encoder = values.get("encoder")
+    return not isinstance(encoder, Mapping) or encoder.get("name", COMPACT) == COMPACT
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in changes.items():
+        old = result.get(key)
+        # Another kind of linker shares no field with the old one.
+        is_update = isinstance(value, Mapping) and isinstance(old, Mapping)
+        keeps_kind = is_update and (key != "linker" or value.get("kind", old.get("kind")) == old.get("kind"))  # type: ignore[union-attr]
+        result[key] = _merged(result[key], value) if keeps_kind else value
+    return result
+
+
+def _values(source: str | os.PathLike[str] | Mapping[str, Any], folder: Path, files: list[Path]) -> dict[str, Any]:
+    if isinstance(source, Mapping):
+        values = dict(source)
+    else:
+        path = BUILT_IN_FOLDER / f"{source}.yaml" if source in built_in_recipes() else folder / source
+        if not path.is_file():
+            raise CodificaError(f"{source}: no such recipe file; the built-in ones are {', '.join(built_in_recipes())}")
+        if path.resolve() in map(Path.resolve, files):
+            raise CodificaError(f"{path}: the recipe extends itself")
+        files.append(path)
+        values, folder = _parse(path), path.parent
+    parent = values.pop("extends", None)
+    return values if parent is None else overlaid(_values(str(parent), folder, files), values)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.load(read_text(path), _Loader)
+    except yaml.MarkedYAMLError as error:
+        raise CodificaError(
+            f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
+        ) from None
+    except yaml.YAMLError:
+        raise CodificaError(f"{path}: not a YAML file") from None
+    if not isinstance(values, dict):
+        raise CodificaError(f"{path}:1: expected fields such as 'extends: cantemist', one to a line")
+    return values
+
+
+def _place_of(keys: Iterable[str], path: Path) -> str | None:
+    node, line = yaml.compose(read_text(path), _Loader), 0
+    for key in keys:
+        if not isinstance(node, yaml.MappingNode):
+            break
+        found = [pair for pair in node.value if key in migrate_recipe({str(pair[0].value): None})]
+        if not found:
+            return None
+        node, line = found[0][1], found[0][0].start_mark.line
+    return f"{path}:{line + 1}"

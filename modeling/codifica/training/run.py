@@ -3,41 +3,65 @@
 import logging
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.code_lists import find_terminology
-from codifica.models.annotator import Annotator
-from codifica.models.base import CodificaModel
-from codifica.models.base_tagger import BaseTagger
-from codifica.models.hardware import choose_device, describe_hardware
-from codifica.models.host import as_paper_host, unhosted
-from codifica.models.loading import load_checkpoint, load_general
-from codifica.models.quiet import quietly
+from codifica.hub.devices import choose_device, describe_hardware, quietly
+from codifica.hub.host import as_paper_host, unhosted
+from codifica.hub.loading import load_checkpoint, load_general
+from codifica.hub.pushing import create_repository, upload_folder
+from codifica.io.lists.terminology import find_terminology
+from codifica.models.base import Annotator, BaseTagger, CodificaModel
+from codifica.models.ensemble import Ensemble
 from codifica.models.tagger import Tagger
-from codifica.models.upload import create_repository, upload_folder
-from codifica.pipeline.training_texts import joined_hashes, text_hash
+from codifica.pipeline.stages import joined_hashes, text_hash
 from codifica.training.adaptation import adapt_encoder
-from codifica.training.calibration import calibrate
 from codifica.training.card import draw_precision, write_card
-from codifica.training.comparison import compare
-from codifica.training.corrections import learn_corrections
-from codifica.training.data import DataSource, TrainingData, gather, read_corpus, read_texts
-from codifica.training.dictionary_training import build_dictionary
-from codifica.training.distillation import assemble_teacher
-from codifica.training.hub_pushes import PushCheckpoints
-from codifica.training.linkers import train_linker
-from codifica.training.processes import processes
-from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import RecipeSource, overlaid, read_recipe
-from codifica.training.rotations import ensembles, member_recipes
-from codifica.training.run_folder import RUN_FILE, RunFolder, as_begun, score_table
-from codifica.training.splitting import Corpus
-from codifica.training.tagger_training import train_tagger
+from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
+from codifica.training.fitting import PushCheckpoints
+from codifica.training.linkers.training import train_linker
+from codifica.training.recipe import Recipe, RecipeSource, overlaid, read_recipe
+from codifica.training.run_folder import RUN_FILE, RunFolder, processes, recipe_for_folder, score_table
+from codifica.training.scores import calibrate, compare
+from codifica.training.taggers.corrections import learn_corrections
+from codifica.training.taggers.dictionary import build_dictionary
+from codifica.training.taggers.training import assemble_teacher, train_tagger
+
+# MERGED The CANTEMIST paper's procedure: each system trained once for each development set, then the five ensembles.
+
+
+def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
+    """By system, one recipe for each rotation."""
+    if not recipe.systems or not recipe.rotations:
+        raise CodificaError("a recipe of kind rotations needs `systems` and `rotations`")
+    shared = recipe.model_dump(exclude={"systems", "rotations"}) | {"kind": "tagger"}
+    return {
+        system: [
+            read_recipe(
+                overlaid(shared, changes),
+                {"name": f"{system}-{dev}", "splits.dev": [dev], "splits.test": recipe.splits.test}
+                | {"seed": recipe.seed + number * len(recipe.rotations) + turn},
+            )
+            for turn, dev in enumerate(recipe.rotations)
+        ]
+        for number, (system, changes) in enumerate(recipe.systems.items())
+    }
+
+
+def ensembles(recipe: Recipe, out: Path, load: Callable[[Path], CodificaModel]) -> Iterator[Ensemble]:
+    """One for each system (S1 to S3 in the paper), the flat vote of all members (S4), and the vote of votes (S5)."""
+    groups: list[Sequence[CodificaModel]] = [
+        [load(out / member.name) for member in members] for members in member_recipes(recipe).values()
+    ]
+    first_round = [Ensemble.of(group, f"S{number}") for number, group in enumerate(groups, 1)]
+    yield from first_round
+    yield Ensemble.of([member for group in groups for member in group], f"S{len(groups) + 1}")
+    yield Ensemble.of(first_round, f"S{len(groups) + 2}")
+
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +93,7 @@ def train(
 
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
     """
-    recipe = as_begun(Path(out), read_recipe(recipe, overrides))
+    recipe = recipe_for_folder(Path(out), read_recipe(recipe, overrides))
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.
         push_to = create_repository(push_to, private, None)
@@ -111,7 +135,7 @@ def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaMo
 
 
 def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
-    began, recipe = time.monotonic(), as_begun(out, recipe)
+    began, recipe = time.monotonic(), recipe_for_folder(out, recipe)
     data = sources.gathered(recipe)
     folder = RunFolder(out, recipe, data.digest(), data.base and data.base._identify())
     if folder.results is not None:

@@ -1,28 +1,44 @@
-"""The folder that a run writes: what it was begun with, its checkpoints, and at last its model."""
+"""The folder that a run writes: what it was begun with, its checkpoints, and which process writes them."""
 
 import json
 import logging
+import os
 import shutil
 from pathlib import Path
 from typing import Any
 
+from accelerate import PartialState
+
 from codifica.core.errors import CodificaError
-from codifica.io.storage import replacing
+from codifica.core.migrations import migrate_run, recipe_to_resume
+from codifica.core.storage import replacing
+from codifica.hub.devices import choose_device
 from codifica.pipeline.identity import Identity
-from codifica.runtime.locating import former_bundled
-from codifica.training.processes import processes
-from codifica.training.recipe import Recipe
-from codifica.training.recipe_files import overlaid, read_recipe
+from codifica.training.recipe import Recipe, read_recipe
+
+# MERGED Under `torchrun`, every process trains and one writes.
+
+
+def processes() -> Any:
+    """Joins the process group, if this process was launched as one of several."""
+    is_launched = int(os.environ.get("WORLD_SIZE", "1")) > 1
+    return PartialState(cpu=choose_device().type == "cpu") if is_launched else _Alone()
+
+
+class _Alone:
+    is_main_process, num_processes = True, 1
+
+    def wait_for_everyone(self) -> None:
+        pass
+
+
+# MERGED The folder that a run writes: what it was begun with, its checkpoints, and at last its model.
 
 logger = logging.getLogger(__name__)
 
 RUN_FILE = "run.json"
 #: They have no effect on what is learned, or only one that the data's digest shows.
 _FREE_TO_CHANGE = ("description", "heads.batch_size", "training.report_to", "splits.train")
-#: Release 1.0 lacked them, and its recipes now set them.
-_ADDED_FIELDS = ("splits.by_name", "heads.padded", "heads.whole_labels", "linker.word_dropout")
-#: The digests of the models that release 1.0 bundled.
-_FORMER_BUNDLED = {"cantemist": "e46f627b", "meddoprof": "2bf8e29e"}
 
 
 class RunFolder:
@@ -37,9 +53,13 @@ class RunFolder:
         # All look before one writes.
         processes().wait_for_everyone()
         if is_begun:
-            stored = json.loads((path / RUN_FILE).read_bytes())
-            begun, now = (_flat(its.model_dump(by_alias=False)) for its in (_stored_recipe(stored["recipe"]), recipe))
-            if base is not None and "results" not in stored and _is_same_base(path, stored, base):
+            stored = migrate_run(json.loads((path / RUN_FILE).read_bytes()))
+            begun, now = _flat(read_recipe(stored["recipe"]).model_dump()), _flat(recipe.model_dump())
+            if base is not None and "results" not in stored and stored["base"]:
+                # An upgrade may put other weights under a bundled name, so the digest decides and not the name.
+                if stored["base"] not in (base.model, base.former):
+                    cause = f"other weights as its base, {begun['base']}; name those with --set base="
+                    raise CodificaError(f"{path}: holds a run that was begun with {cause}")
                 now["base"] = begun["base"]
             changed = [key for key in begun | now if begun.get(key) != now.get(key) and key not in _FREE_TO_CHANGE]
             if changed or stored["data"] != data_digest:
@@ -69,37 +89,13 @@ class RunFolder:
         processes().wait_for_everyone()
 
 
-def as_begun(path: Path, recipe: Recipe) -> Recipe:
-    """A run of release 1.0 ends as it was begun, though the built-in recipes and the default splits have changed."""
-    if not (path / RUN_FILE).is_file():
-        return recipe
-    stored = json.loads((path / RUN_FILE).read_bytes())["recipe"]
-    if "by_name" in stored["splits"]:
-        return recipe
-    logger.warning(f"{path}: begun by an earlier release, so it keeps the settings in its {RUN_FILE}")
-    begun = _stored_recipe(stored)
-    is_rewritten = recipe.base or (recipe.encoder.level == "word" and "level" not in stored["encoder"])
-    if is_rewritten and stored["name"] == recipe.name:
-        return begun.model_copy(update={"base": recipe.base})
-    former, now = _flat(begun.model_dump()), _flat(recipe.model_dump())
-    return read_recipe(recipe, {key: former[key] for key in _ADDED_FIELDS if key in former and key in now})
-
-
-def _stored_recipe(values: dict[str, Any]) -> Recipe:
-    """A field that was added since takes its default, which is what release 1.0 did, but for the splits."""
-    return Recipe.model_validate(overlaid({"splits": {"by_name": False}}, values))
-
-
-def _is_same_base(path: Path, stored: dict[str, Any], base: Identity) -> bool:
-    """False where the run does not say. An upgrade may put other weights under a bundled name."""
-    name = stored["recipe"]["base"]
-    if stored.get("base"):
-        if stored["base"] != base.model:
-            raise CodificaError(f"{path}: holds a run that was begun with other weights as its base, {name}")
-    elif name in _FORMER_BUNDLED and base.legacy != _FORMER_BUNDLED[name]:
-        remedy = former_bundled(name, "--set base=")
-        raise CodificaError(f"{path}: begun with the {name} that release 1.0 bundled. To finish it, {remedy}")
-    return bool(stored.get("base")) or name in _FORMER_BUNDLED
+def recipe_for_folder(path: Path, recipe: Recipe) -> Recipe:
+    """Return the recipe itself, unless the folder holds a run that must end with an earlier release's settings."""
+    run_file = path / RUN_FILE
+    if run_file.is_file() and (values := recipe_to_resume(json.loads(run_file.read_bytes()), recipe.model_dump())):
+        logger.warning(f"{path}: begun by an earlier release, so it keeps the settings in its {RUN_FILE}")
+        return read_recipe(values)
+    return recipe
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

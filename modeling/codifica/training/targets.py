@@ -8,8 +8,8 @@ import numpy as np
 
 from codifica.core.record import Document, Mention
 from codifica.core.task import DISCONTINUOUS, NESTED, SEVERAL_CODES
-from codifica.models.base_tagger import BaseTagger
-from codifica.pipeline.overlaps import LONGEST_GAP, MOST_FRAGMENTS
+from codifica.models.base import BaseTagger
+from codifica.pipeline.spans import LONGEST_GAP, MOST_FRAGMENTS
 from codifica.pipeline.tags import FIRST_FRAGMENT, IGNORED, LATER_FRAGMENT, NESTED_MENTION, Span
 from codifica.text.words import Words
 

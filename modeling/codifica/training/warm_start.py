@@ -2,8 +2,8 @@
 
 import torch
 
-from codifica.models.axis_heads import AxisHeads
-from codifica.models.linkers.ngram import NgramLinker
+from codifica.models.heads import AxisHeads
+from codifica.models.ngram_linker import NgramLinker
 from codifica.models.tagger import Tagger
 
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from codifica.core.schemes import Scheme
-from codifica.io.code_lists import OWN_TERMS
-from codifica.io.terminology import read_terminology
+from codifica.io.lists.terminology import OWN_TERMS, read_terminology
 
 _FOLDER = Path(__file__).parent / "wordlists"
 

@@ -1,0 +1,162 @@
+"""Scoring the words of whole texts with a network that reads windows, on NumPy or on torch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Protocol
+
+import numpy as np
+
+from codifica.compact.arrays import Weights, ranges, softmax
+from codifica.compact.first_pass import SentenceGate
+from codifica.compact.heads import AxisDecoder, CodeTree, crf_marginals
+from codifica.compact.reranker import SpanReranker
+from codifica.core.task import Task
+from codifica.pipeline.analysis import WordScores, WordTagger
+from codifica.pipeline.tags import TagSet, candidates, layer_tags
+from codifica.text.subwords import SubwordSplitter
+from codifica.text.windows import Batch, Windows, cut_passages, cut_sentences
+from codifica.text.words import Words
+
+_CPU_BATCH_POSITIONS = 1024
+_RANKED_WORDS = 256
+#: A text with more words that may be in mentions skips the reranker, whose features would fill the memory.
+_MOST_RERANKED_WORDS = 30_000
+
+
+class HeadLayout:
+    """The heads that a tagger's config asks for, and how each is read."""
+
+    def __init__(self, task: Task, config: Mapping[str, Any]) -> None:
+        self.tags, self.layers = TagSet(task.labels, config["tags"]), layer_tags(task)
+        self.codes: AxisDecoder | CodeTree | None = None
+        if config["code_heads"] == "axes":
+            self.codes = AxisDecoder(task, config["valid_codes_only"])
+        elif config["code_heads"] == "tree":
+            self.codes = CodeTree(task)
+        #: The number of outputs of each, by its name in the checkpoint.
+        self.heads = {"tag_head": len(self.tags)}
+        self.heads |= {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
+        self.heads |= self.codes.heads if self.codes else {}
+
+
+class Network(Protocol):
+    #: False where large batches and padding gain nothing, as for a transformer on a CPU.
+    fills_batches: bool
+
+    @property
+    def transitions(self) -> np.ndarray | None:
+        """The log-weights of a CRF that the logits must still go through."""
+
+    def word_states(self, batch: Batch) -> Any:
+        """The features of each word of each window in turn, in the network's own kind of array."""
+
+    def logits(self, head: str, states: Any) -> np.ndarray: ...
+
+
+@dataclass
+class WindowTagger:
+    """A word is read at its first subword."""
+
+    config: Mapping[str, Any]
+    layout: HeadLayout
+    splitter: SubwordSplitter
+    network: Network
+    #: A faster model. Only the passages in which it sees a possible mention are read.
+    scout: WordTagger | None = None
+    gate: SentenceGate | None = None
+    reranker: SpanReranker | None = None
+
+    @classmethod
+    def of(
+        cls,
+        config: Mapping[str, Any],
+        layout: HeadLayout,
+        splitter: SubwordSplitter,
+        network: Network,
+        weights: Weights,
+        scout: WordTagger | None = None,
+    ) -> "WindowTagger":
+        """With the gate and the reranker that the checkpoint has."""
+        gate = SentenceGate.of(config["encoder"]["vocab_size"], weights.under("gate")) if config.get("gate") else None
+        reranker = SpanReranker.of(sizes, weights.under("reranker")) if (sizes := config.get("reranker")) else None
+        return cls(config, layout, splitter, network, scout, gate, reranker)
+
+    def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
+        layout, firsts = self.layout, np.cumsum([0, *map(len, texts)]).tolist()
+        # The words of all the texts are scored as those of one.
+        joined = WordScores(
+            layout.tags.all_outside(firsts[-1]), {n: tags.all_outside(firsts[-1]) for n, tags in layout.layers.items()}
+        )
+        if self.config.get("whole_labels") and isinstance(layout.codes, AxisDecoder) and self.config["linker"] is None:
+            joined.outside_weights = np.ones(firsts[-1], np.float32)
+        is_forced = np.zeros(firsts[-1], bool)
+        is_forced[[first + word for first, its in zip(firsts, coded, strict=False) for s in its for word in s]] = True
+        for windows in self._batches(self._windows(texts, firsts, is_forced)) if firsts[-1] else ():
+            self._score_batch(windows, joined, is_forced, top_k)
+        results = joined.split(firsts)
+        if self.reranker is not None:
+            usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
+            reranked = self.reranker([texts[n] for n in usual], [results[n] for n in usual], layout.tags)
+            for number, spans in zip(usual, reranked, strict=True):
+                results[number].spans = spans
+        return results
+
+    def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
+        layout = self.layout
+        seen_starts, own_starts, own_stops, seen_stops = windows.words.T
+        own = ranges(own_starts, own_stops)
+        shifts = (seen_stops - seen_starts).cumsum() - seen_stops
+        rows = ranges(own_starts + shifts, own_stops + shifts)
+        states = self.network.word_states(windows.batch())
+        scores.tags[own] = self._tag_probabilities(states, seen_stops - seen_starts)[rows]
+        for number, layer in enumerate(scores.layers.values()):
+            layer[own] = softmax(self.network.logits(f"layer_heads.{number}", states))[rows]
+        if scores.outside_weights is not None:
+            scores.outside_weights[own] = np.prod([softmax(its).max(-1) for its in self._code_logits(states[rows])], 0)
+        # A linker takes the place of the code heads.
+        if layout.codes is not None and self.config["linker"] is None:
+            wanted = np.flatnonzero(candidates(scores.tags[own]) | is_forced[own])
+            for start in range(0, len(wanted), _RANKED_WORDS):
+                its = wanted[start : start + _RANKED_WORDS]
+                rankings = layout.codes.rank(self._code_logits(states[rows[its]]), top_k)
+                scores.codes.update(zip(own[its].tolist(), rankings, strict=True))
+
+    def _code_logits(self, states: Any) -> Iterator[np.ndarray]:
+        return (self.network.logits(head, states) for head in self.layout.heads if head.startswith("code_heads"))
+
+    def _tag_probabilities(self, states: Any, lengths: np.ndarray) -> np.ndarray:
+        tags = softmax(self.network.logits("tag_head", states))
+        if self.network.transitions is not None:
+            tags = crf_marginals(tags, self.network.transitions, self.layout.tags, lengths)
+        return tags if self.layout.codes is None else self.layout.codes.veto(self._code_logits(states), tags)
+
+    def _windows(self, texts: Sequence[Words], firsts: Sequence[int], is_forced: np.ndarray) -> Windows:
+        """Over the words of all the texts. None reaches from one text into another."""
+        sizes = self.config["window"], self.config["context"], self.splitter.opening, self.splitter.closing
+        subwords = self.splitter.split([*chain.from_iterable(words.forms for words in texts)])
+        placed = [(first, words) for first, words in zip(firsts, texts, strict=False) if words.forms]
+        starts = [first for first, _ in placed]
+        if self.scout is not None:
+            tags = np.concatenate([its.tags for its in self.scout.score_words(texts, [[]] * len(texts), 1)])
+            windows = cut_passages(subwords, np.flatnonzero(candidates(tags) | is_forced).tolist(), *sizes, starts)
+        elif self.config.get("sentences"):
+            # A text whose spans are given is read whole.
+            is_whole = np.logical_or.reduceat(is_forced, starts).repeat([len(its.sentence_starts) for _, its in placed])
+            starts = [first + start for first, words in placed for start in words.sentence_starts]
+            is_read = is_whole | self.gate.is_open(subwords, starts) if self.gate else None
+            windows = cut_sentences(subwords, starts, *sizes, is_read)
+        else:
+            windows = cut_sentences(subwords, starts, *sizes)
+        return windows.left_padded(self.config["context"]) if self.config.get("padded") else windows
+
+    def _batches(self, windows: Windows) -> Iterator[Windows]:
+        """Longest first."""
+        order = np.argsort(-windows.lengths, kind="stable")
+        lengths = windows.lengths[order]
+        while len(order):
+            size = self.config["batch_size"]
+            if not self.network.fills_batches:
+                size = min(size, -(-_CPU_BATCH_POSITIONS // lengths[0]), (lengths[:size] >= 0.9 * lengths[0]).sum())
+            yield windows.only(order[:size])
+            order, lengths = order[size:], lengths[size:]

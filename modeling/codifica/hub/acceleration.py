@@ -1,0 +1,213 @@
+"""Faster inference from a pretrained encoder on a CPU: int8 through ONNX Runtime, and a scout."""
+
+import logging
+import tempfile
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from copy import deepcopy
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutput
+
+from codifica.core.errors import CodificaError, require
+from codifica.core.storage import home_folder
+from codifica.hub.devices import quietly
+from codifica.hub.loading import as_model
+from codifica.models.base import BaseTagger, CodificaModel, hosted
+from codifica.models.tensors import module_digest
+from codifica.pipeline.identity import digest_of
+from codifica.text.windows import NO_WORD, cut_windows, pad
+from codifica.text.words import Words
+
+# MERGED An encoder with quantised matrix products, on ONNX Runtime.
+# MERGED OpenVINO is faster only with static quantisation, which needs notes to calibrate on, and it installs telemetry.
+
+INPUTS = ("input_ids", "attention_mask")
+
+
+def check_int8_device(device: str) -> None:
+    if device not in ("auto", "cpu"):
+        raise CodificaError(f"int8 runs on the CPU alone, not on {device}; use the CPU, or leave out int8")
+
+
+class Int8Encoder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        runtime = require("onnxruntime", "onnx")
+        runtime.disable_telemetry_events()
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, input_ids: np.ndarray, attention_mask: np.ndarray, threads: int) -> np.ndarray:
+        # One window a thread: a batch shares one rounding scale, so a note's result would depend on the others.
+        lengths = attention_mask.cumsum(1).argmax(1) + 1
+        windows = [(ids[:n], mask[:n]) for ids, mask, n in zip(input_ids, attention_mask, lengths, strict=True)]
+        with ThreadPoolExecutor(threads) as pool:
+            return pad(list(pool.map(self._encode, windows)), 0)
+
+    def _encode(self, window: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        return self._session.run(None, {name: row[None] for name, row in zip(INPUTS, window, strict=True)})[0][0]
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Int8Encoder, (self._path,)
+
+
+# MERGED Converting a pretrained encoder to int8 on ONNX Runtime, and checking that it still computes the same.
+
+logger = logging.getLogger(__name__)
+
+# The first in which attention is one operator.
+_OPSET = 23
+#: Raise it when the conversion changes, so that stored ones are not used.
+_CONVERSION = 2
+_FILE = "encoder.onnx"
+#: The largest error of the words' states that is accepted, as a share of how much the words differ from one another.
+_LARGEST_ERROR = 0.35
+_PROBE = (
+    "Varón de 58 años, albañil jubilado y exfumador, que consulta por tos y pérdida de peso de tres meses. La TC "
+    "muestra una masa de 4 cm en el lóbulo superior derecho. La biopsia es de adenocarcinoma poco diferenciado, con "
+    "metástasis óseas (cT2aN2M1b). Su hija, que trabaja como enfermera, tuvo un linfoma de Hodgkin. No refiere fiebre."
+)
+
+
+class Int8Module(nn.Module):
+    """Stands in for an encoder in a model's `forward`."""
+
+    def __init__(self, encoder: Int8Encoder) -> None:
+        super().__init__()
+        self._encoder = encoder
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, output_hidden_states: bool = False) -> BaseModelOutput:
+        check_int8_device(input_ids.device.type)
+        states = self._encoder(input_ids.numpy(), attention_mask.numpy(), torch.get_num_threads())
+        return BaseModelOutput(last_hidden_state=torch.from_numpy(states))
+
+
+def int8_encoder(tagger: BaseTagger) -> Int8Module:
+    """Return the int8 form of a tagger's encoder, unless that strays too far from it on a sample note."""
+    converted = Int8Module(Int8Encoder(_converted(tagger.encoder)))
+    if (error := state_error(tagger, converted)) > _LARGEST_ERROR:
+        raise CodificaError(
+            f"{tagger.config.name}: int8 changes its encoder's states by {error:.0%}, and more than "
+            f"{_LARGEST_ERROR:.0%} gives wrong answers; leave out int8"
+        )
+    return converted
+
+
+def state_error(tagger: BaseTagger, converted: nn.Module) -> float:
+    splitter, config = tagger.splitter, tagger.config
+    subwords = splitter.split(Words.of(_PROBE).forms)
+    batch = cut_windows(subwords, config.window, config.context, splitter.opening, splitter.closing).batch()
+    input_ids, attention_mask, positions = map(torch.from_numpy, batch)
+    with tagger._inference(tagger.network):
+        outputs = [
+            encoder(input_ids=input_ids, attention_mask=attention_mask) for encoder in (tagger.encoder, converted)
+        ]
+    rows = torch.arange(len(positions))[:, None]
+    exact, rounded = (output.last_hidden_state[rows, positions][positions != NO_WORD].float() for output in outputs)
+    return float((rounded - exact).norm() / (exact - exact.mean(0)).norm())
+
+
+class _LinearByToken(nn.Linear):
+    """A linear layer that scales each token's input to the same range, and its output back.
+
+    ONNX Runtime rounds a whole window's inputs on one scale. In encoders such as LaBSE, those of [CLS] and [SEP] are
+    up to a thousand times the others', which would all be rounded to zero.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        scale = input.abs().amax(-1, keepdim=True).clamp(min=1e-6)
+        output = nn.functional.linear(input / scale, self.weight) * scale
+        return output if self.bias is None else output + self.bias
+
+
+class _Exported(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        # The copy shares the encoder's tensors.
+        self.encoder = deepcopy(
+            encoder, {id(tensor): tensor for tensor in chain(encoder.parameters(), encoder.buffers())}
+        )
+        for module in self.encoder.modules():
+            if type(module) is nn.Linear:
+                module.__class__ = _LinearByToken
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        return self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+def _converted(encoder: nn.Module) -> Path:
+    """The encoder's int8 form. It is converted once, and kept by the digest of its weights."""
+    require("onnxruntime", "onnx")
+    folder = home_folder() / "int8" / digest_of([_CONVERSION, _OPSET, str(encoder), module_digest(encoder)])
+    if not folder.is_dir():
+        logger.info("converting the encoder to int8, once")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
+            _convert(encoder, Path(temporary, "plain.onnx"), Path(temporary, "done", _FILE))
+            # Another worker may have been first.
+            with suppress(OSError):
+                Path(temporary, "done").rename(folder)
+    return folder / _FILE
+
+
+def _convert(encoder: nn.Module, plain: Path, path: Path) -> None:
+    """Weights go in files of their own, because an ONNX file cannot pass 2 GiB."""
+    path.parent.mkdir()
+    require("onnxscript", "onnx")
+    quantization = require("onnxruntime.quantization", "onnx")
+    # With padding, so that no shortcut for a full mask is traced.
+    example = torch.ones(2, 8, dtype=torch.long), torch.ones(2, 8, dtype=torch.long).tril(6)
+    shapes = {name: {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC} for name in INPUTS}
+    logging.disable(logging.WARNING)
+    try:
+        with quietly(), warnings.catch_warnings(action="ignore"):
+            exported = torch.onnx.export(
+                _Exported(encoder).eval(), example, dynamic_shapes=shapes, opset_version=_OPSET, verbose=False
+            )
+            assert exported is not None
+            exported.save(plain, external_data=True)
+            # The exporter's own shape notes contradict the quantiser's.
+            graph = (onnx := require("onnx", "onnx")).load(plain, load_external_data=False)
+            del exported, graph.graph.value_info[:]
+            onnx.save(graph, plain)
+            quantization.quantize_dynamic(
+                plain, path, ["MatMul"], per_channel=True, reduce_range=True, use_external_data_format=True
+            )
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+Model = TypeVar("Model")
+
+
+def accelerate(model: Model, *, int8: bool = False, scout: Any = None) -> Model:
+    """Speed up a model's pretrained encoders in place, and return it. Neither change is saved with the model.
+
+    A `scout` is a small model of the same task. It picks the passages that the large encoders read.
+    """
+    if not int8 and scout is None:
+        return model
+    if not isinstance(whole := hosted(model), CodificaModel):
+        raise CodificaError("accelerate changes a model in place, so load it with codifica.load, not as remote code")
+    if int8:
+        check_int8_device(whole.device.type)
+    taggers = [part for part in whole.modules() if isinstance(part, BaseTagger) and not part.is_compact]
+    if not taggers:
+        raise CodificaError(f"{whole.config.name} has no pretrained encoder, so int8 and a scout would gain nothing")
+    scouting = None if scout is None else as_model(scout)
+    for tagger in taggers:
+        if scouting is not None:
+            tagger.set_scout(scouting)
+        if int8 and tagger.subclass_name:
+            raise CodificaError(f"int8 replaces the encoder, which a {tagger.subclass_name} may use in its own way")
+        if int8:
+            tagger.set_int8_encoder(int8_encoder(tagger))
+    return model

@@ -1,0 +1,1 @@
+"""Formats that hold gold or predicted annotations."""

@@ -1,0 +1,1 @@
+"""Code lists, and a user's own rules and terms."""

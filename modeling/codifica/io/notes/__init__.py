@@ -1,0 +1,1 @@
+"""Formats in which one file is one note."""

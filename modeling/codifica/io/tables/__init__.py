@@ -1,0 +1,1 @@
+"""Formats in which each row is a note."""

@@ -1,1 +1,0 @@
-"""Models that give a term its codes."""

@@ -1,0 +1,84 @@
+"""The bundled models' linker: linear classifiers over hashed character and word n-grams."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from codifica.compact.arrays import Weights
+from codifica.compact.linker import CONTEXT_STRENGTH, CodeClasses, NgramScorer
+from codifica.models.base import CodificaModel
+from codifica.models.configuration import NgramLinkerConfig
+from codifica.models.tensors import numpy_weights
+from codifica.pipeline.analysis import Query, Ranking
+from codifica.text.windows import pad
+
+
+class NgramLinker(CodificaModel):
+    """One low-rank classifier for each part of the code. Features are hashed, so no wording is stored.
+
+    A class's vector is the sum of those of its ancestors in the code tree, so rare codes learn from related ones.
+    """
+
+    config_class = NgramLinkerConfig
+    term_hashes: Tensor
+    term_codes: Tensor
+
+    def __init__(self, config: NgramLinkerConfig) -> None:
+        super().__init__(config)
+        self.classes = CodeClasses(self.task)
+        self.axes, self.nodes = self.classes.axes, self.classes.nodes
+        self.feature_vectors = nn.Parameter(torch.empty(config.buckets, config.hidden_size))
+        self.node_vectors = nn.Parameter(torch.empty(len(self.nodes), config.hidden_size))
+        self.bias = nn.Parameter(torch.empty(sum(self.axes.sizes)))
+        self.reads_context = config.context_words > 0
+        if config.known_terms:
+            self.register_buffer("term_hashes", torch.zeros(config.known_terms, dtype=torch.int64))
+            self.register_buffer("term_codes", torch.zeros(config.known_terms, dtype=torch.int32))
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        nn.init.normal_(self.feature_vectors, std=0.01)
+        nn.init.normal_(self.node_vectors, std=0.05)
+        nn.init.zeros_(self.bias)
+
+    @staticmethod
+    def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:
+        """One row an example, so that `DataParallel` can split the batch."""
+        return {"features": torch.from_numpy(pad(features, 0)), "counts": torch.tensor([*map(len, features)])}
+
+    def forward(
+        self,
+        features: Tensor,
+        counts: Tensor,
+        labels: Tensor | None = None,
+        weights: Tensor | None = None,
+        context_features: Tensor | None = None,
+        context_counts: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        strengths = counts.rsqrt().repeat_interleave(counts).to(self.feature_vectors.dtype)
+        strengths, features = F.dropout(strengths, self.config.dropout, self.training), _unpadded(features, counts)
+        starts = counts.cumsum(0) - counts
+        terms = F.embedding_bag(features, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
+        if context_features is not None and context_counts is not None:
+            starts = context_counts.cumsum(0) - context_counts
+            terms = terms + CONTEXT_STRENGTH * F.embedding_bag(
+                _unpadded(context_features, context_counts), self.feature_vectors, starts, mode="sum"
+            )
+        lineages = torch.as_tensor(self.classes.lineages, device=counts.device)
+        lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=counts.device)
+        logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)
+        if labels is None:
+            return {"logits": logits}
+        axes = zip(logits.split(self.axes.sizes, 1), labels.unbind(1), strict=True)
+        losses = torch.stack([F.cross_entropy(axis, target, reduction="none") for axis, target in axes]).sum(0)
+        return {"loss": (losses if weights is None else losses * weights).mean(), "logits": logits}
+
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        return NgramScorer(vars(self.config), Weights(numpy_weights(self)), self.classes).rank_codes(queries, top_k)
+
+
+def _unpadded(rows: Tensor, counts: Tensor) -> Tensor:
+    return rows[torch.arange(rows.shape[1], device=rows.device) < counts[:, None]]

@@ -1,0 +1,1 @@
+"""Building and training a tagger, with its first passes and its reranker."""
