@@ -51,7 +51,10 @@ def main() -> None:
         results["mention found"].append(flags is not None)
         if arguments.errors and not all(right.values()):
             print(row, "->", flags and [flag for flag, value in flags.items() if value])
-    print_table([{"measure": name, "right": sum(its), "of": len(its)} for name, its in results.items()], sys.stdout)
+    print_table(
+        [{"measure": name, "right": sum(outcomes), "of": len(outcomes)} for name, outcomes in results.items()],
+        sys.stdout,
+    )
 
 
 if __name__ == "__main__":

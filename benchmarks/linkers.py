@@ -37,7 +37,7 @@ def accuracies(model, train: list[codifica.Document], dev: list[codifica.Documen
     codes = {mention.code for document in train for mention in document.mentions}
     pairs = list(zip(mentions, ranked, strict=True))
 
-    def share(pairs, is_right=lambda mention, its: its[:1] == [mention.code]) -> float:
+    def share(pairs, is_right=lambda mention, ranked: ranked[:1] == [mention.code]) -> float:
         return 100 * sum(is_right(*pair) for pair in pairs) / len(pairs)
 
     def group(code: str) -> str:
@@ -48,8 +48,8 @@ def accuracies(model, train: list[codifica.Document], dev: list[codifica.Documen
         **{label: share([pair for pair in pairs if pair[0].label == label]) for label in hosted(model).task.labels},
         "unseen wording": share([pair for pair in pairs if wording(pair[0].text) not in wordings]),
         "unseen code": share([pair for pair in pairs if pair[0].code not in codes]),
-        "ISCO group": share(pairs, lambda mention, its: [*map(group, its[:1])] == [group(mention.code)]),
-        "recall at 5": share(pairs, lambda mention, its: mention.code in its),
+        "ISCO group": share(pairs, lambda mention, ranked: [*map(group, ranked[:1])] == [group(mention.code)]),
+        "recall at 5": share(pairs, lambda mention, ranked: mention.code in ranked),
     }
 
 

@@ -44,7 +44,9 @@ def main() -> None:
         try:
             address = next(line for line in server.stderr if line.startswith("serving")).split()[-1]
             deadline = time.perf_counter() + SECONDS
-            outcomes, seconds = zip(*(item for its in pool.map(client, range(CLIENTS)) for item in its), strict=True)
+            outcomes, seconds = zip(
+                *(item for answers in pool.map(client, range(CLIENTS)) for item in answers), strict=True
+            )
         finally:
             server.terminate()
     print({outcome: outcomes.count(outcome) for outcome in ("right", "wrong", "lost")})

@@ -32,7 +32,9 @@ def gold_scopes(annotations: Path, words: Words, cue_prefix: str) -> set[int]:
     for kind in ("Scope", "DiscScope"):
         chosen |= {name for relation, *pair in relations if relation == kind and chosen & set(pair) for name in pair}
     offsets = [[int(offset) for offset in spans[name][1:]] for name in chosen - cues]
-    return {word for its in offsets for pair in zip(its[::2], its[1::2], strict=True) for word in words.touching(*pair)}
+    return {
+        word for span in offsets for pair in zip(span[::2], span[1::2], strict=True) for word in words.touching(*pair)
+    }
 
 
 def rule_scopes(segmentation: Segmentation, flag: str) -> set[int]:
@@ -65,11 +67,11 @@ def main() -> None:
                     found["heads"] = {w for e in entities if e.label == entity for w in words.touching(e.start, e.end)}
                     found["both"] = found["rules"] | found["heads"]
                 gold = gold_scopes(root / f"{document.id}.ann", words, cue_prefix)
-                for name, its in found.items():
-                    its, gold = its - stops, gold - stops
-                    counts.setdefault((flag, name), []).append(Counts(len(its & gold), len(its), len(gold)))
-    for (flag, name), its_counts in counts.items():
-        print(flag, name, {key: round(100 * value, 1) for key, value in total(its_counts).scores().items()})
+                for name, predicted in found.items():
+                    predicted, gold = predicted - stops, gold - stops
+                    counts.setdefault((flag, name), []).append(Counts(len(predicted & gold), len(predicted), len(gold)))
+    for (flag, name), by_document in counts.items():
+        print(flag, name, {key: round(100 * value, 1) for key, value in total(by_document).scores().items()})
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Reports:
         paths = sorted(Path(__file__).parent.glob("data/reports-*.jsonl"))
         texts = [json.loads(line)["text"] for path in paths for line in path.read_bytes().splitlines()]
         self.originals = list(PipelineOptions(workers=1).build().annotate(texts))
-        self.sentences = sorted({its for text in texts for its in re.findall(r"[A-Z][^.\n]{20,150}\.", text)})
+        self.sentences = sorted({sentence for text in texts for sentence in re.findall(r"[A-Z][^.\n]{20,150}\.", text)})
         tables = sorted(Path(codifica.__file__).parent.glob("io/lists/terms/icdo/*.tsv"))
         rows = (line.split("\t") for path in tables for line in path.read_text(encoding="utf-8").splitlines())
         self.terms = [term for row in rows for cell in row[1:] for term in cell.split("|") if term]
@@ -70,7 +70,7 @@ def run(command: list[object]) -> dict[str, object]:
     began, peak, process = time.perf_counter(), 0, psutil.Popen(command)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, sum(its.memory_info().rss for its in (process, *process.children())))
+            peak = max(peak, sum(member.memory_info().rss for member in (process, *process.children())))
         time.sleep(0.2)
     if process.returncode:
         sys.exit("the command failed")
@@ -91,7 +91,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--reports", type=int, default=1_000_000)
     count, reports = parser.parse_args().reports, Reports()
-    print_table([measure(its, reports) for its in (count // 10, count)], sys.stdout)
+    print_table([measure(size, reports) for size in (count // 10, count)], sys.stdout)
 
 
 if __name__ == "__main__":

@@ -154,11 +154,17 @@ def main() -> None:
         output = subprocess.check_output([sys.executable, *sys.argv, "--path", path], input=gold, env=environment)
         runs[path].append(json.loads(output.splitlines()[-1]))
         print(f"{path}: {runs[path][-1]['documents/s']:.2f} documents/s", file=sys.stderr)
-    rates = {path: sorted(run["documents/s"] for run in its) for path, its in runs.items()}
+    rates = {path: sorted(run["documents/s"] for run in path_runs) for path, path_runs in runs.items()}
     rows = [
-        {"path": path, **runs[path][-1], "documents/s": median(its), "least": its[0], "most": its[-1]}
-        | {"ratio": median(its) / median(rates["baseline"])}
-        for path, its in rates.items()
+        {
+            "path": path,
+            **runs[path][-1],
+            "documents/s": median(path_rates),
+            "least": path_rates[0],
+            "most": path_rates[-1],
+        }
+        | {"ratio": median(path_rates) / median(rates["baseline"])}
+        for path, path_rates in rates.items()
     ]
     print_table(rows, sys.stdout)
 

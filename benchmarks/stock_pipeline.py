@@ -25,7 +25,10 @@ def main() -> None:
         stock = pipeline(
             "token-classification", model=folder, trust_remote_code=True, aggregation_strategy=arguments.aggregation
         )
-    found = [[((e["start"], e["end"]), e["entity_group"]) for e in its] for its in stock([note.text for note in gold])]
+    found = [
+        [((e["start"], e["end"]), e["entity_group"]) for e in entities]
+        for entities in stock([note.text for note in gold])
+    ]
     for name, documents in (("annotate", model.annotate(gold)), ("gold", gold)):
         expected = [[((m.start, m.end), m.label) for m in document.mentions] for document in documents]
         scores = total(map(count_matches, found, expected)).scores()

@@ -31,8 +31,10 @@ def letters(term: str) -> str:
 
 def coded(pipeline, name: str, terms: list[tuple[str, str]], layout=str) -> dict:
     """A line is right if its first mention has the term's histology and behaviour."""
-    codes = [[m.code or "" for m in its.mentions] for its in pipeline.annotate([layout(term) for term, _ in terms])]
-    right = sum(its[0][:6] == code for its, (_, code) in zip(codes, terms, strict=True) if its)
+    codes = [
+        [m.code or "" for m in record.mentions] for record in pipeline.annotate([layout(term) for term, _ in terms])
+    ]
+    right = sum(given[0][:6] == code for given, (_, code) in zip(codes, terms, strict=True) if given)
     found = sum(map(bool, codes))
     return {"input": name, "lines": len(terms), "found": 100 * found / len(terms), "right": 100 * right / len(terms)}
 
@@ -40,7 +42,7 @@ def coded(pipeline, name: str, terms: list[tuple[str, str]], layout=str) -> dict
 def term_lists(arguments) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     terminology = read_terminology(arguments.terminology, ICDO)
     preferred = [(terms[0], code) for code, terms in terminology.terms.items() if terms and PRIMARY.fullmatch(code)]
-    mentions = (m.text for split in read_splits(arguments.corpus).values() for its in split for m in its.mentions)
+    mentions = (m.text for split in read_splits(arguments.corpus).values() for note in split for m in note.mentions)
     listed = (term for term, _ in (*terminology.synonyms(), *read_wordlist("tumours").terms(ICDO)))
     seen = set(map(letters, (*mentions, *listed)))
     with arguments.synonyms.open(encoding="utf-8", newline="") as file:

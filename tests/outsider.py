@@ -14,7 +14,7 @@ def answers(model):
 
 
 def agree(found, model):
-    """Whether answers that were given without codifica are the model's. A paper's model then gives only its codes."""
+    """Return whether answers given without codifica are the model's. A paper's model then gives only its codes."""
     expected = answers(model)
     if not hasattr(model, "host"):
         return found == expected

@@ -8,7 +8,7 @@ STORED = Path(__file__).parent / "stored" / "1"
 
 
 def holds(found, expected, tolerance=1e-3):
-    """Whether all that was expected is there. A later release may add fields."""
+    """Return whether all that was expected is there. A later release may add fields."""
     if isinstance(expected, dict):
         return all(key in found and holds(found[key], value, tolerance) for key, value in expected.items())
     if isinstance(expected, list):

@@ -33,7 +33,7 @@ def tumours():
 def test_a_diagnosis_line_is_coded(tumours, layout):
     for case in (str, str.upper):
         found = tumours.annotate([case(layout.format(term)) for term in DIAGNOSES])
-        codes = {term: [m.code[:6] for m in its.mentions] for term, its in zip(DIAGNOSES, found, strict=True)}
+        codes = {term: [m.code[:6] for m in record.mentions] for term, record in zip(DIAGNOSES, found, strict=True)}
         assert codes == {term: [code] for term, code in DIAGNOSES.items()}
 
 
@@ -58,7 +58,7 @@ def test_a_line_without_a_tumour_has_no_mention(tumours, line):
 @pytest.mark.parametrize("layout", ["Varón de 58 años, {}, que consulta por tos.", "Profesión: {}"])
 def test_an_everyday_trade_gets_its_group(layout):
     found = codifica.load("meddoprof").annotate([layout.format(trade) for trade in TRADES])
-    assert [[m.isco_group for m in its.mentions] for its in found] == [[group] for group in TRADES.values()]
+    assert [[m.isco_group for m in record.mentions] for record in found] == [[group] for group in TRADES.values()]
 
 
 @pytest.mark.parametrize("name", ["cantemist", "meddoprof"])

@@ -56,7 +56,9 @@ def test_a_stored_checkpoint_of_the_papers_classes_gives_its_answers(name):
 
 def test_stored_records_with_tumours_open_whole_and_give_their_primaries(cli):
     path = STORED.with_name("2") / "records.jsonl"
-    assert holds([its.to_dict() for its in read_records(path)], [*map(json.loads, path.read_bytes().splitlines())])
+    assert holds(
+        [record.to_dict() for record in read_records(path)], [*map(json.loads, path.read_bytes().splitlines())]
+    )
     rows = cli("primaries", path, "--patient-column", "nhc", "--date-column", "fecha", "-f", "jsonl").out.splitlines()
     assert [json.loads(row)["omop"] for row in rows] == ["8500/3-C50.4", "8140/3-C18.7", "8097/3-C44.5"]
 
