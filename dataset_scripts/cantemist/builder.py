@@ -48,7 +48,7 @@ CODE_LINE = re.compile(r"#\d+\tAnnotatorNotes (?P<id>T\d+)\t(?P<code>.*)")
 
 
 class Cantemist(datasets.GeneratorBasedBuilder):
-    """Builds whichever splits `data_dir` holds. It is the official archive, zipped or unpacked."""
+    """A builder of whichever splits are in `data_dir`, which is the official archive, zipped or unpacked."""
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(description=__doc__, license="CC BY 4.0", features=datasets.Features(FEATURES))
@@ -89,6 +89,7 @@ def read_mentions(path: Path, text: str) -> list[dict[str, Any]]:
 
 
 def build(source: str | Path) -> datasets.DatasetDict:
+    """Return the splits of an official archive, zipped or unpacked."""
     # A new cache each time, since the builder's own would serve old rows after the source changes.
     with tempfile.TemporaryDirectory() as cache:
         builder = Cantemist(cache_dir=cache, data_dir=str(source))

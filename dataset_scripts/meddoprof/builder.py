@@ -52,14 +52,14 @@ SPAN_LINE = re.compile(r"T\d+\t(?P<label>\S+) (?P<start>\d+) (?P<end>\d+)\t")
 
 
 def split_of(case: str, code_table: Path) -> str:
-    """The corpus has no development set, so a sixth of its training cases is taken for one."""
+    """Return a case's split. The corpus has no development set, so a sixth of its training cases is taken for one."""
     if "test" in code_table.name:
         return "test"
     return "dev" if int(hashlib.sha256(case.encode()).hexdigest(), 16) % 6 == 0 else "train"
 
 
 class Meddoprof(datasets.GeneratorBasedBuilder):
-    """Builds whichever splits `data_dir` holds. It is an official archive, zipped or unpacked, or a folder of both."""
+    """A builder of whichever splits are in `data_dir`: an official archive, zipped or not, or a folder of both."""
 
     def _info(self) -> datasets.DatasetInfo:
         return datasets.DatasetInfo(description=__doc__, features=datasets.Features(FEATURES))
@@ -83,9 +83,9 @@ class Meddoprof(datasets.GeneratorBasedBuilder):
             spans, classes, entities = (
                 read_spans(path.parents[1] / name / f"{path.stem}.ann", text) for name in layers
             )
-            whose = {(span["start"], span["end"]): span["label"] for span in classes}
+            referents = {(span["start"], span["end"]): span["label"] for span in classes}
             mentions = [
-                span | {"code": code, "attributes": {"class": whose.get((span["start"], span["end"]))}}
+                span | {"code": code, "attributes": {"class": referents.get((span["start"], span["end"]))}}
                 for span in spans
                 for code in dict.fromkeys(codes.get((span["start"], span["end"]), [None]))
             ]
@@ -116,6 +116,7 @@ def read_codes(path: Path) -> dict[str, dict[tuple[int, ...], list[str]]]:
 
 
 def build(source: str | Path) -> datasets.DatasetDict:
+    """Return the splits of an official archive, zipped or unpacked."""
     # A new cache each time, since the builder's own would serve old rows after the source changes.
     with tempfile.TemporaryDirectory() as cache:
         builder = Meddoprof(cache_dir=cache, data_dir=str(source))

@@ -7,7 +7,7 @@ def average_precision(ranked: Sequence[str], gold: Iterable[str]) -> float:
     """Score one document. Letter case is ignored, and a repeated code keeps its first place."""
     relevant = {code.lower() for code in gold}
     ranks = [rank for rank, code in enumerate(dict.fromkeys(map(str.lower, ranked)), 1) if code in relevant]
-    return sum(found / rank for found, rank in enumerate(ranks, 1)) / len(relevant) if relevant else 0.0
+    return sum(hits / rank for hits, rank in enumerate(ranks, 1)) / len(relevant) if relevant else 0.0
 
 
 def mean_average_precision(pairs: Iterable[tuple[Sequence[str], Sequence[str]]]) -> float:

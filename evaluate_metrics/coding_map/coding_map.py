@@ -12,6 +12,8 @@ _CODES = datasets.List(datasets.Value("string"))
 
 
 class CodingMap(DocumentMetric):
+    """The mean average precision of CANTEMIST's coding track, over every document that has a gold code."""
+
     source = "codes"
 
     def _info(self) -> evaluate.MetricInfo:
@@ -22,7 +24,7 @@ class CodingMap(DocumentMetric):
             features=datasets.Features({"predictions": _CODES, "references": _CODES}),
         )
 
-    def kept(self, items: list[Any]) -> list[str]:
+    def extract(self, items: list[Any]) -> list[str]:
         if items and not isinstance(items[0], str) and "start" in items[0]:
             items = sorted(items, key=lambda mention: -(mention.get("score") or 0))
         return [code for item in items if (code := item if isinstance(item, str) else item.get("code"))]

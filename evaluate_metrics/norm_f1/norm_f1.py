@@ -14,6 +14,8 @@ FIELD = "code"
 
 
 class NormF1(DocumentMetric):
+    """The strict F1 of the NORM track of CANTEMIST and MEDDOPROF."""
+
     source = "mentions"
 
     def _info(self) -> evaluate.MetricInfo:
@@ -25,7 +27,7 @@ class NormF1(DocumentMetric):
             features=datasets.Features({"predictions": mentions, "references": mentions}),
         )
 
-    def kept(self, items: list[Any]) -> list[Any]:
+    def extract(self, items: list[Any]) -> list[Any]:
         if not all(isinstance(item, Mapping) and "start" in item for item in items):
             raise ValueError("expected mentions with a start and an end, not tags")
         spans = (mention.get("fragments") or [(mention["start"], mention["end"])] for mention in items)
@@ -35,11 +37,11 @@ class NormF1(DocumentMetric):
         ]
 
     def _compute(self, predictions: list[Any], references: list[Any]) -> dict[str, float]:
-        found, gold = (
+        predicted, gold = (
             [[(tuple(mention["offsets"]), mention["value"]) for mention in mentions] for mentions in side]
             for side in (predictions, references)
         )
-        return total(map(count_matches, found, gold)).scores()
+        return total(map(count_matches, predicted, gold)).scores()
 
 
 # `evaluate` takes the first metric class that it finds in this file.

@@ -9,6 +9,8 @@ LabelledSpan = tuple[Hashable, str]
 
 
 class Counts(NamedTuple):
+    """The numbers of right, predicted and gold spans."""
+
     right: int = 0
     predicted: int = 0
     gold: int = 0
@@ -30,7 +32,7 @@ def count_matches(predicted: Iterable[LabelledSpan], gold: Iterable[LabelledSpan
     accepted = defaultdict(set)
     for span, value in gold:
         accepted[span].add(value)
-    found = set(predicted)
-    right = {span for span, value in found if value in accepted.get(span, ())}
-    wrong = sum(value not in accepted.get(span, ()) for span, value in found)
+    distinct = set(predicted)
+    right = {span for span, value in distinct if value in accepted.get(span, ())}
+    wrong = sum(value not in accepted.get(span, ()) for span, value in distinct)
     return Counts(len(right), len(right) + wrong, len(accepted))

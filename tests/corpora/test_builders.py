@@ -32,6 +32,6 @@ def test_an_invented_archive_gives_its_splits(root, data, tmp_path, name):
     ("name", "archive"), [("cantemist", "cantemist.zip"), ("meddoprof", "meddoprof-training-set.zip")]
 )
 def test_the_official_archive_gives_its_splits(root, corpora, tmp_path, name, archive):
-    found, expected = built(root, name, corpora / archive, tmp_path), read_splits(corpora / archive)
-    assert {split: len(documents) for split, documents in found.items()} == {s: len(d) for s, d in expected.items()}
-    assert [a.id for split in found for a, b in zip(found[split], expected[split], strict=True) if a != b] == []
+    actual, expected = built(root, name, corpora / archive, tmp_path), read_splits(corpora / archive)
+    assert {split: len(documents) for split, documents in actual.items()} == {s: len(d) for s, d in expected.items()}
+    assert [a.id for split in actual for a, b in zip(actual[split], expected[split], strict=True) if a != b] == []

@@ -94,9 +94,9 @@ def test_the_ner_config_has_each_sentences_tokens_and_tags(checkout, cli, data):
 )
 def test_the_2022_release_of_meddoprof_is_read(tmp_path, columns):
     notes = {"train": invented.occupation_notes(8), "test": invented.occupation_notes(3, seed=1)}
-    for split, its in notes.items():
+    for split, split_notes in notes.items():
         folder, rows = tmp_path / "MEDDOPROF_GS" / f"{split}_set", [columns]
-        for note in its:
+        for note in split_notes:
             note.entities = []
             for layer in ("ner", "class"):
                 spans = [
@@ -112,4 +112,4 @@ def test_the_2022_release_of_meddoprof_is_read(tmp_path, columns):
         (folder / "meddoprof-norm.tsv").write_bytes("".join("\t".join(row) + "\n" for row in rows).encode())
     splits = read_splits(tmp_path)
     assert splits.pop("test") == notes["test"]
-    assert sorted((note for its in splits.values() for note in its), key=lambda note: note.id) == notes["train"]
+    assert sorted((note for split in splits.values() for note in split), key=lambda note: note.id) == notes["train"]

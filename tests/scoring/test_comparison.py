@@ -28,8 +28,8 @@ def test_a_paired_bootstrap_tells_a_steady_difference_from_chance(cli, tmp_path,
     command = "evaluate", "--gold", files[0], "--pred", files[1], "--against", files[2]
     scores = json.loads(cli(*command, "--errors", "--json").out)
     for track in ("ner", "norm", "coding"):
-        pair, own = scores["comparison"][track], scores[track]["strict"]
-        assert pair["against"] + pair["difference"] == pytest.approx(own.get("f1", own.get("map")))
+        pair, strict = scores["comparison"][track], scores[track]["strict"]
+        assert pair["against"] + pair["difference"] == pytest.approx(strict.get("f1", strict.get("map")))
         assert (pair["p"] < 0.05) == is_significant == (pair["interval"][0] > 0)
     # The second system lies inside the first one's own interval, so only the pairing shows the difference.
     assert scores["comparison"]["ner"]["against"] > scores["errors"]["intervals"]["ner"][0] - 0.05
@@ -50,8 +50,8 @@ def test_a_score_on_training_texts_is_said_to_be_one(cli, checkpoint, data, tmp_
     model = codifica.ensemble([checkpoint("multihead"), checkpoint("compact")])
     assert all(document.seen_in_training for document in model.annotate(resaved))
     for split, said in (("train", True), ("dev2", False)):
-        found = write(tmp_path / f"{split}.jsonl", codifica.load(checkpoint("compact")).annotate(splits[split]))
-        result = cli("evaluate", "--gold", data.cantemist, "--split", split, "--pred", found)
+        predicted = write(tmp_path / f"{split}.jsonl", codifica.load(checkpoint("compact")).annotate(splits[split]))
+        result = cli("evaluate", "--gold", data.cantemist, "--split", split, "--pred", predicted)
         assert ("the model was trained on 30 of these 30 texts" in result.err) == said == ("trained on" in result.err)
 
 
@@ -59,6 +59,6 @@ def test_a_score_on_training_texts_is_said_to_be_one(cli, checkpoint, data, tmp_
 @pytest.mark.parametrize("form", ["jsonl", "submission"])
 def test_the_bundled_model_knows_the_cases_that_it_learned(cli, corpora, tmp_path, form):
     gold = write(tmp_path / "gold.jsonl", read_splits(corpora / "cantemist.zip")["dev2"][:3])
-    cli("annotate", gold, "-f", form, "-o", tmp_path / f"found.{form}".removesuffix(".submission"))
-    result = cli("evaluate", "--gold", gold, "--pred", tmp_path / f"found.{form}".removesuffix(".submission"))
+    cli("annotate", gold, "-f", form, "-o", tmp_path / f"predicted.{form}".removesuffix(".submission"))
+    result = cli("evaluate", "--gold", gold, "--pred", tmp_path / f"predicted.{form}".removesuffix(".submission"))
     assert "was trained on 3 of these 3 texts" in result.err

@@ -5,7 +5,7 @@ from codifica.scoring.tracks import AnnotationSet
 
 
 def side(*documents):
-    return AnnotationSet.of(
+    return AnnotationSet.from_documents(
         Document(str(number), "", [Mention(start, end, "", "X", code) for start, end, code in spans])
         for number, spans in enumerate(documents)
     )

@@ -19,16 +19,16 @@ GOLD = [
     ),
     Document("b", "y"),
 ]
-FOUND = [
+PREDICTED = [
     Document("a", "x" * 40, [Mention(0, 7, "", "T", "1", 0.4), Mention(10, 18, "", "T", "3", 0.9)]),
     Document("b", "y"),
 ]
-FOUND[0].codes = [ScoredCode("3", 0.9), ScoredCode("1", 0.4)]
+PREDICTED[0].codes = [ScoredCode("3", 0.9), ScoredCode("1", 0.4)]
 FORMS = {
     "documents": list,
-    "records": lambda documents: [its.to_dict() for its in documents],
-    "dataset": lambda documents: Dataset.from_list([its.to_dict() for its in documents]),
-    "mentions": lambda documents: [its.mentions for its in documents],
+    "records": lambda documents: [document.to_dict() for document in documents],
+    "dataset": lambda documents: Dataset.from_list([document.to_dict() for document in documents]),
+    "mentions": lambda documents: [document.mentions for document in documents],
 }
 
 
@@ -40,10 +40,10 @@ def metrics(root):
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_the_metrics_combine_on_any_form_of_document(metrics, form):
     combined = evaluate.combine([*metrics.values()])
-    scores = combined.compute(predictions=form(FOUND), references=form(GOLD))
+    scores = combined.compute(predictions=form(PREDICTED), references=form(GOLD))
     assert (scores["ner_f1_f1"], scores["norm_f1_f1"], scores["map"]) == (1, 0.5, 0.25)
-    for found, gold in zip(form(FOUND), form(GOLD), strict=True):
-        combined.add(found, gold)
+    for predicted, gold in zip(form(PREDICTED), form(GOLD), strict=True):
+        combined.add(predicted, gold)
     assert combined.compute() == scores
 
 
@@ -59,17 +59,19 @@ def test_a_mention_without_a_code_counts_in_norm(metrics):
     assert metrics["norm_f1"].compute(predictions=[[right]], references=[[right, bare]])["recall"] == 0.5
 
 
-@pytest.mark.parametrize(("found", "message"), [(FOUND[::-1], "of another text"), (FOUND[:1], "1 predictions for 2")])
-def test_sides_that_do_not_pair_up_are_refused(metrics, found, message):
+@pytest.mark.parametrize(
+    ("predicted", "message"), [(PREDICTED[::-1], "of another text"), (PREDICTED[:1], "1 predictions for 2")]
+)
+def test_sides_that_do_not_pair_up_are_refused(metrics, predicted, message):
     with pytest.raises(ValueError, match=message):
-        metrics["ner_f1"].compute(predictions=found, references=GOLD)
+        metrics["ner_f1"].compute(predictions=predicted, references=GOLD)
 
 
 def test_gold_rows_without_codes_have_those_of_their_mentions(metrics):
     rows = [{"id": "a", "text": "x" * 40, "mentions": [{"start": 0, "end": 7, "label": "T", "code": "1"}]}]
     for gold in (rows, pd.DataFrame(rows), [Document.from_dict(rows[0])]):
-        assert metrics["coding_map"].compute(predictions=FOUND[:1], references=gold) == {"map": 0.5}
-    assert strict_figures("custom", [Document.from_dict(rows[0])], FOUND[:1])["MAP"] == 50
+        assert metrics["coding_map"].compute(predictions=PREDICTED[:1], references=gold) == {"map": 0.5}
+    assert strict_figures("custom", [Document.from_dict(rows[0])], PREDICTED[:1])["MAP"] == 50
 
 
 def test_the_package_scores_with_the_metrics_own_files_and_their_copies_are_equal(root):
@@ -83,12 +85,12 @@ def test_the_package_scores_with_the_metrics_own_files_and_their_copies_are_equa
 @pytest.mark.slow
 def test_the_metrics_compute_without_codifica(root, tmp_path):
     shutil.copytree(root / "evaluate_metrics", tmp_path, dirs_exist_ok=True)
-    found, gold = ([document.to_dict() for document in side] for side in (FOUND, GOLD))
+    predicted, gold = ([document.to_dict() for document in side] for side in (PREDICTED, GOLD))
     program = f"""
 import sys
 sys.modules["codifica"] = None
 import evaluate
-scores = evaluate.combine(["./ner_f1", "./norm_f1", "./coding_map"]).compute(predictions={found}, references={gold})
+scores = evaluate.combine(["./ner_f1", "./norm_f1", "./coding_map"]).compute(predictions={predicted}, references={gold})
 assert (scores["ner_f1_f1"], scores["norm_f1_f1"], scores["map"]) == (1, 0.5, 0.25), scores
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -21,9 +21,9 @@ def test_every_official_figure_is_matched(corpora, cli, tmp_path):
         task = case.split("/")[0]
         sides = ["--gold", expected.parent / task / "gold", "--pred", expected.parent / case]
         result = cli("evaluate", "--task", task, *sides, "--terminology", corpora / CODE_LISTS[task], "--json")
-        found = json.loads(result.out)
+        scores = json.loads(result.out)
         for track, figures in tracks.items():
-            assert {key: found[track][key] for key in figures} == pytest.approx(figures, abs=1e-5), (case, track)
+            assert {key: scores[track][key] for key in figures} == pytest.approx(figures, abs=1e-5), (case, track)
 
 
 def test_a_span_with_two_codes_counts_once_and_takes_either():
@@ -41,14 +41,17 @@ def note(name, *codes):
 
 
 def test_strict_map_counts_unanswered_documents_and_invalid_codes():
-    gold, predicted = AnnotationSet.of([note("a", "1"), note("b", "1")]), AnnotationSet.of([note("a", "bad", "1")])
+    gold, predicted = (
+        AnnotationSet.from_documents([note("a", "1"), note("b", "1")]),
+        AnnotationSet.from_documents([note("a", "bad", "1")]),
+    )
     assert score_tracks("cantemist", gold, predicted, valid={"1"})["coding"] == {"map": 1.0, "strict": {"map": 0.25}}
 
 
 def test_strict_norm_counts_invalid_codes_and_documents_without_gold():
     gold, predicted = (
-        AnnotationSet.of([note("a", "1"), note("b")]),
-        AnnotationSet.of([note("a", "1", "bad"), note("b", "1")]),
+        AnnotationSet.from_documents([note("a", "1"), note("b")]),
+        AnnotationSet.from_documents([note("a", "1", "bad"), note("b", "1")]),
     )
     scores = score_tracks("meddoprof", gold, predicted, valid={"1"})["norm"]
     assert (scores["precision"], scores["strict"]["precision"]) == (1.0, 1 / 3)

@@ -67,8 +67,8 @@ SOUP = st.lists(st.sampled_from(PIECES).flatmap(lambda p: st.sampled_from([p, f"
 
 
 def segments(text):
-    found = segment(Words.of(text))
-    return [(" ".join(found.words.quote(its.words).split()), its) for its in found.segments]
+    segmentation = segment(Words.of(text))
+    return [(" ".join(segmentation.words.quote(part.words).split()), part) for part in segmentation.segments]
 
 
 def sentences(text):
@@ -138,17 +138,19 @@ def test_sections_in_any_letter_case(style):
         "BRAF": "addendum",
         "servicio": None,
     }
-    found = segments(style(REPORT))
-    assert {word: next(its.section for quoted, its in found if style(word) in quoted) for word in expected} == expected
+    quotes = segments(style(REPORT))
+    assert {
+        word: next(part.section for quoted, part in quotes if style(word) in quoted) for word in expected
+    } == expected
 
 
 def test_specimens_and_fields():
-    found = segments(REPORT)
+    quotes = segments(REPORT)
     specimens = {"Huso": "A", "Ganglio": "B", "Nidos": None, "Breslow": "A", "sin tumor": "2", "BRAF": None}
-    assert {word: next(its.specimen for quoted, its in found if word in quoted) for word in specimens} == specimens
+    assert {word: next(part.specimen for quoted, part in quotes if word in quoted) for word in specimens} == specimens
     words = segment(Words.of(REPORT)).words
     assert [
-        words.forms[value] for quoted, its in found if re.match("A\\. |Breslow", quoted) for value in its.values
+        words.forms[value] for quoted, part in quotes if re.match("A\\. |Breslow", quoted) for value in part.values
     ] == [
         "melanoma",
         "2",
@@ -183,11 +185,13 @@ def test_what_is_a_heading_and_how_far_it_reaches(text, section):
 @settings(max_examples=400)
 def test_segments_cover_the_words_and_no_offset_moves(text):
     words = Words.of(text)
-    found = segment(words)
-    assert [word for its in found.segments for word in its.words] == list(range(len(found.words)))
-    triples = zip(found.words.starts, found.words.ends, found.words.forms, strict=True)
-    assert [its for its in triples if its[0] < its[1]] == list(zip(words.starts, words.ends, words.forms, strict=True))
-    assert not any(found.words.forms[mark].isalnum() for mark in found.item_ends())
+    segmentation = segment(words)
+    assert [word for part in segmentation.segments for word in part.words] == list(range(len(segmentation.words)))
+    triples = zip(segmentation.words.starts, segmentation.words.ends, segmentation.words.forms, strict=True)
+    assert [word for word in triples if word[0] < word[1]] == list(
+        zip(words.starts, words.ends, words.forms, strict=True)
+    )
+    assert not any(segmentation.words.forms[mark].isalnum() for mark in segmentation.item_ends())
 
 
 def test_an_answer_may_be_wrapped_after_its_no():

@@ -49,7 +49,7 @@ def test_a_batch_of_all_the_windows_is_that_of_each_in_turn(lengths, size, conte
     subwords = Subwords(np.arange(sum(lengths)) + 5, np.cumsum(lengths) - lengths)
     starts = range(0, len(lengths), 7)
     windows = cut_sentences(subwords, starts, size, context, [1] * is_framed, [2, 3] * is_framed)
-    for its in (windows, windows.left_padded(context)):
-        np.testing.assert_equal(its.batch(), Batch.of(list(its)))
+    for variant in (windows, windows.left_padded(context)):
+        np.testing.assert_equal(variant.batch(), Batch.of(list(variant)))
     assert [word for window in windows for word in window.own] == list(range(len(lengths)))
     assert all(window.seen[0] // 7 == window.seen[-1] // 7 for window in windows)

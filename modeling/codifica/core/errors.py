@@ -6,28 +6,21 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-# MERGED The one error that users are meant to read.
-
 
 class CodificaError(ValueError):
     """Bad input or a wrong call. The message names the place and the cause, and quotes no patient text."""
 
 
-# MERGED Libraries that the base install leaves out.
-
-
 def require(module: str, extra: str) -> Any:
+    """Import a library that the base install leaves out, or say which extra installs it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise CodificaError(f'this needs the {extra} extra: pip install "codifica[{extra}]"') from error
 
 
-# MERGED Where progress and warnings go. Every module logs under `codifica`, and no message quotes a note.
-
-
 class StandardErrorHandler(logging.Handler):
-    """Prints plain lines, unless the program has configured logging itself."""
+    """A handler that prints plain lines, unless the program has configured logging itself."""
 
     #: Set by the command line, whose messages must appear whatever a library does to the root logger.
     always = False

@@ -1,40 +1,10 @@
-"""A hospital's own cues, headings, abbreviations and terms, which add to the bundled ones."""
+"""A hospital's own cues, headings, abbreviations and terms, which add to the bundled ones and win over them."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-
-# MERGED A hospital's own wordings with their codes, and the wordings that it never codes.
-
-
-class LocalTerm(NamedTuple):
-    #: As `term_wording` gives it.
-    wording: str
-    #: None for a wording that is never coded.
-    code: str | None
-    label: str | None = None
-
-
-@dataclass(frozen=True)
-class LocalTerms:
-    """Compared and hashed by their digest, because caches look the rules up for every note."""
-
-    entries: tuple[LocalTerm, ...] = field(default=(), compare=False, repr=False)
-    digest: str = ""
-
-    @classmethod
-    def of(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
-        """No two have one wording. Their order plays no part."""
-        entries = tuple(sorted(terms))
-        return cls(entries, hashlib.sha256(json.dumps(entries).encode()).hexdigest() if entries else "")
-
-    def __len__(self) -> int:
-        return len(self.entries)
-
-
-# MERGED A hospital's own cues, headings, abbreviations and terms, which add to the built-in ones and win over them.
 
 SECTIONS = (
     "clinical_data",
@@ -62,16 +32,41 @@ CUE_KINDS = (
     "termination",
     "pseudo",
 )
-_NO_TERMS = LocalTerms()
+
+
+class LocalTerm(NamedTuple):
+    """A wording, as `term_wording` normalises it, with its code. The code is None for a wording that is never coded."""
+
+    wording: str
+    code: str | None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class LocalTerms:
+    """A table of terms. It is compared and hashed by its digest, because caches look the rules up for every note."""
+
+    entries: tuple[LocalTerm, ...] = field(default=(), compare=False, repr=False)
+    digest: str = ""
+
+    @classmethod
+    def of(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
+        """Make a table of terms whose wordings all differ. Their order does not affect the digest."""
+        entries = tuple(sorted(terms))
+        return cls(entries, hashlib.sha256(json.dumps(entries).encode()).hexdigest() if entries else "")
+
+    def __len__(self) -> int:
+        return len(self.entries)
 
 
 @dataclass(frozen=True)
 class LocalRules:
-    #: Pairs of a kind and a phrase as it is written.
+    """All that a hospital adds. Each cue and heading is a pair of its kind and its phrase as written."""
+
     cues: tuple[tuple[str, str], ...] = ()
     headings: tuple[tuple[str, str], ...] = ()
     abbreviations: tuple[str, ...] = ()
-    terms: LocalTerms = _NO_TERMS
+    terms: LocalTerms = field(default_factory=LocalTerms)
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"terms": self.terms.entries}

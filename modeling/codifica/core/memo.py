@@ -19,6 +19,7 @@ class _Memo(dict[_Key, _Value]):
 
 
 def memoized(function: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+    """Cache a function of one argument. A hit is a plain look-up in a dict, and runs no Python code."""
     memo = _Memo[_Key, _Value]()
     memo.function = function
     return memo.__getitem__

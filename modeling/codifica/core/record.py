@@ -5,15 +5,14 @@ These dataclasses are its only definition. JSON, its validation, JSON Schema and
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import cache
 from types import NoneType, UnionType
-from typing import Any, ClassVar, NamedTuple, Self, get_args, get_origin
+from typing import Any, ClassVar, Self, get_args, get_origin
 
 from codifica.core.memo import memoized
 
-#: The attributes that the assertion stage gives every mention.
+#: The assertion stage gives every mention the flags below. Any of these three means that it is not affirmed.
 STATUS_FLAGS = ("negated", "uncertain", "family")
-#: These play no part in whether a mention is affirmed.
+#: These two flags play no part in whether a mention is affirmed.
 CONTEXT_FLAGS = ("historical", "hypothetical")
 FLAGS = (*STATUS_FLAGS, *CONTEXT_FLAGS)
 #: The attributes of a plain mention of the patient's.
@@ -21,7 +20,7 @@ AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "fam
 #: The values of MEDDOPROF's `class`, which says whose a mention is.
 REFERENTS = ("PACIENTE", "FAMILIAR", "SANITARIO", "OTROS")
 _YES = ("true", "yes", "y", "si", "sí", "s", "1", "verdadero")
-#: Where a corpus gives a flag's name to an attribute with values, those that mean what the flag does, in lower case.
+#: The values, in lower case, that set a flag where a corpus has an attribute of the flag's name.
 FLAG_VALUES: Mapping[str, tuple[str, ...]] = {
     "negated": (*_YES, "negated", "negado", "negada", "neg", "negative", "negativo", "absent", "ausente"),
     "uncertain": (*_YES, "uncertain", "incierto", "incierta", "dudoso", "dudosa", "possible", "posible", "probable"),
@@ -34,9 +33,12 @@ DOCUMENT_TYPES = ("report", "case")
 #: Only a note that is done is fully labelled.
 UNFINISHED_STATES = ("pending", "started")
 REVIEW_STATES = (*UNFINISHED_STATES, "done")
+_Converter = Callable[[Any], Any] | None
 
 
 class RecordPart:
+    """The base of the record's dataclasses, which converts them to and from JSON's types."""
+
     #: The fields that are always written, in order. The others follow where they differ from their defaults.
     _always: ClassVar[tuple[str, ...]]
     #: The fields that a file of records must give.
@@ -44,20 +46,20 @@ class RecordPart:
 
     def to_dict(self) -> dict[str, Any]:
         record = {}
-        for name, default, always, dump in _written_fields(type(self)):
-            value = getattr(self, name)
-            if always or not (value is None or value == default):
-                record[name] = value if dump is None else dump(value)
+        for spec in record_fields(type(self)):
+            value = getattr(self, spec.name)
+            if spec.always or not (value is None or value == spec.default):
+                record[spec.name] = value if spec.dump is None else spec.dump(value)
         return record
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
         """Read a record, or a row of one of the project's datasets. A null is the same as a missing field."""
         values = {}
-        for name, _, default, _, required, _, load in record_fields(cls):
-            value = record[name] if required and default is None else record.get(name)
-            value = default if value is None else value
-            values[name] = value if load is None or value is None else load(value)
+        for spec in record_fields(cls):
+            value = record[spec.name] if spec.required and spec.default is None else record.get(spec.name)
+            value = spec.default if value is None else value
+            values[spec.name] = value if spec.load is None or value is None else spec.load(value)
         return cls(**values)
 
 
@@ -71,9 +73,9 @@ class ScoredCode(RecordPart):
     score: float | None = None
     description: str | None = None
     isco_group: str | None = None
-    #: Of a document's code: whether an affirmed mention carries it.
+    #: Whether an affirmed mention carries the code. Only a document's codes have this.
     affirmed: bool | None = None
-    #: Of a document's code: that it is likely, though no mention carries it.
+    #: True for a code that is likely for the document, though no mention carries it.
     suggested: bool = False
 
     @classmethod
@@ -100,11 +102,11 @@ class Mention(RecordPart):
     isco_group: str | None = None
     #: The runner-up codes, best first.
     alternatives: list[ScoredCode] = field(default_factory=list)
-    #: Whether the score is below the one that was asked for. None where none was.
+    #: Whether the score is below `--min-score`. None where no minimum was given.
     needs_review: bool | None = None
     #: A coder's decision: `accepted`, `recoded`, `corrected` in some other way, `added` or `rejected`.
     review: str | None = None
-    #: The kind of section that it is in, where the text has headings.
+    #: The kind of section that the mention is in, where the text has headings.
     section: str | None = None
 
     @property
@@ -129,7 +131,7 @@ class Tumour(RecordPart):
 
     _always, _required = ("morphology", "topography"), ("morphology", "topography")
 
-    #: `dddd/d`. A metastasis has the behaviour and the site of its primary.
+    #: An ICD-O-3 code such as 8500/3. A metastasis has the behaviour and the site of its primary.
     morphology: str
     topography: str
     grade: str | None = None
@@ -141,12 +143,12 @@ class Tumour(RecordPart):
     score: float | None = None
     needs_review: bool | None = None
     reasons: list[str] = field(default_factory=list)
-    #: Of the morphology.
+    #: The description of the morphology's code.
     description: str | None = None
     evidence: list[Evidence] = field(default_factory=list)
     #: A coder's decision: `accepted`, `corrected` or `added`.
     review: str | None = None
-    #: Its size, nodes, margins and markers, by the names in `registry/fields.toml`.
+    #: The tumour's size, nodes, margins and markers, by the names in `registry/fields.toml`.
     facts: dict[str, str | bool | int | float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -171,9 +173,9 @@ class Document(RecordPart):
     columns: dict[str, Any] = field(default_factory=dict)
     #: The mentions that a reviewer took out.
     rejected: list[Mention] = field(default_factory=list)
-    #: Whether a registry records it. This and the fields below are None or empty except from a tumour model.
+    #: Whether a registry records the document. Only a tumour model fills this field and the next three.
     reportable: bool | None = None
-    #: The principal one first.
+    #: The principal tumour comes first.
     tumours: list[Tumour] | None = None
     needs_review: bool | None = None
     reasons: list[str] = field(default_factory=list)
@@ -189,80 +191,76 @@ class Document(RecordPart):
 
 
 def is_document(value: object) -> bool:
-    """By name, because a model that was loaded as remote code has its own copy of the class."""
+    """Return whether a value is a `Document`, even of the copy of that class in a checkpoint's remote code."""
     return isinstance(value, Document) or (type(value).__name__ == "Document" and hasattr(value, "to_dict"))
 
 
 def as_document(row: Any) -> Document:
-    """From a document, a record or a dataset's row."""
+    """Return the `Document` for a document, a record or a dataset's row."""
     return row if isinstance(row, Document) else Document.from_dict(row.to_dict() if is_document(row) else row)
 
 
 def scored_items(document: Document) -> list[Mention | ScoredCode]:
-    """All that has a code and a score: the mentions, their alternatives, and the document's codes."""
+    """Return all that has a code and a score: the mentions, their alternatives, and the document's codes."""
     return [*document.mentions, *(code for m in document.mentions for code in m.alternatives), *document.codes]
 
 
 def has_flag(mention: Mention, flag: str) -> bool:
+    """Return whether a flag is set, as a boolean or as one of `FLAG_VALUES`."""
     value = mention.attributes.get(flag)
     return value.lower() in FLAG_VALUES[flag] if isinstance(value, str) else bool(value)
 
 
 def has_referents(attributes: Mapping[str, Collection[str]]) -> bool:
-    """Whether a task's `class` is MEDDOPROF's. Another may share a value with it, as ESPORADICO or FAMILIAR does."""
+    """Return whether a task's `class` says whose a mention is. FAMILIAR is no proof, as it may mean hereditary."""
     return AFFIRMED["class"] in attributes.get("class", ())
 
 
 def is_affirmed(mention: Mention, by_class: bool = True) -> bool:
-    """Whether the text says that the patient has it. `by_class` is `has_referents` of the task, where that is known."""
-    if by_class and (whose := mention.attributes.get("class")) in REFERENTS and whose != AFFIRMED["class"]:
+    """Return whether the text says that the patient has what is mentioned. `by_class` is the task's `has_referents`."""
+    referent = mention.attributes.get("class")
+    if by_class and referent in REFERENTS and referent != AFFIRMED["class"]:
         return False
     return not any(has_flag(mention, flag) for flag in STATUS_FLAGS)
 
 
-_Convert = Callable[[Any], Any] | None
+@dataclass(slots=True)
+class RecordField:
+    """One field of a `RecordPart`, with all that is needed to write, read and validate it."""
 
-
-class RecordField(NamedTuple):
     name: str
-    #: Without `| None`.
+    #: The declared type, without `| None`.
     type: Any
     default: Any
     always: bool
     required: bool
-    #: To and from JSON's types. None where the value needs no conversion.
-    dump: _Convert
-    load: _Convert
+    #: The conversions to and from JSON's types. Both are None where the value needs none.
+    dump: _Converter
+    load: _Converter
 
 
-def _record_fields(part: Any) -> tuple[RecordField, ...]:
-    """The fields of a part of the record, in the order in which they are written."""
-    declared = {its.name: its for its in fields(part)}
-    found = []
+@memoized
+def record_fields(part: Any) -> list[RecordField]:
+    """Return the fields of a subclass of `RecordPart`, in the order in which they are written."""
+    declared = {declaration.name: declaration for declaration in fields(part)}
+    specs = []
     for name in dict.fromkeys([*part._always, *declared]):
         kind, default, factory = declared[name].type, declared[name].default, declared[name].default_factory
         if isinstance(kind, UnionType):
             [kind] = set(get_args(kind)) - {NoneType}
-        if default is MISSING:
-            default = factory() if factory is not MISSING else None if name in part._required else ""
-        found.append(RecordField(name, kind, default, name in part._always, name in part._required, *_converters(kind)))
-    return tuple(found)
-
-
-record_fields: Callable[[Any], tuple[RecordField, ...]] = cache(_record_fields)
-
-
-@memoized
-def _written_fields(part: Any) -> list[tuple[str, Any, bool, _Convert]]:
-    """As plain tuples, which unpack several times faster."""
-    return [(its.name, its.default, its.always, its.dump) for its in record_fields(part)]
+        if factory is not MISSING:
+            default = factory()
+        elif default is MISSING:
+            default = None if name in part._required else ""
+        specs.append(RecordField(name, kind, default, name in part._always, name in part._required, *_converters(kind)))
+    return specs
 
 
 def is_part(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, RecordPart)
 
 
-def _converters(kind: Any) -> tuple[_Convert, _Convert]:
+def _converters(kind: Any) -> tuple[_Converter, _Converter]:
     if get_origin(kind) is list:
         [item] = get_args(kind)
         if item is str:

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-#: transformers copies only Python files from a checkpoint, so a checkpoint's code holds the lists.
+#: Each file's text by its path. A checkpoint's code fills this, because transformers copies only Python files.
 EMBEDDED: dict[str, str] = {}
 
 
@@ -15,5 +15,5 @@ def resource_text(name: str) -> str:
 
 @cache
 def read_resource(name: str) -> dict[str, Any]:
-    """`name` is a path inside the package. Callers give it as a literal, which is how `save_pretrained` finds it."""
+    """Parse a TOML file of the package. Give its path as a literal, which is how `save_pretrained` finds it."""
     return tomllib.loads(resource_text(name))

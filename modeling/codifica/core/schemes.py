@@ -7,33 +7,32 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 
+#: The columns that are also fields of the record, with their headings on a screen.
+RECORD_COLUMNS = {"isco_group": "ISCO"}
+
 
 class Column(NamedTuple):
-    """Something to read off a code: `prefix` and what `pattern` finds. The review page applies the patterns too."""
+    """A value that is read off a code: `prefix`, then what `pattern` finds. The review page applies these too."""
 
     name: str
     pattern: str
     prefix: str = ""
 
 
-#: The columns that are also fields of the record, with their headings on a screen.
-RECORD_COLUMNS = {"isco_group": "ISCO"}
-
-
 class Scheme:
-    """A flat list of codes with no inner structure."""
+    """A flat list of codes with no inner structure, and the base of the schemes that have one."""
 
     name = "flat"
     title = "a flat list"
     pattern = re.compile(r"\S(.*\S)?")
     part_names: tuple[str, ...] = ("code",)
-    #: Of those with one name, the first that finds something counts.
+    #: Where several columns share a name, the first whose pattern matches gives the value.
     columns: tuple[Column, ...] = ()
     #: The ending that narrows a broader code, whose description still holds.
     refinement: re.Pattern[str] | None = None
-    #: What people may write before a code, or leave out.
+    #: The letters that people may write before a code, or leave out.
     prefix = ""
-    #: What joins two wordings inside one description of a code list.
+    #: The character between two wordings inside one description of a code list.
     synonym_separator = "|"
     #: The official code list's place among the organisers' GitHub repositories.
     official_list: str | None = None
@@ -47,7 +46,7 @@ class Scheme:
         return self.pattern.fullmatch(code) is not None
 
     def is_certain(self, codes: Sequence[str]) -> bool:
-        """Whether codes that all fit could be of no other classification."""
+        """Return whether these codes, which all fit the pattern, could be of no other classification."""
         return True
 
     def check(self, code: str, place: str) -> None:
@@ -55,50 +54,52 @@ class Scheme:
             raise CodificaError(f"{place}: {code[:30]!r} is not {self._expected}")
 
     def canonical(self, code: str) -> str:
-        """The usual form of a code as a list spells it."""
+        """Return the usual spelling of a code, however a code list spells it."""
         return code
 
     def as_written(self, term: str) -> str:
-        """A term of the code list, without what only a code list would add."""
+        """Return a term of the code list as a clinician would write it."""
         return term
 
     def axes(self, code: str) -> tuple[str, ...]:
-        """The pieces that the code heads predict. Joined, they are the code."""
+        """Return the pieces that the code heads predict. Joined, they are the code."""
         return (code,)
 
     def parts(self, code: str) -> tuple[str, ...]:
-        """The parts of a code that each mean something on their own, as `part_names` names them."""
+        """Return the parts of a code that each mean something on their own, as `part_names` names them."""
         return (code,)
 
     def path(self, code: str) -> tuple[str, ...]:
-        """The nodes from the top of the code tree down to the code."""
+        """Return the nodes from the top of the code tree down to the code."""
         return (code,)
 
     def broader(self, code: str) -> str | None:
-        if self.refinement is None or not self.fits(code):
-            return None
-        return shorter if (shorter := self.refinement.sub("", code)) != code else None
+        """Return the code without its last refinement, or None if it has none."""
+        shorter = self.refinement.sub("", code) if self.refinement and self.fits(code) else code
+        return shorter if shorter != code else None
 
     def is_snomed(self, code: str) -> bool:
         return False
 
     def column_values(self, code: str) -> dict[str, str]:
+        """Return the value of each of `columns` that a code has. A malformed code has none."""
         values: dict[str, str] = {}
-        for name, pattern, prefix in self.columns if self.fits(code) else ():
-            if found := re.search(pattern, code):
-                values.setdefault(name, prefix + found[0])
+        for name, pattern, prefix in self.columns:
+            match = re.search(pattern, code)
+            if match and self.fits(code):
+                values.setdefault(name, prefix + match[0])
         return values
 
     @cache  # noqa: B019 - the schemes last as long as the process
     def record_values(self, code: str) -> dict[str, str]:
-        """The fields that the record holds beside the code."""
-        values = self.column_values(code) if any(its[0] in RECORD_COLUMNS for its in self.columns) else {}
-        return {name: value for name, value in values.items() if name in RECORD_COLUMNS}
+        """Return the fields that the record holds beside the code."""
+        return {name: value for name, value in self.column_values(code).items() if name in RECORD_COLUMNS}
 
     def differences(self, gold: str, other: str) -> list[str]:
-        """The names of the parts in which two different codes differ."""
-        if not self.fits(gold) or not self.fits(other):
-            return ["malformed code"]
+        """Name the parts in which two different codes differ or, in a tree, the highest level at which they do."""
+        return self._differences(gold, other) if self.fits(gold) and self.fits(other) else ["malformed code"]
+
+    def _differences(self, gold: str, other: str) -> list[str]:
         parts = zip(self.part_names, self.parts(gold), self.parts(other), strict=True)
         return [name for name, first, second in parts if first != second]
 
@@ -182,10 +183,7 @@ class Esco(Scheme):
         above = [group[:length] for length in range(1, len(group) + 1)]
         return (*above, *(".".join(levels[:depth]) for depth in range(2, len(levels) + 1)))
 
-    def differences(self, gold: str, other: str) -> list[str]:
-        """The highest level at which two different codes part ways."""
-        if not self.fits(gold) or not self.fits(other):
-            return super().differences(gold, other)
+    def _differences(self, gold: str, other: str) -> list[str]:
         first, second = self.isco_group(gold), self.isco_group(other)
         if first is None or second is None:
             return ["SNOMED CT concept" if first == second else "terminology"]
@@ -213,17 +211,10 @@ class Icd10(Scheme):
 
     def path(self, code: str) -> tuple[str, ...]:
         if len(code) == 3 or "." in code:
-            return (
-                "diagnosis",
-                *(f"{code[:length]}." for length in (1, 2)),
-                *(code[:n] for n in (3, *range(5, len(code) + 1))),
-            )
-        return "procedure", *(f"{code[:length]}-" for length in range(1, len(code))), f"{code}-"
+            return "diagnosis", f"{code[:1]}.", f"{code[:2]}.", *(code[:n] for n in (3, *range(5, len(code) + 1)))
+        return "procedure", *(f"{code[:length]}-" for length in range(1, len(code) + 1))
 
-    def differences(self, gold: str, other: str) -> list[str]:
-        """The highest level at which two different codes part ways."""
-        if not self.fits(gold) or not self.fits(other):
-            return super().differences(gold, other)
+    def _differences(self, gold: str, other: str) -> list[str]:
         if self.path(gold)[0] != self.path(other)[0]:
             return ["classification"]
         return ["category" if gold[:3] != other[:3] else "subcategory"]
@@ -233,7 +224,7 @@ SCHEMES = {scheme.name: scheme for scheme in (IcdO(), Esco(), Icd10(), Scheme())
 
 
 def infer_scheme(codes: Sequence[str]) -> Scheme:
-    """The scheme that the codes are certain to be of, but for a rare typo. Else they are a flat list."""
+    """Return the scheme that the codes certainly belong to, but for a rare typo, or else the flat one."""
     for scheme in SCHEMES.values():
         fitting = [code for code in codes if scheme.fits(code)]
         if fitting and len(fitting) >= 0.998 * len(codes) and scheme.is_certain(fitting):
@@ -242,7 +233,8 @@ def infer_scheme(codes: Sequence[str]) -> Scheme:
 
 
 def code_of_reference(reference: str) -> str:
-    """The code in `database:code`. The database stays where a scheme spells its codes with it, as in `SCTID: 1`."""
+    """Return the code in BRAT's `database:code`. A SNOMED CT code keeps its database, as in `SCTID: 1`."""
+    if SCHEMES["esco"].is_snomed(whole := SCHEMES["esco"].canonical(reference.strip())):
+        return whole
     database, _, code = reference.partition(":")
-    whole = (its for scheme in SCHEMES.values() if scheme.is_snomed(its := scheme.canonical(reference.strip())))
-    return next(whole, (code or database).strip())
+    return (code or database).strip()

@@ -18,16 +18,16 @@ def home_folder() -> Path:
     return Path(os.environ.get("CODIFICA_HOME") or user_data_path("codifica", appauthor=False))
 
 
-def create_like(path: Path, model: Path) -> None:
-    """An empty file that no more people can read than can read `model`, if that is there."""
+def create_like(path: Path, original: Path) -> None:
+    """Create an empty file with the permissions of `original`, if that exists, so that no more people can read it."""
     path.write_bytes(b"")
-    if model.is_file():
-        path.chmod(stat.S_IMODE(model.stat().st_mode) | stat.S_IWUSR)
+    if original.is_file():
+        path.chmod(stat.S_IMODE(original.stat().st_mode) | stat.S_IWUSR)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path that takes the place of `path`, with its permissions, if the block ends well."""
+    """Yield a temporary path that replaces `path`, and keeps its permissions, if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
@@ -45,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Two runs on one output would undo each other. The system frees a killed run's lock, and this its leftovers."""
+    """Keep other runs from writing an output, and delete the temporary files that a killed run left there."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     lock_file = path.with_name(f".{path.name}.lock")
@@ -56,7 +56,7 @@ def locked(path: Path) -> Iterator[None]:
     try:
         with lock:
             beside = path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp")
-            inside = (its for kind in ("txt", "ann", "tsv") for its in path.rglob(f".*.{kind}.[0-9]*.tmp"))
+            inside = (file for kind in ("txt", "ann", "tsv") for file in path.rglob(f".*.{kind}.[0-9]*.tmp"))
             for leftover in (*beside, *inside):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
             yield

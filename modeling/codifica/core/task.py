@@ -8,13 +8,14 @@ from typing import Any
 from codifica.core.record import FLAGS, Mention, ScoredCode
 from codifica.core.schemes import SCHEMES, Scheme
 
-# MERGED A task is data: the spans to find and the codes that they can take.
-
+#: The ways in which mentions may overlap.
 NESTED, DISCONTINUOUS, SEVERAL_CODES = "nested", "discontinuous", "several codes"
 
 
 @dataclass
 class Task:
+    """What a model predicts: the labels and attributes of mentions, and their codes."""
+
     name: str
     labels: list[str]
     scheme: Scheme
@@ -24,17 +25,17 @@ class Task:
     entities: list[str] = field(default_factory=list)
     #: The valid codes, sorted.
     codes: list[str] = field(default_factory=list)
-    #: The ways in which its mentions may overlap, among `NESTED`, `DISCONTINUOUS` and `SEVERAL_CODES`.
+    #: Which of `NESTED`, `DISCONTINUOUS` and `SEVERAL_CODES` the task allows.
     overlaps: list[str] = field(default_factory=list)
 
     @property
     def attribute_types(self) -> dict[str, type]:
-        """Of all that a predicted mention has. An attribute that the task predicts wins over a flag of its name."""
+        """The type of each attribute of a predicted mention. The task's attributes win over flags of the same name."""
         flags = [flag for flag in FLAGS if flag not in self.attributes]
         return dict.fromkeys(self.attributes, str) | dict.fromkeys(flags, bool)
 
     def matches(self, other: "Task") -> bool:
-        """Whether models of the two tasks predict the same things. Their code lists may differ."""
+        """Return whether models of the two tasks predict the same things. Their code lists may differ."""
         targets = (self.labels, self.scheme.name, self.attributes)
         return targets == (other.labels, other.scheme.name, other.attributes)
 
@@ -45,8 +46,8 @@ class Task:
             stem, slash, ending = code.partition("/")
             endings[stem].append(slash + ending)
         stems = defaultdict(list)
-        for stem, its_endings in endings.items():
-            stems[tuple(its_endings)].append(stem)
+        for stem, stem_endings in endings.items():
+            stems[tuple(stem_endings)].append(stem)
         return {
             "name": self.name,
             "labels": self.labels,
@@ -65,8 +66,7 @@ class Task:
         return cls(stored["name"], stored["labels"], scheme, attributes, stored["entities"], codes, overlaps)
 
 
-# MERGED The two shared tasks, as data. Their code lists come from a terminology file and the training mentions.
-
+#: The two shared tasks. Their codes come later, from a terminology file and the training mentions.
 TASKS = {
     "cantemist": Task("cantemist", ["MORFOLOGIA_NEOPLASIA"], SCHEMES["icdo"]),
     "meddoprof": Task(
@@ -79,29 +79,29 @@ TASKS = {
 }
 
 
-# MERGED The valid codes of a scheme, with their descriptions and synonyms.
-
-
 @dataclass
 class Terminology:
-    #: Every valid code, with its description first among its terms. A code may have none.
+    """The valid codes of a scheme, each with its terms, if it has any. The first term is the code's description."""
+
     terms: dict[str, list[str]]
     scheme: Scheme
 
     def description(self, code: str) -> str | None:
+        """Return a code's description or, if it has none, that of the nearest broader code."""
         if terms := self.terms.get(code):
             return terms[0]
-        return self.description(broader) if (broader := self.scheme.broader(code)) else None
+        broader = self.scheme.broader(code)
+        return self.description(broader) if broader else None
 
     def synonyms(self) -> list[tuple[str, str]]:
-        """Each term with its code."""
+        """Return each distinct pair of a wording and its code, without wordings of one or two characters."""
         pairs = (
             (synonym.strip(), code)
             for code, terms in self.terms.items()
             for term in terms
             for synonym in term.split(self.scheme.synonym_separator)
         )
-        return [pair for pair in dict.fromkeys(pairs) if len(pair[0]) > 2]
+        return [(synonym, code) for synonym, code in dict.fromkeys(pairs) if len(synonym) > 2]
 
     def describe(self, items: Iterable[Mention | ScoredCode]) -> None:
         for item in items:

@@ -17,12 +17,21 @@ from codifica.io.annotations.brat import codes_of, read_brat_folders
 from codifica.io.annotations.submission import read_norm_table
 from codifica.io.reading import CorpusError, gathering
 
-# MERGED Finding things in a corpus, however it was unpacked.
+_CANTEMIST_SPLITS = {
+    "train": "train-set",
+    "dev1": "dev-set1",
+    "dev2": "dev-set2",
+    "test": "test-set",
+    "background": "background-set",
+}
+#: The names that MEDDOPROF's releases give the folder of labelled spans, and the folder of their classes.
+NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
+CLASS_FOLDERS = ("task2", "class", "meddoprof-class")
 
 
 @contextmanager
 def unpacked(source: Path) -> Iterator[Path]:
-    """A folder as it is, or a zip in a temporary folder. Errors name files by their place in the zip."""
+    """Yield a folder as it is, or a zip unpacked in a temporary folder. Errors name files by their place in the zip."""
     if not source.exists():
         raise CodificaError(f"{source}: no such file or folder")
     if source.is_dir():
@@ -42,57 +51,37 @@ def unpacked(source: Path) -> Iterator[Path]:
             raise type(error)(*(fault.replace(temporary, str(source)) for fault in error.args)) from None
 
 
-def folders_named(root: Path, *names: str) -> list[Path]:
-    """The folders with one of these names, the root included."""
+def _folders_named(root: Path, *names: str) -> list[Path]:
+    """Return the folders with one of these names, the root included."""
     folders = [root, *sorted(path for path in root.rglob("*") if path.is_dir() and "__MACOSX" not in path.parts)]
     return [folder for folder in folders if folder.resolve().name.lower() in names]
 
 
-def child(folder: Path, *names: str) -> Path | None:
+def first_child(folder: Path, *names: str) -> Path | None:
     return next((folder / name for name in names if (folder / name).exists()), None)
 
 
-# MERGED The layout of the CANTEMIST archive.
-
-SPLIT_FOLDERS = {
-    "train": "train-set",
-    "dev1": "dev-set1",
-    "dev2": "dev-set2",
-    "test": "test-set",
-    "background": "background-set",
-}
-
-
 def read_cantemist(root: Path) -> dict[str, list[Document]]:
-    """Whichever splits are under `root`. `cantemist-norm` holds all that the other two tracks do."""
+    """Read whichever splits are under `root`. The folder `cantemist-norm` holds all that the other two tracks do."""
     folders = {
-        split: child(folder, "cantemist-norm", "cantemist-ner") or folder
-        for split, name in SPLIT_FOLDERS.items()
-        for folder in folders_named(root, name)[:1]
+        split: first_child(folder, "cantemist-norm", "cantemist-ner") or folder
+        for split, name in _CANTEMIST_SPLITS.items()
+        for folder in _folders_named(root, name)[:1]
     }
     return dict(zip(folders, read_brat_folders(folders.values()), strict=True))
 
 
-# MERGED The layouts of the MEDDOPROF archives.
-
-NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
-CLASS_FOLDERS = ("task2", "class", "meddoprof-class")
-
-
-def is_dev(document_id: str) -> bool:
-    return int(hashlib.sha256(document_id.encode()).hexdigest(), 16) % 6 == 0
-
-
 def norm_table(folder: Path) -> Path | None:
+    """Return the path of MEDDOPROF's table of codes in a folder, if it has one."""
     paths = [*sorted(folder.glob("*norm*.tsv")), *sorted(folder.glob("*norm*/*.tsv"))]
     return next((path for path in paths if not path.name.startswith(".")), None)
 
 
 def read_meddoprof(root: Path) -> dict[str, list[Document]]:
-    """Whichever splits are under `root`. A case is in the test set when its folders or its code table say so."""
+    """Read whichever splits are under `root`. A case is in the test set when its folders or its code table say so."""
     splits = defaultdict(list)
     with gathering() as faults:
-        for ner_folder in folders_named(root, *NER_FOLDERS):
+        for ner_folder in _folders_named(root, *NER_FOLDERS):
             table = norm_table(ner_folder.parent)
             names = [table.name if table else "", *ner_folder.relative_to(root).parts]
             with faults.noting():
@@ -102,24 +91,28 @@ def read_meddoprof(root: Path) -> dict[str, list[Document]]:
 
 
 def _split_of(document_id: str, names: Sequence[str]) -> str:
-    *folders, _ = document_id.split("/")
-    is_test = any("test" in name.lower() and "train" not in name.lower() for name in (*names, *folders))
-    return "test" if is_test else "dev" if is_dev(document_id) else "train"
+    names = [*names, *document_id.split("/")[:-1]]
+    is_test = any("test" in name.lower() and "train" not in name.lower() for name in names)
+    # The corpus has no development set, so a sixth of its training cases is taken for one.
+    is_dev = int(hashlib.sha256(document_id.encode()).hexdigest(), 16) % 6 == 0
+    return "test" if is_test else "dev" if is_dev else "train"
 
 
 def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
-    others = (child(ner_folder.parent, *names) for names in (CLASS_FOLDERS, ["meddoprof-complementary-entities"]))
-    layers: list[list[Document]] = [[]]
+    """Read MEDDOPROF's spans, and give them the classes, the codes and the entities that are in other files."""
+    class_folder = first_child(ner_folder.parent, *CLASS_FOLDERS)
+    entity_folder = first_child(ner_folder.parent, "meddoprof-complementary-entities")
+    documents: list[Document] = []
     with gathering() as faults:
         with faults.noting():
-            layers = read_brat_folders([ner_folder, *others])
-        texts = {document.id.rpartition("/")[2]: document.text for document in layers[0]}
+            documents, *layers = read_brat_folders([ner_folder, class_folder, entity_folder])
+        texts = {document.id.rpartition("/")[2]: document.text for document in documents}
         coded = read_norm_table(table, texts) if table else {}
     if coded and texts and coded.keys().isdisjoint(texts):
         raise CodificaError(f"{table}: its first column names no document of {ner_folder.name}")
-    classes, complementary = ({its.id: [*its.mentions, *its.entities] for its in layer} for layer in layers[1:])
+    classes, entities = ({case.id: [*case.mentions, *case.entities] for case in layer} for layer in layers)
     strays = []
-    for document in layers[0]:
+    for document in documents:
         referents = {mention.offsets: {"class": mention.label} for mention in classes.get(document.id, ())}
         codes = defaultdict(list)
         for row in coded.get(document.id.rpartition("/")[2], ()):
@@ -127,15 +120,14 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
         for (start, end), *_ in sorted((codes.keys() | referents.keys()) - {m.offsets for m in document.mentions}):
             strays.append(f"{ner_folder / document.id}.ann: no mention at {start} {end}, where another layer has")
         document.mentions = [
-            replace(m, code=code, attributes=m.attributes | referents.get(m.offsets, {}))
-            for m in document.mentions
-            for code in dict.fromkeys(codes.get(m.offsets) or [None])
+            replace(mention, code=code, attributes=mention.attributes | referents.get(mention.offsets, {}))
+            for mention in document.mentions
+            for code in dict.fromkeys(codes.get(mention.offsets) or [None])
         ]
         document.codes = codes_of(document.mentions)
-        if document.id in complementary:
+        if document.id in entities:
             # That layer also repeats the gold mentions, under joined labels.
-            spans = complementary[document.id]
-            document.entities = [span for span in spans if span.label in TASKS["meddoprof"].entities]
+            document.entities = [span for span in entities[document.id] if span.label in TASKS["meddoprof"].entities]
     if strays:
         raise CorpusError(*strays)
-    return layers[0]
+    return documents

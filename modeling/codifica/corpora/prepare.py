@@ -4,14 +4,13 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import datasets
 import pyarrow as pa
-import pyarrow.parquet
 import yaml
 
 from codifica.core.errors import CodificaError
@@ -26,16 +25,43 @@ from codifica.pipeline.tags import Span, TagSet
 from codifica.text.segmentation import segment
 from codifica.text.words import Words, clean
 
-# MERGED Fetching the corpora from Zenodo.
-
-RECORDS = {"cantemist": ("3978041",), "meddoprof": ("4775741", "5077976")}
+_ZENODO_RECORDS = {"cantemist": ("3978041",), "meddoprof": ("4775741", "5077976")}
 
 
-def download_corpus(name: str, folder: Path) -> list[Path]:
-    """Download every zip of the corpus's records, each checked against the record's checksum."""
+def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
+    """Write the splits that the sources hold, keep any others already there, and return each split's size."""
+    task, data = TASKS[name], out / PREPARED_FOLDER
+    splits: dict[str, list[Document]] = {}
+    with tempfile.TemporaryDirectory() as temporary:
+        for source in sources or _download_corpus(name, Path(temporary)):
+            with unpacked(source) as root:
+                held = {split: documents for split, documents in CORPUS_READERS[name](root).items() if documents}
+            if not held:
+                raise CodificaError(f"{source}: holds no split of {name.upper()}")
+            splits |= held
+    for split, documents in splits.items():
+        with replacing(data / f"{split}.parquet") as partial:
+            _document_rows(documents, task).to_parquet(partial)
+
+    splits = read_splits(out)
+    names = sorted(splits, key=lambda split: (split != "train", split))
+    configs = [_config("default", [data / f"{split}.parquet" for split in names], out)]
+    labelled = [split for split in names if any(document.mentions for document in splits[split])]
+    for split in labelled:
+        with replacing(data / "ner" / f"{split}.parquet") as partial:
+            _sentence_rows(splits[split], TagSet(task.labels)).to_parquet(partial)
+    if labelled:
+        configs.append(_config("ner", [data / "ner" / f"{split}.parquet" for split in labelled], out))
+    # This file overrides the card.
+    (out / ".huggingface.yaml").write_text(yaml.safe_dump({"configs": configs}), encoding="utf-8")
+    return {split: len(splits[split]) for split in names}
+
+
+def _download_corpus(name: str, folder: Path) -> list[Path]:
+    """Download every zip of the corpus's Zenodo records, each checked against the record's checksum."""
     server = os.environ.get("CODIFICA_ZENODO_URL", "https://zenodo.org").rstrip("/")
     archives = []
-    for record in RECORDS[name]:
+    for record in _ZENODO_RECORDS[name]:
         url = f"{server}/api/records/{record}"
         try:
             for file in json.loads(download(url, folder / f"{record}.json").read_bytes())["files"]:
@@ -47,93 +73,42 @@ def download_corpus(name: str, folder: Path) -> list[Path]:
     return archives
 
 
-# MERGED A shared task's documents as a `Dataset`, with the columns that the builders in dataset_scripts/ describe.
-
-#: The fields of the record that a gold span has.
-_SPAN = ("start", "end", "text", "label", "fragments")
-
-
-def document_rows(documents: Iterable[Document], task: Task) -> datasets.Dataset:
+def _document_rows(documents: Iterable[Document], task: Task) -> datasets.Dataset:
+    """Return a row for each document, with the columns that the builders in dataset_scripts/ describe."""
     types = arrow_fields(Mention, dict.fromkeys(task.attributes, str), pa.int32())
-    mention_fields = (*_SPAN, "code", "attributes") if task.attributes else (*_SPAN, "code")
-    mentions, entities = (
-        pa.list_(pa.struct({name: types[name] for name in names})) for names in (mention_fields, _SPAN)
-    )
-    columns = {"id": pa.string(), "text": pa.string(), "mentions": mentions, "codes": pa.list_(types["code"])}
-    columns |= {"entities": entities} if task.entities else {}
-    rows = [
-        {
-            "id": document.id,
-            "text": document.text,
-            "mentions": [{name: getattr(mention, name) for name in mention_fields} for mention in document.mentions],
-            "codes": [code.code for code in document.codes],
-            "entities": [{name: getattr(entity, name) for name in _SPAN} for entity in document.entities],
-        }
-        for document in documents
-    ]
+    span = {name: types[name] for name in ("start", "end", "text", "label", "fragments")}
+    mention = span | {"code": pa.string()} | ({"attributes": types["attributes"]} if task.attributes else {})
+    columns = {"id": pa.string(), "text": pa.string(), "mentions": pa.list_(pa.struct(mention))}
+    columns |= {"codes": pa.list_(pa.string())} | ({"entities": pa.list_(pa.struct(span))} if task.entities else {})
+    rows = []
+    for document in documents:
+        # Arrow leaves out the fields that the schema lacks.
+        spans = {name: [*map(vars, getattr(document, name))] for name in ("mentions", "entities")}
+        rows.append(vars(document) | spans | {"codes": [code.code for code in document.codes]})
     return datasets.Dataset(pa.Table.from_pylist(rows, pa.schema(columns)))
 
 
-# MERGED A corpus in the usual form for token classification: one row a sentence, with `tokens` and `ner_tags`.
-
-
-def sentence_rows(documents: Iterable[Document], labels: Sequence[str]) -> datasets.Dataset:
-    """The tags are numbered as in a tagger's `id2label`."""
-    tags, string = TagSet(labels), datasets.Value("string")
-    columns = {
-        "id": string,
-        "tokens": datasets.List(string),
-        "ner_tags": datasets.List(datasets.ClassLabel(names=tags.names)),
-    }
-    rows = [row for document in documents for row in _sentences(document, tags)]
-    return datasets.Dataset.from_dict(
-        {name: [row[name] for row in rows] for name in columns}, datasets.Features(columns)
-    )
-
-
-def _sentences(document: Document, tags: TagSet) -> Iterator[dict[str, Any]]:
-    words = segment(Words.of(document.text)).words
-    spans = (Span(words.touching(mention.start, mention.end), mention.label) for mention in document.mentions)
-    encoded = tags.encode([span for span in spans if span.words and span.label in tags.labels], len(words)).tolist()
-    starts = [start for start in words.sentence_starts if tags.tags[encoded[start]][0] != "I"]
-    for start, stop in pairwise([*starts, len(words)]):
-        # Less the full stops that segmentation adds.
-        own = [word for word in range(start, stop) if words.starts[word] < words.ends[word]]
-        yield {"id": document.id, "tokens": [clean(words.forms[w]) for w in own], "ner_tags": [encoded[w] for w in own]}
-
-
-#: The second config, and its folder.
-_SENTENCES = "ner"
-
-
-def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
-    """Write the splits that the sources hold, keep any others already there, and return each split's size."""
-    data = out / PREPARED_FOLDER
-    built: dict[str, Any] = {}
-    with tempfile.TemporaryDirectory() as temporary:
-        for source in sources or download_corpus(name, Path(temporary)):
-            with unpacked(source) as root:
-                splits = {split: documents for split, documents in CORPUS_READERS[name](root).items() if documents}
-            if not splits:
-                raise CodificaError(f"{source}: holds no split of {name.upper()}")
-            built |= {split: document_rows(documents, TASKS[name]) for split, documents in splits.items()}
-    for split, rows in built.items():
-        with replacing(data / f"{split}.parquet") as partial:
-            rows.to_parquet(partial)
-
-    files = sorted(data.glob("*.parquet"), key=lambda path: (path.stem != "train", path.stem))
-    labelled = {split: its for split, its in read_splits(out).items() if any(document.mentions for document in its)}
-    for split, documents in labelled.items():
-        with replacing(data / _SENTENCES / f"{split}.parquet") as partial:
-            sentence_rows(documents, TASKS[name].labels).to_parquet(partial)
-    sentences = [data / _SENTENCES / path.name for path in files if path.stem in labelled]
-    configs = [_config(config, its, out) for config, its in (("default", files), (_SENTENCES, sentences)) if its]
-    # This file overrides the card.
-    (out / ".huggingface.yaml").write_text(yaml.safe_dump({"configs": configs}), encoding="utf-8")
-    return {path.stem: pyarrow.parquet.read_metadata(path).num_rows for path in files}
+def _sentence_rows(documents: Iterable[Document], tags: TagSet) -> datasets.Dataset:
+    """Return a row for each sentence, with `tokens`, and with `ner_tags` numbered as in a tagger's `id2label`."""
+    columns: dict[str, list[Any]] = {"id": [], "tokens": [], "ner_tags": []}
+    for document in documents:
+        words = segment(Words.of(document.text)).words
+        spans = (Span(words.touching(mention.start, mention.end), mention.label) for mention in document.mentions)
+        encoded = tags.encode([span for span in spans if span.words and span.label in tags.labels], len(words)).tolist()
+        # No row begins inside a mention, or has the full stops that segmentation adds.
+        starts = [start for start in words.sentence_starts if tags.tags[encoded[start]][0] != "I"]
+        for start, stop in pairwise([*starts, len(words)]):
+            written = [word for word in range(start, stop) if words.starts[word] < words.ends[word]]
+            columns["id"].append(document.id)
+            columns["tokens"].append([clean(words.forms[word]) for word in written])
+            columns["ner_tags"].append([encoded[word] for word in written])
+    string, tag = datasets.Value("string"), datasets.ClassLabel(names=tags.names)
+    features = datasets.Features(id=string, tokens=datasets.List(string), ner_tags=datasets.List(tag))
+    return datasets.Dataset.from_dict(columns, features)
 
 
 def _config(name: str, files: Sequence[Path], out: Path) -> dict[str, Any]:
+    """Return the entry that tells `load_dataset` which file holds each split of one config."""
     digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()
     # `datasets` caches rows by config, so the config holds the content's hash.
     return {

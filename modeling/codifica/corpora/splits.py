@@ -1,8 +1,8 @@
-"""Whatever a user gives as data, as documents by split."""
+"""Reading whatever a user gives as data, as documents by split."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
@@ -31,14 +31,14 @@ class NoCorpusError(CodificaError):
 
 
 def split_role(name: str) -> str | None:
-    """`train`, `dev` or `test`, where a name such as `validation` or `Test_set` says so."""
-    return found.lastgroup if (found := _SPLIT_NAME.fullmatch(name)) else None
+    """Return `train`, `dev` or `test` for a split's name such as `validation` or `Test_set`, or else None."""
+    return match.lastgroup if (match := _SPLIT_NAME.fullmatch(name)) else None
 
 
 def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]:
     """Read a corpus zip or folder, prepared data, a BRAT folder, or JSON Lines.
 
-    With `by_name`, a BRAT folder's subfolders are splits where they are named so.
+    If `by_name` is true, a BRAT folder's subfolders are splits where they are named like splits.
     """
     if source.suffix.lower() in (".jsonl", ".json", ".ndjson"):
         return {UNSPLIT: read_records(source)}
@@ -55,15 +55,6 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
     raise NoCorpusError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 
-def choose_split(splits: Mapping[str, list[Document]], name: str | None, source: object) -> list[Document]:
-    """The named split. Data with no splits is whichever one is asked for."""
-    if UNSPLIT in splits:
-        return splits[UNSPLIT]
-    if name is None or name not in splits:
-        raise CodificaError(f"{source}: has no split {name!r}, only {', '.join(splits)}")
-    return splits[name]
-
-
 def _by_file(paths: Iterable[Path], read: Callable[[Path], list[Document]]) -> dict[str, list[Document]]:
     splits = {}
     with gathering() as faults:
@@ -74,6 +65,7 @@ def _by_file(paths: Iterable[Path], read: Callable[[Path], list[Document]]) -> d
 
 
 def _by_folder(documents: list[Document]) -> dict[str, list[Document]]:
+    """Group the documents of a BRAT folder into splits, by the names of the subfolders that they are in."""
     splits = defaultdict(list)
     for document in documents:
         names = [name for name in document.id.split("/")[:-1] if split_role(name)]

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +12,11 @@ from codifica.core.record import Mention
 from codifica.core.schemes import Scheme
 from codifica.corpora.splits import read_splits
 from codifica.scoring.coding_map.average_precision import average_precision
-from codifica.scoring.tracks import AnnotationSet, rankings, strict_counts
-
-# MERGED How sure a strict figure is, and whether one system beats another, from resampling whole documents.
+from codifica.scoring.ner_f1.span_f1 import count_matches
+from codifica.scoring.tracks import AnnotationSet, ranking_pairs, span_pairs
 
 _RESAMPLES = 2000
-
-
-def interval(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[float]:
-    """Return the strict figure's 95% interval."""
-    return np.percentile(_resampled(track, gold, predicted)[1], [2.5, 97.5]).tolist()
+_LISTED_CONFUSIONS = 10
 
 
 def compare_systems(track: str, gold: AnnotationSet, first: AnnotationSet, second: AnnotationSet) -> dict[str, Any]:
@@ -40,12 +36,13 @@ def compare_systems(track: str, gold: AnnotationSet, first: AnnotationSet, secon
 
 
 def _resampled(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> tuple[float, np.ndarray]:
-    """Return the figure, and its value on each resample. The seed is fixed, so every system gets the same resamples."""
+    """Return the strict figure, and its value on each resample of the documents. All systems get the same resamples."""
     # F1 and MAP are both a ratio of two sums over the documents.
     if track == "coding":
-        terms = [(average_precision(ranked, codes), bool(codes)) for ranked, codes in rankings(gold, predicted)]
+        terms = [(average_precision(ranked, codes), bool(codes)) for ranked, codes in ranking_pairs(gold, predicted)]
     else:
-        terms = [(2 * counts.right, counts.predicted + counts.gold) for counts in strict_counts(track, gold, predicted)]
+        counts = [count_matches(*pair) for pair in span_pairs(track, gold, predicted, strict=True)]
+        terms = [(2 * count.right, count.predicted + count.gold) for count in counts]
     table, random = np.array(terms, float), np.random.default_rng(0)
     resamples = (table[random.integers(len(table), size=len(table))] for _ in range(_RESAMPLES))
     sums = np.array([table.sum(0), *(resample.sum(0) for resample in resamples)])
@@ -53,24 +50,16 @@ def _resampled(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> tup
     return float(figures[0]), figures[1:]
 
 
-# MERGED Where a system goes wrong: spans, codes, parts of codes, and how sure the figures are.
+class _Outcome(NamedTuple):
+    """What became of a gold span. Its `kind` is `exact`, `overlapping` or `missed`, and `code` is the predicted one."""
 
-_CONFUSIONS = 10
-
-
-class _Match(NamedTuple):
-    #: `exact`, `overlapping` or `missed`.
     kind: str
     gold_codes: list[str]
     code: str | None
 
-    @property
-    def is_right(self) -> bool:
-        return self.code in self.gold_codes
-
 
 def training_codes(sources: Iterable[Path], gold: AnnotationSet) -> set[str]:
-    """The codes of the training data. The gold's own documents are left out, so a whole corpus may be given."""
+    """Return the codes of the training data, less the gold's own documents, so that a whole corpus may be given."""
     scored = set(gold.ids)
     documents = (d for source in sources for split in read_splits(source).values() for d in split if d.id not in scored)
     return {mention.code for document in documents for mention in document.mentions if mention.code}
@@ -79,50 +68,50 @@ def training_codes(sources: Iterable[Path], gold: AnnotationSet) -> set[str]:
 def analyse_errors(
     gold: AnnotationSet, predicted: AnnotationSet, tracks: Sequence[str], scheme: Scheme, seen: Collection[str] | None
 ) -> dict[str, Any]:
-    analysis: dict[str, Any] = {"intervals": {track: interval(track, gold, predicted) for track in tracks}}
+    """Return each track's 95% interval, and the errors in spans and in codes. `seen` has the codes of the training."""
+    intervals = {track: np.percentile(_resampled(track, gold, predicted)[1], [2.5, 97.5]).tolist() for track in tracks}
+    analysis: dict[str, Any] = {"intervals": intervals}
     if "ner" in tracks:
-        matches, spurious = _match_spans("ner", gold, predicted)
-        kinds = Counter(match.kind for match in matches)
-        analysis["mentions"] = {kind: kinds[kind] for kind in ("exact", "overlapping", "missed")} | {
-            "spurious": spurious
-        }
+        outcomes, spurious = _match_spans("ner", gold, predicted)
+        kinds = Counter(outcome.kind for outcome in outcomes) + Counter(spurious=spurious)
+        analysis["mentions"] = {kind: kinds[kind] for kind in ("exact", "overlapping", "missed", "spurious")}
     if "norm" not in tracks:
         return analysis
-    coded = [match for match in _match_spans("norm", gold, predicted)[0] if match.gold_codes]
-    groups = {f"{kind} span": [match for match in coded if match.kind == kind] for kind in ("exact", "overlapping")}
+    coded = [span for span in _match_spans("norm", gold, predicted)[0] if span.gold_codes]
+    groups = {f"{kind} span": [span for span in coded if span.kind == kind] for kind in ("exact", "overlapping")}
     if seen is not None:
-        groups["seen code"] = [match for match in coded if match.gold_codes[0] in seen]
-        groups["unseen code"] = [match for match in coded if match.gold_codes[0] not in seen]
+        groups["seen code"] = [span for span in coded if span.gold_codes[0] in seen]
+        groups["unseen code"] = [span for span in coded if span.gold_codes[0] not in seen]
     analysis["codes"] = {name: _accuracy(group) for name, group in groups.items()}
-    wrong = [(match.gold_codes[0], match.code) for match in coded if match.code and not match.is_right]
+    wrong = [(span.gold_codes[0], span.code) for span in coded if span.code and span.code not in span.gold_codes]
     analysis["wrong_parts"] = dict(Counter(part for pair in wrong for part in scheme.differences(*pair)).most_common())
-    commonest = Counter(wrong).most_common(_CONFUSIONS)
+    commonest = Counter(wrong).most_common(_LISTED_CONFUSIONS)
     analysis["confusions"] = [{"gold": pair[0], "predicted": pair[1], "count": count} for pair, count in commonest]
     return analysis
 
 
-def _accuracy(matches: Sequence[_Match]) -> dict[str, Any]:
-    right = sum(match.is_right for match in matches)
-    return {"mentions": len(matches), "right": right, "accuracy": right / len(matches) if matches else None}
+def _accuracy(outcomes: Sequence[_Outcome]) -> dict[str, Any]:
+    right = sum(outcome.code in outcome.gold_codes for outcome in outcomes)
+    return {"mentions": len(outcomes), "right": right, "accuracy": right / len(outcomes) if outcomes else None}
 
 
-def _match_spans(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> tuple[list[_Match], int]:
-    """What became of each gold span, and how many predicted spans touch none."""
-    matches, spurious = [], 0
+def _match_spans(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> tuple[list[_Outcome], int]:
+    """Return what became of each gold span, and how many predicted spans touch none."""
+    outcomes, spurious = [], 0
     for name in gold.ids:
-        found = {mention.offsets: mention for mention in predicted.mentions[track].get(name, ())}
+        guesses = {mention.offsets: mention for mention in predicted.mentions[track].get(name, ())}
         expected = defaultdict(list)
         for mention in gold.mentions[track].get(name, ()):
             expected[mention.offsets].append(mention)
-        for offsets, twins in expected.items():
-            nearest = found.get(offsets) or max(found.values(), key=lambda m: _overlap(m, twins[0]), default=None)
-            codes = [twin.code for twin in twins if twin.code]
-            if nearest is None or _overlap(nearest, twins[0]) <= 0:
-                matches.append(_Match("missed", codes, None))
+        for offsets, same_span in expected.items():
+            nearest = guesses.get(offsets) or max(guesses.values(), key=partial(_overlap, same_span[0]), default=None)
+            codes = [mention.code for mention in same_span if mention.code]
+            if nearest is None or _overlap(nearest, same_span[0]) <= 0:
+                outcomes.append(_Outcome("missed", codes, None))
             else:
-                matches.append(_Match("exact" if offsets in found else "overlapping", codes, nearest.code))
-        spurious += sum(all(_overlap(m, twins[0]) <= 0 for twins in expected.values()) for m in found.values())
-    return matches, spurious
+                outcomes.append(_Outcome("exact" if offsets in guesses else "overlapping", codes, nearest.code))
+        spurious += sum(all(_overlap(m, first) <= 0 for first, *_ in expected.values()) for m in guesses.values())
+    return outcomes, spurious
 
 
 def _overlap(first: Mention, second: Mention) -> int:

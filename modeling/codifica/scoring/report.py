@@ -1,4 +1,4 @@
-"""Scores and the error analysis as tables."""
+"""Printing scores and the error analysis as tables."""
 
 from collections.abc import Mapping
 from typing import Any, TextIO
@@ -9,6 +9,7 @@ _HEADINGS = {"precision": "precision", "recall": "recall", "f1": "F1", "map": "M
 
 
 def print_scores(scores: Mapping[str, Any], stream: TextIO) -> None:
+    """Print the result of `score_tracks`, with any `errors` and `comparison` that were added to it."""
     errors = scores.get("errors", {})
     rows = []
     for track, figures in scores.items():

@@ -2,107 +2,112 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
-from codifica.corpora.layouts import CLASS_FOLDERS, NER_FOLDERS, child, norm_table, unpacked
-from codifica.corpora.splits import choose_split, read_splits
+from codifica.corpora.layouts import CLASS_FOLDERS, NER_FOLDERS, first_child, norm_table, unpacked
+from codifica.corpora.splits import UNSPLIT, read_splits
 from codifica.io.annotations.brat import codes_of, read_brat, read_brat_folders
 from codifica.io.annotations.submission import read_coding_table, read_norm_table
 from codifica.io.reading import gathering, labelled
 from codifica.scoring.coding_map.average_precision import mean_average_precision
-from codifica.scoring.ner_f1.span_f1 import Counts, LabelledSpan, count_matches, total
+from codifica.scoring.ner_f1.span_f1 import LabelledSpan, count_matches, total
 
-# MERGED One side of an evaluation, gold or predicted, track by track.
-
-#: What each span track asks of a mention.
-SPAN_TRACKS: dict[str, Callable[[Mention], str | None]] = {
+_OFFICIAL_TRACKS = {"cantemist": ("ner", "norm", "coding"), "meddoprof": ("ner", "class", "norm")}
+#: The value that must be right in a mention, besides its offsets, in each track of spans.
+_SPAN_TRACKS: dict[str, Callable[[Mention], str | None]] = {
     "ner": lambda mention: mention.label,
     # A binary attribute of that name is no class, and no model learns it.
     "class": lambda mention: value if isinstance(value := mention.attributes.get("class"), str) else None,
     "norm": lambda mention: mention.code,
 }
+_SpanPair = tuple[list[LabelledSpan], list[LabelledSpan]]
 
 
 @dataclass
 class AnnotationSet:
-    """A submission gives each track in files of its own, which need not agree, so the tracks are kept apart."""
+    """The gold or the predictions, track by track, since a submission's files for two tracks need not agree."""
 
-    #: By track, then by document.
+    #: The mentions by track, and then by document.
     mentions: dict[str, Mapping[str, Sequence[Mention]]] = field(default_factory=dict)
     #: Each document's codes, best first. None where the coding track is not given.
     codes: Mapping[str, Sequence[str]] | None = None
-
-    #: Of predictions that are records: the documents whose text the model was trained on. None for other forms.
+    #: The documents whose text the model was trained on. None unless the predictions are records, which say so.
     seen_in_training: set[str] | None = None
-    #: Of gold that has its texts, by document.
+    #: Each document's text, where the files have it.
     texts: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, documents: Iterable[Document], is_gold: bool = False) -> "AnnotationSet":
-        """A suggested code is a prediction, and never gold."""
+    def from_documents(cls, documents: Iterable[Document], is_gold: bool = False) -> "AnnotationSet":
+        """Collect the annotations of documents. A suggested code is a prediction, and never gold."""
         by_id = {document.id: document for document in documents}
         mentions = {name: document.mentions for name, document in by_id.items()}
-        codes = {
-            name: [its.code for its in document.codes or codes_of(document.mentions) if not (is_gold and its.suggested)]
-            for name, document in by_id.items()
-        }
+        codes = {}
+        for name, document in by_id.items():
+            ranked = document.codes or codes_of(document.mentions)
+            codes[name] = [scored.code for scored in ranked if not (is_gold and scored.suggested)]
         names_model = any(document.model for document in by_id.values())
         seen = {name for name, document in by_id.items() if document.seen_in_training} if names_model else None
         texts = {name: document.text for name, document in by_id.items()}
-        return cls(dict.fromkeys(SPAN_TRACKS, mentions), codes, seen, texts)
+        return cls(dict.fromkeys(_SPAN_TRACKS, mentions), codes, seen, texts)
 
     @property
     def ids(self) -> list[str]:
         return sorted({name for track in (*self.mentions.values(), self.codes or {}) for name in track})
 
     def labelled_spans(self, track: str, document: str, unlabelled: bool = False) -> list[LabelledSpan]:
-        """With `unlabelled`, also the mentions of which the track's field is empty."""
-        values = ((m.offsets, SPAN_TRACKS[track](m)) for m in self.mentions.get(track, {}).get(document, ()))
+        """Return each mention's offsets and value in a track. One with no value is left out unless `unlabelled`."""
+        values = ((m.offsets, _SPAN_TRACKS[track](m)) for m in self.mentions.get(track, {}).get(document, ()))
         return [(span, str(value or "")) for span, value in values if value or unlabelled]
 
 
 def read_annotation_set(source: Path, split: str | None = None, is_gold: bool = False) -> AnnotationSet:
     """Read a submission, a split's folder, a BRAT folder or JSON Lines; or the named `split` of a corpus."""
     if split or (source.suffix.lower() not in ("", ".zip") and not source.is_dir()):
-        documents = choose_split(read_splits(source), split, source)
-        return AnnotationSet.of(labelled(documents, source) if is_gold else documents, is_gold)
+        splits = read_splits(source)
+        # Data that has no splits is whichever one is asked for.
+        documents = splits.get(UNSPLIT, splits.get(split or UNSPLIT))
+        if documents is None:
+            raise CodificaError(f"{source}: has no split {split!r}, only {', '.join(splits)}")
+        return AnnotationSet.from_documents(labelled(documents, source) if is_gold else documents, is_gold)
     with unpacked(source) as root:
         # An archive often wraps everything in one folder.
         while len(inside := [path for path in root.iterdir() if path.name[0] not in "._"]) == 1:
             if not inside[0].is_dir() or inside[0].name in (*NER_FOLDERS, *CLASS_FOLDERS):
                 break
             root = inside[0]
-        if child(root, *NER_FOLDERS, *CLASS_FOLDERS) or norm_table(root):
-            return _read_three_layers(root)
-        return _read_brat_and_ranking(root, source)
+        if first_child(root, *NER_FOLDERS, *CLASS_FOLDERS) or norm_table(root):
+            return _read_meddoprof_layout(root)
+        return _read_cantemist_layout(root, source)
 
 
-def _read_three_layers(root: Path) -> AnnotationSet:
+def _read_meddoprof_layout(root: Path) -> AnnotationSet:
+    """Read whichever there are of a folder of labelled spans, a folder of their classes, and a table of their codes."""
+    folders = {"ner": first_child(root, *NER_FOLDERS), "class": first_child(root, *CLASS_FOLDERS)}
     annotations = AnnotationSet()
-    folders = {track: child(root, *names) for track, names in (("ner", NER_FOLDERS), ("class", CLASS_FOLDERS))}
-    layers: dict[str, list[Document]] = {}
     with gathering() as faults:
         with faults.noting():
-            layers = dict(zip(folders, read_brat_folders(folders.values(), need_text=False), strict=True))
-        for track, documents in layers.items():
-            if folders[track]:
-                annotations.mentions[track] = {document.id: document.mentions for document in documents}
+            spans, classes = read_brat_folders(folders.values(), need_text=False)
+            annotations.texts = {document.id: document.text for document in spans}
+            for track, documents in (("ner", spans), ("class", classes)):
+                if folders[track]:
+                    annotations.mentions[track] = {document.id: document.mentions for document in documents}
         if table := norm_table(root):
-            annotations.mentions["norm"] = read_norm_table(table, {its.id: its.text for its in layers.get("ner", ())})
-    annotations.texts = {document.id: document.text for document in layers["ner"]}
-    for document in layers["class"]:
+            annotations.mentions["norm"] = read_norm_table(table, annotations.texts)
+    for document in classes:
         for mention in document.mentions:
             mention.attributes["class"] = mention.label
     return annotations
 
 
-def _read_brat_and_ranking(root: Path, source: Path) -> AnnotationSet:
+def _read_cantemist_layout(root: Path, source: Path) -> AnnotationSet:
+    """Read whichever there are of a BRAT folder and a table of each document's ranked codes."""
     tables = sorted(path for folder in (root, root / "cantemist-coding") for path in folder.glob("[!.]*coding.tsv"))
-    table = child(root, "coding.tsv") or next(iter(tables), None)
-    folder = child(root, "brat", "cantemist-norm", "cantemist-ner") or root
+    table = first_child(root, "coding.tsv") or next(iter(tables), None)
+    folder = first_child(root, "brat", "cantemist-norm", "cantemist-ner") or root
     if folder == root and any(root.glob("*/cantemist-n*")):
         raise CodificaError(f"{source}: holds several splits; name one with --split, or give its folder")
     with gathering() as faults:
@@ -111,72 +116,60 @@ def _read_brat_and_ranking(root: Path, source: Path) -> AnnotationSet:
         ranked = read_coding_table(table) if table else None
     if not table and not any(folder.rglob("*.[aA][nN][nN]")):
         raise CodificaError(f"{source}: holds no .ann file, coding table or norm table")
-    annotations = AnnotationSet.of(documents) if documents else AnnotationSet()
+    annotations = AnnotationSet.from_documents(documents) if documents else AnnotationSet()
     if table:
         annotations.codes = ranked
     return annotations
 
 
-# MERGED The shared tasks' six tracks, by the official rules and strictly.
-
-OFFICIAL_TRACKS = {"cantemist": ("ner", "norm", "coding"), "meddoprof": ("ner", "class", "norm")}
-
-
-def tracks_of(task: str, gold: AnnotationSet) -> Sequence[str]:
-    """A shared task's own tracks; for another corpus, all that its gold has."""
-    if task in OFFICIAL_TRACKS:
-        return OFFICIAL_TRACKS[task]
-    spans = [track for track in gold.mentions if any(gold.labelled_spans(track, name) for name in gold.ids)]
-    return [*spans, "coding"] if "norm" in spans else spans
+def span_pairs(track: str, gold: AnnotationSet, predicted: AnnotationSet, strict: bool) -> list[_SpanPair]:
+    """Return each gold document's predicted and gold spans. In strict NORM, a mention without a code counts too."""
+    uncoded = strict and track == "norm"
+    return [(predicted.labelled_spans(track, n, uncoded), gold.labelled_spans(track, n, uncoded)) for n in gold.ids]
 
 
-def strict_counts(track: str, gold: AnnotationSet, predicted: AnnotationSet) -> list[Counts]:
-    """In NORM, a mention without a code counts too."""
-    return _counts(track, gold, predicted, track == "norm")
-
-
-def _counts(track: str, gold: AnnotationSet, predicted: AnnotationSet, unlabelled: bool) -> list[Counts]:
-    return [count_matches(*(its.labelled_spans(track, n, unlabelled) for its in (predicted, gold))) for n in gold.ids]
-
-
-def rankings(gold: AnnotationSet, predicted: AnnotationSet) -> list[tuple[Sequence[str], Sequence[str]]]:
+def ranking_pairs(gold: AnnotationSet, predicted: AnnotationSet) -> list[tuple[Sequence[str], Sequence[str]]]:
+    """Return each gold document's predicted codes, best first, and its gold codes."""
     return [((predicted.codes or {}).get(name, ()), (gold.codes or {}).get(name, ())) for name in gold.ids]
 
 
 def score_tracks(
     task: str, gold: AnnotationSet, predicted: AnnotationSet, valid: Collection[str] | None = None
 ) -> dict[str, Any]:
-    """Each track that both sides have: its official figures, with the strict ones under `strict`."""
-    known = None if valid is None else {code.lower() for code in valid}
+    """Return the official figures of each track that both sides have, with the strict ones under `strict`."""
+    known = {code.lower() for code in valid or ()}
+
+    def is_valid(code: str) -> bool:
+        return valid is None or code.lower() in known
+
     scores: dict[str, Any] = {}
-    for track in tracks_of(task, gold):
+    for track in _OFFICIAL_TRACKS.get(task) or _annotated_tracks(gold):
         if track == "coding" and gold.codes is not None and predicted.codes is not None:
-            pairs = rankings(gold, predicted)
-            kept = [([c for c in ranked if known is None or c.lower() in known], codes) for ranked, codes in pairs]
-            official = mean_average_precision(pair for pair in kept if pair[0])
-            scores[track] = {"map": official, "strict": {"map": mean_average_precision(pairs)}}
+            rankings = ranking_pairs(gold, predicted)
+            # The official CANTEMIST scorer drops invalid codes, and documents that are then left with no prediction.
+            kept = [([*filter(is_valid, ranked)], codes) for ranked, codes in rankings]
+            official = mean_average_precision((ranked, codes) for ranked, codes in kept if ranked)
+            scores[track] = {"map": official, "strict": {"map": mean_average_precision(rankings)}}
         elif track in gold.mentions and track in predicted.mentions:
-            strict, counts = strict_counts(track, gold, predicted), _counts(track, gold, predicted, False)
+            pairs = span_pairs(track, gold, predicted, strict=False)
             if (task, track) == ("meddoprof", "norm"):
-                counts = _lenient_norm_counts(gold, predicted, known)
-            scores[track] = {**total(counts).scores(), "strict": total(strict).scores()}
+                # The official MEDDOPROF scorer drops invalid codes, and documents that have no gold mention.
+                pairs = [([s for s in spans if is_valid(s[1])], expected) for spans, expected in pairs if expected]
+            strict = total(starmap(count_matches, span_pairs(track, gold, predicted, strict=True)))
+            scores[track] = {**total(starmap(count_matches, pairs)).scores(), "strict": strict.scores()}
     return scores
 
 
-def _lenient_norm_counts(gold: AnnotationSet, predicted: AnnotationSet, known: Collection[str] | None) -> list[Counts]:
-    """The official MEDDOPROF scorer drops invalid codes, and documents that have no gold mention."""
-    counts = []
-    for name in gold.ids:
-        found = [item for item in predicted.labelled_spans("norm", name) if known is None or item[1].lower() in known]
-        if expected := gold.labelled_spans("norm", name):
-            counts.append(count_matches(found, expected))
-    return counts
+def _annotated_tracks(gold: AnnotationSet) -> list[str]:
+    tracks = [track for track in gold.mentions if any(gold.labelled_spans(track, name) for name in gold.ids)]
+    return [*tracks, "coding"] if "norm" in tracks else tracks
 
 
 def strict_figures(task: str, gold: Iterable[Document], predicted: Iterable[Document]) -> dict[str, float]:
-    """The headline figure of each track, in per cent, under the name that tables give it."""
-    scores = score_tracks(task, AnnotationSet.of(gold, is_gold=True), AnnotationSet.of(predicted))
+    """Return the strict F1 or MAP of each track, in per cent, under the name that tables give it."""
+    expected = AnnotationSet.from_documents(gold, is_gold=True)
+    scores = score_tracks(task, expected, AnnotationSet.from_documents(predicted))
     return {
-        "MAP" if track == "coding" else track.upper(): round(100 * its["strict"].get("f1", its["strict"].get("map")), 2)
-        for track, its in scores.items()
+        "MAP" if track == "coding" else track.upper(): round(100 * row["strict"].get("f1", row["strict"].get("map")), 2)
+        for track, row in scores.items()
     }

@@ -9,57 +9,48 @@ from codifica.io.annotations.coded_tables import OTHER_FIELDS, GoldReport, GoldT
 
 def _share(outcomes: Iterable[bool]) -> dict[str, Any]:
     listed = list(outcomes)
-    return {
-        "per cent": round(100 * sum(listed) / len(listed), 1) if listed else None,
-        "right": sum(listed),
-        "of": len(listed),
-    }
+    right, count = sum(listed), len(listed)
+    return {"per cent": round(100 * right / count, 1) if count else None, "right": right, "of": count}
 
 
 def score_reports(gold: Mapping[str, GoldReport], predicted: Mapping[str, Document]) -> dict[str, dict[str, Any]]:
-    """A report without a prediction is called not reportable."""
+    """Return the share of reports that are right by each measure. One with no prediction counts as not reportable."""
     documents = {name: predicted.get(name, Document(name, "")) for name in gold}
-    scores = {
-        "found": _share(bool(documents[name].reportable) for name, its in gold.items() if its.reportable),
-        "cleared": _share(not documents[name].reportable for name, its in gold.items() if not its.reportable),
-    }
-    firsts = {
-        name: next(iter(documents[name].tumours or ()), None)
-        for name, its in gold.items()
-        if its.reportable and its.tumours
-    }
-    rows = {name: gold[name].agreement(tumour) for name, tumour in firsts.items()}
+    cancers = [name for name, report in gold.items() if report.reportable]
+    benign = [documents[name] for name, report in gold.items() if not report.reportable]
+    scores = {"found": _share(bool(documents[name].reportable) for name in cancers)}
+    scores["cleared"] = _share(not document.reportable for document in benign)
+    principal = {name: next(iter(documents[name].tumours or ()), None) for name in cancers if gold[name].tumours}
+    rows = {name: gold[name].agreement(tumour) for name, tumour in principal.items()}
     for measure in ("morphology", "site", "subsite", *OTHER_FIELDS):
         scores[measure] = _share(row[measure] for row in rows.values() if measure in row)
-    unflagged = {name for name, tumour in firsts.items() if tumour and not tumour.needs_review}
-    scores["unflagged"] = _share(name in unflagged for name in firsts)
+    unflagged = {name for name, tumour in principal.items() if tumour and not tumour.needs_review}
+    scores["unflagged"] = _share(name in unflagged for name in principal)
     scores["unflagged and right"] = _share(rows[name]["morphology"] and rows[name]["site"] for name in unflagged)
     scores["unflagged and whole row right"] = _share(all(rows[name].values()) for name in unflagged)
-    benign = [documents[name] for name, its in gold.items() if not its.reportable]
     scores["benign flagged"] = _share(bool(document.needs_review) for document in benign)
-    scores["benign called cancer, unflagged"] = _share(bool(its.reportable) and not its.needs_review for its in benign)
+    scores["benign called cancer, unflagged"] = _share(bool(d.reportable) and not d.needs_review for d in benign)
     facts = [
         (coded, tumour.facts.get(fact) if tumour else None)
-        for name, tumour in firsts.items()
+        for name, tumour in principal.items()
         for fact, coded in gold[name].best_fit(tumour).facts.items()
     ]
-    scores["facts, precision"] = _share(coded == found for coded, found in facts if found is not None)
-    scores["facts, recall"] = _share(coded == found for coded, found in facts if coded is not None)
-    return {measure: its for measure, its in scores.items() if its["of"]}
+    scores["facts, precision"] = _share(coded == read for coded, read in facts if read is not None)
+    scores["facts, recall"] = _share(coded == read for coded, read in facts if coded is not None)
+    return {measure: share for measure, share in scores.items() if share["of"]}
 
 
 def score_patients(
     gold: Mapping[str, Sequence[GoldTumour]], predicted: Mapping[str, Sequence[GoldTumour]]
 ) -> dict[str, dict[str, Any]]:
-    """A patient is right with the right number of primaries, each with the right site and first date."""
+    """Return the share of patients who have the right number of primaries, each with the right site and first date."""
+    return {"patients": _share(_can_be_paired(gold[patient], predicted.get(patient, ())) for patient in gold)}
 
-    def is_right(expected: Sequence[GoldTumour], found: Sequence[GoldTumour]) -> bool:
-        if not expected or not found:
-            return len(expected) == len(found)
-        first, *others = expected
-        fitting = (
-            its for its in found if first.has_site(its.topography[0]) and first.others["date"] == its.others["date"]
-        )
-        return any(is_right(others, [its for its in found if its is not taken]) for taken in fitting)
 
-    return {"patients": _share(is_right(its, predicted.get(patient, ())) for patient, its in gold.items())}
+def _can_be_paired(gold: Sequence[GoldTumour], predicted: Sequence[GoldTumour]) -> bool:
+    """Return whether two lists of primaries pair up one to one, with the same site and date in each pair."""
+    if not gold or not predicted:
+        return len(gold) == len(predicted)
+    first, *others = gold
+    fitting = (p for p in predicted if first.has_site(p.topography[0]) and first.others["date"] == p.others["date"])
+    return any(_can_be_paired(others, [p for p in predicted if p is not taken]) for taken in fitting)

@@ -27,7 +27,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 
 @memoized
 def token(word: str) -> str:
-    """The form in which a word is looked up."""
+    """Return the form in which a word is looked up in a list."""
     if word.isascii() and word.isalpha():
         return word.lower()
     if word.isdigit():
@@ -42,7 +42,7 @@ def tokens_of(text: str) -> list[str]:
 
 
 def word_classes(lists: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    """A class may name those before it."""
+    """Return the words of each named class. A class may include an earlier one as `@name`."""
     classes = {"slash": frozenset("/")}
     for name, listed in lists.items():
         classes[name] = frozenset().union(*(_choices(word, classes) for word in listed.replace(",", " ").split()))
@@ -50,6 +50,7 @@ def word_classes(lists: Mapping[str, str]) -> dict[str, frozenset[str]]:
 
 
 def _choices(slot: str, classes: Mapping[str, frozenset[str]]) -> frozenset[str]:
+    """Return the words that one slot of a phrase allows, such as `de/del` or `observ~`."""
     words: set[str] = set()
     for choice in slot.strip("[]").split("/"):
         if choice.startswith("@"):
@@ -63,13 +64,15 @@ def _choices(slot: str, classes: Mapping[str, frozenset[str]]) -> frozenset[str]
 
 
 def phrase_words(listed: str, classes: Mapping[str, frozenset[str]]) -> list[list[frozenset[str]]]:
-    """Of each phrase of a list, the choices for each word that it must have."""
-    phrases = ([slot for slot in its.split() if slot[0] not in "[.-"] for its in listed.split(","))
+    """Return, for each phrase of a list, the choices for each word that cannot be left out."""
+    phrases = ([slot for slot in phrase.split() if slot[0] not in "[.-"] for phrase in listed.split(","))
     return [[_choices(slot, classes) for slot in slots] for slots in phrases if slots]
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class Match:
+    """A phrase that was found in a text: its kind, and the range of its tokens."""
+
     kind: str
     start: int
     stop: int
@@ -84,66 +87,60 @@ class _Phrase:
 
 
 class Phrases:
-    """Of the phrases that start at a word, the longest wins, and then the one that comes first."""
+    """A matcher of phrases. Where several start at a word, the longest wins, and then the one that is listed first."""
 
     def __init__(
         self, lists: Mapping[str, str], classes: Mapping[str, frozenset[str]], literal: Iterable[tuple[str, list[str]]]
     ) -> None:
-        """`lists` has the patterns of each kind. The `literal` phrases are a kind and tokens, and come first."""
+        """Index the `literal` phrases, each a kind and its tokens, and then the patterns of each kind in `lists`."""
         self._by_first: dict[str, list[_Phrase]] = {}
+        # Scores of phrases begin with "no" or "de", and the second word rules out nearly all.
+        self._by_second = memoized(self._index)
         for kind, words in literal:
             self._add(kind, [frozenset([word]) for word in words], False)
         for kind, listed in lists.items():
-            for pattern in filter(None, map(str.strip, listed.split(","))):
-                slots = pattern.removesuffix(" .").split()
-                options = [[_choices(slot, classes), *[frozenset[str]()] * slot.startswith("[")] for slot in slots]
+            for pattern in map(str.strip, listed.split(",")):
+                options = []
+                for slot in pattern.removesuffix(" .").split():
+                    options.append([_choices(slot, classes), None] if slot[0] == "[" else [_choices(slot, classes)])
                 for chosen in product(*options):
                     self._add(kind, [*filter(None, chosen)], pattern.endswith(" ."))
-        # Scores of phrases begin with "no" or "de", and the second word rules out nearly all.
-        self._by_second = memoized(self._index)
-        for phrases in self._by_first.values():
-            phrases.sort(key=lambda phrase: -len(phrase.rest) - phrase.ends_clause / 2)
 
     def _add(self, kind: str, slots: Sequence[frozenset[str]], ends_clause: bool) -> None:
-        phrase = _Phrase(kind, slots[1:], ends_clause)
-        for first in slots[0] if slots else ():
-            self._by_first.setdefault(first, []).append(phrase)
+        if slots:
+            phrase = _Phrase(kind, slots[1:], ends_clause)
+            for first in slots[0]:
+                self._by_first.setdefault(first, []).append(phrase)
+
+    def _index(self, first: str) -> tuple[dict[str, list[_Phrase]], list[_Phrase]]:
+        """Return the phrases to try at a word, best first: by the word after it, and for any other word after it."""
+        phrases = sorted(self._by_first[first], key=lambda phrase: (-len(phrase.rest), not phrase.ends_clause))
+        single = [phrase for phrase in phrases if not phrase.rest]
+        by_second: dict[str, list[_Phrase]] = {}
+        for phrase in phrases[: len(phrases) - len(single)]:
+            for second in phrase.rest[0]:
+                by_second.setdefault(second, []).append(phrase)
+        return {second: longer + single for second, longer in by_second.items()}, single
 
     def begins_with(self, word: str) -> bool:
         return word in self._by_first
 
-    def match(self, tokens: Sequence[str], start: int, is_end: Callable[[int], bool] = bool) -> Match | None:
-        """`is_end` says whether a clause ends before a token."""
-        if tokens[start] not in self._by_first:
-            return None
-        by_second, single = self._by_second(tokens[start])
-        phrases = by_second.get(tokens[start + 1], single) if start + 1 < len(tokens) else single
-        return _first_fit(phrases, tokens, start, is_end)
-
-    def _index(self, first: str) -> tuple[dict[str, list[_Phrase]], list[_Phrase]]:
-        """The phrases that may fit, by the next word, and those of this word alone."""
-        by_second: dict[str, list[_Phrase]] = {}
-        for phrase in self._by_first[first]:
-            for second in phrase.rest[0] if phrase.rest else ():
-                by_second.setdefault(second, []).append(phrase)
-        single = [phrase for phrase in self._by_first[first] if not phrase.rest]
-        return {second: phrases + single for second, phrases in by_second.items()}, single
-
     def find(self, tokens: Sequence[str], is_end: Callable[[int], bool]) -> list[Match]:
-        """From left to right, without overlaps."""
+        """Return matches from left to right, without overlaps. `is_end` says whether a clause ends before a token."""
         matches, stop, last, index = [], 0, len(tokens) - 1, self._by_second
+        # Most tokens begin no phrase, and `compress` skips those without running Python code.
         for start in compress(count(), map(self._by_first.__contains__, tokens)):
             if start >= stop:
                 by_second, single = index(tokens[start])
                 phrases = by_second.get(tokens[start + 1], single) if start < last else single
-                if phrases and (found := _first_fit(phrases, tokens, start, is_end)):
-                    matches.append(found)
-                    stop = found.stop
+                if phrases and (match := _first_fit(phrases, tokens, start, is_end)):
+                    matches.append(match)
+                    stop = match.stop
         return matches
 
 
 def _first_fit(
-    phrases: Iterable[_Phrase], tokens: Sequence[str], start: int, is_end: Callable[[int], bool]
+    phrases: list[_Phrase], tokens: Sequence[str], start: int, is_end: Callable[[int], bool]
 ) -> Match | None:
     for phrase in phrases:
         stop = start + 1

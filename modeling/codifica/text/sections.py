@@ -1,7 +1,6 @@
 """The segments of a text, and the section, specimen and list that each belongs to."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,58 +10,57 @@ from codifica.text.lines import Lexicon, Marker, marker_at
 from codifica.text.phrases import token
 from codifica.text.words import Words
 
-# MERGED A segmented text: its sentences, with their place in lists, fields, specimens and sections.
+#: The most words, with the full stop, in a title that introduces a list, and in an item with no marker or indent.
+_LONGEST_TITLE, _LONGEST_BARE_ITEM = 4, 8
+#: The most words in a heading's line, counting its ornaments and its underlining.
+_LONGEST_HEADING_LINE = 200
 
 
 @dataclass
 class Segment:
-    """A sentence, or a heading, list item or `field: value` line that is not even that."""
+    """A sentence, or a heading, list item or `field: value` line that is less than a sentence."""
 
     words: range
-    #: Whether it opens an item: a logical line, a list item or a specimen. No mention runs into one.
+    #: Whether the segment opens an item: a logical line, a list item or a specimen. No mention runs into a new item.
     opens_item: bool
     indent: int = 0
     follows_blank: bool = False
     marker: Marker | None = None
-    #: The first word of the value of each of its fields.
+    #: The first word of the value of each field.
     values: list[int] = field(default_factory=list)
-    #: The kind of section that it heads, alone or as the label of its first field.
+    #: The kind of section that the segment heads, alone or as the name of its first field.
     heading: str | None = None
     section: str | None = None
-    #: The letter or number of the specimen that it is about.
+    #: The letter or number of the specimen that the segment is about.
     specimen: str | None = None
-    #: What introduces the list that it is an item of, as "No se observa:" does.
+    #: The segment that introduces this one's list, as "No se observa:" does.
     header: "Segment | None" = field(default=None, repr=False)
 
     @property
     def body(self) -> range:
-        """The words after its marker."""
+        """The segment's words after any marker."""
         return range(self.marker.stop, self.words.stop) if self.marker else self.words
 
 
 @dataclass
 class Segmentation:
+    """A text's words, and the segments that cover them in order."""
+
     #: Each item ends in a punctuation mark. Where the text has none, it is a full stop of no width.
     words: Words
-    #: In order. They cover the words.
     segments: list[Segment]
 
     def index(self, word: int) -> int:
+        """Return the number of the segment that holds a word."""
         return bisect_right(self.words.sentence_starts, word) - 1
 
     def enclosing(self, span: range) -> range:
-        """The words of the segments that a span touches."""
+        """Return the words of the segments that a span touches."""
         return range(self.segments[self.index(span[0])].words.start, self.segments[self.index(span[-1])].words.stop)
 
     def item_ends(self) -> list[int]:
-        """The punctuation marks that end an item."""
+        """Return the words that end an item, which are all punctuation marks."""
         return [segment.words.start - 1 for segment in self.segments[1:] if segment.opens_item]
-
-
-# MERGED Tying the items of a list to the line that introduces it.
-
-#: In words, with the full stop.
-_LONGEST_TITLE, _LONGEST_BARE_ITEM = 4, 8
 
 
 class _List(NamedTuple):
@@ -73,7 +71,7 @@ class _List(NamedTuple):
 
 
 def find_lists(segmentation: Segmentation, lexicon: Lexicon) -> None:
-    """A header is a line that ends in a colon or in mid-phrase, or a short title. Lists may nest."""
+    """Set the `header` of each segment that is an item of a list. Lists may nest."""
     words, lists = segmentation.words, list[_List]()
     opening = None
     for previous, segment in pairwise(segmentation.segments):
@@ -90,6 +88,7 @@ def find_lists(segmentation: Segmentation, lexicon: Lexicon) -> None:
 
 
 def _is_header(words: Words, segment: Segment, lexicon: Lexicon) -> bool:
+    """Return whether a segment can introduce a list: it ends in a colon or in mid-phrase, or is a short title."""
     last = segment.words[-1]
     if words.starts[last] < words.ends[last]:
         return words.forms[last] == ":"
@@ -97,58 +96,50 @@ def _is_header(words: Words, segment: Segment, lexicon: Lexicon) -> bool:
     # An answer on a line of its own introduces nothing.
     if word == "no" or (segment.header is not None and segment.marker is None):
         return False
-    is_open = (
-        word in lexicon.words["unfinished"]
-        or word in lexicon.words["transitive"]
-        or len(segment.words) <= _LONGEST_TITLE
-    )
-    return is_open and not segment.values
+    is_unfinished = word in lexicon.words["unfinished"] or word in lexicon.words["transitive"]
+    return (is_unfinished or len(segment.words) <= _LONGEST_TITLE) and not segment.values
 
 
 def _style(segment: Segment) -> str | None:
     return segment.marker and segment.marker.style
 
 
-def _continues(its: _List, segment: Segment, words: Words) -> bool:
+def _continues(current: _List, segment: Segment, words: Words) -> bool:
+    """Return whether a segment is the next item of a list, going by markers, indents and blank lines."""
     if segment.heading and not segment.marker:
         return False
-    if not its.items:
-        is_deeper = segment.indent > its.opening.indent
+    if not current.items:
+        is_deeper = segment.indent > current.opening.indent
         if segment.marker:
-            return is_deeper or (_style(segment) != _style(its.opening) and segment.indent == its.opening.indent)
-        return words.forms[its.header.words[-1]] == ":" and (is_deeper or not segment.values)
-    first, last = its.items[0], its.items[-1]
-    is_spaced = first.follows_blank and (len(its.items) == 1 or last.follows_blank) and segment.marker is not None
+            return is_deeper or (
+                _style(segment) != _style(current.opening) and segment.indent == current.opening.indent
+            )
+        return words.forms[current.header.words[-1]] == ":" and (is_deeper or not segment.values)
+    first, last = current.items[0], current.items[-1]
+    is_spaced = first.follows_blank and (len(current.items) == 1 or last.follows_blank) and segment.marker is not None
     if segment.follows_blank and not is_spaced:
         return False
     if segment.indent > first.indent:
         return True
     if _style(segment) != _style(first) or segment.indent < first.indent:
         return False
-    if segment.marker or segment.indent > its.opening.indent:
+    if segment.marker or segment.indent > current.opening.indent:
         return True
     # With neither markers nor indents, a list is a run of short lines without punctuation.
     is_bare = words.starts[last.words[-1]] == words.ends[last.words[-1]]
     return is_bare and not segment.values and len(segment.words) <= _LONGEST_BARE_ITEM
 
 
-# MERGED Giving each segment its section and its specimen.
-
-#: With its ornaments and its underlining.
-_LONGEST_HEADING_LINE = 200
-_HISTORIES = ("history", "family_history")
-
-
 def find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
-    """A section runs to the next heading. One whose heading is a bulleted item lasts as long as that item."""
+    """Set each segment's `heading`, `section` and `specimen`. A section runs to the next heading at the latest."""
     words = segmentation.words
-    #: The headings in force, outermost first, and the segments under the last one.
+    # The headings in force, outermost first, and the segments under the last one.
     headings: list[Segment] = []
     under: list[Segment] = []
     specimen = None
     for segment in segmentation.segments:
         segment.heading = _heading(words, segment, lexicon)
-        while headings and _is_over(headings[-1], under, segment, words, lexicon):
+        while headings and _ends_section(headings[-1], under, segment, words, lexicon):
             headings.pop()
             under = []
         if segment.heading:
@@ -163,7 +154,7 @@ def find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
 
 
 def _heading(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
-    """The whole segment may be one, or what comes before its first value or its first dash."""
+    """Return the kind of section that a segment heads, as a whole or before its first value or its first dash."""
     forms = words.forms[segment.body.start : segment.words.stop][:_LONGEST_HEADING_LINE]
     if not lexicon.may_be_heading(forms):
         return None
@@ -175,12 +166,13 @@ def _heading(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
     return next(filter(None, (lexicon.heading(forms[:stop]) for stop in (*stops, len(forms)))), None)
 
 
-def _is_over(heading: Segment, under: Sequence[Segment], segment: Segment, words: Words, lexicon: Lexicon) -> bool:
+def _ends_section(heading: Segment, under: list[Segment], segment: Segment, words: Words, lexicon: Lexicon) -> bool:
+    """Return whether a section ends before a segment. One whose heading is a bulleted item ends with that item."""
     if heading.marker and heading.marker.is_bullet and segment.opens_item:
         is_inside = segment.indent > heading.indent or (segment.marker and segment.marker.style != heading.marker.style)
         if not is_inside:
             return True
-    if heading.heading not in _HISTORIES:
+    if heading.heading not in ("history", "family_history"):
         return False
     # Notes often go on from a history to the present illness without a heading.
     tokens = [token(form) for form in words.forms[segment.body.start : segment.body.stop]]
@@ -190,14 +182,14 @@ def _is_over(heading: Segment, under: Sequence[Segment], segment: Segment, words
         return True
     if not segment.opens_item or segment.marker or segment.indent > heading.indent:
         return False
-    last_item = next((its for its in reversed(under) if its.opens_item), None)
+    last_item = next((earlier for earlier in reversed(under) if earlier.opens_item), None)
     if last_item is None:
         return bool(heading.values)
     return segment.follows_blank or (last_item.marker is not None and words.forms[segment.words[-1]] != ":")
 
 
 def _specimen(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
-    """As in "B) Colon", "Diagnóstico: A. Colon" and "Frasco 2"."""
+    """Return the specimen that a segment names, as in "B) Colon", "Diagnóstico: A. Colon" and "Frasco 2"."""
     start = segment.values[0] if segment.heading and segment.values else segment.words.start
     marker = segment.marker if start == segment.words.start else marker_at(words, start)
     if marker and marker.style == "letter" and not (segment.heading and marker is segment.marker):

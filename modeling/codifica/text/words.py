@@ -13,49 +13,25 @@ import numpy as np
 
 from codifica.core.memo import memoized
 
-# MERGED Finding rare marks in a text. `str.find` passes over the characters between them far faster than a pattern does.
-
-
-def places_of(marks: Iterable[str], text: str) -> list[int]:
-    """In order."""
-    places = []
-    for mark in marks:
-        place = text.find(mark)
-        while place >= 0:
-            places.append(place)
-            place = text.find(mark, place + 1)
-    return sorted(places)
-
-
-def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str) -> Iterator[re.Match[str]]:
-    """As `finditer`, for a pattern whose matches all begin with one of `openings`."""
-    end = 0
-    for place in places_of(openings, text):
-        if place >= end and (found := pattern.match(text, place)):
-            end = found.end()
-            yield found
-
-
-# MERGED Words: the unit at which taggers with different tokenizers meet.
-
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
 _INVISIBLE = f"{_JOINERS}\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
 _LETTERS = r"[^\W\d_]+"
+#: The definition of a word. `Words.of` finds the same words faster, with the tables below.
 _WORD = re.compile(
     rf"{_LETTERS}(?:[{_ACCENTS}]+(?:{_LETTERS})?|[{_JOINERS}]+{_LETTERS})*"
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
     rf"|[^\s{_INVISIBLE}][{_ACCENTS}]*"
 )
-#: The kinds of character. Each has the group of its number in the pattern.
+#: The kinds of character. Each kind's number is that of its group in `_KIND`.
 _UNSEEN, _BLANK, _LETTER, _DIGIT, _OTHER, _JOINS, _COMBINING = range(7)
 _KIND = re.compile(
     rf"((?![{_JOINERS}])[\s{_INVISIBLE}])|({_LETTERS})|(\d)|([^{_JOINERS}{_ACCENTS}])|([{_JOINERS}])|(.)"
 )
-#: By code point. It is filled as they are met.
+#: The kind of each code point, filled in when a text first has it.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
 _IS_VISIBLE = np.array([kind not in (_BLANK, _JOINS) for kind in range(8)])
-#: By the kinds of two neighbouring characters: whether a word starts with the second, and ends with the first.
+#: At 8a + b, for neighbouring characters of kinds a and b: whether a word starts with b, and whether one ends with a.
 _STARTS_WORD = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
 _ENDS_WORD = _STARTS_WORD.reshape(8, 8).T.flatten()
 _CODE_POINTS, _SPACE = ("utf-32-le", "surrogatepass"), ord(" ")
@@ -66,7 +42,7 @@ _HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ 
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
 _JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
-#: One object for all of a word's occurrences, which makes every later look-up of it faster.
+#: Gives one string object for all of a word's occurrences, which makes every later look-up of it faster.
 _shared: Callable[[str], str] = memoized(str)
 
 
@@ -78,7 +54,7 @@ class Words:
     """
 
     text: str
-    #: Arrays, since an object for each offset would cost more than all else that is done with them.
+    #: The offsets are arrays, since a Python object for each would cost more than all else that is done with them.
     starts: "array[int]"
     ends: "array[int]"
     forms: list[str]
@@ -87,6 +63,7 @@ class Words:
 
     @classmethod
     def of(cls, text: str) -> "Words":
+        """Split a text into words. NumPy does it, because the pattern `_WORD` is far slower."""
         points = np.frombuffer(f" {text} ".encode(*_CODE_POINTS), "<u4")
         kinds = _character_kinds(points)
         pairs = kinds[:-1] * 8 + kinds[1:]
@@ -98,12 +75,12 @@ class Words:
         words = cls(text, array("q", starts.tobytes()), array("q", ends.tobytes()), forms)
         if kinds.max() >= _JOINS:
             # Whether these rare characters join their neighbours depends on more than a pair.
-            words = words._joined([words.touching(*found.span()) for found in _WORD.finditer(text)])
+            words = words._joined([words.touching(*match.span()) for match in _WORD.finditer(text)])
         hyphenated = [*filter(None, map(words._hyphenated, matches_at(_HYPHENATION, _HYPHENS, text)))]
         return words._joined(hyphenated) if hyphenated else words
 
     def _hyphenated(self, hyphen: re.Match[str]) -> range | None:
-        """The two halves of a word and what lies between, unless the hyphen is the text's own, as in Reed-Sternberg."""
+        """Return the pieces of a word that a line's end cut in two, or None for a real hyphen, as in Reed-Sternberg."""
         span = self.touching(hyphen.start() - 1, hyphen.end() + 1)
         left, right = self.forms[span[0]], self.forms[span[-1]]
         if not (right.islower() and left[-1].islower()) and not (left.isupper() and right.isupper()):
@@ -113,6 +90,7 @@ class Words:
         return None if is_label or (left.isupper() and _STAIN_SIGN.search(line)) or fold(left) == "no" else span
 
     def _joined(self, spans: Sequence[range]) -> "Words":
+        """Return a copy in which each of these runs of words is one word."""
         no_start = {word for span in spans for word in span[1:]}
         starts = array("q", (start for word, start in enumerate(self.starts) if word not in no_start))
         ends = array("q", (end for word, end in enumerate(self.ends) if word + 1 not in no_start))
@@ -122,7 +100,7 @@ class Words:
         return len(self.forms)
 
     def touching(self, start: int, end: int) -> range:
-        """The words that share a character with the span."""
+        """Return the words that share a character with the text between two offsets."""
         return range(bisect_right(self.ends, start), bisect_left(self.starts, end))
 
     def offsets(self, span: range) -> tuple[int, int]:
@@ -133,25 +111,22 @@ class Words:
 
 
 def _character_kinds(points: np.ndarray) -> np.ndarray:
-    if not (kinds := _kinds.take(points)).all():
-        for point in np.unique(points[kinds == _UNSEEN]).tolist():
-            _kinds[point] = next(_KIND.finditer(chr(point))).lastindex or _OTHER
-        return _kinds.take(points)
-    return kinds
+    kinds = _kinds.take(points)
+    if kinds.all():
+        return kinds
+    for point in np.unique(points[kinds == _UNSEEN]).tolist():
+        _kinds[point] = next(_KIND.finditer(chr(point))).lastindex or _OTHER
+    return _kinds.take(points)
 
 
 def clean(word: str) -> str:
-    """The copy of a word that a model reads."""
-    return (
-        word
-        if word.isalnum() and unicodedata.is_normalized("NFC", word)
-        else unicodedata.normalize("NFC", _JOINER.sub("", word))
-    )
+    """Return a word as a model reads it: with composed accents, and without hyphenation or invisible joiners."""
+    return unicodedata.normalize("NFC", word if word.isalnum() else _JOINER.sub("", word))
 
 
 @memoized
 def fold(word: str) -> str:
-    """A word without capitals and accents."""
+    """Return a word without capitals and accents."""
     if word.isascii() and word.isalnum():
         return word.lower()
     # Upper case first, so that letters with two lower-case forms (µ and μ) fold as their capital does.
@@ -159,5 +134,24 @@ def fold(word: str) -> str:
 
 
 def wording(term: str) -> str:
-    """What two mentions share when they differ only in capitals, accents and spacing."""
+    """Return the form that two mentions share when they differ only in capitals, accents and spacing."""
     return " ".join(map(fold, _WORD.findall(term) if term.isprintable() else Words.of(term).forms))
+
+
+def places_of(marks: Iterable[str], text: str) -> list[int]:
+    """Return the offsets of all these marks, in order. For rare marks, `str.find` is far faster than a pattern."""
+    places = []
+    for mark in marks:
+        place = -1
+        while (place := text.find(mark, place + 1)) >= 0:
+            places.append(place)
+    return sorted(places)
+
+
+def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str) -> Iterator[re.Match[str]]:
+    """Yield what `pattern.finditer` would, but faster, given that every match begins with one of `openings`."""
+    end = 0
+    for place in places_of(openings, text):
+        if place >= end and (match := pattern.match(text, place)):
+            end = match.end()
+            yield match

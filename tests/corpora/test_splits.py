@@ -54,7 +54,7 @@ def test_every_bad_line_and_file_of_a_brat_corpus(cli, tmp_path, command, packed
 
 def test_every_bad_line_of_every_file_of_records(tmp_path):
     def record(*spans):
-        return json.dumps({"id": "a", "text": TEXT, "mentions": [{"label": "X", "end": 9} | its for its in spans]})
+        return json.dumps({"id": "a", "text": TEXT, "mentions": [{"label": "X", "end": 9} | span for span in spans]})
 
     lines = [TEXT, record({"start": 0}), record({"start": "Eustaquia"}), record({"start": 9}, {"start": 0, "end": 99})]
     (tmp_path / "train.jsonl").write_text("\n".join(lines))
