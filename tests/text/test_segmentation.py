@@ -139,9 +139,8 @@ def test_sections_in_any_letter_case(style):
         "servicio": None,
     }
     quotes = segments(style(REPORT))
-    assert {
-        word: next(part.section for quoted, part in quotes if style(word) in quoted) for word in expected
-    } == expected
+    sections = {word: next(part.section for quoted, part in quotes if style(word) in quoted) for word in expected}
+    assert sections == expected
 
 
 def test_specimens_and_fields():
@@ -149,12 +148,8 @@ def test_specimens_and_fields():
     specimens = {"Huso": "A", "Ganglio": "B", "Nidos": None, "Breslow": "A", "sin tumor": "2", "BRAF": None}
     assert {word: next(part.specimen for quoted, part in quotes if word in quoted) for word in specimens} == specimens
     words = segment(Words.of(REPORT)).words
-    assert [
-        words.forms[value] for quoted, part in quotes if re.match("A\\. |Breslow", quoted) for value in part.values
-    ] == [
-        "melanoma",
-        "2",
-    ]
+    fields = [part for quoted, part in quotes if re.match("A\\. |Breslow", quoted)]
+    assert [words.forms[value] for part in fields for value in part.values] == ["melanoma", "2"]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ STATUS_FLAGS = ("negated", "uncertain", "family")
 #: These two flags play no part in whether a mention is affirmed.
 CONTEXT_FLAGS = ("historical", "hypothetical")
 FLAGS = (*STATUS_FLAGS, *CONTEXT_FLAGS)
-#: The attributes of a plain mention of the patient's.
+#: The attributes of a mention that is affirmed and is about the patient.
 AFFIRMED: Mapping[str, str | bool] = {"negated": False, "uncertain": False, "family": False, "class": "PACIENTE"}
 #: The values of MEDDOPROF's `class`, which says whose a mention is.
 REFERENTS = ("PACIENTE", "FAMILIAR", "SANITARIO", "OTROS")
@@ -30,7 +30,7 @@ FLAG_VALUES: Mapping[str, tuple[str, ...]] = {
 }
 #: A pathology report diagnoses the tumours of one sample. A case report tells a patient's story.
 DOCUMENT_TYPES = ("report", "case")
-#: Only a note that is done is fully labelled.
+#: The states of a note under review. Only one that is done is fully labelled.
 UNFINISHED_STATES = ("pending", "started")
 REVIEW_STATES = (*UNFINISHED_STATES, "done")
 _Converter = Callable[[Any], Any] | None

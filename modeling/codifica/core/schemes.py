@@ -234,7 +234,6 @@ def infer_scheme(codes: Sequence[str]) -> Scheme:
 
 def code_of_reference(reference: str) -> str:
     """Return the code in BRAT's `database:code`. A SNOMED CT code keeps its database, as in `SCTID: 1`."""
-    if SCHEMES["esco"].is_snomed(whole := SCHEMES["esco"].canonical(reference.strip())):
-        return whole
     database, _, code = reference.partition(":")
-    return (code or database).strip()
+    whole = SCHEMES["esco"].canonical(reference.strip())
+    return whole if SCHEMES["esco"].is_snomed(whole) else (code or database).strip()

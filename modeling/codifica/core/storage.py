@@ -15,6 +15,7 @@ from codifica.core.errors import CodificaError
 
 
 def home_folder() -> Path:
+    """Return the folder for stored code lists, int8 encoders and term indexes."""
     return Path(os.environ.get("CODIFICA_HOME") or user_data_path("codifica", appauthor=False))
 
 
@@ -58,7 +59,8 @@ def locked(path: Path) -> Iterator[None]:
             beside = path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.tmp")
             inside = (file for kind in ("txt", "ann", "tsv") for file in path.rglob(f".*.{kind}.[0-9]*.tmp"))
             for leftover in (*beside, *inside):
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+                remove = shutil.rmtree if leftover.is_dir() else os.remove
+                remove(leftover)
             yield
     finally:
         lock_file.unlink(missing_ok=True)

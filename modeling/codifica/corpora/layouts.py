@@ -17,13 +17,8 @@ from codifica.io.annotations.brat import codes_of, read_brat_folders
 from codifica.io.annotations.submission import read_norm_table
 from codifica.io.reading import CorpusError, gathering
 
-_CANTEMIST_SPLITS = {
-    "train": "train-set",
-    "dev1": "dev-set1",
-    "dev2": "dev-set2",
-    "test": "test-set",
-    "background": "background-set",
-}
+#: CANTEMIST's folders. Each split has its folder's name without "-set".
+_CANTEMIST_FOLDERS = ("train-set", "dev-set1", "dev-set2", "test-set", "background-set")
 #: The names that MEDDOPROF's releases give the folder of labelled spans, and the folder of their classes.
 NER_FOLDERS = ("task1", "ner", "meddoprof-ner")
 CLASS_FOLDERS = ("task2", "class", "meddoprof-class")
@@ -58,16 +53,16 @@ def _folders_named(root: Path, *names: str) -> list[Path]:
 
 
 def first_child(folder: Path, *names: str) -> Path | None:
+    """Return the path of the first of these names that exists in a folder."""
     return next((folder / name for name in names if (folder / name).exists()), None)
 
 
 def read_cantemist(root: Path) -> dict[str, list[Document]]:
     """Read whichever splits are under `root`. The folder `cantemist-norm` holds all that the other two tracks do."""
-    folders = {
-        split: first_child(folder, "cantemist-norm", "cantemist-ner") or folder
-        for split, name in _CANTEMIST_SPLITS.items()
-        for folder in _folders_named(root, name)[:1]
-    }
+    folders = {}
+    for name in _CANTEMIST_FOLDERS:
+        if matches := _folders_named(root, name):
+            folders[name.replace("-set", "")] = first_child(matches[0], "cantemist-norm", "cantemist-ner") or matches[0]
     return dict(zip(folders, read_brat_folders(folders.values()), strict=True))
 
 

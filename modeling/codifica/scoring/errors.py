@@ -25,7 +25,8 @@ def compare_systems(track: str, gold: AnnotationSet, first: AnnotationSet, secon
     The p-value is two-sided: the share of resamples whose difference strays from the observed one by as much as that
     is from zero (Berg-Kirkpatrick, Burkett and Klein, 2012).
     """
-    (figure, samples), (other, other_samples) = (_resampled(track, gold, system) for system in (first, second))
+    figure, samples = _resampled(track, gold, first)
+    other, other_samples = _resampled(track, gold, second)
     difference, differences = figure - other, samples - other_samples
     return {
         "against": other,
@@ -61,7 +62,8 @@ class _Outcome(NamedTuple):
 def training_codes(sources: Iterable[Path], gold: AnnotationSet) -> set[str]:
     """Return the codes of the training data, less the gold's own documents, so that a whole corpus may be given."""
     scored = set(gold.ids)
-    documents = (d for source in sources for split in read_splits(source).values() for d in split if d.id not in scored)
+    splits = [split for source in sources for split in read_splits(source).values()]
+    documents = [document for split in splits for document in split if document.id not in scored]
     return {mention.code for document in documents for mention in document.mentions if mention.code}
 
 

@@ -94,7 +94,7 @@ class Phrases:
     ) -> None:
         """Index the `literal` phrases, each a kind and its tokens, and then the patterns of each kind in `lists`."""
         self._by_first: dict[str, list[_Phrase]] = {}
-        # Scores of phrases begin with "no" or "de", and the second word rules out nearly all.
+        # Dozens of phrases begin with "no" or "de", and the second word rules out nearly all.
         self._by_second = memoized(self._index)
         for kind, words in literal:
             self._add(kind, [frozenset([word]) for word in words], False)

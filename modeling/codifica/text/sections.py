@@ -108,22 +108,21 @@ def _continues(current: _List, segment: Segment, words: Words) -> bool:
     """Return whether a segment is the next item of a list, going by markers, indents and blank lines."""
     if segment.heading and not segment.marker:
         return False
-    if not current.items:
-        is_deeper = segment.indent > current.opening.indent
+    header, opening, items = current
+    if not items:
+        is_deeper = segment.indent > opening.indent
         if segment.marker:
-            return is_deeper or (
-                _style(segment) != _style(current.opening) and segment.indent == current.opening.indent
-            )
-        return words.forms[current.header.words[-1]] == ":" and (is_deeper or not segment.values)
-    first, last = current.items[0], current.items[-1]
-    is_spaced = first.follows_blank and (len(current.items) == 1 or last.follows_blank) and segment.marker is not None
+            return is_deeper or (_style(segment) != _style(opening) and segment.indent == opening.indent)
+        return words.forms[header.words[-1]] == ":" and (is_deeper or not segment.values)
+    first, last = items[0], items[-1]
+    is_spaced = first.follows_blank and (len(items) == 1 or last.follows_blank) and segment.marker is not None
     if segment.follows_blank and not is_spaced:
         return False
     if segment.indent > first.indent:
         return True
     if _style(segment) != _style(first) or segment.indent < first.indent:
         return False
-    if segment.marker or segment.indent > current.opening.indent:
+    if segment.marker or segment.indent > opening.indent:
         return True
     # With neither markers nor indents, a list is a run of short lines without punctuation.
     is_bare = words.starts[last.words[-1]] == words.ends[last.words[-1]]
@@ -194,6 +193,6 @@ def _specimen(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
     marker = segment.marker if start == segment.words.start else marker_at(words, start)
     if marker and marker.style == "letter" and not (segment.heading and marker is segment.marker):
         return marker.label
-    noun, name, *_ = *words.forms[start : start + 2], ""
+    name = words.forms[start + 1] if start + 1 < len(words) else ""
     is_named = len(name) == 1 and (name.isupper() or name.isdigit())
-    return name if is_named and token(noun) in lexicon.words["specimen"] else None
+    return name if is_named and token(words.forms[start]) in lexicon.words["specimen"] else None

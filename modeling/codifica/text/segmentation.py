@@ -14,7 +14,7 @@ from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.text.lines import BULLETS, LINE_BREAK, LONGEST_HEADING, Lexicon, Line, LineJoiner, marker_at
 from codifica.text.phrases import token
 from codifica.text.sections import Segment, Segmentation, find_lists, find_sections
-from codifica.text.words import Words, matches_at, places_of
+from codifica.text.words import Words, find_marks, matches_at
 
 _SENTENCE_STOPS = ".!?"
 #: Hardly any Spanish word ends in these letters, so one that does is an abbreviation.
@@ -46,7 +46,7 @@ def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
 
 def _with_marks(words: Words, lines: Sequence[Line], characters: str) -> Iterator[tuple[Line, list[int]]]:
     """Pair each line with those of its words that are one of these characters."""
-    marks = np.searchsorted(words.ends, places_of(characters, words.text), "right").tolist()
+    marks = np.searchsorted(words.ends, find_marks(characters, words.text), "right").tolist()
     edges = [bisect_left(marks, line.words.start) for line in lines]
     return zip(lines, [marks[start:stop] for start, stop in pairwise([*edges, len(marks)])], strict=True)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from codifica.text.subwords import Subwords
 
-#: The values that pad the positions of words, and the token ids.
-NO_WORD, _PADDING = -1, -1
+#: The value that pads the positions of words.
+NO_WORD = -1
+_PADDING = -1
 #: A passage has a margin of subwords before a candidate word and twice that after it, and at most this much context.
 _PASSAGE_MARGIN, _PASSAGE_CONTEXT = 3, 16
 
@@ -125,9 +126,10 @@ def cut_sentences(
     closing: Sequence[int],
     is_read: np.ndarray | None = None,
 ) -> Windows:
-    """Return a window for each sentence that `is_read`, or several for a long one. No context leaves its sentence."""
+    """Return a window for each sentence that `is_read` marks, or several for a long one. None leaves its sentence."""
     edges = _edges(subwords, starts)
-    counts = -(-np.diff(edges) // size) * (True if is_read is None else is_read)
+    counts = np.ceil(np.diff(edges) / size).astype(int) * (True if is_read is None else is_read)
+    # Each window gets its sentence's two edges, and the number of that sentence's first window.
     lows, highs, firsts = np.stack([edges[:-1], edges[1:], counts.cumsum() - counts]).repeat(counts, 1)[..., None]
     bounds = lows + size * (np.arange(len(lows))[:, None] - firsts) + [-context, 0, size, size + context]
     return Windows.from_bounds(bounds.clip(lows, highs), subwords, opening, closing)

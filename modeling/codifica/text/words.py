@@ -34,7 +34,7 @@ _IS_VISIBLE = np.array([kind not in (_BLANK, _JOINS) for kind in range(8)])
 #: At 8a + b, for neighbouring characters of kinds a and b: whether a word starts with b, and whether one ends with a.
 _STARTS_WORD = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
 _ENDS_WORD = _STARTS_WORD.reshape(8, 8).T.flatten()
-_CODE_POINTS, _SPACE = ("utf-32-le", "surrogatepass"), ord(" ")
+_CODE_POINTS = ("utf-32-le", "surrogatepass")
 _HYPHENS = "-\u00ad\u2010"
 #: A hyphen at the end of a line, between two runs of letters.
 _HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ \t]*(?=[^\W\d_]{{2}})")
@@ -42,8 +42,8 @@ _HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ 
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
 _JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
-#: Gives one string object for all of a word's occurrences, which makes every later look-up of it faster.
-_shared: Callable[[str], str] = memoized(str)
+#: All of a word's occurrences share one string object, which makes every later look-up of it faster.
+_interned: Callable[[str], str] = memoized(str)
 
 
 @dataclass
@@ -69,9 +69,10 @@ class Words:
         pairs = kinds[:-1] * 8 + kinds[1:]
         starts, ends = _STARTS_WORD.take(pairs).nonzero()[0], _ENDS_WORD.take(pairs).nonzero()[0]
         # With a space after each word and in place of all that is no word, `split` makes the forms.
-        spaced = np.where(_IS_VISIBLE.take(kinds), points, _SPACE).repeat(np.bincount(ends, minlength=len(points)) + 1)
-        spaced[ends + np.arange(1, len(ends) + 1)] = _SPACE
-        forms = [*map(_shared, spaced.tobytes().decode(*_CODE_POINTS).split())]
+        spaced = np.where(_IS_VISIBLE.take(kinds), points, ord(" "))
+        spaced = spaced.repeat(np.bincount(ends, minlength=len(points)) + 1)
+        spaced[ends + np.arange(1, len(ends) + 1)] = ord(" ")
+        forms = [*map(_interned, spaced.tobytes().decode(*_CODE_POINTS).split())]
         words = cls(text, array("q", starts.tobytes()), array("q", ends.tobytes()), forms)
         if kinds.max() >= _JOINS:
             # Whether these rare characters join their neighbours depends on more than a pair.
@@ -86,8 +87,9 @@ class Words:
         if not (right.islower() and left[-1].islower()) and not (left.isupper() and right.isupper()):
             return None
         line = self.text[max(hyphen.start() - 40, 0) : hyphen.start()].splitlines()[-1]
-        is_label = self.forms[span.stop : span.stop + 1] == [":"] and len(left) > 7
-        return None if is_label or (left.isupper() and _STAIN_SIGN.search(line)) or fold(left) == "no" else span
+        is_field_name = self.forms[span.stop : span.stop + 1] == [":"] and len(left) > 7
+        is_minus_sign = left.isupper() and _STAIN_SIGN.search(line)
+        return None if is_field_name or is_minus_sign or fold(left) == "no" else span
 
     def _joined(self, spans: Sequence[range]) -> "Words":
         """Return a copy in which each of these runs of words is one word."""
@@ -138,7 +140,7 @@ def wording(term: str) -> str:
     return " ".join(map(fold, _WORD.findall(term) if term.isprintable() else Words.of(term).forms))
 
 
-def places_of(marks: Iterable[str], text: str) -> list[int]:
+def find_marks(marks: Iterable[str], text: str) -> list[int]:
     """Return the offsets of all these marks, in order. For rare marks, `str.find` is far faster than a pattern."""
     places = []
     for mark in marks:
@@ -151,7 +153,7 @@ def places_of(marks: Iterable[str], text: str) -> list[int]:
 def matches_at(pattern: re.Pattern[str], openings: Iterable[str], text: str) -> Iterator[re.Match[str]]:
     """Yield what `pattern.finditer` would, but faster, given that every match begins with one of `openings`."""
     end = 0
-    for place in places_of(openings, text):
+    for place in find_marks(openings, text):
         if place >= end and (match := pattern.match(text, place)):
             end = match.end()
             yield match
