@@ -6,7 +6,6 @@ The rules need no training. Each sentence that has a mention is read once, and n
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise, takewhile
 
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
@@ -22,20 +21,14 @@ _ADJECTIVE = re.compile(r"\w{3,}(ble|nte|iv[oa]|os[oa]|ic[oa]|ad[oa]|al|[ln]ar|d
 _STAGE_MENTION = re.compile(
     r"([cpyru]*[TN]\s?([\dx]|is|a\b|an).{0,30}?|[cpy]*)M\s?(?:(?P<negated>[0o])|(?P<uncertain>x))", re.I | re.S
 )
-_SECTION_FLAGS = {"family_history": "family", "history": "historical"}
 
 
-@dataclass
-class Assertion:
-    rules: LocalRules = NO_LOCAL_RULES
-    #: Whether a mention's `class` may say whose it is.
-    by_class: bool = True
-
-    def __call__(self, analyses: Sequence[Analysis]) -> None:
-        for analysis in analyses:
-            assert analysis.segmentation is not None, "the segmentation stage comes first"
-            masked = {word for span in analysis.mentions for word in span.own_words}
-            assert_mentions(analysis.segmentation, analysis.mentions, cues_with(self.rules), masked, self.by_class)
+def flag_mentions(analyses: Sequence[Analysis], rules: LocalRules = NO_LOCAL_RULES, by_class: bool = True) -> None:
+    """Run the `assertion` stage. `by_class` lets a mention's `class` say whose it is."""
+    for analysis in analyses:
+        assert analysis.segmentation is not None, "the segmentation stage comes first"
+        masked = {word for span in analysis.mentions for word in span.own_words}
+        assert_mentions(analysis.segmentation, analysis.mentions, cues_with(rules), masked, by_class)
 
 
 def assert_mentions(
@@ -46,7 +39,7 @@ def assert_mentions(
     by_class: bool = True,
     by_section: bool = True,
 ) -> None:
-    """`masked` has the words of these mentions and of any others. `by_section` lets a history's heading set flags."""
+    """Set the mentions' flags and, if `by_section`, their sections. No `masked` word is taken for a cue."""
     for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
         passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
         by_token = defaultdict(list)
@@ -62,18 +55,20 @@ def assert_mentions(
 
 
 def read_with(segmentation: Segmentation, index: int) -> list[Segment]:
-    """A list item is read after its header, and a field's label before a value that has a line of its own."""
-    its, following = segmentation.segments[index], segmentation.segments[index + 1 : index + 2]
-    if its.header is not None:
-        return [its.header, its]
-    return [its, *following] if following and following[0].header is its and len(its.body) < 30 else [its]
+    """Return a segment with what is read beside it: a list item's header, or the value on the line after a label."""
+    segment, following = segmentation.segments[index], segmentation.segments[index + 1 : index + 2]
+    if segment.header is not None:
+        return [segment.header, segment]
+    is_label = following and following[0].header is segment and len(segment.body) < 30
+    return [segment, *following] if is_label else [segment]
 
 
 def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage, by_class: bool) -> None:
     flags = {scope.flag for scope in scopes}
-    if mention.section in _SECTION_FLAGS:
-        is_current = mention.section == "history" and any(cue.kind == "present" for cue in passage.cues.values())
-        flags |= set() if is_current else {_SECTION_FLAGS[mention.section]}
+    if mention.section == "family_history":
+        flags.add("family")
+    if mention.section == "history" and not any(cue.kind == "present" for cue in passage.cues.values()):
+        flags.add("historical")
     # What follows a mention has the last word: "sospecha de linfoma, descartada".
     if "confirmed" in flags or any(scope.flag == "negated" and scope.is_backward for scope in scopes):
         flags.discard("uncertain")
@@ -92,7 +87,7 @@ def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage, by_c
 
 
 def _governs(scope: Scope, mention: range, passage: Passage) -> bool:
-    """Whether a scope that touches a mention is about the mention itself."""
+    """Return whether a scope that touches a mention is about the mention itself."""
     if scope.flag == "family":
         after = list(takewhile(lambda word: word not in CLAUSE_MARKS, passage.tokens[mention.stop : mention.stop + 4]))
         return {"de", "del"}.isdisjoint(after) or passage.classes["owner"].isdisjoint(after)
@@ -108,17 +103,14 @@ def _governs(scope: Scope, mention: range, passage: Passage) -> bool:
 
 
 def _is_subject(scope: Scope, mention: range, passage: Passage) -> bool:
-    after = passage.tokens[mention.stop : scope.tokens.stop]
+    """Return whether a cue that follows a mention, as in "metástasis: no", is said of the mention."""
+    after, classes = passage.tokens[mention.stop : scope.tokens.stop], passage.classes
     if scope.cue.kind == "post_negative":
         return not after
-    # In "carcinoma en los bordes: no", the margins are only where.
-    subjects = [
-        word for before, word in pairwise(["", *after]) if before != "en" and before not in passage.classes["article"]
-    ]
-    if (
-        passage.classes["other_subject"].intersection(subjects if scope.flag == "negated" else after)
-        and scope.cue.kind != "versus"
-    ):
+    # In "carcinoma en los bordes: no", the margins are only the place, and not the subject.
+    subjects = [word for before, word in pairwise(["", *after]) if before != "en" and before not in classes["article"]]
+    has_other_subject = classes["other_subject"].intersection(subjects if scope.flag == "negated" else after)
+    if has_other_subject and scope.cue.kind != "versus":
         return False
     if scope.flag == "historical":
         return MASK not in after
@@ -126,42 +118,34 @@ def _is_subject(scope: Scope, mention: range, passage: Passage) -> bool:
 
 
 def _is_object(scope: Scope, mention: range, passage: Passage) -> bool:
+    """Return whether a mention is what the cue before it governs, as in "no se observa metástasis"."""
     tokens, classes = passage.tokens, passage.classes
     before = tokens[scope.tokens.start : mention.start]
     if before[:1] == ["en"] and MASK not in before and before[-1] not in classes["article"] | {"su", "sus"}:
         before = before[-1:]
     # Each item of a list stands alone.
-    cuts = [place + 1 for place, word in enumerate(before) if word in (",", ":", "o", "ni", "u", "y")]
-    if scope.cue.kind == "differential":
-        cuts = sorted(cuts + [place + 1 for place, word in enumerate(before) if word == "con"])
+    joiners = (",", ":", "o", "ni", "u", "y")
+    is_differential = scope.cue.kind == "differential"
+    cuts = [place + 1 for place, word in enumerate(before) if word in joiners or (is_differential and word == "con")]
     item = before[cuts[-1] :] if cuts else before
     if _is_taken_for_granted(item, passage):
         return False
     # In "carcinoma no queratinizante metastásico", only the adjective is denied.
     is_bare = tokens[scope.cue.start : scope.cue.stop] == ["no"] and not cuts
-    if (
-        is_bare
-        and item
-        and _ADJECTIVE.fullmatch(item[0])
-        and not any(item[0] in classes[n] for n in ("evidence", "participle", "verb"))
-    ):
+    denies_adjective = is_bare and item and _ADJECTIVE.fullmatch(item[0])
+    if denies_adjective and not passage.is_any(item[0], "evidence", "participle", "verb"):
         return False
-    *_, link = ["", *(word for word in item if word not in classes["determiner"])]
+    link = next((word for word in reversed(item) if word not in classes["determiner"]), "")
     if link not in classes["preposition"] or link in ("de", "d") or (len(item) == 1 and link != "en"):
         return True
     return link != "en" and (MASK in item or scope.flag == "uncertain" or bool(classes["evidence"].intersection(item)))
 
 
 def _is_taken_for_granted(before: Sequence[str], passage: Passage) -> bool:
-    """As in "sin cambios en las metástasis" and "no tolera quimioterapia de linfoma"."""
+    """Return whether the words before a mention presuppose it, as in "sin cambios en las metástasis"."""
     classes = passage.classes
     *_, second_last, last = ["", "", *before]
     if last in classes["presupposing"] or (second_last in classes["preposition"] and last in classes["article"]):
         return True
     # An event in an adjunct is only where or when: "sin evidencia en el control de metástasis".
-    for word in before:
-        if word in ("en", "tras"):
-            break
-        if word in classes["event"]:
-            return True
-    return False
+    return not classes["event"].isdisjoint(takewhile(lambda word: word not in ("en", "tras"), before))

@@ -10,34 +10,14 @@ from codifica.text.phrases import Phrases, token, tokens_of, word_classes
 from codifica.text.sections import Segment
 from codifica.text.words import Words
 
-# MERGED The cue lists of `cues.toml`, with a user's own, ready for look-up.
-
-
-class Cues:
-    def __init__(self, rules: LocalRules) -> None:
-        lists = read_resource("pipeline/cues.toml")
-        self.words = word_classes(lists["words"])
-        own = [(kind, [word for word in tokens_of(phrase) if word not in UNREAD]) for kind, phrase in rules.cues]
-        self.phrases = Phrases(lists["cues"], self.words, own)
-
-
-#: The marks that a passage leaves out, so that "s'observa", "no-Hodgkin" and "T.A.C." read as their words.
-UNREAD = frozenset(".'-")
-
-
-@lru_cache(maxsize=8)
-def cues_with(rules: LocalRules) -> Cues:
-    return Cues(rules)
-
-
-# MERGED A sentence as the assertion rules read it: plain tokens, and the cues among them.
-
-#: Stands for each word of a mention, so that none is taken for a cue.
+#: The token for each word of a mention, so that none is taken for a cue.
 MASK = "_"
-#: Stand for a dash or a bar, and for a slash, between two phrases rather than inside a word.
+#: The tokens for a dash or a bar, and for a slash, between two phrases rather than inside a word.
 DASH, SLASH = "–", "\u2215"
 FULL_STOPS = frozenset(".;!")
 CLAUSE_MARKS = FULL_STOPS | frozenset(f",:()?{DASH}{SLASH}")
+#: The marks that a passage leaves out, so that "s'observa", "no-Hodgkin" and "T.A.C." read as their words.
+_UNREAD_MARKS = frozenset(".'-")
 _BOX_OPENING = re.compile(r"[\[(☐□☒☑](?:(?<![\[(])|[ \]xX])")
 _BOX = re.compile(
     r"(?i)(?:(?P<empty>\[ *\]|\( +\)|[☐□])(?P<answer> *(s[ií]|no|presente|ausente)\b(?! se))?|[\[(] ?x ?[\])]|[☒☑])"
@@ -47,12 +27,26 @@ _ADJUNCT_OPENERS = ("en", "con", "por", "tras", "mediante", "segun")
 _LONGEST_HEADER = 30
 
 
+class Cues:
+    """The word classes and the cue phrases of `cues.toml`, with a user's own cues, ready for look-up."""
+
+    def __init__(self, rules: LocalRules) -> None:
+        lists = read_resource("pipeline/cues.toml")
+        self.words = word_classes(lists["words"])
+        local = [(kind, [word for word in tokens_of(cue) if word not in _UNREAD_MARKS]) for kind, cue in rules.cues]
+        self.phrases = Phrases(lists["cues"], self.words, local)
+
+
+cues_with = lru_cache(maxsize=8)(Cues)
+
+
 class Passage:
+    """A sentence as plain tokens, with their cues. Each segment but the last is read as the label of the next."""
+
     def __init__(self, words: Words, segments: Sequence[Segment], masked: Container[int], cues: Cues) -> None:
-        """Of several segments, each but the last is read as the label of the next."""
         self.classes = cues.words
         self.tokens: list[str] = []
-        #: The tokens with the mentions' own words.
+        #: The same tokens, with the mentions' words in place of their masks.
         self.unmasked: list[str] = []
         #: Each word's place among the tokens.
         self.places: dict[int, int] = {}
@@ -62,6 +56,14 @@ class Passage:
         self._read(words, segments[-1].body, segments[-1].values, masked)
         self._add(".")
         self.cues = {cue.start: cue for cue in cues.phrases.find(self.tokens, self._ends_clause)}
+
+    def is_any(self, word: str, *class_names: str) -> bool:
+        """Return whether a token is in any of the named word classes."""
+        return any(word in self.classes[name] for name in class_names)
+
+    def has_cue(self, place: int, *kinds: str) -> bool:
+        """Return whether a cue of one of these kinds begins at a token."""
+        return place in self.cues and self.cues[place].kind in kinds
 
     def _add(self, mark: str) -> None:
         self.tokens.append(mark)
@@ -92,15 +94,12 @@ class Passage:
                 unmasked.append(plain)
 
     def _opens_next_field(self, words: Words, word: int, values: Container[int]) -> bool:
-        """As "Metástasis" does in "Necrosis: no Metástasis: sí", with or without a gap before it."""
-        if self.tokens[-1] == ":":
-            return False
-        return word in values or (
-            words.forms[word].istitle() and self.tokens[-2:] == [":", "no"] and len(self.tokens) > 2
-        )
+        """Return whether a word begins another field, as "Metástasis" does in "Necrosis: no Metástasis: sí"."""
+        follows_no = words.forms[word].istitle() and self.tokens[-2:] == [":", "no"] and len(self.tokens) > 2
+        return self.tokens[-1] != ":" and (word in values or follows_no)
 
     def _ends_clause(self, place: int) -> bool:
-        """Also before a last adjunct, as in "no se identifica en los cortes"."""
+        """Return whether a clause ends at a token, or only an adjunct is left: "no se identifica en los cortes"."""
         word = self.tokens[place]
         if word == "," and self.tokens[place - 1] in self.classes["verb"]:
             return self.tokens[place + 1] not in (*_ADJUNCT_OPENERS, "a", "ni")
@@ -110,25 +109,26 @@ class Passage:
         for word in self.tokens[place + 1 : place + 10]:
             if word in CLAUSE_MARKS:
                 return word not in ":,"
-            if word == MASK or any(word in self.classes[name] for name in ("other_subject", "evidence", "earlier")):
+            if word == MASK or self.is_any(word, "other_subject", "evidence", "earlier"):
                 break
         return False
 
 
 def _check_boxes(words: Words, span: range) -> dict[int, tuple[str, ...]]:
-    """How the words of a form's boxes are read. An answer that is not ticked is left out, and a finding is denied."""
+    """Return the tokens for the words of a form's boxes. An unticked answer is left out, and a finding is denied."""
     readings: dict[int, tuple[str, ...]] = {}
-    may_have = span and _BOX_OPENING.search(words.text, *words.offsets(span))
-    for found in _BOX.finditer(words.text, *words.offsets(span)) if may_have else ():
-        box = words.touching(*found.span())
-        readings |= dict.fromkeys(box, ())
-        if not found["answer"]:
-            readings[box.start] = (DASH, "sin") if found["empty"] else (DASH,)
+    # The search for an opening is much faster, and most sentences have none.
+    if span and _BOX_OPENING.search(words.text, *words.offsets(span)):
+        for match in _BOX.finditer(words.text, *words.offsets(span)):
+            box = words.touching(*match.span())
+            readings |= dict.fromkeys(box, ())
+            if not match["answer"]:
+                readings[box.start] = (DASH, "sin") if match["empty"] else (DASH,)
     return readings
 
 
 def _mark(words: Words, word: int, plain: str) -> str:
-    """The token for a number or a punctuation mark. Empty for a mark that plays no part."""
+    """Return the token for a number or a punctuation mark, or an empty one for a mark that plays no part."""
     start = words.starts[word]
     if plain == "(" and words.text[start + 1 : start + 3] in ("-)", "−)") and words.forms[word - 1] == ":":
         # The sign is a field's whole answer.
@@ -143,4 +143,6 @@ def _mark(words: Words, word: int, plain: str) -> str:
     is_spaced = before.isspace() and after.isspace()
     if plain == "/" and is_spaced and not words.forms[word - 1].isdigit():
         return SLASH
-    return DASH if plain in "|—" or (plain in "-–" and is_spaced) else "" if plain in UNREAD else plain
+    if plain in "|—" or (plain in "-–" and is_spaced):
+        return DASH
+    return "" if plain in _UNREAD_MARKS else plain

@@ -16,14 +16,9 @@ from codifica.core.resources import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
 _RULES_VERSION = 8
-_WORD_LISTS = (
-    *("pipeline/cues.toml", "text/layout.toml"),
-    *(
-        f"registry/{name}.toml"
-        for name in ("cues", "fields", "morphology", "parts", "rules", "sites", "terms", "weights")
-    ),
-)
-#: The fields of the configs that count. Of the others, a linker or a member is a part of its own.
+_REGISTRY_LISTS = ("cues", "fields", "morphology", "parts", "rules", "sites", "terms", "weights")
+_WORD_LISTS = ("pipeline/cues.toml", "text/layout.toml", *(f"registry/{name}.toml" for name in _REGISTRY_LISTS))
+#: The config fields that count in an identity. A linker or a member counts as a `Part` of its own.
 SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
@@ -32,7 +27,7 @@ SETTINGS = (
     *("padded", "whole_labels", "score_floor", "label_roots", "corrections"),
     *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
-#: In an encoder's config: what transformers adds, and what only affects training. Any other key counts.
+#: The keys of an encoder's config that transformers adds, or that only affect training. Any other key counts.
 _IGNORED_KEYS = re.compile(
     r"_.*|.*dropout.*|architectures|auto_map|custom_pipelines|transformers_version|dtype|use_cache|return_dict"
     r"|output_attentions|output_hidden_states|id2label|label2id|problem_type|chunk_size_feed_forward"
@@ -42,10 +37,12 @@ _IGNORED_KEYS = re.compile(
 
 @dataclass(frozen=True)
 class Identity:
+    """A model's name and digests, which are written as `name@digits`."""
+
     name: str
-    #: Of the checkpoint, and of what the user changed about it.
+    #: The digest of the checkpoint, and of what the user changed about it.
     model: str
-    #: Of the rules that come with the code, which a release may change.
+    #: The digest of the rules that come with the code, which a release may change.
     rules: str
     #: The digest under which a stopped run of an earlier release may know the same model.
     former: str
@@ -54,7 +51,7 @@ class Identity:
         return f"{self.name}@{self.model}{self.rules}"
 
     def is_same_model(self, other: str) -> bool:
-        """Whether a record's `model` is this model, under the rules of any release."""
+        """Return whether a record's `model` is this model, under the rules of any release."""
         return other == f"{self.name}@{self.former}" or other[: -len(self.rules)] == f"{self.name}@{self.model}"
 
 
@@ -72,31 +69,27 @@ class Part(NamedTuple):
 
 
 def weights_digest(arrays: Iterable[np.ndarray]) -> str:
-    """Of weights in the order of their names. The precision that they are stored in plays no part."""
+    """Return a digest of weights, given in the order of their names, that ignores the precision they are stored in."""
     digest = hashlib.sha256()
     for array in arrays:
-        # In pieces, so that a table in half precision is never held twice.
+        # The array is read in pieces, so that a table in half precision is never held twice.
         for piece in np.array_split(array.reshape(-1), 1 + array.size // 2**18):
             digest.update(np.ascontiguousarray(piece, np.float32).data)
     return digest.hexdigest()
 
 
 def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules = NO_LOCAL_RULES) -> Identity:
-    """`parts` has each model before those that it holds."""
-    settings = [
-        [
-            part.config.get("former_type") or part.model_type,
-            # A setting that is off counts as one that an older format lacks.
-            _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key)}),
-            [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)],
-        ]
-        for part in parts
-    ]
+    """Return a checkpoint's identity from its weights' digest and its `parts`, each before the models that it holds."""
+    settings = []
+    for part in parts:
+        # A setting that is off counts as one that an older format lacks.
+        config = _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key)})
+        others = [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)]
+        settings.append([part.config.get("former_type") or part.model_type, config, others])
     terms = [rules.terms.digest] if rules.terms else []
     local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations, *terms])
-    return Identity(
-        name, digest_of([weights, settings, local])[:8], _rules_digest(), former_digest(weights + local, parts)
-    )
+    model = digest_of([weights, settings, local])[:8]
+    return Identity(name, model, _rules_digest(), former_digest(weights + local, parts))
 
 
 def digest_of(value: object) -> str:

@@ -8,106 +8,44 @@ from itertools import chain
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, Mention, ScoredCode, as_document, is_document, scored_items
+from codifica.core.record import Document, ScoredCode, as_document, is_document, scored_items
 from codifica.core.task import Task, Terminology
 from codifica.pipeline.analysis import Analysis, Ranking, Stage
-from codifica.pipeline.codes import scored_code
+from codifica.pipeline.codes import rank_given_mentions, scored_code, term_document
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.overrides import TermOverrides
-from codifica.pipeline.tags import Span
 
-# MERGED What `annotate` accepts: texts, documents, and the rows or columns of a table.
-
-
-def is_one_note(given: Any) -> bool:
-    if hasattr(given, "columns") and not is_document(given):
-        return False
-    if _is_row(given):
-        return not isinstance(given.get("text"), Iterable) or isinstance(given["text"], str)
-    return isinstance(given, str | bytes) or is_document(given) or not isinstance(given, Iterable)
-
-
-def notes_of(given: Any) -> Iterable[Any]:
-    """Iterating over a DataFrame, or over a dict of columns, would give the names of the columns."""
-    if hasattr(given, "columns") and hasattr(given, "to_pylist"):
-        return given.to_pylist()
-    if hasattr(given, "columns") or _is_row(given):
-        _check_has_text(names := list(given.columns if hasattr(given, "columns") else given.keys()))
-        return [dict(zip(names, cells, strict=True)) for cells in zip(*(given[name] for name in names), strict=True)]
-    # A Dataset may be set to give its rows as tensors or DataFrames.
-    return given.with_format(None) if hasattr(given, "with_format") else given
-
-
-def as_note(given: Any) -> Document:
-    """A row lends its `id`, and its plain cells as `columns`."""
-    if isinstance(given, str):
-        return Document("", given)
-    if is_document(given):
-        return as_document(given)
-    if not _is_row(given):
-        raise CodificaError(f"expected a text, a Document or a row, not {type(given).__name__}")
-    _check_has_text(list(given.keys()))
-    # NumPy's scalars are no JSON.
-    row = {str(name): cell.item() if getattr(cell, "ndim", None) == 0 else cell for name, cell in given.items()}
-    name, text = str("" if (id := row.pop("id", None)) is None else id), row.pop("text")
-    if not isinstance(text, str):
-        raise CodificaError(f"the text of row {name!r} is {type(text).__name__}, not a string")
-    if "mentions" in row and "model" in row:
-        return Document(name, text, columns=dict(row.get("columns") or {}))
-    return Document(name, text, columns={key: _plain(cell) for key, cell in row.items() if not _is_nested(cell)})
-
-
-def _is_row(given: Any) -> bool:
-    """A pandas Series is a row if its index has `text`. Else it is a column of texts."""
-    return isinstance(given, Mapping) or (hasattr(given, "keys") and not hasattr(given, "columns") and "text" in given)
-
-
-def _is_nested(cell: Any) -> bool:
-    return isinstance(cell, Iterable) and not isinstance(cell, str)
-
-
-def _plain(cell: Any) -> Any:
-    """As JSON has it: a date is a string, and pandas' missing values are null."""
-    if cell is None or (str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str)):
-        return None
-    return cell if isinstance(cell, str | int | float) else str(cell)
-
-
-def _check_has_text(names: list[Any]) -> None:
-    if "text" not in names:
-        shown = ", ".join(map(str, names[:8]))
-        raise CodificaError(f"no column is named 'text', among {shown}; rename it, or give that column alone")
-
-
-# Texts are read together up to about this many characters, so that batches fill while memory stays flat.
+#: Texts are read together up to about this many characters, so that batches fill while memory stays flat.
 _CHUNK_CHARACTERS = 100_000
 
 
 @dataclass
 class Pipeline:
+    """A model's named stages, in order. A linker's pipeline has no `tagger` and no `spans`."""
+
     task: Task
     identity: Identity
-    #: In order. A linker's pipeline has no `tagger` and no `spans`.
     stages: dict[str, Stage]
-    #: Gives the codes their descriptions.
+    #: The code list that gives the codes their descriptions.
     terminology: Terminology | None = None
-    #: Shares the chunks among processes. They have the stages as they were built, so `replace` leaves it behind.
+    #: A `map` that shares chunks among processes. They have the stages as first built, so `replace` leaves it behind.
     workers: Callable[..., Iterator[list[Document]]] | None = field(default=None, init=False)
 
     def annotate(self, texts: Iterable[str | Document]) -> Iterator[Document]:
-        """A `Document` in place of a text lends its id and its columns to the result."""
+        """Yield each text's record. If you pass a `Document`, the result keeps its id and its columns."""
         return chain.from_iterable(self.coded_chunks(texts))
 
     def coded_chunks(self, texts: Iterable[str | Document]) -> Iterator[list[Document]]:
+        """Yield the records in the groups in which they are coded."""
         self.check_finds_mentions()
-        return map(self._described, (self.workers or map)(self.code, in_chunks(texts)))
+        return map(self._with_descriptions, (self.workers or map)(self.code, in_chunks(texts)))
 
     def check_finds_mentions(self) -> None:
         if "tagger" not in self.stages:
             raise CodificaError(f"{self.identity.name} is a linker: it codes bare terms but does not find mentions")
 
     def code(self, documents: Sequence[Document]) -> list[Document]:
-        """The records without their descriptions."""
+        """Return the records of one chunk, without their descriptions."""
         with collector_paused():
             return [analysis.document for analysis in self.analyse(documents)]
 
@@ -118,15 +56,15 @@ class Pipeline:
             stage(analyses)
         return analyses
 
-    def _described(self, documents: list[Document]) -> list[Document]:
+    def _with_descriptions(self, documents: list[Document]) -> list[Document]:
         if self.terminology:
             self.terminology.describe(chain.from_iterable(map(scored_items, documents)))
-            for tumour in (tumour for document in documents for tumour in document.tumours or ()):
+            for tumour in chain.from_iterable(document.tumours or () for document in documents):
                 tumour.description = self.terminology.description(tumour.morphology)
         return documents
 
     def link(self, terms: Sequence[str], top_k: int, labels: Sequence[str | None] | None) -> list[list[ScoredCode]]:
-        """The best codes of each bare term."""
+        """Return the best codes of each bare term, with their descriptions."""
         if top_k < 1:
             raise CodificaError("top_k must be at least 1")
         pairs = list(zip(terms, labels or [None] * len(terms), strict=True))
@@ -138,33 +76,22 @@ class Pipeline:
         return linked
 
     def rank_terms(self, terms: Sequence[tuple[str, str | None]], top_k: int) -> list[Ranking]:
-        """Each term is given with its label, where that is known."""
-        documents = [Document("", term, [Mention(0, len(term), term, label or "")]) for term, label in terms]
-        rankings = [its[0] for its in self.rank_mentions(documents, top_k)]
+        """Return the best codes of each pair of a bare term and its label, which may be None."""
+        rankings = [ranking for [ranking] in self.rank_mentions([term_document(*pair) for pair in terms], top_k)]
         if isinstance(local := self.stages.get("overrides"), TermOverrides):
             return [local.relink(term, ranking) for (term, _), ranking in zip(terms, rankings, strict=True)]
         return rankings
 
     def rank_mentions(self, documents: Iterable[Document], top_k: int) -> Iterator[list[Ranking]]:
-        """The best codes of the mentions that each document already has, read in their context."""
+        """Yield the best codes of the mentions that each document already has, read in their context."""
+        coding = [stage for name, stage in self.stages.items() if name in ("tagger", "linker")]
         for chunk in in_chunks(documents):
-            analyses = [Analysis.of(document, top_k=top_k) for document in chunk]
-            spans = [
-                [Span(analysis.words.touching(m.start, m.end), m.label) for m in document.mentions]
-                for analysis, document in zip(analyses, chunk, strict=True)
-            ]
-            for analysis, its_spans in zip(analyses, spans, strict=True):
-                analysis.spans = dict.fromkeys(its_spans, 1.0)
-            for name, stage in self.stages.items():
-                if name in ("tagger", "linker"):
-                    stage(analyses)
-            for analysis, its_spans in zip(analyses, spans, strict=True):
-                yield [analysis.rankings.get(span, [])[:top_k] for span in its_spans]
+            yield from rank_given_mentions(coding, chunk, top_k)
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The stages make many objects and no cycles. Each collection that they set off would walk all of torch's, too."""
+    """Pause garbage collection. The stages make many objects and no cycles, and a collection walks all torch's too."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -175,10 +102,11 @@ def collector_paused() -> Iterator[None]:
 
 
 def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:
+    """Group texts, documents or rows into the lists of documents that are coded together."""
     chunk: list[Document] = []
     characters = 0
     for text in texts:
-        chunk.append(as_note(text))
+        chunk.append(_as_note(text))
         # An empty text must count for something, or a stream of them would never fill a chunk.
         characters += len(chunk[-1].text) + 100
         if characters >= _CHUNK_CHARACTERS:
@@ -186,3 +114,66 @@ def in_chunks(texts: Iterable[str | Document]) -> Iterator[list[Document]]:
             chunk, characters = [], 0
     if chunk:
         yield chunk
+
+
+def is_one_note(given: Any) -> bool:
+    """Return whether `annotate` was given one text, document or row, rather than a table or a stream of them."""
+    if hasattr(given, "columns"):
+        return is_document(given)
+    if _is_row(given):
+        return not _is_nested(given.get("text"))
+    return isinstance(given, bytes) or is_document(given) or not _is_nested(given)
+
+
+def notes_of(given: Any) -> Iterable[Any]:
+    """Return the notes of a table or a stream. Iterating over a DataFrame or a dict would give its columns' names."""
+    if hasattr(given, "columns") and hasattr(given, "to_pylist"):
+        return given.to_pylist()
+    if hasattr(given, "columns") or _is_row(given):
+        names = list(given.columns if hasattr(given, "columns") else given.keys())
+        _check_has_text(names)
+        return [dict(zip(names, cells, strict=True)) for cells in zip(*(given[name] for name in names), strict=True)]
+    # A Dataset may be set to give its rows as tensors or DataFrames.
+    return given.with_format(None) if hasattr(given, "with_format") else given
+
+
+def _as_note(given: Any) -> Document:
+    """Return a text, a document or a row as a document. A row's `id` is kept, and its plain cells as `columns`."""
+    if isinstance(given, str):
+        return Document("", given)
+    if is_document(given):
+        return as_document(given)
+    if not _is_row(given):
+        raise CodificaError(f"expected a text, a Document or a row, not {type(given).__name__}")
+    _check_has_text(list(given.keys()))
+    # NumPy's scalars are no JSON.
+    row = {str(name): cell.item() if getattr(cell, "ndim", None) == 0 else cell for name, cell in given.items()}
+    given_id, text = row.pop("id", None), row.pop("text")
+    name = "" if given_id is None else str(given_id)
+    if not isinstance(text, str):
+        raise CodificaError(f"the text of row {name!r} is {type(text).__name__}, not a string")
+    if "mentions" in row and "model" in row:
+        return Document(name, text, columns=dict(row.get("columns") or {}))
+    return Document(name, text, columns={key: _plain(cell) for key, cell in row.items() if not _is_nested(cell)})
+
+
+def _is_row(given: Any) -> bool:
+    """Return whether an input is a mapping, or a pandas Series with `text` in its index. Another Series is a column."""
+    return isinstance(given, Mapping) or (hasattr(given, "keys") and not hasattr(given, "columns") and "text" in given)
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, Iterable) and not isinstance(cell, str)
+
+
+def _plain(cell: Any) -> Any:
+    """Return a cell as JSON would have it: a date is a string, and pandas' missing values are null."""
+    if cell is None or (str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str)):
+        return None
+    return cell if isinstance(cell, str | int | float) else str(cell)
+
+
+def _check_has_text(names: list[Any]) -> None:
+    if "text" not in names:
+        shown = ", ".join(map(str, names[:8]))
+        raise CodificaError(f"no column is named 'text', among {shown}; rename it, or give that column alone")

@@ -14,7 +14,7 @@ _LONGEST_SUBJECT, _LONGEST_LABEL = 6, 14
 _CONJUNCTIONS = frozenset({"ni", "o", "u"})
 _DENIALS = ("negation", "cessation")
 _DOUBTS = ("uncertainty", "differential")
-#: By flag, the kinds of cue that end its scope.
+#: The kinds of cue that end the scope of each flag.
 _ENDED_BY = {
     "negated": (*_DENIALS, *_DOUBTS, "termination"),
     "uncertain": (*_DENIALS, "termination"),
@@ -32,7 +32,8 @@ _BACKWARD_FLAGS = {
 
 
 class Scope(NamedTuple):
-    #: One of the record's flags, or `confirmed`, which takes a doubt back.
+    """The tokens that a cue governs. `flag` is one of the record's, or `confirmed`, which takes a doubt back."""
+
     flag: str
     tokens: range
     cue: Match
@@ -43,12 +44,14 @@ class Scope(NamedTuple):
 
 
 def find_scopes(passage: Passage) -> Iterator[Scope]:
+    """Yield the scope of each cue that has one, in order, and then those of the counts of zero."""
     denied_until = confirmed_until = 0
     for cue in passage.cues.values():
         kind = cue.kind
         if kind in _DENIALS:
-            yield (scope := _forward(passage, cue, "negated"))
+            scope = _forward(passage, cue, "negated")
             denied_until = scope.tokens.stop
+            yield scope
         elif kind == "confirmation":
             confirmed_until = cue.stop + 5
         elif kind in ("suggestion", "post_suggestion") and cue.start < max(denied_until, confirmed_until):
@@ -70,18 +73,20 @@ def find_scopes(passage: Passage) -> Iterator[Scope]:
 
 
 def _is_plan(passage: Passage, cue: Match) -> bool:
+    """Return whether a suggestion proposes a procedure, as in "se sugiere biopsia", rather than a diagnosis."""
     words = [word for word in passage.tokens[cue.stop : cue.stop + 3] if word not in passage.classes["determiner"]]
     is_proposal = not passage.classes["proposal"].isdisjoint(passage.tokens[cue.start : cue.stop])
     return is_proposal and not passage.classes["procedure"].isdisjoint(words[:1])
 
 
 def _has_rival(passage: Passage, cue: Match) -> bool:
-    """Only after a diagnosis does "frente a" weigh it against another."""
+    """Return whether a cue weighs two diagnoses, which "frente a" does only after a diagnosis."""
     before = passage.tokens[max(cue.start - 4, 0) : cue.start]
     return passage.tokens[cue.start] != "frente" or any(word == MASK or word.endswith("oma") for word in before)
 
 
 def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
+    """Return the scope that runs from a cue to the end of its clause or its list."""
     tokens, classes, start = passage.tokens, passage.classes, cue.stop
     is_list = cue.kind in ("differential", "historical") or tokens[start - 1] == ":"
     # Until the cue has its object, a colon or an aside does not end it. Before its verb, nor does a verb.
@@ -92,14 +97,11 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
         word, after_verb = tokens[place], place > start and lacks_verb and tokens[place - 1] in classes["verb"]
         if word in CLAUSE_MARKS:
             is_awaited = place == start or in_adjunct or cue.kind == "differential"
+            expects_aside = after_verb or (word == "(" and place == start)
             if word == ":" and (is_awaited or _is_open(passage, place, lacks_object)):
                 is_list, lacks_object, in_adjunct, lacks_verb = True, False, False, False
                 limit = min(place + 2 * _LONGEST_SCOPE, len(tokens))
-            elif (
-                word in ",("
-                and lacks_object
-                and (end := _aside_end(passage, place, after_verb or (word, place) == ("(", start)))
-            ):
+            elif word in ",(" and lacks_object and (end := _aside_end(passage, place, expects_aside)):
                 place = end
             elif not _joins_items(passage, cue, place, is_list, flag):
                 break
@@ -107,7 +109,7 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
             break
         else:
             in_adjunct = (in_adjunct or (after_verb and word == "en")) and word != MASK
-            lacks_verb &= any(word in classes[name] for name in ("auxiliary", "verb", "participle"))
+            lacks_verb &= passage.is_any(word, "auxiliary", "verb", "participle")
             is_frame = word in ("de", "d", "para") or word in classes["evidence"] or word in classes["determiner"]
             lacks_object &= lacks_verb or is_frame or place in passage.cues
         place += 1
@@ -115,7 +117,7 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
 
 
 def _is_open(passage: Passage, colon: int, lacks_object: bool) -> bool:
-    """Whether what a cue governs is still to come after a colon."""
+    """Return whether what a cue governs is still to come after a colon."""
     classes, before = passage.classes, passage.tokens[max(colon - 2, 0) : colon]
     is_closed = before[-1] in classes["evidence"] and classes["incomplete"].isdisjoint(before)
     return before[-1] in classes["preposition"] or (lacks_object and not is_closed)
@@ -129,7 +131,7 @@ def _joins_items(passage: Passage, cue: Match, place: int, is_list: bool, flag: 
 
 
 def _ends(passage: Passage, place: int, flag: str, is_list: bool, lacks_verb: bool) -> bool:
-    """Whether a word ends a scope: a cue that does, or the verb of another statement."""
+    """Return whether a word ends a scope, as some cues do, and the verb of another statement."""
     tokens, classes = passage.tokens, passage.classes
     word, cue = tokens[place], passage.cues.get(place)
     if cue and cue.kind in _ENDED_BY[flag]:
@@ -147,7 +149,7 @@ def _ends(passage: Passage, place: int, flag: str, is_list: bool, lacks_verb: bo
 
 
 def _aside_end(passage: Passage, opening: int, awaits_object: bool) -> int | None:
-    """The mark that closes an aside, as in "no se observan, en estos cortes, metástasis"."""
+    """Return the place of the mark that closes an aside, as in "no se observan, en estos cortes, metástasis"."""
     tokens = passage.tokens
     for place in range(opening + 2, min(opening + _LONGEST_ASIDE, len(tokens) - 1)):
         if tokens[place] in CLAUSE_MARKS or tokens[place] == MASK:
@@ -157,7 +159,7 @@ def _aside_end(passage: Passage, opening: int, awaits_object: bool) -> int | Non
 
 
 def _list_goes_on(passage: Passage, cue: Match, comma: int) -> bool:
-    """A comma goes on with a scope only in a list that a conjunction closes. After a bare "no" or "sin", not "y"."""
+    """Return whether a comma is in a list that a conjunction closes. After a bare "no" or "sin", "y" closes none."""
     tokens, length = passage.tokens, 0
     takes_and = cue.stop - cue.start > 1 or tokens[cue.start] not in ("no", "sin", "ni")
     for place in range(comma + 1, len(tokens))[: 2 * _LONGEST_SCOPE]:
@@ -171,7 +173,7 @@ def _list_goes_on(passage: Passage, cue: Match, comma: int) -> bool:
 
 
 def _backward(passage: Passage, cue: Match, flag: str) -> Scope:
-    """Over the noun phrase before a cue, or the whole label of the field that it answers."""
+    """Return the scope over the noun phrase before a cue, or over the whole label of the field that it answers."""
     tokens, stop = passage.tokens, cue.start
     while stop and tokens[stop - 1] in passage.classes["linking"]:
         stop -= 1
@@ -194,12 +196,13 @@ def _backward(passage: Passage, cue: Match, flag: str) -> Scope:
 
 
 def _family(passage: Passage, cue: Match) -> Iterator[Scope]:
-    tokens, classes = passage.tokens, passage.classes
+    """Yield the scope after the name of a relative, and the scope before it if the relative is named last."""
+    tokens = passage.tokens
     # "Hija de madre diabética" is the patient.
-    if tokens[cue.start] in ("hijo", "hija") and tokens[cue.stop] == "de" and _is_kind(passage, cue.stop + 1, "family"):
+    if tokens[cue.start] in ("hijo", "hija") and tokens[cue.stop] == "de" and passage.has_cue(cue.stop + 1, "family"):
         return
     link = cue.start - 1
-    while link >= 0 and any(tokens[link] in classes[name] for name in ("determiner", "number", "possessive")):
+    while link >= 0 and passage.is_any(tokens[link], "determiner", "number", "possessive"):
         link -= 1
     before = tokens[link] if link >= 0 else "."
     stop = _family_end(passage, cue, is_subject=before in CLAUSE_MARKS or before in ("y", "que"))
@@ -208,41 +211,36 @@ def _family(passage: Passage, cue: Match) -> Iterator[Scope]:
     if before in ("en", "(") or (before in (":", DASH) and MASK not in tokens[cue.stop : stop]):
         start = link
         while start > max(link - _LONGEST_LABEL, 0):
-            if tokens[start - 1] in CLAUSE_MARKS or _is_kind(passage, start - 1, "patient", "present"):
+            if tokens[start - 1] in CLAUSE_MARKS or passage.has_cue(start - 1, "patient", "present"):
                 break
             start -= 1
         yield Scope("family", range(start, link), cue)
 
 
 def _family_end(passage: Passage, cue: Match, is_subject: bool) -> int:
-    """Where the sentence turns to the patient. A relative who is its subject first gets a statement of their own."""
+    """Return where a sentence turns to the patient. A relative who is its subject first gets one statement."""
     tokens, has_statement = passage.tokens, False
     places = range(cue.stop, len(tokens))[: 3 * _LONGEST_SCOPE]
     for place in places:
         word = tokens[place]
         # As in "la madre de la paciente".
         is_owner = word == "paciente" and not {"de", "del"}.isdisjoint(tokens[max(place - 2, 0) : place])
-        if word in ("personal", "personales") or (_is_kind(passage, place, "patient") and not is_owner):
+        if word in ("personal", "personales") or (passage.has_cue(place, "patient") and not is_owner):
             return place
         is_predicate = word in passage.classes["predicate"] and tokens[place - 1] in (",", "es", "fue")
-        is_new = _is_kind(passage, place, "present") or word == "presenta" or (is_predicate and not is_subject)
+        is_new = passage.has_cue(place, "present") or word == "presenta" or (is_predicate and not is_subject)
         if is_new and (has_statement or (not is_subject and place > cue.stop + 1)):
             return place
         has_statement |= word in (MASK, "con")
     return places.stop
 
 
-def _is_kind(passage: Passage, place: int, *kinds: str) -> bool:
-    return place in passage.cues and passage.cues[place].kind in kinds
-
-
 def _dated(passage: Passage, cue: Match) -> Iterator[Scope]:
-    """The mention before a date or else the one after it, unless the present comes between."""
+    """Yield a scope over the mention before a date, or else the one after it, unless the present comes between."""
     tokens = passage.tokens
     # A bare year dates only what it stands beside. In "(OMS 2016)" it is an edition.
-    if tokens[cue.start] == "yyyy" and (
-        tokens[cue.start - 1] not in ("(", ",", MASK) or tokens[cue.start - 2] in passage.classes["classification"]
-    ):
+    is_beside = tokens[cue.start - 1] in ("(", ",", MASK)
+    if tokens[cue.start] == "yyyy" and (not is_beside or tokens[cue.start - 2] in passage.classes["classification"]):
         return
     for places in (range(cue.start - 1, -1, -1), range(cue.stop, len(tokens))):
         for place in places[:_LONGEST_LABEL]:
@@ -250,12 +248,12 @@ def _dated(passage: Passage, cue: Match) -> Iterator[Scope]:
                 yield Scope("historical", range(place, place + 1), cue)
                 return
             is_present = tokens[place] in passage.classes["verb"] and tokens[place].endswith(("a", "an", "e", "en"))
-            if tokens[place] in FULL_STOPS or is_present or _is_kind(passage, place, "present"):
+            if tokens[place] in FULL_STOPS or is_present or passage.has_cue(place, "present"):
                 break
 
 
 def _counted_none(passage: Passage) -> Iterator[Scope]:
-    """Counts such as "0/12" and "0 de 15", which deny what they count and nothing else in the sentence."""
+    """Yield the scopes of counts such as "0/12" and "0 de 15", which deny what they count and nothing else."""
     tokens, classes = passage.tokens, passage.classes
     for place, word in enumerate(tokens[:-2]):
         if word not in ("0", "cero", "ninguno") or tokens[place - 1] in ("n", "pn", "m", "t", "#"):
@@ -263,9 +261,8 @@ def _counted_none(passage: Passage) -> Iterator[Scope]:
         if tokens[place + 1] not in ("/", "de", *classes["node"]):
             continue
         cue = Match("count", place, place + 1)
-        stop = next(
-            at for at in range(place + 1, len(tokens)) if tokens[at] in CLAUSE_MARKS or at > place + _LONGEST_SCOPE
-        )
+        limit = place + 1 + _LONGEST_SCOPE
+        stop = next(at for at in range(place + 1, len(tokens)) if tokens[at] in CLAUSE_MARKS or at == limit)
         names_nodes = bool(classes["node"].intersection(tokens[place:stop]))
         if names_nodes:
             stop = next((at for at in range(place, stop) if tokens[at] in ("y", "en", "pero")), stop)

@@ -16,21 +16,21 @@ IGNORED = -100
 CANDIDATE_FLOOR = 0.02
 #: Less likely spans and codes are not considered.
 MIN_PROBABILITY = 0.01
-#: Layers of tags for mentions. No BRAT name has a space, so these cannot be an attribute's or an entity's.
+#: The further layers of tags for mentions. No BRAT name has a space, so these cannot be an attribute's or an entity's.
 NESTED_MENTION, FIRST_FRAGMENT, LATER_FRAGMENT = "nested mention", "first fragment", "later fragment"
 MENTION_LAYERS = {NESTED_MENTION: NESTED, FIRST_FRAGMENT: DISCONTINUOUS, LATER_FRAGMENT: DISCONTINUOUS}
 
 
 class Span(NamedTuple):
-    #: From its first word to its last.
+    """A labelled run of words. `words` includes the `gaps` between the fragments of a discontinuous span."""
+
     words: range
     label: str
-    #: The words between the fragments of a discontinuous span.
     gaps: tuple[range, ...] = ()
 
     @classmethod
     def of(cls, fragments: Iterable[range], label: str) -> "Span":
-        """Of fragments in order. Those that touch are one."""
+        """Return the span of some fragments in order. Fragments that touch become one."""
         first, *others = [*fragments] or [range(0)]
         return reduce(cls.with_fragment, others, cls(first, label))
 
@@ -55,11 +55,10 @@ class Span(NamedTuple):
 
 
 class TagSet:
-    """O, then the tags of each label in turn: B and I under `bio`; B, I, E and S under `bioes`."""
+    """The tags of one layer: O, then for each label in turn B and I under `bio`, or B, I, E and S under `bioes`."""
 
     def __init__(self, labels: Sequence[str], scheme: str = "bio") -> None:
-        self.labels = list(labels)
-        self.scheme = scheme
+        self.labels, self.scheme = list(labels), scheme
         self.tags = [("O", ""), *((prefix, label) for label in labels for prefix in scheme.upper().replace("O", ""))]
         self._index = {tag: index for index, tag in enumerate(self.tags)}
 
@@ -71,13 +70,13 @@ class TagSet:
         return [f"{prefix}-{label}" if label else prefix for prefix, label in self.tags]
 
     def all_outside(self, length: int) -> np.ndarray:
-        """The probabilities of a text that surely has no span."""
+        """Return the tag probabilities of a text that surely has no span."""
         probabilities = np.zeros((length, len(self)), np.float32)
         probabilities[:, OUTSIDE] = 1
         return probabilities
 
     def encode(self, spans: Iterable[Span], length: int) -> np.ndarray:
-        """Tag a text of `length` words. Of spans that overlap, the longest is kept."""
+        """Tag a text of `length` words. Where spans overlap, the longest is kept."""
         tags = np.full(length, OUTSIDE)
         for words, label, _ in sorted(spans, key=lambda span: -len(span.words)):
             if tags[words.start : words.stop].any():
@@ -89,7 +88,7 @@ class TagSet:
         return tags
 
     def spans(self, tags: np.ndarray) -> list[Span]:
-        """Read any tag sequence: an I or E that continues nothing opens a span."""
+        """Return the spans of any tag sequence. An I or E that continues nothing opens a span."""
         spans: list[Span] = []
         is_open = False
         for word in np.flatnonzero(tags).tolist():
@@ -103,7 +102,7 @@ class TagSet:
 
     @cached_property
     def allowed(self) -> np.ndarray:
-        """Whether the tag of each column may follow the tag of each row."""
+        """Return whether the tag of each column may follow the tag of each row."""
 
         def may_follow(before: tuple[str, str], after: tuple[str, str]) -> bool:
             if after[0] in "IE":
@@ -113,7 +112,7 @@ class TagSet:
         return np.array([[may_follow(before, after) for after in self.tags] for before in self.tags])
 
     def decode(self, probabilities: np.ndarray, constrained: bool) -> np.ndarray:
-        """Each word's likeliest tag or, if `constrained`, the likeliest valid sequence."""
+        """Return each word's likeliest tag or, if `constrained`, the likeliest valid sequence."""
         if not constrained:
             return np.asarray(probabilities.argmax(-1))
         is_candidate = candidates(probabilities)
@@ -140,7 +139,7 @@ class TagSet:
         return path[::-1]
 
     def convert(self, probabilities: np.ndarray, target: "TagSet") -> np.ndarray:
-        """One text's tag probabilities in another scheme for the same labels."""
+        """Return one text's tag probabilities in another scheme for the same labels."""
         if target.scheme == self.scheme:
             return probabilities
         by_label = probabilities[:, 1:].reshape(len(probabilities), len(self.labels), len(self.scheme) - 1)
@@ -154,7 +153,7 @@ class TagSet:
         return np.concatenate([probabilities[:, :1], converted.reshape(len(probabilities), len(target) - 1)], 1)
 
     def closed_at(self, probabilities: np.ndarray, marks: Sequence[int]) -> np.ndarray:
-        """The probabilities with no span over the given words. A span that reaches one ends before it."""
+        """Return the probabilities with no span over the words `marks`. A span that reaches one ends before it."""
         closed = probabilities.copy()
         if self.scheme == "bioes":
             last = [mark - 1 for mark in marks if mark]
@@ -167,36 +166,36 @@ class TagSet:
         return closed
 
     def likeliest_label(self, probabilities: np.ndarray) -> str:
-        """The label with the most probability over all the given words."""
+        """Return the label with the most probability over all the given words."""
         return self.labels[int(probabilities[:, 1:].sum(0).reshape(len(self.labels), -1).sum(1).argmax())]
 
 
 def candidates(probabilities: np.ndarray) -> np.ndarray:
-    """Which words may be in a mention."""
+    """Return whether each word may be in a mention."""
     return np.asarray(probabilities[:, OUTSIDE] < 1 - CANDIDATE_FLOOR)
 
 
 def span_probabilities(probabilities: np.ndarray, tags: TagSet) -> dict[Span, float]:
-    """Every likely span, with the probability that it opens, goes on at each next word, and closes."""
+    """Return every likely span, with the probability that it opens, goes on at each next word, and closes."""
     closed = tags.convert(probabilities, TagSet(tags.labels, "bioes"))
     by_label = closed[:, 1:].reshape(len(closed), len(tags.labels), 4)
-    found = {}
+    spans = {}
     for start, label in np.argwhere(by_label[..., 0] + by_label[..., 3] >= MIN_PROBABILITY).tolist():
         still_open, _, _, ends_here = by_label[start, label].tolist()
         stop = start + 1
         while True:
             if ends_here >= MIN_PROBABILITY:
-                found[Span(range(start, stop), tags.labels[label])] = ends_here
+                spans[Span(range(start, stop), tags.labels[label])] = ends_here
             if still_open < MIN_PROBABILITY or stop == len(closed):
                 break
             _, inside, end, _ = by_label[stop, label].tolist()
             share = still_open / max(inside + end, still_open)
             still_open, ends_here, stop = share * inside, share * end, stop + 1
-    return found
+    return spans
 
 
 def layer_tags(task: Task) -> dict[str, TagSet]:
-    """The tags of each attribute, entity type and further layer of mentions, in the order of a tagger's heads."""
+    """Return the tags of each attribute, entity type and further layer of mentions, in the order of their heads."""
     attributes = {name: TagSet(values) for name, values in task.attributes.items()}
     further = {name: TagSet(task.labels) for name, kind in MENTION_LAYERS.items() if kind in task.overlaps}
     return attributes | {entity: TagSet([entity]) for entity in task.entities} | further

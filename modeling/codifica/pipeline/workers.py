@@ -11,59 +11,62 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from codifica.core.record import Document
 from codifica.pipeline.pipeline import Pipeline, collector_paused
 
-# MERGED How many threads NumPy's matrix products use.
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+#: Without these, glibc hands each chunk's arrays back to the system, and the next chunk pays for the page faults.
+_KEPT_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**24))
+#: The most processes that are used unless more are asked for, since each holds a model.
+_MOST_WORKERS = 4
+#: An input with fewer chunks is done before another process could start.
+_LEAST_CHUNKS = 3
+_Chunk = list[Document]
 
 
 @cache
 def _blas() -> Any:
-    # Inside `try`, so that a checkpoint's copy of this code runs without it, on NumPy's own threads.
-    try:
-        from threadpoolctl import ThreadpoolController
-    except ImportError:
-        return None
     return ThreadpoolController().select(user_api="blas")
 
 
 def thread_count() -> int:
-    """How many threads NumPy may use, which follows `OMP_NUM_THREADS` and `limited_threads`."""
-    return max((library["num_threads"] for library in _blas().info()), default=1) if _blas() else 1
+    """Return how many threads NumPy may use, which follows `OMP_NUM_THREADS` and `limited_threads`."""
+    return max((library["num_threads"] for library in _blas().info()), default=1)
 
 
 def limited_threads(count: int) -> AbstractContextManager[Any]:
-    """The limit holds at once, and until the end of any `with` that it is given to."""
-    return _blas().limit(limits=count) if _blas() else nullcontext()
+    """Limit NumPy's threads at once, and until the end of any `with` that the result is given to."""
+    return _blas().limit(limits=count)
 
 
-# MERGED A process that codes the chunks that it is sent through a pipe.
-# MERGED It is not one of `multiprocessing`'s: a fork would break the numeric libraries' threads, and a spawn would run the
-# MERGED user's script again.
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-#: Else glibc hands each chunk's arrays back to the system, and the next chunk pays for the page faults.
-_KEPT_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**24))
+def usual_workers() -> int:
+    return min(thread_count(), _MOST_WORKERS)
 
 
-class WorkerProcess(threading.local):
-    """Each thread that calls `start` has a process of its own, which ends with the thread."""
+class _WorkerProcess(threading.local):
+    """A process that codes the chunks sent through a pipe. Each thread that calls `start` has one until it ends.
+
+    `multiprocessing` is not used: a fork would break the numeric libraries' threads, and a spawn would run the user's
+    script again.
+    """
 
     def __init__(self, build: Callable[[], Pipeline], threads: int) -> None:
         self._build, self._threads = build, threads
         self._process: Any = None
 
     def start(self) -> None:
-        """Returns once the model is loaded."""
+        """Start the process, and wait until it has loaded the model."""
         command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve_parent()"]
         environment = {"PYTHONPATH": os.pathsep.join(sys.path)} | dict.fromkeys(_THREAD_VARIABLES, str(self._threads))
         with suppress(OSError):
-            # A traceback might quote a note. In a session of its own, it leaves Ctrl-C to this process.
+            # Stderr is dropped, since a traceback might quote a note. A new session leaves Ctrl-C to this process.
             self._process = subprocess.Popen(
                 command,
                 stdin=subprocess.PIPE,
@@ -76,9 +79,9 @@ class WorkerProcess(threading.local):
             self._ask(self._build)
 
     def code(self, notes: list[Document]) -> bytes | None:
-        """The records, pickled, so that the process is not kept waiting while they are unpacked.
+        """Return the records still pickled, so that the process is not kept waiting while they are unpacked.
 
-        None if it has ended. The caller then codes the notes, and so meets any error that they cause.
+        Return None if the process has ended. The caller then codes the notes, and so meets any error that they cause.
         """
         return self._process and self._ask(notes)
 
@@ -93,7 +96,7 @@ class WorkerProcess(threading.local):
 
 
 def serve_parent() -> None:
-    """It ends when the parent closes the pipe, or dies."""
+    """Run as a worker: code the chunks that the parent sends, until it closes the pipe or dies."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     pipeline, coded = pickle.load(sys.stdin.buffer)(), None
@@ -104,23 +107,12 @@ def serve_parent() -> None:
         coded = pipeline.code(pickle.load(sys.stdin.buffer))
 
 
-#: Unless more are asked for. Each holds a model.
-_MOST_WORKERS = 4
-#: Fewer chunks are done before another process has started.
-_LEAST_CHUNKS = 3
-_Chunk = list[Document]
-
-
-def usual_workers() -> int:
-    return min(thread_count(), _MOST_WORKERS)
-
-
 @dataclass
 class _Job:
     notes: _Chunk
-    #: Once it is offered to the other processes.
+    #: Set once the chunk is offered to the other processes.
     future: Future[bytes | None] | None = None
-    #: Once this process has done it.
+    #: Set once this process has coded the chunk itself.
     coded: _Chunk | None = None
 
 
@@ -128,9 +120,9 @@ class Workers:
     """A `map` over chunks that keeps their order. The other processes start with the first long input, and stay."""
 
     def __init__(self, build: Callable[[], Pipeline], processes: int) -> None:
-        """`build` makes the pipeline in each other process. This one is among the `processes`."""
+        """Take the function that builds the pipeline in each other process. `processes` counts this process too."""
         self._processes, self._threads = processes, max(thread_count() // processes, 1)
-        self._worker = WorkerProcess(build, self._threads)
+        self._worker = _WorkerProcess(build, self._threads)
         self._pool = ThreadPoolExecutor(processes - 1, initializer=self._worker.start)
 
     def __call__(self, code: Callable[[_Chunk], _Chunk], chunks: Iterable[_Chunk]) -> Iterator[_Chunk]:
@@ -155,8 +147,9 @@ class Workers:
     def _offer(self, jobs: deque[_Job], chunks: Iterator[tuple[int, _Chunk]]) -> None:
         for number, notes in chunks:
             jobs.append(_Job(notes))
-            for job in jobs if number >= _LEAST_CHUNKS else ():
-                job.future = job.future or self._pool.submit(self._worker.code, job.notes)
+            if number >= _LEAST_CHUNKS:
+                for job in jobs:
+                    job.future = job.future or self._pool.submit(self._worker.code, job.notes)
             if len(jobs) > 2 * self._processes:
                 return
 
