@@ -31,9 +31,9 @@ def test_an_lstm_reads_up_to_a_run_and_on_from_any_run_that_it_meets(lengths, wa
         for rightward in [lstms.rightward(vectors[low:stop])[0]]
         for leftward in [lstms.leftward(vectors[start:high].flip(0))[0].flip(0)]
     ]
-    ours = BiLstm(Weights({name: its.numpy() for name, its in lstms.state_dict().items()}), 3, 4)
-    found = ours(vectors.numpy(), np.arange(len(vectors)), runs, seen)
-    np.testing.assert_allclose(found, torch.cat(expected).detach(), atol=1e-5)
+    ours = BiLstm(Weights({name: tensor.numpy() for name, tensor in lstms.state_dict().items()}), 3, 4)
+    states = ours(vectors.numpy(), np.arange(len(vectors)), runs, seen)
+    np.testing.assert_allclose(states, torch.cat(expected).detach(), atol=1e-5)
 
 
 def test_a_notes_record_does_not_depend_on_its_neighbours(root):
@@ -56,19 +56,25 @@ def test_the_convolution_reads_nothing_of_another_sentence(lengths):
         return convolution.logits(states, is_word)[positions - sum(DILATIONS)]
 
     sentences = [random.normal(size=(length, 4)) for length in lengths]
-    np.testing.assert_allclose(logits(sentences), np.concatenate([logits([its]) for its in sentences]))
+    np.testing.assert_allclose(logits(sentences), np.concatenate([logits([sentence]) for sentence in sentences]))
 
 
 @pytest.mark.parametrize("name", ["cantemist", "reranked"])
 def test_the_convolution_spares_the_lstms_most_words_and_changes_few_mentions(checkpoint, monkeypatch, name):
     texts, read, logits = [note.text for note in invented.tumour_notes(40)], [], Member.logits
-    monkeypatch.setattr(Member, "logits", lambda *its: read.append(len(found := logits(*its))) or found)
+
+    def counted(*arguments):
+        result = logits(*arguments)
+        read.append(len(result))
+        return result
+
+    monkeypatch.setattr(Member, "logits", counted)
     model, results = codifica.load(checkpoint(name) if name == "reranked" else name), []
     for size in (model.config.convolution, None):
         model.config.convolution = size
         read.clear()
-        found = {(n, m.start, m.end, m.code) for n, its in enumerate(model.annotate(texts)) for m in its.mentions}
-        results.append((found, sum(read)))
+        spans = {(n, m.start, m.end, m.code) for n, note in enumerate(model.annotate(texts)) for m in note.mentions}
+        results.append((spans, sum(read)))
     (fast, few), (whole, many) = results
     assert few < many / 2 and len(fast ^ whole) <= len(whole) / 20
 

@@ -36,7 +36,7 @@ def note(before, term, code=None):
 def linker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("linker")
     (folder / "codes.tsv").write_text("".join(f"{code}\t{term}\n" for code, term in TERMS.items()), encoding="utf-8")
-    notes = [its for *mention, count in ANNOTATED for its in [note(*mention)] * count]
+    notes = [document for *mention, count in ANNOTATED for document in [note(*mention)] * count]
     recipe = {"kind": "linker", "wordlist": "tumours", "linker": {"kind": "ngram", "rules": True, "context_words": 3}}
     codifica.train(recipe, notes, folder / "run", folder / "codes.tsv", tiny.LINKER | {"linker.buckets": 4096})
     return codifica.load(folder / "run")
@@ -79,4 +79,4 @@ def test_behaviour_grade_and_lineage_follow_the_words(term, start):
 def test_a_correction_overrules_the_bundled_table_and_the_rest_of_it_stays(tmp_path):
     corrected = [note("Diagnóstico: ", "melanoma nodular", "8720/3")]
     model = codifica.train("cantemist-finetune", corrected, tmp_path, overrides={"training.epochs": 1})
-    assert [its[0].code for its in model.link(["melanoma nodular", "LLC-B"])] == ["8720/3", "9823/3"]
+    assert [codes[0].code for codes in model.link(["melanoma nodular", "LLC-B"])] == ["8720/3", "9823/3"]

@@ -68,21 +68,23 @@ def test_numpy_gives_the_attributes_and_codes_of_the_torch_modules(model):
     with torch.no_grad():
         on_torch = WindowTagger(vars(model.config), model.layout, model.splitter, ForwardNetwork(model))
         expected = on_torch.score_words(*arguments)
-    for found, its in zip(model.score_words(*arguments), expected, strict=True):
+    for scores, other in zip(model.score_words(*arguments), expected, strict=True):
         for name in model.layers:
-            np.testing.assert_allclose(found.layers[name], its.layers[name], atol=1e-5)
-        assert len(found.codes) == (len(found.tags) if model.code_heads else 0)
-        assert [dict(r) for r in found.codes.values()] == [pytest.approx(dict(r), abs=1e-5) for r in its.codes.values()]
+            np.testing.assert_allclose(scores.layers[name], other.layers[name], atol=1e-5)
+        assert len(scores.codes) == (len(scores.tags) if model.code_heads else 0)
+        assert [dict(r) for r in scores.codes.values()] == [
+            pytest.approx(dict(r), abs=1e-5) for r in other.codes.values()
+        ]
 
 
 def test_two_threads_give_what_one_does():
     from threadpoolctl import threadpool_limits
 
-    model, found = codifica.load(), []
+    model, records = codifica.load(), []
     for threads in (1, 2):
         with threadpool_limits(threads, "blas"):
-            found.append(model.annotate(TEXTS * 10))
-    assert found[0] == found[1]
+            records.append(model.annotate(TEXTS * 10))
+    assert records[0] == records[1]
 
 
 def without_torch(*arguments):

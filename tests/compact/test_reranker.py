@@ -11,8 +11,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.compact.arrays import sigmoid
 from codifica.compact.reranker import Proposer, find_candidates
 from codifica.pipeline.analysis import WordScores
-from codifica.pipeline.spans import best_disjoint
-from codifica.pipeline.tags import Span, TagSet
+from codifica.pipeline.tags import TagSet
 from codifica.text.words import Words
 from codifica.training.taggers import reranker, training
 from codifica.training.taggers.reranker import boost
@@ -38,9 +37,11 @@ def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(
         *zip(candidates.documents, (span.words for span in candidates.spans), candidates.probabilities, strict=True)
     ]
     for (document, words, _), features in zip(rows, candidates.features, strict=True):
-        others = [(its, p) for number, its, p in rows if number == document and its != words]
-        rivals = [(len(its), p) for its, p in others if set(its) & set(words)]
-        again = [p for its, p in others if texts[document].quote(its).lower() == texts[document].quote(words).lower()]
+        others = [(place, p) for number, place, p in rows if number == document and place != words]
+        rivals = [(len(place), p) for place, p in others if set(place) & set(words)]
+        again = [
+            p for place, p in others if texts[document].quote(place).lower() == texts[document].quote(words).lower()
+        ]
         assert features[3] == texts[document].quote(words).count("(")
         assert features[4] == max((p for _, p in rivals), default=0)
         assert features[5] == max((p for length, p in rivals if length > len(words)), default=0)
@@ -48,18 +49,15 @@ def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(
         assert features[-3:].tolist() == pytest.approx(expected, abs=1e-5)
 
 
-def test_of_overlapping_spans_the_likeliest_is_kept():
-    long, head, tail, weak = (Span(range(*edges), "T") for edges in ((0, 3), (0, 1), (2, 4), (5, 6)))
-    assert [*best_disjoint({tail: 0.8, weak: 0.2, long: 0.6, head: 0.5}, 0.4)] == [head, tail]
-
-
 def test_a_reranked_model_gives_the_same_records_on_numpy_and_in_a_vote_with_itself(checkpoint):
     model, notes = codifica.load(checkpoint("reranked")), invented.tumour_notes(5, seed=9)
-    found = model.annotate(notes)
-    assert [[m.offsets for m in its.mentions] for its in found] == [[m.offsets for m in its.mentions] for its in notes]
-    assert list(PipelineOptions(str(checkpoint("reranked"))).build().annotate(notes)) == found
-    assert [its.mentions for its in codifica.ensemble([model, model]).annotate(notes)] == [
-        its.mentions for its in found
+    records = model.annotate(notes)
+    assert [[m.offsets for m in note.mentions] for note in records] == [
+        [m.offsets for m in note.mentions] for note in notes
+    ]
+    assert list(PipelineOptions(str(checkpoint("reranked"))).build().annotate(notes)) == records
+    assert [note.mentions for note in codifica.ensemble([model, model]).annotate(notes)] == [
+        note.mentions for note in records
     ]
     model.reranker.leaves.sub_(20)
     assert not model.annotate(notes[0]).mentions
@@ -69,9 +67,9 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
     seen, judged = [], []
     train, judge = training._train_fold_tagger, reranker._judged
 
-    def train_fold(recipe, whole, its, folder):
-        seen.append({note.id for note in its.train})
-        return train(recipe, whole, its, folder)
+    def train_fold(recipe, whole, fold_data, folder):
+        seen.append({note.id for note in fold_data.train})
+        return train(recipe, whole, fold_data, folder)
 
     def judge_fold(tagger, notes, proposer):
         judged.append({note.id for note in notes} - {""})

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import codifica
 from codifica.core.record import FLAGS
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.assertion import Assertion
-from codifica.pipeline.stages import Segmenting
+from codifica.pipeline.assertion import flag_mentions
+from codifica.pipeline.stages import segment_texts
 from codifica.pipeline.tags import Span
 from codifica.text.words import Words
 from tests import invented
@@ -22,16 +22,16 @@ CASES = [line.replace("⏎", "\n").split(" | ") for line in LINES if line and no
 
 def asserted(text, offsets):
     analysis = Analysis.of(codifica.Document("", text))
-    Segmenting()([analysis])
+    segment_texts([analysis])
     mentions = [codifica.Mention(start, end, text[start:end], "X") for start, end in offsets]
     analysis.mentions = {Span(analysis.words.touching(m.start, m.end), m.label): m for m in mentions}
-    Assertion()([analysis])
+    flag_mentions([analysis])
     return mentions
 
 
 def flags(marked):
-    found = enumerate(re.finditer(r"\[(.*?)\]", marked))
-    mentions = asserted(re.sub(r"[][]", "", marked), [(m.start() - 2 * n, m.end() - 2 * n - 2) for n, m in found])
+    marks = enumerate(re.finditer(r"\[(.*?)\]", marked))
+    mentions = asserted(re.sub(r"[][]", "", marked), [(m.start() - 2 * n, m.end() - 2 * n - 2) for n, m in marks])
     return " ".join("+".join(flag for flag, is_set in m.attributes.items() if is_set) or "-" for m in mentions)
 
 
@@ -51,7 +51,7 @@ def test_any_words_of_any_text_get_their_flags(text, step):
 
 def test_a_sentence_is_read_once_and_only_if_it_has_a_mention(monkeypatch):
     passages = []
-    monkeypatch.setattr("codifica.pipeline.assertion.find_scopes", lambda its: passages.append(its) or ())
+    monkeypatch.setattr("codifica.pipeline.assertion.find_scopes", lambda passage: passages.append(passage) or ())
     flags("Buen estado. Sin [linfoma], [sarcoma] ni [melanoma]. Alta.")
     assert len(passages) == 1
 

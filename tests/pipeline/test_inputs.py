@@ -20,7 +20,7 @@ def summary(document):
 
 
 @pytest.mark.parametrize(
-    "table", [dict, pd.DataFrame, pa.table, Dataset.from_dict, lambda its: Dataset.from_dict(its).to_list()]
+    "table", [dict, pd.DataFrame, pa.table, Dataset.from_dict, lambda cells: Dataset.from_dict(cells).to_list()]
 )
 def test_a_table_has_its_texts_coded(model, table):
     assert [*map(summary, model.annotate(table(COLUMNS)))] == [
@@ -35,7 +35,7 @@ def test_a_row_gives_one_document(model, row):
 
 
 def test_a_column_and_a_batch_of_map_give_a_list(model):
-    assert [len(its.mentions) for its in model.annotate(pd.Series(COLUMNS["text"]))] == [1, 0]
+    assert [len(note.mentions) for note in model.annotate(pd.Series(COLUMNS["text"]))] == [1, 0]
     rows = Dataset.from_dict(COLUMNS).map(
         lambda batch: {"n": [len(d.mentions) for d in model.annotate(batch)]}, batched=True
     )

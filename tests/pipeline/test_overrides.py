@@ -108,7 +108,7 @@ def test_the_registry_does_not_narrow_a_local_code(plain):
 
 def test_link_gives_a_terms_code_or_none(local):
     linked = local.link(["Patrón ZETA.", "linfoma", ""], 5, None)
-    assert [[(its.code, its.score) for its in codes] for codes in linked] == [[("8500/3", 1)], [], []]
+    assert [[(scored.code, scored.score) for scored in codes] for codes in linked] == [[("8500/3", 1)], [], []]
 
 
 def test_an_occupation_gets_a_label_a_class_and_a_group():

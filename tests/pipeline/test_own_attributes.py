@@ -60,7 +60,10 @@ def test_every_format_has_the_values_that_the_model_learned(cli, model, tmp_path
 def test_the_values_say_which_codes_are_affirmed_and_fit_arrow(model):
     loaded = codifica.load(model)
     document = loaded.annotate(TEXT)
-    assert {its.code: its.affirmed for its in document.codes if not its.suggested} == {"8720/3": True, "8000/6": False}
+    assert {code.code: code.affirmed for code in document.codes if not code.suggested} == {
+        "8720/3": True,
+        "8000/6": False,
+    }
     [row] = record_table([document], record_schema(loaded.task)).to_pylist()
     assert row["mentions"][1]["attributes"].items() >= DENIED.items()
 
@@ -70,7 +73,7 @@ def test_another_class_leaves_relatives_to_the_cues(tmp_path):
     model = codifica.train({"kind": "dictionary"}, corpus, tmp_path / "model")
     document = model.annotate("Madre con melanoma. Diagnóstico: adenocarcinoma.")
     assert [mention.attributes["family"] for mention in document.mentions] == [True, False]
-    assert {its.code: its.affirmed for its in document.codes} == {"8720/3": False, "8140/3": True}
+    assert {code.code: code.affirmed for code in document.codes} == {"8720/3": False, "8140/3": True}
 
 
 def test_binary_attributes_are_left_to_the_cues_and_make_no_class_track(cli, tmp_path):

@@ -1,6 +1,7 @@
 import copy
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.hub.loading import load_checkpoint
 from codifica.pipeline.analysis import WordScores
-from codifica.pipeline.codes import Linking
+from codifica.pipeline.codes import link_spans
 from codifica.pipeline.stages import Tagging
 from codifica.pipeline.tags import Span
 from codifica.server.app import create_app
@@ -49,9 +50,8 @@ def test_a_stage_can_be_left_out_or_swapped():
 
     pipeline = codifica.load().pipeline()
     stages = {name: stage for name, stage in pipeline.stages.items() if name != "assertion"}
-    [document] = replace(pipeline, stages=stages | {"linker": Linking(pipeline.task.scheme, ByNeighbour())}).annotate(
-        [NOTE]
-    )
+    stages["linker"] = partial(link_spans, scheme=pipeline.task.scheme, linker=ByNeighbour())
+    [document] = replace(pipeline, stages=stages).annotate([NOTE])
     assert [(mention.code, mention.attributes) for mention in document.mentions] == [("Sin", {}), ("un", {})]
 
 
@@ -82,7 +82,7 @@ def test_a_mention_ends_with_its_item_whatever_the_tagger_says(checkpoint, name)
     class OneLongMention:
         def score_words(self, texts, coded, top_k):
             tags = [model.tag_set.encode([Span(range(len(w)), model.task.labels[0])], len(w)) for w in texts]
-            return [WordScores(np.eye(len(model.tag_set), dtype=np.float32)[its]) for its in tags]
+            return [WordScores(np.eye(len(model.tag_set), dtype=np.float32)[row]) for row in tags]
 
     pipeline = model.pipeline()
     pipeline = replace(pipeline, stages=pipeline.stages | {"tagger": Tagging(OneLongMention())})

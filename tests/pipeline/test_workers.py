@@ -20,47 +20,47 @@ workers.thread_count = lambda: 2
 print("started")
 model = codifica.load()
 documents = model.annotate(["Un linfoma. " + "Sin más. " * 12000] * 4)
-print([its.mentions[0].code for its in documents], [its.name()[:6] for its in psutil.Process().children()])
+print([note.mentions[0].code for note in documents], [child.name()[:6] for child in psutil.Process().children()])
 """
 
 
 def mentions(chunks):
-    return [(its.id, [(m.text, m.code) for m in its.mentions]) for chunk in chunks for its in chunk]
+    return [(note.id, [(m.text, m.code) for m in note.mentions]) for chunk in chunks for note in chunk]
 
 
 def children():
-    return {its for its in psutil.Process().children() if "serve_parent" in " ".join(its.cmdline())}
+    return {child for child in psutil.Process().children() if "serve_parent" in " ".join(child.cmdline())}
 
 
 @pytest.fixture
 def shared():
     """Workers, a way to code that counts this process's chunks and lets the other one start, and the right result."""
-    pipeline, own = PipelineOptions(workers=1).build(), []
+    pipeline, coded_here = PipelineOptions(workers=1).build(), []
 
     def code(chunk):
-        own.append(chunk)
+        coded_here.append(chunk)
         time.sleep(0.05)
         return pipeline.code(chunk)
 
     before, workers = children(), Workers(PipelineOptions(workers=1).build, 2)
-    while len(own) % len(CHUNKS) == 0:
-        assert len(own) < 100 * len(CHUNKS)
+    while len(coded_here) % len(CHUNKS) == 0:
+        assert len(coded_here) < 100 * len(CHUNKS)
         list(workers(code, CHUNKS))
-    own.clear()
-    return [workers, code, own, mentions(map(pipeline.code, CHUNKS)), (children() - before).pop()]
+    coded_here.clear()
+    return [workers, code, coded_here, mentions(map(pipeline.code, CHUNKS)), (children() - before).pop()]
 
 
 def test_the_processes_share_the_chunks_and_keep_their_order(shared):
-    workers, code, own, expected, _ = shared
+    workers, code, coded_here, expected, _ = shared
     assert mentions(workers(code, CHUNKS)) == expected
-    assert len(own) < len(CHUNKS)
+    assert len(coded_here) < len(CHUNKS)
 
 
 def test_a_killed_worker_loses_no_note(shared, capsys):
-    workers, code, own, expected, process = shared
+    workers, code, coded_here, expected, process = shared
     process.kill()
     assert mentions(workers(code, CHUNKS)) == expected
-    assert len(own) == len(CHUNKS) and capsys.readouterr().err.count("a worker has ended") == 1
+    assert len(coded_here) == len(CHUNKS) and capsys.readouterr().err.count("a worker has ended") == 1
 
 
 def test_the_notes_before_a_fault_in_the_input_come_out_first(shared):

@@ -24,78 +24,24 @@ from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.registry.stage import registry_stages
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
 
-# MERGED The pipeline of a compact model, from its config, its arrays and its tokenizers.
-
 _ENSEMBLE, _NGRAM_LINKER = "codifica-ensemble", "codifica-ngram-linker"
-#: Gives the tokenizer of the model whose weights have a prefix.
-_Tokenizers = Callable[[str], Tokenizer]
-
-
-def compact_pipeline(
-    config: Mapping[str, Any],
-    weights: Weights,
-    tokenizers: _Tokenizers,
-    rules: LocalRules,
-    identity: Identity | None = None,
-) -> Pipeline:
-    """Of a model that `runs_on_numpy`."""
-    parts: list[Part] = []
-    task, arrays = Task.from_dict(config["task"]), weights.arrays
-    tagger, linker = _assemble(config, task, weights, tokenizers, parts)
-    identity = identity or identify(config["name"], weights_digest(arrays[n] for n in sorted(arrays)), parts, rules)
-    stages = build_stages(task, config, tagger, linker, rules)
-    return Pipeline(task, identity, stages | (registry_stages(task, rules) if tagger else {}))
 
 
 def runs_on_numpy(config: Mapping[str, Any]) -> bool:
-    """Whether it holds only compact taggers and n-gram linkers, of the package's classes and in NumPy's precisions."""
+    """Return whether a checkpoint has only compact taggers and n-gram linkers, and no subclass or bfloat16."""
     is_subclass = (config.get("architectures") or ["Tagger"])[0] not in ("Tagger", "Ensemble", "NgramLinker")
     if config.get("dtype") == "bfloat16" or is_subclass:
         return False
-    if config.get("model_type") == TAGGER:
-        return is_compact(config.get("encoder") or {}) and (
-            not config.get("linker") or _is_ngram_linker(config["linker"])
-        )
-    if config.get("model_type") == _ENSEMBLE:
-        return not config.get("linker") and all(map(runs_on_numpy, config.get("members") or [{}]))
-    return _is_ngram_linker(config)
-
-
-def _is_ngram_linker(config: Mapping[str, Any]) -> bool:
-    return config.get("model_type") == _NGRAM_LINKER
-
-
-def _assemble(
-    config: Mapping[str, Any], task: Task, weights: Weights, tokenizers: _Tokenizers, parts: list[Part]
-) -> tuple[Any, Linker | None]:
-    """A model's tagger and linker. It and the models that it holds are added to `parts`."""
-
-    def load_part(its: Mapping[str, Any], name: str) -> tuple[Any, Linker | None]:
-        its_task = task if its["task"] == config["task"] else Task.from_dict(its["task"])
-        return _assemble(its, its_task, weights.under(name), tokenizers, parts)
-
-    if _is_ngram_linker(config):
-        parts.append(Part(_NGRAM_LINKER, config))
-        return None, NgramScorer(config, weights, CodeClasses(task))
-    if config["model_type"] == _ENSEMBLE:
-        parts.append(Part(_ENSEMBLE, config))
-        members = [load_part(its, f"members.{n}") for n, its in enumerate(config["members"])]
-        taggers, linkers = zip(*members, strict=True)
-        tags = [TagSet(task.labels, member["tags"]) for member in config["members"]]
-        return TaggerVote(task, TagSet(task.labels, config["tags"]), [*zip(taggers, tags, strict=True)]), LinkerVote(
-            linkers
-        )
-    splitter, layout = SubwordSplitter(tokenizers(weights.prefix), config["folded"]), HeadLayout(task, config)
-    parts.append(Part(config["model_type"], config, [splitter.digest]))
-    tagger = WindowTagger.of(config, layout, splitter, compact_network(config, weights, layout), weights)
-    return tagger, load_part(config["linker"], "linker")[1] if config["linker"] else None
-
-
-# MERGED The pipeline of a compact checkpoint, straight from its files.
+    kind, linker = config.get("model_type"), config.get("linker")
+    if kind == TAGGER:
+        return is_compact(config.get("encoder") or {}) and (not linker or linker.get("model_type") == _NGRAM_LINKER)
+    if kind == _ENSEMBLE:
+        return not linker and all(map(runs_on_numpy, config.get("members") or [{}]))
+    return kind == _NGRAM_LINKER
 
 
 def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRules) -> Pipeline | None:
-    """Of a checkpoint that `runs_on_numpy`. None if it has no single weight file, as when it was saved in shards."""
+    """Return the pipeline of a checkpoint that `runs_on_numpy`, or None if its weights are not in a single file."""
 
     def tokenizer(prefix: str) -> Tokenizer:
         if not (path := fetch_file(source, prefix + TOKENIZER_FILE)):
@@ -109,3 +55,36 @@ def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRu
         raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
     except KeyError as error:
         raise CodificaError(f"{source}: the config lacks {error}") from None
+
+
+def compact_pipeline(
+    config: Mapping[str, Any],
+    weights: Weights,
+    tokenizers: Callable[[str], Tokenizer],
+    rules: LocalRules,
+    identity: Identity | None = None,
+) -> Pipeline:
+    """Return the pipeline of a model that `runs_on_numpy`. `tokenizers` gives a tagger's by its weights' prefix."""
+    parts: list[Part] = []
+    whole_task, arrays = Task.from_dict(config["task"]), weights.arrays
+
+    def assemble(model: Mapping[str, Any], weights: Weights) -> tuple[Any, Linker | None]:
+        """Return the tagger and the linker for a model's config, and add it and the models that it holds to `parts`."""
+        task = whole_task if model["task"] == config["task"] else Task.from_dict(model["task"])
+        if model["model_type"] == TAGGER:
+            splitter, layout = SubwordSplitter(tokenizers(weights.prefix), model["folded"]), HeadLayout(task, model)
+            parts.append(Part(TAGGER, model, [splitter.digest]))
+            tagger = WindowTagger.of(model, layout, splitter, compact_network(model, weights, layout), weights)
+            return tagger, assemble(model["linker"], weights.under("linker"))[1] if model["linker"] else None
+        parts.append(Part(model["model_type"], model))
+        if model["model_type"] == _NGRAM_LINKER:
+            return None, NgramScorer(model, weights, CodeClasses(task))
+        members = [assemble(member, weights.under(f"members.{n}")) for n, member in enumerate(model["members"])]
+        tags = [TagSet(task.labels, member["tags"]) for member in model["members"]]
+        taggers = [(tagger, tag_set) for (tagger, _), tag_set in zip(members, tags, strict=True)]
+        return TaggerVote(task, TagSet(task.labels, model["tags"]), taggers), LinkerVote([m[1] for m in members])
+
+    tagger, linker = assemble(config, weights)
+    identity = identity or identify(config["name"], weights_digest(arrays[n] for n in sorted(arrays)), parts, rules)
+    stages = build_stages(whole_task, config, tagger, linker, rules)
+    return Pipeline(whole_task, identity, stages | (registry_stages(whole_task, rules) if tagger else {}))

@@ -18,7 +18,9 @@ from codifica.text.subwords import SubwordSplitter
 from codifica.text.windows import Batch, Windows, cut_passages, cut_sentences
 from codifica.text.words import Words
 
+#: The subwords in a batch of a network that gains nothing from larger batches.
 _CPU_BATCH_POSITIONS = 1024
+#: How many words have their codes ranked at once.
 _RANKED_WORDS = 256
 #: A text with more words that may be in mentions skips the reranker, whose features would fill the memory.
 _MOST_RERANKED_WORDS = 30_000
@@ -34,29 +36,30 @@ class HeadLayout:
             self.codes = AxisDecoder(task, config["valid_codes_only"])
         elif config["code_heads"] == "tree":
             self.codes = CodeTree(task)
-        #: The number of outputs of each, by its name in the checkpoint.
-        self.heads = {"tag_head": len(self.tags)}
-        self.heads |= {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
-        self.heads |= self.codes.heads if self.codes else {}
+        layer_heads = {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
+        #: Each head's number of outputs, by its name in the checkpoint.
+        self.heads = {"tag_head": len(self.tags)} | layer_heads | (self.codes.heads if self.codes else {})
 
 
 class Network(Protocol):
+    """An encoder with its heads, which reads a batch of windows."""
+
     #: False where large batches and padding gain nothing, as for a transformer on a CPU.
     fills_batches: bool
 
     @property
     def transitions(self) -> np.ndarray | None:
-        """The log-weights of a CRF that the logits must still go through."""
+        """Return the log-weights of a CRF that the logits must still go through."""
 
     def word_states(self, batch: Batch) -> Any:
-        """The features of each word of each window in turn, in the network's own kind of array."""
+        """Return the features of each word of each window in turn, in the network's own kind of array."""
 
     def logits(self, head: str, states: Any) -> np.ndarray: ...
 
 
 @dataclass
 class WindowTagger:
-    """A word is read at its first subword."""
+    """A tagger that cuts texts into windows for a network, and reads each word at its first subword."""
 
     config: Mapping[str, Any]
     layout: HeadLayout
@@ -77,73 +80,44 @@ class WindowTagger:
         weights: Weights,
         scout: WordTagger | None = None,
     ) -> "WindowTagger":
-        """With the gate and the reranker that the checkpoint has."""
+        """Return a tagger with the gate and the reranker that the checkpoint has."""
         gate = SentenceGate.of(config["encoder"]["vocab_size"], weights.under("gate")) if config.get("gate") else None
-        reranker = SpanReranker.of(sizes, weights.under("reranker")) if (sizes := config.get("reranker")) else None
+        reranker = SpanReranker.load(config["reranker"], weights.under("reranker")) if config.get("reranker") else None
         return cls(config, layout, splitter, network, scout, gate, reranker)
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         layout, firsts = self.layout, np.cumsum([0, *map(len, texts)]).tolist()
         # The words of all the texts are scored as those of one.
-        joined = WordScores(
-            layout.tags.all_outside(firsts[-1]), {n: tags.all_outside(firsts[-1]) for n, tags in layout.layers.items()}
-        )
+        layers = {name: tags.all_outside(firsts[-1]) for name, tags in layout.layers.items()}
+        joined, is_forced = WordScores(layout.tags.all_outside(firsts[-1]), layers), np.zeros(firsts[-1], bool)
         if self.config.get("whole_labels") and isinstance(layout.codes, AxisDecoder) and self.config["linker"] is None:
             joined.outside_weights = np.ones(firsts[-1], np.float32)
-        is_forced = np.zeros(firsts[-1], bool)
-        is_forced[[first + word for first, its in zip(firsts, coded, strict=False) for s in its for word in s]] = True
-        for windows in self._batches(self._windows(texts, firsts, is_forced)) if firsts[-1] else ():
-            self._score_batch(windows, joined, is_forced, top_k)
+        for first, spans in zip(firsts, coded, strict=False):
+            for span in spans:
+                is_forced[first + span.start : first + span.stop] = True
+        if firsts[-1]:
+            for windows in self._batches(self._windows(texts, firsts, is_forced)):
+                self._score_batch(windows, joined, is_forced, top_k)
         results = joined.split(firsts)
         if self.reranker is not None:
             usual = [n for n, scores in enumerate(results) if candidates(scores.tags).sum() <= _MOST_RERANKED_WORDS]
-            reranked = self.reranker([texts[n] for n in usual], [results[n] for n in usual], layout.tags)
-            for number, spans in zip(usual, reranked, strict=True):
-                results[number].spans = spans
+            self.reranker.rerank([texts[n] for n in usual], [results[n] for n in usual], layout.tags)
         return results
 
-    def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
-        layout = self.layout
-        seen_starts, own_starts, own_stops, seen_stops = windows.words.T
-        own = ranges(own_starts, own_stops)
-        shifts = (seen_stops - seen_starts).cumsum() - seen_stops
-        rows = ranges(own_starts + shifts, own_stops + shifts)
-        states = self.network.word_states(windows.batch())
-        scores.tags[own] = self._tag_probabilities(states, seen_stops - seen_starts)[rows]
-        for number, layer in enumerate(scores.layers.values()):
-            layer[own] = softmax(self.network.logits(f"layer_heads.{number}", states))[rows]
-        if scores.outside_weights is not None:
-            scores.outside_weights[own] = np.prod([softmax(its).max(-1) for its in self._code_logits(states[rows])], 0)
-        # A linker takes the place of the code heads.
-        if layout.codes is not None and self.config["linker"] is None:
-            wanted = np.flatnonzero(candidates(scores.tags[own]) | is_forced[own])
-            for start in range(0, len(wanted), _RANKED_WORDS):
-                its = wanted[start : start + _RANKED_WORDS]
-                rankings = layout.codes.rank(self._code_logits(states[rows[its]]), top_k)
-                scores.codes.update(zip(own[its].tolist(), rankings, strict=True))
-
-    def _code_logits(self, states: Any) -> Iterator[np.ndarray]:
-        return (self.network.logits(head, states) for head in self.layout.heads if head.startswith("code_heads"))
-
-    def _tag_probabilities(self, states: Any, lengths: np.ndarray) -> np.ndarray:
-        tags = softmax(self.network.logits("tag_head", states))
-        if self.network.transitions is not None:
-            tags = crf_marginals(tags, self.network.transitions, self.layout.tags, lengths)
-        return tags if self.layout.codes is None else self.layout.codes.veto(self._code_logits(states), tags)
-
     def _windows(self, texts: Sequence[Words], firsts: Sequence[int], is_forced: np.ndarray) -> Windows:
-        """Over the words of all the texts. None reaches from one text into another."""
+        """Return the windows that must be read. None reaches from one text into another."""
         sizes = self.config["window"], self.config["context"], self.splitter.opening, self.splitter.closing
         subwords = self.splitter.split([*chain.from_iterable(words.forms for words in texts)])
-        placed = [(first, words) for first, words in zip(firsts, texts, strict=False) if words.forms]
-        starts = [first for first, _ in placed]
+        filled = {first: words for first, words in zip(firsts, texts, strict=False) if words.forms}
+        starts = list(filled)
         if self.scout is not None:
-            tags = np.concatenate([its.tags for its in self.scout.score_words(texts, [[]] * len(texts), 1)])
+            tags = np.concatenate([scores.tags for scores in self.scout.score_words(texts, [[]] * len(texts), 1)])
             windows = cut_passages(subwords, np.flatnonzero(candidates(tags) | is_forced).tolist(), *sizes, starts)
         elif self.config.get("sentences"):
             # A text whose spans are given is read whole.
-            is_whole = np.logical_or.reduceat(is_forced, starts).repeat([len(its.sentence_starts) for _, its in placed])
-            starts = [first + start for first, words in placed for start in words.sentence_starts]
+            counts = [len(words.sentence_starts) for words in filled.values()]
+            is_whole = np.logical_or.reduceat(is_forced, starts).repeat(counts)
+            starts = [first + start for first, words in filled.items() for start in words.sentence_starts]
             is_read = is_whole | self.gate.is_open(subwords, starts) if self.gate else None
             windows = cut_sentences(subwords, starts, *sizes, is_read)
         else:
@@ -151,7 +125,7 @@ class WindowTagger:
         return windows.left_padded(self.config["context"]) if self.config.get("padded") else windows
 
     def _batches(self, windows: Windows) -> Iterator[Windows]:
-        """Longest first."""
+        """Yield the windows in batches of similar lengths, longest first."""
         order = np.argsort(-windows.lengths, kind="stable")
         lengths = windows.lengths[order]
         while len(order):
@@ -160,3 +134,32 @@ class WindowTagger:
                 size = min(size, -(-_CPU_BATCH_POSITIONS // lengths[0]), (lengths[:size] >= 0.9 * lengths[0]).sum())
             yield windows.only(order[:size])
             order, lengths = order[size:], lengths[size:]
+
+    def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
+        """Write into `scores` what the network makes of the windows' own words. The words of their context get none."""
+        network, codes = self.network, self.layout.codes
+        seen_starts, own_starts, own_stops, seen_stops = windows.words.T
+        shifts = (seen_stops - seen_starts).cumsum() - seen_stops
+        words, rows = ranges(own_starts, own_stops), ranges(own_starts + shifts, own_stops + shifts)
+        states = network.word_states(windows.batch())
+        tags = softmax(network.logits("tag_head", states))
+        if network.transitions is not None:
+            tags = crf_marginals(tags, network.transitions, self.layout.tags, seen_stops - seen_starts)
+        # Only the CANTEMIST paper's code heads have a say in the spans.
+        if isinstance(codes, AxisDecoder):
+            tags = codes.veto(self._code_logits(states), tags)
+        scores.tags[words] = tags[rows]
+        for number, layer in enumerate(scores.layers.values()):
+            layer[words] = softmax(network.logits(f"layer_heads.{number}", states))[rows]
+        if scores.outside_weights is not None:
+            scores.outside_weights[words] = np.prod([softmax(h).max(-1) for h in self._code_logits(states[rows])], 0)
+        # A linker takes the place of the code heads.
+        if codes is not None and self.config["linker"] is None:
+            wanted = np.flatnonzero(candidates(scores.tags[words]) | is_forced[words])
+            for start in range(0, len(wanted), _RANKED_WORDS):
+                group = wanted[start : start + _RANKED_WORDS]
+                rankings = codes.rank(self._code_logits(states[rows[group]]), top_k)
+                scores.codes.update(zip(words[group].tolist(), rankings, strict=True))
+
+    def _code_logits(self, states: Any) -> Iterator[np.ndarray]:
+        return (self.network.logits(head, states) for head in self.layout.heads if head.startswith("code_heads"))

@@ -1,4 +1,4 @@
-"""Putting a user's decisions in place of the model's: their own terms, and the corrections that retraining remembered."""
+"""Putting a user's decisions in place of the model's: their own terms, and the corrections of retraining."""
 
 import re
 from collections import defaultdict

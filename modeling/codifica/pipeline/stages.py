@@ -30,8 +30,9 @@ def build_stages(
     linking = partial(link_spans, scheme=scheme, linker=cached_linker, floor=config.get("score_floor") or 0)
     if tagger is None:
         return {"linker": linking} | ({"overrides": TermOverrides(task, rules, [linking])} if rules.terms else {})
-    tags, tagging = TagSet(task.labels, config["tags"]), partial(tag_words, tagger=tagger)
+    tags, tagging = TagSet(task.labels, config["tags"]), Tagging(tagger)
     by_class, suggest = has_referents(task.attributes), config["suggest"]
+    ranking = partial(rank_document_codes, scheme=scheme, rule=config["ranking"], suggest=suggest, by_class=by_class)
     learned = set((config.get("training_texts") or "").split()) - {text_hash("")}
     stages: dict[str, Stage | None] = {
         "segmentation": partial(segment_texts, rules=rules),
@@ -42,9 +43,7 @@ def build_stages(
         "overrides": TermOverrides(task, rules, [tagging, linking], tags) if rules.terms else None,
         "assertion": partial(flag_mentions, rules=rules, by_class=by_class),
         "further codes": add_further_codes if SEVERAL_CODES in task.overlaps else None,
-        "codes": partial(
-            rank_document_codes, scheme=scheme, rule=config["ranking"], suggest=suggest, by_class=by_class
-        ),
+        "codes": ranking,
         "calibration": partial(calibrate_scores, curve=config["calibration"]),
         "training texts": partial(_mark_training_texts, hashes=learned) if learned else None,
     }
@@ -57,11 +56,17 @@ def segment_texts(analyses: Sequence[Analysis], rules: LocalRules = NO_LOCAL_RUL
         analysis.words = analysis.segmentation.words
 
 
-def tag_words(analyses: Sequence[Analysis], tagger: WordTagger) -> None:
-    texts, coded = [a.words for a in analyses], [[span.words for span in a.spans] for a in analyses]
-    top_k = max((analysis.top_k for analysis in analyses), default=SHORTLIST)
-    for analysis, scores in zip(analyses, tagger.score_words(texts, coded, top_k), strict=True):
-        analysis.scores = scores
+@dataclass
+class Tagging:
+    """The stage that gives each word its scores."""
+
+    tagger: WordTagger
+
+    def __call__(self, analyses: Sequence[Analysis]) -> None:
+        texts, coded = [a.words for a in analyses], [[span.words for span in a.spans] for a in analyses]
+        top_k = max((analysis.top_k for analysis in analyses), default=SHORTLIST)
+        for analysis, scores in zip(analyses, self.tagger.score_words(texts, coded, top_k), strict=True):
+            analysis.scores = scores
 
 
 def text_hash(text: str) -> str:

@@ -2,18 +2,7 @@ import numpy as np
 import pytest
 
 import codifica
-from codifica.pipeline.spans import span_probabilities
-from codifica.pipeline.tags import Span, TagSet
 from codifica.training.scores import calibration_error, fit_curve
-
-
-def test_rival_spans_share_the_probability():
-    # O, B, I, E, S: the first word alone, or the first two together.
-    probabilities = np.array([[0.1, 0.6, 0, 0, 0.3], [0.4, 0, 0, 0.6, 0]])
-    found = span_probabilities(probabilities, TagSet(["A"], "bioes"))
-    assert found == {Span(range(1), "A"): pytest.approx(0.3), Span(range(2), "A"): pytest.approx(0.6)}
-    as_bio = TagSet(["A"], "bioes").convert(probabilities, TagSet(["A"]))
-    assert span_probabilities(as_bio, TagSet(["A"])) == pytest.approx(found)
 
 
 def test_suggested_codes_come_last_and_no_mention_carries_them(root):

@@ -33,7 +33,7 @@ def test_a_words_affixes_do_not_depend_on_how_it_is_split():
     words = word_inputs(ids, np.ones_like(ids), config, spellings, TermLexicon.of([]))
     whole, letters, halves, other = words.buckets[words.entries[0], 1:].tolist()
     assert whole == letters == halves
-    assert [mine == its for mine, its in zip(whole, other, strict=True)] == [False, False, True, True, False]
+    assert [mine == theirs for mine, theirs in zip(whole, other, strict=True)] == [False, False, True, True, False]
 
 
 @given(st.lists(RUNS, max_size=5), st.lists(RUNS, min_size=1, max_size=3))
@@ -65,5 +65,5 @@ def test_the_gate_skips_only_long_sentences_without_a_telling_word():
     model = codifica.load()
     empty = "Acude a la consulta acompañada de su hija porque desde hace dos días tiene tos y algo de fiebre"
     texts = [Words.of(text) for text in (empty, f"{empty} y un linfoma", "Tiene tos")]
-    is_read = [bool((its.tags[:, 0] < 1).any()) for its in model.score_words(texts, [[]] * 3, 1)]
+    is_read = [bool((scores.tags[:, 0] < 1).any()) for scores in model.score_words(texts, [[]] * 3, 1)]
     assert is_read == [False, True, True]
