@@ -204,8 +204,10 @@ class SpanReranker(NamedTuple):
 
     def rerank(self, texts: Sequence[Words], scores: Sequence[WordScores], tags: TagSet) -> None:
         """Set the `spans` of each text's scores to its candidates, with their corrected probabilities."""
-        proposals, corrected = [*map(Proposer(tags, self.known), texts, scores)], iter(list[float]())
-        if candidates := find_candidates(texts, proposals, tags):
-            corrected = iter(sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist())
-        for text_scores, proposed in zip(scores, proposals, strict=True):
-            text_scores.spans = {span: next(corrected) for span in proposed}
+        spans: list[dict[Span, float]] = [{} for _ in texts]
+        if candidates := find_candidates(texts, [*map(Proposer(tags, self.known), texts, scores)], tags):
+            probabilities = sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist()
+            for span, number, probability in zip(candidates.spans, candidates.documents, probabilities, strict=True):
+                spans[number][span] = probability
+        for text_scores, reranked in zip(scores, spans, strict=True):
+            text_scores.spans = reranked
