@@ -141,7 +141,9 @@ class _CodeRules:
 
     def __init__(self, config: Mapping[str, Any], weights: Weights, task: Task, axes: CodeAxes) -> None:
         self._task, self._axes, self._usual = task, axes, set(config.get("usual_stems") or ())
-        self._factor = memoized(lambda code: 1 if stem(task.scheme, str(code)) in self._usual else _UNUSUAL_FACTOR)
+        self._factor: Callable[[str], float] = memoized(
+            lambda code: 1 if stem(task.scheme, code) in self._usual else _UNUSUAL_FACTOR
+        )
         self._hashes = self._codes = np.zeros(0, np.int64)
         if count := config.get("known_terms"):
             self._hashes, self._codes = weights.stored("term_hashes", count), weights.stored("term_codes", count)

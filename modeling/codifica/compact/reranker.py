@@ -1,6 +1,7 @@
 """The span reranker, which corrects a tagger's probabilities by the document and by how similar spans were labelled."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ class KnownWordings(WordingIndex[WordingCounts]):
                 yield Span(words, labels[label - 1], gaps), key
 
 
-class Proposer(NamedTuple):
+@dataclass
+class Proposer:
     """The source of a reranker's spans. Without `known` wordings, they come from the outer layer of tags alone."""
 
     tags: TagSet

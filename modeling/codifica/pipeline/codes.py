@@ -153,6 +153,8 @@ def calibrate_scores(analyses: Sequence[Analysis], curve: Sequence[float] | None
             # The curve describes the model's errors, and says nothing of a user's own codes.
             mentions = [mention for span, mention in analysis.mentions.items() if span in analysis.overridden]
             certain = {mention.code for mention in mentions}
-            for item in (*mentions, *(code for code in analysis.document.codes if code.code in certain)):
-                item.score = 1.0
+            for mention in mentions:
+                mention.score = 1.0
+            for code in analysis.document.codes:
+                code.score = 1.0 if code.code in certain else code.score
             analysis.document.codes.sort(key=lambda code: code.code not in certain)

@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codifica.core.local_rules import LocalRules, LocalTerm
-from codifica.core.memo import memoized
 from codifica.core.record import Mention
 from codifica.core.schemes import Scheme
 from codifica.core.task import Task
@@ -122,7 +122,9 @@ class TermOverrides:
         self._terms, self._index = {term.wording: term for term in rules.terms.entries}, WordingIndex[None]()
         for wording in self._terms:
             self._index.add(_FOLDED_WORD.findall(wording), None)
-        self._codes_alone = memoized(lambda quote: rank_given_mentions(coding, [term_document(quote)], SHORTLIST)[0][0])
+        self._codes_alone = lru_cache(4096)(
+            lambda quote: rank_given_mentions(coding, [term_document(quote)], SHORTLIST)[0][0]
+        )
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         for analysis in analyses:
