@@ -1,4 +1,4 @@
-"""Fitting the models that tell a report from a case and find a report's parts. fit_registry.py runs it.
+"""Fit the models that tell a report from a case and find a report's parts. fit_registry.py runs it.
 
 The reports are those of benchmarks/data: invented, and model-labelled. Each is also learned in capitals, wrapped, under
 other headings, among other furniture, with its diagnosis first, and with legends and references that name cancers.
@@ -10,6 +10,7 @@ import re
 import sys
 import zlib
 from collections import Counter, defaultdict
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,15 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from codifica.io.exports.terminal import print_table
-from codifica.registry.parts import PartModels, genre_features, line_units, sentence_units, word_value
-from codifica.registry.ranking import OPENINGS, SequenceModel, transition_name
-from codifica.registry.report import without_lines, without_unticked
+from codifica.registry.parts import (
+    PartModels,
+    document_type_features,
+    line_units,
+    sentence_units,
+    without_lines,
+    without_unticked,
+)
+from codifica.registry.ranking import OPENINGS, SequenceModel, transition_names
 from codifica.text.lines import split_lines
 from codifica.text.phrases import token
 from codifica.text.segmentation import segment
@@ -69,7 +76,7 @@ def labelled_reports():
 
 
 def fold_of(row):
-    """Keep a laboratory's reports together. Short reports without a layout share none."""
+    """Return a report's fold. One laboratory's reports stay together, and a report with no layout goes by its id."""
     return zlib.crc32(row.get("layout", row["id"]).encode()) % FOLDS
 
 
@@ -133,6 +140,7 @@ def reprints(row, pieces):
 
 
 def line_example(report):
+    """Return a report's lines as units, and the label of each: `furniture` or `content`."""
     words = Words.of(report.text)
     lines = split_lines(words)
     is_furniture = [all(report.parts[words.starts[w]] in FURNITURE_PARTS for w in line.words) for line in lines]
@@ -140,7 +148,7 @@ def line_example(report):
 
 
 def sentence_example(report, is_dropped):
-    """A sentence that runs over two parts counts as the diagnosis if it holds any of it."""
+    """Return a report's sentences as units, and the part of each. Three words of diagnosis make it the diagnosis."""
     words = Words.of(report.text)
     segmentation = segment(Words.of(without_unticked(without_lines(words, split_lines(words), is_dropped))))
     labels = []
@@ -164,10 +172,12 @@ def sequence_examples(row, pieces):
 
 def fit_sequence(by_report):
     """Fit a conditional random field to each report's examples, by AdamW on the log likelihood."""
-    examples = sorted((example for own in by_report for example in own), key=lambda example: len(example[0]))
-    counts = Counter(name for own in by_report for name in {n for units, _ in own for u in units for n in u.features})
+    examples = sorted(chain.from_iterable(by_report), key=lambda example: len(example[0]))
+    counts = Counter()
+    for printouts in by_report:
+        counts.update({name for units, _ in printouts for unit in units for name in unit.features})
     names = sorted(name for name, count in counts.items() if count >= FEWEST_REPORTS)
-    labels = sorted({label for _, own in examples for label in own})
+    labels = sorted({label for _, unit_labels in examples for label in unit_labels})
     rows = {name: row for row, name in enumerate(names)}
     batches = [tensors(examples[start : start + BATCH], rows, labels) for start in range(0, len(examples), BATCH)]
     torch.manual_seed(0)
@@ -184,7 +194,7 @@ def fit_sequence(by_report):
             optimiser.step()
             schedule.step()
     kept = (weights.abs().amax(1) >= 0.15).numpy() | (np.array(names) == "bias")
-    names = [*np.array(names)[kept].tolist(), *(transition_name(how, label) for how in OPENINGS for label in labels)]
+    names = [*np.array(names)[kept].tolist(), *transition_names(labels)]
     return SequenceModel(labels, names, torch.cat([weights[kept], transitions.flatten(0, 1)]).detach().numpy().round(1))
 
 
@@ -193,17 +203,18 @@ def tensors(examples, rows, labels):
     steps = max(len(units) for units, _ in examples)
     features, offsets, table = [], [], torch.zeros(3, steps, len(examples), dtype=torch.long)
     for step in range(steps):
-        for number, (units, own_labels) in enumerate(examples):
+        for number, (units, unit_labels) in enumerate(examples):
             offsets.append(len(features))
             if step < len(units):
                 features += [rows[name] for name in units[step].features if name in rows]
                 table[:, step, number] = torch.tensor(
-                    [OPENINGS.index(units[step].opening), labels.index(own_labels[step]), 1]
+                    [OPENINGS.index(units[step].opening), labels.index(unit_labels[step]), 1]
                 )
     return torch.tensor(features), torch.tensor(offsets), *table
 
 
 def sequence_loss(weights, transitions, features, offsets, openings, labels, mask):
+    """Return a batch's negative log likelihood under the conditional random field, with some features dropped."""
     kept = torch.nn.functional.dropout(torch.ones(len(features)), FEATURE_DROPOUT)
     scores = torch.nn.functional.embedding_bag(features, weights, offsets, mode="sum", per_sample_weights=kept)
     scores = scores.view(*labels.shape, -1)
@@ -217,31 +228,32 @@ def sequence_loss(weights, transitions, features, offsets, openings, labels, mas
     return (total.logsumexp(1).sum() - right) / BATCH
 
 
-def genre_example(text):
+def document_type_example(text):
     segmentation = segment(Words.of(text))
-    words, layout = genre_features(segmentation, [*map(token, segmentation.words.forms)])
-    return dict.fromkeys(filter(str.isalpha, words), word_value(words)) | layout
+    words, word_value, layout = document_type_features(segmentation, [*map(token, segmentation.words.forms)])
+    return dict.fromkeys(filter(str.isalpha, words), word_value) | layout
 
 
-def genre_examples(rows, cases):
+def document_type_examples(rows, cases):
     """Return the fold, the features and whether it is a case, of whole texts, excerpts, and reports with a story."""
     examples, chance = [], random.Random(0)
     stories = [re.split(r"(?<=\.)\s+", case) for case in cases]
     for number, (case, sentences) in enumerate(zip(cases, stories, strict=True)):
         excerpt = sentences[: chance.randint(4, 10)]
-        examples += [(number % FOLDS, genre_example(text), True) for text in (case, " ".join(excerpt))]
+        examples += [(number % FOLDS, document_type_example(text), True) for text in (case, " ".join(excerpt))]
     for row in rows:
         report = Printout.of(row)
-        examples.append((fold_of(row), genre_example(report.text), False))
+        examples.append((fold_of(row), document_type_example(report.text), False))
         story = " ".join(" ".join(chance.choice(stories)[1 : chance.randint(2, 9)]).split())
         for end in [end for part, _, end in report.runs() if part == "clinical"][:1]:
             if re.search(r"(?i)diagn[oó]stic|conclusi", report.text[end:]):
-                told = f"{report.text[:end].rstrip()} {story}\n{report.text[end:]}"
-                examples.append((fold_of(row), genre_example(told), False))
+                with_story = f"{report.text[:end].rstrip()} {story}\n{report.text[end:]}"
+                examples.append((fold_of(row), document_type_example(with_story), False))
     return examples
 
 
-def fit_genre(examples):
+def fit_document_type(examples):
+    """Return the weights of a logistic regression that tells a case from a report."""
     vectoriser = DictVectorizer()
     inputs = csr_array(vectoriser.fit_transform([features for _, features, _ in examples]))
     is_common = (inputs != 0).sum(0) >= 5 * FEWEST_REPORTS
@@ -255,25 +267,25 @@ def fit_part_models(rows, cases):
     """Return the models that are fitted without each fold, and last those that are fitted on everything."""
     pieces = labelled_pieces()
     examples = [(fold_of(row), *sequence_examples(row, pieces[fold_of(row)])) for row in rows]
-    genres, fitted, right = genre_examples(rows, cases), [], Counter()
+    texts, fitted, right = document_type_examples(rows, cases), [], Counter()
     for fold in (*range(FOLDS), None):
         models = PartModels(
-            fit_genre([example for example in genres if example[0] != fold]),
-            fit_sequence([lines for own_fold, lines, _ in examples if own_fold != fold]),
-            fit_sequence([sentences for own_fold, _, sentences in examples if own_fold != fold]),
+            fit_document_type([example for example in texts if example[0] != fold]),
+            fit_sequence([lines for report_fold, lines, _ in examples if report_fold != fold]),
+            fit_sequence([sentences for report_fold, _, sentences in examples if report_fold != fold]),
         )
         fitted.append(models)
-        for _, features, is_case in (example for example in genres if example[0] == fold):
-            logit = sum(models.genre.get(name, 0) * value for name, value in features.items())
+        for _, features, is_case in (example for example in texts if example[0] == fold):
+            logit = sum(models.case_weights.get(name, 0) * value for name, value in features.items())
             right["text", "case" if is_case else "report", (logit > 0) == is_case] += 1
         for _, lines, sentences in (example for example in examples if example[0] == fold):
             for unit, model, (units, labels) in (
                 ("line", models.furniture, lines[0]),
                 ("sentence", models.parts, sentences[0]),
             ):
-                found = model.probabilities(units, model.scores(units)).argmax(1)
+                predicted = model.probabilities(units).argmax(1)
                 right.update(
-                    (unit, label, model.labels[best] == label) for label, best in zip(labels, found, strict=True)
+                    (unit, label, model.labels[best] == label) for label, best in zip(labels, predicted, strict=True)
                 )
     table = [
         {"unit": unit, "label": label, "per cent": 100 * right[unit, label, True] / total, "of": total}
@@ -289,7 +301,7 @@ def write_part_models(models):
         return "".join(f"{name}\t{' '.join(str(round(10 * value)) for value in values)}\n" for name, values in rows)
 
     text = "# Written by tools/fit_parts.py. Each line has a feature and its weights, in tenths.\n"
-    text += f"genre = '''\n{in_tenths((name, [weight]) for name, weight in models.genre.items())}'''\n"
+    text += f"genre = '''\n{in_tenths((name, [weight]) for name, weight in models.case_weights.items())}'''\n"
     for name, model in (("furniture", models.furniture), ("parts", models.parts)):
         text += f"\n[{name}]\nlabels = {json.dumps(model.labels)}\n"
         text += f"weights = '''\n{in_tenths(zip(model.names, model.weights, strict=True))}'''\n"

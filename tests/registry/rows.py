@@ -5,14 +5,14 @@ def summary(document):
     """Return the reportable tumours as report_cases.txt writes them."""
     rows = (
         (
-            its.morphology,
-            its.topography,
-            its.grade and f"G{its.grade}",
-            its.laterality,
-            its.tnm,
-            its.metastatic and "met",
+            tumour.morphology,
+            tumour.topography,
+            tumour.grade and f"G{tumour.grade}",
+            tumour.laterality,
+            tumour.tnm,
+            tumour.metastatic and "met",
         )
-        for its in document.tumours
-        if is_reportable(its.morphology, its.topography)
+        for tumour in document.tumours
+        if is_reportable(tumour.morphology, tumour.topography)
     )
     return sorted(" ".join(filter(None, row)) for row in rows) or ["-"]

@@ -64,7 +64,7 @@ def test_tumours_are_scored_against_a_registrys_table(cli, export, tmp_path, pre
     (gold := tmp_path / "gold.csv").write_text(GOLD, encoding="cp1252")
     cli("annotate", export, "-o", tmp_path / predictions, "--rows", "tumours")
     scores = json.loads(cli("evaluate", "--gold", gold, "--pred", tmp_path / predictions, "--json").out)
-    counts = {name: f"{its['right']}/{its['of']}" for name, its in scores.items() if name in MEASURES}
+    counts = {name: f"{score['right']}/{score['of']}" for name, score in scores.items() if name in MEASURES}
     expected = {"found": "5/5", "cleared": "1/1", "morphology": "5/5", "site": "4/5", "subsite": "3/5"}
     assert counts == expected | {"laterality": "5/5", "grade": "4/5"}
     gold.write_text(GOLD.replace("C504", "mama"), encoding="utf-8")
@@ -95,7 +95,7 @@ def test_the_facts_are_a_fhir_conditions_evidence(cli, tmp_path):
     (table := tmp_path / "in.csv").write_text(f"nhc,fecha,texto\n7,3/4/21,{WITH_FACTS}\n", "utf-8")
     shown = cli("primaries", table, "--patient-column", "nhc", "--date-column", "fecha", "-f", "fhir").out
     evidence = Bundle.model_validate_json(shown).entry[0].resource.evidence
-    assert [its.code[0].text for its in evidence] == ["size_mm: 12", "margins: free", "ki67: 30"]
+    assert [entry.code[0].text for entry in evidence] == ["size_mm: 12", "margins: free", "ki67: 30"]
 
 
 def test_facts_and_whole_rows_are_scored(cli, tmp_path):

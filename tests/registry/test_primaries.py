@@ -25,7 +25,7 @@ def reports(history):
     """One a year, from tumours such as "8140/3 C18.7 met left"."""
     documents = []
     for number, (morphology, site, *others) in enumerate(map(str.split, history.split("; "))):
-        side = next((its for its in others if its != "met"), None)
+        side = next((word for word in others if word != "met"), None)
         tumour = Tumour(morphology, site, laterality=side, metastatic="met" in others, score=0.9, needs_review=False)
         columns = {"nhc": "7", "fecha": f"1/2/{2010 + number}"}
         documents.append(Document(f"r{number}", "", columns=columns, reportable=True, tumours=[tumour]))
@@ -52,7 +52,9 @@ def reports(history):
     ],
 )
 def test_the_iarc_rules_hold_in_any_order(history, expected):
-    first, *others = (codifica.primaries(its, patient="nhc", date="fecha") for its in permutations(reports(history)))
+    first, *others = (
+        codifica.primaries(order, patient="nhc", date="fecha") for order in permutations(reports(history))
+    )
     assert "; ".join(f"{row['date'][:4]} {row['omop']}" for row in first) == expected
     assert all(rows == first for rows in others)
 
@@ -101,8 +103,8 @@ def test_a_date_is_read_day_first(cell):
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        *((its, "ambiguous") for its in ("2021", "04/2021", "abril de 2021", "030421", "44289")),
-        *((its, "no past day") for its in ("04/13/2021", "31/02/2021", "1/1/2999", "3 de nunca de 2021")),
+        *((cell, "ambiguous") for cell in ("2021", "04/2021", "abril de 2021", "030421", "44289")),
+        *((cell, "no past day") for cell in ("04/13/2021", "31/02/2021", "1/1/2999", "3 de nunca de 2021")),
         *(("ayer", "cannot be read"), (" ", "empty"), (None, "empty")),
     ],
 )
@@ -194,7 +196,9 @@ def test_a_fhir_library_accepts_the_bundle(cli, export, tmp_path, rows):
     condition = Bundle.model_validate_json(cli("primaries", export, *COLUMNS, "-f", "fhir").out).entry[0].resource
     [site] = condition.bodySite
     assert (condition.subject.reference, site.coding[0].code) == ("Patient/0041", "C50.4")
-    assert [its.valueCodeableConcept.coding[0].code for its in (condition.extension[0], *site.extension)] == [
+    assert [
+        extension.valueCodeableConcept.coding[0].code for extension in (condition.extension[0], *site.extension)
+    ] == [
         "8500/3",
         "7771000",
     ]

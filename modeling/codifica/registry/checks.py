@@ -1,4 +1,4 @@
-"""Edit checks: combinations that are impossible, or rare enough to be read again.
+"""Edit checks: combinations of fields that are impossible, or rare enough to be read again.
 
 The review page runs them with no server, so review/templates/checks.js has them too. A test compares the two.
 """
@@ -14,20 +14,19 @@ from codifica.text.words import wording
 
 SITE_NOT_KNOWN = "the primary site is not known"
 SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
-#: A lone M is "mujer" in one hospital and "masculino" in the next.
-SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male") | dict.fromkeys(
-    ("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female"
-)
+#: A lone M is left out, since it is "mujer" in one hospital and "masculino" in the next.
+SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male")
+SEXES |= dict.fromkeys(("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female")
 
 
 def sex_in(columns: Mapping[str, Any]) -> str | None:
-    """`male` or `female`, if a column says so."""
-    name = next(filter(_names_sex, columns), None)
-    return None if name is None else SEXES.get(wording(str(columns[name])).rstrip(" ."))
+    """Return `male` or `female`, if one of a row's columns gives the patient's sex."""
+    heading = next(filter(_is_sex_heading, columns), None)
+    return None if heading is None else SEXES.get(wording(str(columns[heading])).rstrip(" ."))
 
 
 @memoized
-def _names_sex(heading: str) -> bool:
+def _is_sex_heading(heading: str) -> bool:
     return not set(wording(heading).split()).isdisjoint(SEX_COLUMNS)
 
 
@@ -36,22 +35,23 @@ def is_unusual_at(morphology: str, site: str) -> bool:
     checks = rules()["checks"]
     if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
         return True
-    return not all(is_among(site, sites) for sites in _only_at(morphology))
+    return not all(is_among(site, sites) for sites in _permitted_sites(morphology))
 
 
 @cache
-def _only_at(morphology: str) -> list[str]:
+def _permitted_sites(morphology: str) -> list[str]:
     return [sites for types, sites in rules()["checks"]["only_at"].items() if is_among(morphology, types)]
 
 
 def failed_checks(morphology: str, site: str, tnm: str | None, sex: str | None) -> list[str]:
-    checks, other = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
-    against = checks["stages_against"].get(morphology[5])
+    """Return the message of each edit check that a tumour fails."""
+    checks, opposite = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
+    wrong_stages = checks["stages_against"].get(morphology[5])
     failures = {
         "the morphology is unusual at this site": is_malignant(morphology) and is_unusual_at(morphology, site),
         "this site has no in-situ tumours": morphology[5] == "2" and is_among(site, checks["never_in_situ"]),
-        "the behaviour does not fit the stage": against and re.search(against, tnm or ""),
-        "the site does not fit the patient's sex": other and is_among(site, checks[f"{other}_sites"]),
-        "the morphology does not fit the patient's sex": other and is_among(morphology, checks[f"{other}_types"]),
+        "the behaviour does not fit the stage": wrong_stages and re.search(wrong_stages, tnm or ""),
+        "the site does not fit the patient's sex": opposite and is_among(site, checks[f"{opposite}_sites"]),
+        "the morphology does not fit the patient's sex": opposite and is_among(morphology, checks[f"{opposite}_types"]),
     }
     return [reason for reason, fails in failures.items() if fails]

@@ -1,4 +1,8 @@
-"""The registry's word lists and code ranges, and the groups of sites and morphologies that tell one primary from another."""
+"""ICD-O-3 codes, and the IARC groups of topographies and morphologies that tell one primary from another.
+
+A site is a topography code such as `C50.4`, whose first three characters are the organ. A morphology such as `8500/3`
+has four digits of histology and, at index 5, the behaviour: 0 benign, 1 uncertain, 2 in situ or 3 malignant.
+"""
 
 import re
 from bisect import bisect_right
@@ -10,74 +14,81 @@ from typing import Any
 from codifica.core.resources import read_resource
 from codifica.text.phrases import word_classes
 
-# MERGED Sets of sites and morphologies, and the groups that tell one primary from another.
-
 UNKNOWN_SITE = "C80.9"
 SITE = re.compile(r"C\d\d\.\d")
+#: A morphology that sorts before this is a neoplasm NOS (8000-8005), which has no histological type.
+FIRST_HISTOLOGY = "8006"
+UROTHELIAL = "8120-8131"
 
 
+@cache
+def cue_words() -> Mapping[str, frozenset[str]]:
+    return word_classes(read_resource("registry/cues.toml")["words"])
+
+
+@cache
 def rules() -> Mapping[str, Any]:
-    return read_resource("registry/rules.toml")
+    """Return the code lists and tables of the IARC rules, the edit checks and the coding of morphologies."""
+    return read_resource("registry/rules.toml") | read_resource("registry/morphology.toml")
 
 
 @cache
-def is_among(code: str, listed: str) -> bool:
-    """`listed` has codes and ranges, as in "C40-C42 C63.2" or "8010 8140-8149"."""
-    starts, reaches = _code_ranges(listed)
-    return code < reaches[bisect_right(starts, code)]
+def is_among(code: str, ranges: str) -> bool:
+    """Return whether a code is in a list of codes and ranges, such as "C40-C42 C63.2" or "8010 8140-8149"."""
+    starts, limits = _code_ranges(ranges)
+    return code < limits[bisect_right(starts, code)]
 
 
 @cache
-def _code_ranges(listed: str) -> tuple[list[str], list[str]]:
-    """The first codes in order. For each number of those, a string that sorts after all the codes of their ranges."""
-    ranges = sorted(item.partition("-") for item in listed.split())
-    return [low for low, _, _ in ranges], [*accumulate((f"{high or low}~" for low, _, high in ranges), max, initial="")]
+def _code_ranges(ranges: str) -> tuple[list[str], list[str]]:
+    """Return the ranges' first codes in order and, at index n, a string that sorts after all of the first n ranges."""
+    bounds = sorted(item.partition("-") for item in ranges.split())
+    limits = accumulate((f"{high or low}~" for low, _, high in bounds), max, initial="")
+    return [low for low, _, _ in bounds], list(limits)
 
 
-def first_key(code: str, lists: Mapping[str, str]) -> str | None:
-    return next((key for key, listed in lists.items() if is_among(code, listed)), None)
+@cache
+def is_listed(code: str, list_name: str) -> bool:
+    """Return whether a code is in one of the named lists of `rules.toml` or `morphology.toml`."""
+    return is_among(code, rules()[list_name])
 
 
 def is_malignant(morphology: str) -> bool:
-    """In situ counts."""
+    """Return whether the behaviour is in situ or malignant."""
     return morphology[5] not in "01"
 
 
 def is_reportable(morphology: str, site: str) -> bool:
-    return is_malignant(morphology) or is_among(site, rules()["nervous_system"])
+    return is_malignant(morphology) or is_listed(site, "nervous_system")
 
 
 @cache
 def site_group(site: str) -> str:
-    return first_key(site, rules()["site_groups"]) or site[:3]
+    """Return a site's organ, or the code of the organs that count as one with it (IARC rule 3)."""
+    return next((group for group, sites in rules()["site_groups"].items() if is_among(site, sites)), site[:3])
 
 
 @cache
 def morphology_group(morphology: str) -> str:
-    return first_key(morphology, rules()["morphology_groups"]) or "other"
+    """Return the name of a morphology's IARC group. Two groups in one organ are two primaries (rule 4.2)."""
+    groups = rules()["morphology_groups"]
+    return next((group for group, types in groups.items() if is_among(morphology, types)), "other")
 
 
 def is_systemic(morphology: str) -> bool:
-    """A person has at most one of each such group, wherever it is found."""
+    """Return whether a tumour is haematological or Kaposi sarcoma, and so counts once a person (IARC rule 4.1)."""
     return morphology >= "9590" or morphology_group(morphology) == "kaposi"
 
 
 @cache
 def group_breadth(morphology: str) -> int:
-    """0 for a specific group, 1 for one that others narrow, and 2 for a cancer of no stated type."""
+    """Return 0 for a specific IARC group, 1 for one such as carcinoma NOS, and 2 for a cancer of no stated type."""
     group = morphology_group(morphology)
     return 2 if group == "cancer" else int(group in rules()["narrowed_by"])
 
 
 @cache
 def may_be_same_type(first: str, second: str) -> bool:
+    """Return whether two morphologies are in one IARC group, or one's group is an unspecific form of the other's."""
     narrow, broad = map(morphology_group, sorted((first, second), key=group_breadth))
     return broad in (narrow, "cancer") or narrow in rules()["narrowed_by"].get(broad, ())
-
-
-# MERGED The word lists of `cues.toml`, ready for look-up.
-
-
-@cache
-def cue_words() -> Mapping[str, frozenset[str]]:
-    return word_classes(read_resource("registry/cues.toml")["words"])

@@ -1,38 +1,30 @@
-"""How likely a tumour's row is to be right, and why a coder should read a report."""
+"""How likely a tumour's whole row is to be right, and why a coder should read a report."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from codifica.core.record import Tumour
 from codifica.pipeline.codes import log_odds
 from codifica.registry.checks import SITE_NOT_KNOWN, failed_checks, is_unusual_at
-from codifica.registry.codes import UNKNOWN_SITE, group_breadth, is_among, is_malignant, may_be_same_type, rules
-from codifica.registry.diagnoses import (
-    denies_cancer,
-    has_accepted_hedge,
-    is_asserted,
-    is_conclusion,
-    is_harmless,
-    is_plainly_stated,
-)
-from codifica.registry.fields import applies, stated_invasion
+from codifica.registry.codes import UNKNOWN_SITE, UROTHELIAL, group_breadth, is_among, is_listed, may_be_same_type
+from codifica.registry.diagnoses import is_asserted, is_conclusion, is_doubted, is_plainly_stated
+from codifica.registry.fields import Diagnosis, stated_invasion
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import bundled_terms, in_current_edition, tables
+from codifica.registry.morphology import bundled_terms, in_current_edition
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, DESCRIBING_PARTS
 from codifica.registry.ranking import Features
-from codifica.registry.tumours import Diagnosis, TumourFinder
-from codifica.registry.values import joined_stages, tumour_fields
+from codifica.registry.tumours import TumourFinder
+from codifica.registry.values import tumour_fields
 
-# MERGED How likely a tumour's whole row is to be right, and which of its fields a coder should check.
-
-#: A row that scores less needs review.
-LEAST_SURE_SCORE = 0.85
-#: A field is named as a reason if it is less likely than this to be right, and the least likely one always is.
-_DOUBTFUL_FIELD = 0.85
-UNCLEAR_CANCER = "it is unclear whether the text diagnoses a cancer"
-FIELD_DOUBTS = {
-    "diagnosed": UNCLEAR_CANCER,
+#: A row that scores less than this needs review, and each field that is less likely than this is named as a reason.
+_SURE_SCORE = 0.85
+#: From this probability of a cancer on, a text is not cleared.
+_LEAST_DOUBT = 0.1
+#: The words that databases export for a cell with nothing in it.
+_PLACEHOLDERS = frozenset({"null", "none", "nan", "nat", "na", "n", "a", "nd", "d", "nulo", "undefined", "vacio"})
+_UNCLEAR_CANCER = "it is unclear whether the text diagnoses a cancer"
+_FIELD_DOUBTS = {
+    "diagnosed": _UNCLEAR_CANCER,
     "morphology": "the morphology is in doubt",
     "topography": "the site is in doubt",
     "laterality": "the side is in doubt",
@@ -42,197 +34,167 @@ FIELD_DOUBTS = {
 }
 
 
-class Confidence(NamedTuple):
-    score: float
-    reasons: list[str]
-
-
-def confidence(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool, sex: str | None) -> Confidence:
-    """Return the product of the fields' probabilities, each of which is fitted given that those before it hold."""
-    rows = field_features(finder, diagnosis, is_first)
+def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: str | None) -> tuple[float, list[str]]:
+    """Return the probability that all of a tumour's fields are right, and the reasons why a coder should check it."""
+    rows = score_features(finder, tumour, is_first)
+    # Each field's probability is fitted given that the fields before it are right, so the score is their product.
     probabilities = {name: finder.ranker.probability("score", features) for name, features in rows.items()}
-    score, finding, site = math.prod(probabilities.values()), diagnosis.finding, diagnosis.site
+    score, morphology, site = math.prod(probabilities.values()), tumour.morphology, tumour.site.code
+    is_in_passing = _is_only_in_addendum(finder) and not is_conclusion(tumour.finding)
+    # A leukaemia's site is the marrow by rule E, and so in no doubt.
+    is_site_settled = tumour.site.name or tumour.site_names or is_listed(morphology, "marrow")
+    is_carcinoma = is_among(morphology, "8000-8579") and morphology[5] == "3"
+    is_seldom_primary = is_listed(site, "seldom_primary") and not is_listed(morphology, "native_carcinomas")
     doubts = {
-        "the diagnosis is not stated as certain": finding.has("uncertain") and not has_accepted_hedge(finding),
-        UNCLEAR_CANCER: _is_named_in_passing(finder, diagnosis),
-        SITE_NOT_KNOWN: site.code == UNKNOWN_SITE,
-        "only the tumour's type implies the site": _is_only_implied(diagnosis),
-        "a carcinoma at this site is often a metastasis": _is_seldom_primary(diagnosis),
+        "the diagnosis is not stated as certain": is_doubted(tumour.finding),
+        _UNCLEAR_CANCER: is_in_passing and finder.report.sentences_in("diagnosis"),
+        SITE_NOT_KNOWN: site == UNKNOWN_SITE,
+        "only the tumour's type implies the site": site != UNKNOWN_SITE and not is_site_settled,
+        "a carcinoma at this site is often a metastasis": is_carcinoma and is_seldom_primary,
     }
-    reasons = failed_checks(diagnosis.morphology, site.code, diagnosis.choices["tnm"].value, sex)
+    reasons = failed_checks(morphology, site, tumour.choices["tnm"].value, sex)
     reasons += [reason for reason, holds in doubts.items() if holds]
-    if score < LEAST_SURE_SCORE:
-        floor = _DOUBTFUL_FIELD if reasons else max(_DOUBTFUL_FIELD, min(probabilities.values()))
-        reasons += [FIELD_DOUBTS[name] for name, probability in probabilities.items() if probability <= floor]
-    return Confidence(score, list(dict.fromkeys(reasons)))
+    if score < _SURE_SCORE:
+        # A row with no other reason names at least its least likely field.
+        floor = _SURE_SCORE if reasons else max(_SURE_SCORE, min(probabilities.values()))
+        reasons += [_FIELD_DOUBTS[name] for name, probability in probabilities.items() if probability <= floor]
+    return score, list(dict.fromkeys(reasons))
 
 
-def _is_named_in_passing(finder: TumourFinder, diagnosis: Diagnosis) -> bool:
-    """Return whether a cancer is named only within the prose of an addendum that corrects nothing."""
-    is_only_there = all(its.part == "addendum" for its, _ in finder.malignant) and not finder.report.is_corrected
-    return is_only_there and bool(finder.report.sentences_in("diagnosis")) and not is_conclusion(diagnosis.finding)
+def _is_only_in_addendum(finder: TumourFinder) -> bool:
+    """Return whether the only part that names a cancer is an addendum that corrects nothing."""
+    return all(finding.part == "addendum" for finding in finder.malignant) and not finder.report.is_corrected
 
 
-def _is_only_implied(diagnosis: Diagnosis) -> bool:
-    """Return whether no word names the site. A leukaemia's is the marrow by rule, and so in no doubt."""
-    is_named = diagnosis.site.name is not None or bool(diagnosis.names)
-    is_by_rule = is_among(diagnosis.morphology, tables()["marrow"])
-    return not (is_named or is_by_rule or diagnosis.site.code == UNKNOWN_SITE)
-
-
-def _is_seldom_primary(diagnosis: Diagnosis) -> bool:
-    morphology = diagnosis.morphology
-    is_carcinoma = is_among(morphology, "8000-8579") and not is_among(morphology, rules()["native_carcinomas"])
-    return is_carcinoma and morphology[5] == "3" and is_among(diagnosis.site.code, rules()["seldom_primary"])
-
-
-def _odds(probability: float) -> float:
+def _bounded_log_odds(probability: float) -> float:
     return max(min(log_odds(probability), 6), -3)
 
 
-def field_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -> dict[str, Features]:
-    """Return, for each field of the row that can be wrong, what says whether it is right."""
-    finding, is_cancer = diagnosis.finding, is_malignant(diagnosis.finding.morphology)
+def score_features(finder: TumourFinder, tumour: Diagnosis, is_first: bool) -> dict[str, Features]:
+    """Return, for each field of a tumour that can be wrong, the features that say whether it is right."""
+    report, finding, site = finder.report, tumour.finding, tumour.site
+    parts_naming_site = {report.parts[name.sentence] for name, _ in tumour.site_names}
     rows = {
         "diagnosed": {
-            "odds": _odds(finder.cancer_probability if is_cancer else finder.probability(finder.benign)),
+            "odds": _bounded_log_odds(finder.cancer_probability if finding.is_malignant else finder.benign_probability),
             "further tumour": not is_first,
-            "not malignant": not is_cancer,
-            "uncertain": finding.has("uncertain"),
-            "only in an addendum": all(its.part == "addendum" for its, _ in finder.malignant)
-            and not finder.report.is_corrected,
-            "may not conclude": 1 - finder.report.concluding[finding.segment],
+            "not malignant": not finding.is_malignant,
+            "uncertain": "uncertain" in finding.flags,
+            "only in an addendum": _is_only_in_addendum(finder),
+            "may not conclude": 1 - report.in_conclusion[finding.sentence],
         },
-        "morphology": _morphology_features(finder, diagnosis, is_first),
+        "morphology": _morphology_features(finder, tumour, is_first),
         "topography": {
-            "odds": _odds(diagnosis.organ_probability * diagnosis.subsite_probability),
-            "metastatic": diagnosis.is_metastatic or finding.is_metastasis,
-            "site not stated": diagnosis.site.name is None,
-            "only a hint": diagnosis.site.name is not None and diagnosis.site.name.kind == "hints",
-            "only in the background": all(
-                finder.report.parts[n.segment] in BACKGROUND_PARTS for n, _ in diagnosis.names
-            ),
-            "no subsite of the skin or nodes": diagnosis.site.code
-            in ("C44.9", "C49.9", "C77.9", "C41.9", "C71.9", "C70.9"),
-            "overlapping": diagnosis.site.code[4] == "8",
-            "fails a check": is_unusual_at(diagnosis.morphology, diagnosis.site.code),
+            "odds": _bounded_log_odds(tumour.organ_probability * tumour.subsite_probability),
+            "metastatic": tumour.is_metastatic or finding.is_metastasis,
+            "site not stated": site.name is None,
+            "only a hint": site.name is not None and site.name.kind == "hints",
+            "only in the background": parts_naming_site.issubset(BACKGROUND_PARTS),
+            "no subsite of the skin or nodes": site.code in ("C44.9", "C49.9", "C77.9", "C41.9", "C71.9", "C70.9"),
+            "overlapping": site.code[4] == "8",
+            "fails a check": is_unusual_at(tumour.morphology, site.code),
         },
     }
-    if finder.report.genre == "report":
-        rows["metastatic"] = {"odds": abs(_odds(diagnosis.metastatic_probability or 1))}
+    if not report.is_case:
+        rows["metastatic"] = {"odds": abs(_bounded_log_odds(tumour.metastatic_probability or 1))}
     for name in ("laterality", "grade", "tnm"):
-        if applies(name, diagnosis.as_subject(())):
-            choice, concluding = diagnosis.choices[name], finder.report.sentences_in(*CONCLUDING_PARTS)
-            is_cued = any(finder.values.has_cue(tumour_fields()[name], number) for number in concluding)
+        field, choice = tumour_fields()[name], tumour.choices[name]
+        if field.applies_to(tumour.morphology, site.code):
+            cued = (finder.values.has_cue(field, sentence) for sentence in report.sentences_in(*CONCLUDING_PARTS))
             rows[name] = {
-                "odds": _odds(choice.probability),
-                "none": choice.stated is None,
-                "none, but a cue": choice.stated is None and is_cued,
-                "rivals": choice.rivals > 1,
+                "odds": _bounded_log_odds(choice.probability),
+                "none": choice.statement is None,
+                "none, but a cue": choice.statement is None and any(cued),
+                "rivals": choice.has_rivals,
             }
-    common = {"bias": 1, "a correction": finder.report.is_corrected}
-    return {
-        name: {f"{name}: {key}": value for key, value in (features | common).items()} for name, features in rows.items()
-    }
+    shared = {"bias": 1, "a correction": report.is_corrected}
+    return {name: {f"{name}: {key}": value for key, value in (row | shared).items()} for name, row in rows.items()}
 
 
-def _morphology_features(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool) -> Features:
-    finding, typed, morphology, site = diagnosis.finding, diagnosis.typed, diagnosis.morphology, diagnosis.site.code
-    ranked = finder.principals[is_malignant(finding.morphology)]
-    if not is_first or finder.report.genre == "report":
-        # Another specimen's tumour is no rival.
-        ranked = [(its, p) for its, p in ranked if len({its.specimen, finding.specimen} - {None}) < 2]
-        ranked = [(its, p) for its, p in ranked if is_first or may_be_same_type(its.morphology, finding.morphology)]
-    agreement = sum(p for its, p in ranked if its.morphology_at(site)[:4] == finding.morphology_at(site)[:4])
-    term = typed.term_at(site)
-    fitting = [its for its in typed.terms if its.code and (not its.sites or is_among(site, its.sites))]
-    is_urothelial = (
-        is_among(morphology, "8120-8131") and not {"invasor", "no invasor", "situ"} & typed.description.own.keys()
-    )
+def _morphology_features(finder: TumourFinder, tumour: Diagnosis, is_first: bool) -> Features:
+    finding, specific, morphology, site = tumour.finding, tumour.most_specific, tumour.morphology, tumour.site.code
+    agreeing = total = 0.0
+    for rival, probability in finder.principals[finding.is_malignant]:
+        # Another specimen's tumour is no rival, and a further tumour has none of another type.
+        is_same_specimen = len({rival.specimen, finding.specimen} - {None}) < 2
+        if is_same_specimen and (is_first or may_be_same_type(rival.morphology, finding.morphology)):
+            total += probability
+            agreeing += probability * (rival.morphology_at(site)[:4] == finding.morphology_at(site)[:4])
+    best, is_in_situ, is_urothelial = specific.term_at(site), morphology[5] == "2", is_among(morphology, UROTHELIAL)
+    invasion = stated_invasion(tumour, finder.values, is_alone=True) if is_in_situ or is_urothelial else set()
+    fitting = [term for term in specific.terms if term.code and (not term.sites or is_among(site, term.sites))]
+    unused = [term for term in fitting if best and term.code[:4] != best.code[:4] and not term.stems <= best.stems]
+    predicted = specific.model_code and in_current_edition(specific.model_code)[:4]
+    names_behaviour = {"invasor", "no invasor", "situ"} & specific.description.affirmed.keys()
+    is_behaviour_stated = names_behaviour or tumour.choices["tnm"].statement or invasion
     return {
-        "odds": _odds(agreement / sum(p for _, p in ranked)),
-        "no term": term is None and not typed.is_local,
-        "words left over": term is not None
-        and any(not its.stems <= term.stems and its.code[:4] != term.code[:4] for its in fitting),
-        "the model differs": bool(typed.code)
-        and in_current_edition(typed.code)[:4] not in {its.code[:4] for its in typed.terms},
-        "narrowed": typed is not finding,
-        "unspecific": is_among(morphology, tables()["unspecific"]),
+        "odds": _bounded_log_odds(agreeing / total),
+        "no term": best is None and not specific.is_user_coded,
+        "words left over": bool(unused),
+        "the model differs": bool(predicted) and all(term.code[:4] != predicted for term in specific.terms),
+        "narrowed": specific is not finding,
+        "unspecific": is_listed(morphology, "unspecific"),
         "broad group": group_breadth(morphology) > 0,
         "haematological": morphology >= "9590",
-        "invasion not stated": is_urothelial
-        and not diagnosis.choices["tnm"].stated
-        and not stated_invasion(diagnosis.as_subject(()), finder.values),
-        "in situ, with invasion": morphology[5] == "2"
-        and "invasive" in stated_invasion(diagnosis.as_subject(()), finder.values),
+        "invasion not stated": is_urothelial and not is_behaviour_stated,
+        "in situ, with invasion": is_in_situ and "invasive" in invasion,
     }
 
 
-# MERGED Why a coder should read a text that gives no reportable tumour. A missed cancer is the worst error.
-
-#: From this probability of a cancer on, a text is not cleared.
-_LEAST_DOUBT = 0.1
-#: What databases export for a cell with nothing in it.
-_PLACEHOLDERS = frozenset({"null", "none", "nan", "nat", "na", "n", "a", "nd", "d", "nulo", "undefined", "vacio"})
-
-
-def doubts(finder: TumourFinder, tumours: Sequence[Tumour]) -> list[str]:
-    """Return the first reason that holds, or none if the text is cleared."""
-    report = finder.report
+def reason_not_to_clear(finder: TumourFinder, tumours: Sequence[Tumour]) -> str | None:
+    """Return why a coder should read a text that has no reportable tumour. A missed cancer is the worst error."""
+    report, conclusion = finder.report, finder.report.sentences_in(*CONCLUDING_PARTS)
     if all(word in _PLACEHOLDERS or not word.isalpha() for word in report.tokens):
-        return ["the text is empty"]
+        return "the text is empty"
     if finder.cancer_probability >= _LEAST_DOUBT:
-        return [UNCLEAR_CANCER]
+        return _UNCLEAR_CANCER
     if any(tumour.morphology[5] == "1" for tumour in tumours):
-        return ["the tumour's behaviour is uncertain"]
-    cancers = [its for its in finder.findings if is_malignant(its.morphology) and not (its.is_excluded or its.is_vague)]
-    # The registry may already have recorded it, and no weights are trusted to overrule it unseen.
-    if any(is_plainly_stated(finding) for finding, _ in finder.malignant):
-        return ["the diagnosis names a cancer that the report then seems to withdraw"]
-    if any(map(_is_left_open, cancers)):
-        return ["a cancer is suspected and not diagnosed"]
-    if report.genre == "case":
-        return []
-    concluding = report.sentences_in(*CONCLUDING_PARTS)
-    if not concluding:
-        return ["no diagnosis was found in the text"]
-    is_settled = bool(tumours) or any(denies_cancer(report, n) or is_harmless(report, n) for n in concluding)
+        return "the tumour's behaviour is uncertain"
+    # The registry may already have recorded such a cancer, and no weights are trusted to overrule it unseen.
+    if any(map(is_plainly_stated, finder.malignant)):
+        return "the diagnosis names a cancer that the report then seems to withdraw"
+    cancers = [finding for finding in finder.findings if finding.is_malignant]
+    cancers = [cancer for cancer in cancers if not (cancer.is_excluded or cancer.is_vague)]
+    if any(_is_left_open(cancer, conclusion) for cancer in cancers):
+        return "a cancer is suspected and not diagnosed"
+    if report.is_case:
+        return None
+    if not conclusion:
+        return "no diagnosis was found in the text"
+    is_settled = bool(tumours) or any(map(report.denies_cancer, conclusion)) or any(map(report.is_harmless, conclusion))
     if not is_settled and any(map(_is_described, cancers)):
-        return ["a cancer is described, but the diagnosis does not name it"]
-    if not tumours and _looks_like_a_tumour(finder, concluding, is_settled):
-        return ["the text reads like a diagnosis, but no tumour was found in it"]
-    return []
+        return "a cancer is described, but the diagnosis does not name it"
+    if not tumours and _looks_like_a_tumour(finder, conclusion, is_settled):
+        return "the text reads like a diagnosis, but no tumour was found in it"
+    return None
 
 
-def _is_left_open(cancer: Finding) -> bool:
-    """Return whether the conclusion suspects a cancer, and does not go on to rule it out."""
+def _is_left_open(cancer: Finding, conclusion: Sequence[int]) -> bool:
+    """Return whether the conclusion suspects a cancer, and does not go on to rule it out in the same specimen."""
     report = cancer.report
-    if not cancer.has("uncertain") or cancer.is_unlisted:
+    if "uncertain" not in cancer.flags or cancer.is_unlisted:
         return False
-    if report.genre == "case" or not report.sentences_in(*CONCLUDING_PARTS):
+    if report.is_case or not conclusion:
         return cancer.part != "clinical"
-    later = [n for n in report.sentences_in(*CONCLUDING_PARTS) if n > cancer.segment]
-    later = [n for n in later if report.specimens[n] == report.specimens[cancer.segment]]
-    return cancer.part in CONCLUDING_PARTS and not any(denies_cancer(report, n) for n in later)
+    specimen = report.specimens[cancer.sentence]
+    later = [number for number in conclusion if number > cancer.sentence and report.specimens[number] == specimen]
+    return cancer.part in CONCLUDING_PARTS and not any(map(report.denies_cancer, later))
 
 
 def _is_described(cancer: Finding) -> bool:
-    """Return whether the pathologist's own description affirms it."""
-    if cancer.morphology < "8006" or cancer.report.any_of("denial", cancer.report.before(cancer.words.start, 12)):
-        return False
-    return cancer.part in DESCRIBING_PARTS and is_asserted(cancer)
+    """Return whether the microscopy or an ancillary study affirms a cancer of a stated histology."""
+    is_affirmed = is_asserted(cancer) and not cancer.report.follows_cue(cancer.words, "denial", 12)
+    return cancer.has_histology and cancer.part in DESCRIBING_PARTS and is_affirmed
 
 
-def _looks_like_a_tumour(finder: TumourFinder, concluding: Sequence[int], is_settled: bool) -> bool:
-    """Return whether the diagnosis has a stage or a word like a tumour's name, or only points somewhere else."""
+def _looks_like_a_tumour(finder: TumourFinder, conclusion: Sequence[int], is_settled: bool) -> bool:
+    """Return whether the conclusion has a stage or a word like a tumour's name, or only points somewhere else."""
     report, is_known = finder.report, bundled_terms().is_known
-    affirmed = [number for number in concluding if not report.has(number, "denial")]
-    if any("T0" not in stage.value for stage in joined_stages(finder.values.read("tnm", affirmed))):
+    affirmed = [sentence for sentence in conclusion if not report.has(sentence, "denial")]
+    if any("T0" not in stage.value for stage in finder.values.stages(affirmed)):
         return True
-    words = {word for number in affirmed for word in report.vocabulary(number)}
+    words = {word for sentence in affirmed for word in report.vocabulary(sentence)}
     if any(word.endswith(("oma", "omas")) and len(word) > 5 and not is_known(word) for word in words):
         return True
-    is_named = any(
-        its.is_unlisted and its.segment in affirmed and is_malignant(its.morphology) for its in finder.findings
-    )
-    return not is_settled and (is_named or any(report.has(n, "tumoral") or report.has(n, "deferred") for n in affirmed))
+    is_named = any(other.is_unlisted and other.is_malignant and other.sentence in affirmed for other in finder.findings)
+    return not is_settled and (is_named or report.any_cue("tumoral", words) or report.any_cue("deferred", words))

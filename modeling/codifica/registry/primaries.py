@@ -6,144 +6,131 @@ from typing import Any, NamedTuple
 
 from codifica.core.record import Tumour
 from codifica.registry.checks import SITE_NOT_KNOWN
-from codifica.registry.codes import (
-    group_breadth,
-    is_among,
-    is_malignant,
-    is_systemic,
-    may_be_same_type,
-    rules,
-    site_group,
-)
-from codifica.registry.morphology import tables
+from codifica.registry.codes import group_breadth, is_listed, is_malignant, is_systemic, may_be_same_type, site_group
 
 
 class Sighting(NamedTuple):
     """A reportable tumour in one report."""
 
     report: str
-    #: ISO, or None if the report's could not be read.
+    #: The report's date in ISO form, or None if it could not be read.
     date: str | None
     tumour: Tumour
 
 
-def find_primaries(patient: str, sightings: Iterable[Sighting]) -> list[dict[str, Any]]:
-    """As rows, earliest first. The order of the sightings plays no part."""
+def find_primaries(patient: str, reported: Iterable[Sighting]) -> list[dict[str, Any]]:
+    """Return a row for each of a patient's primaries, earliest first. The order of the reports plays no part."""
     groups: list[list[Sighting]] = []
-    # The best known come first, so that a vague one finds its primary whenever it was reported.
-    for sighting in sorted(sightings, key=lambda its: (_vagueness(its.tumour), _in_time(its))):
-        kin = [group for group in groups if is_same_primary(group[0].tumour, sighting.tumour)]
-        if kin:
-            max(kin, key=lambda group: _fit(group, sighting)).append(sighting)
+    # The best known tumours come first, so that a vague one finds its primary whenever it was reported.
+    for entry in sorted(reported, key=_best_known_first):
+        if matching := [group for group in groups if _is_same_primary(group[0].tumour, entry.tumour)]:
+            max(matching, key=lambda group: _primary_fit(group, entry.tumour)).append(entry)
         else:
-            groups.append([sighting])
-    groups = sorted((sorted(group, key=_in_time) for group in groups), key=lambda group: _in_time(group[0]))
-    return [_row(patient, group, [other for other in groups if other is not group]) for group in groups]
+            groups.append([entry])
+    groups = [sorted(group, key=_earliest_first) for group in groups]
+    rows = []
+    for group in sorted(groups, key=lambda group: _earliest_first(group[0])):
+        rows.append(_primary_row(patient, group, [other[0].tumour for other in groups if other is not group]))
+    return rows
 
 
-def is_same_primary(first: Tumour, second: Tumour) -> bool:
-    """Time plays no part, and nor does the side."""
+def _is_same_primary(first: Tumour, second: Tumour) -> bool:
+    """Apply the IARC rules: one primary for each site group (3) and morphology group (4.2), whatever the time (1)."""
     if not may_be_same_type(first.morphology, second.morphology):
         return False
     if is_systemic(first.morphology) and is_systemic(second.morphology):
         return True
-    return site_group(first.topography) == site_group(second.topography) or any(map(_has_no_site, (first, second)))
+    return site_group(first.topography) == site_group(second.topography) or _has_no_site(first) or _has_no_site(second)
 
 
 def _has_no_site(tumour: Tumour) -> bool:
-    return is_among(tumour.topography, rules()["ill_defined"])
+    return is_listed(tumour.topography, "ill_defined")
 
 
-def _vagueness(tumour: Tumour) -> tuple[bool, int]:
-    return _has_no_site(tumour), group_breadth(tumour.morphology)
+def _earliest_first(entry: Sighting) -> tuple[str, ...]:
+    return entry.date or "~", entry.report, entry.tumour.morphology, entry.tumour.topography
 
 
-def _in_time(sighting: Sighting) -> tuple[str, ...]:
-    return sighting.date or "~", sighting.report, sighting.tumour.morphology, sighting.tumour.topography
+def _best_known_first(entry: Sighting) -> tuple[Any, ...]:
+    return _has_no_site(entry.tumour), group_breadth(entry.tumour.morphology), _earliest_first(entry)
 
 
-def _fit(group: Sequence[Sighting], sighting: Sighting) -> tuple[bool, ...]:
-    """Of the primaries that a vague sighting may belong to."""
-    tumours, vague = [its.tumour for its in group], sighting.tumour
-    return (
-        site_group(tumours[0].topography) == site_group(vague.topography),
-        any(its.morphology[5] == "3" for its in tumours),
-        any(its.morphology == vague.morphology for its in tumours),
-        tumours[0].topography[:3] != "C44",
-    )
+def _primary_fit(group: Sequence[Sighting], vague: Tumour) -> tuple[bool, ...]:
+    """Rank a primary that a tumour of unknown site or unspecific morphology may belong to."""
+    site, morphologies = group[0].tumour.topography, [entry.tumour.morphology for entry in group]
+    is_same_site = site_group(site) == site_group(vague.topography)
+    is_invasive = any(morphology[5] == "3" for morphology in morphologies)
+    return is_same_site, is_invasive, vague.morphology in morphologies, site[:3] != "C44"
 
 
-def _row(patient: str, group: Sequence[Sighting], others: Sequence[Sequence[Sighting]]) -> dict[str, Any]:
-    """`group` is in order of time."""
-    typed = max(group, key=lambda its: _type_rank(its.tumour))
-    located = sorted(group, key=lambda its: (_has_no_site(its.tumour), bool(its.tumour.metastatic)))
-    organ = [its for its in located if its.tumour.topography[:3] == located[0].tumour.topography[:3]]
-    sources = {
-        "morphology": typed,
-        "topography": next((its for its in organ if its.tumour.topography[4] != "9"), organ[0]),
-        "grade": max(located, key=lambda its: (not its.tumour.metastatic, its.tumour.grade or "")),
-        "laterality": next((its for its in organ if its.tumour.laterality), organ[0]),
-        "tnm": next((its for its in located if its.tumour.tnm), typed),
-        "metastatic": min(group, key=lambda its: bool(its.tumour.metastatic)),
+def _morphology_rank(entry: Sighting) -> tuple[Any, ...]:
+    """Rank highest the invasive morphology, then the specific one, the primary's own tissue's, and the highest code."""
+    morphology = entry.tumour.morphology
+    is_specific = not is_listed(morphology, "unspecific")
+    return morphology[5], -group_breadth(morphology), not entry.tumour.metastatic, is_specific, morphology
+
+
+def _field_sources(group: Sequence[Sighting]) -> dict[str, Sighting]:
+    """Return the report that gives each field of a primary, from its reports in order of time."""
+    best_typed = max(group, key=_morphology_rank)
+    by_site = sorted(group, key=lambda entry: (_has_no_site(entry.tumour), bool(entry.tumour.metastatic)))
+    in_organ = [entry for entry in by_site if entry.tumour.topography[:3] == by_site[0].tumour.topography[:3]]
+    return {
+        "morphology": best_typed,
+        "topography": next((entry for entry in in_organ if entry.tumour.topography[4] != "9"), in_organ[0]),
+        "grade": max(by_site, key=lambda entry: (not entry.tumour.metastatic, entry.tumour.grade or "")),
+        "laterality": next((entry for entry in in_organ if entry.tumour.laterality), in_organ[0]),
+        "tnm": next((entry for entry in by_site if entry.tumour.tnm), best_typed),
+        "metastatic": min(group, key=lambda entry: bool(entry.tumour.metastatic)),
     }
-    tumour = replace(typed.tumour, **{name: getattr(its.tumour, name) for name, its in sources.items()})
-    # A resection, which states the most, beats a biopsy, and the primary's own tissue beats a metastasis.
-    by_facts = sorted(group, key=lambda its: (bool(its.tumour.metastatic), -len(its.tumour.facts)))
-    by_facts = [its for its in by_facts if bool(its.tumour.metastatic) == bool(by_facts[0].tumour.metastatic)]
-    fact_sources = {name: its for its in reversed(by_facts) for name in its.tumour.facts}
-    tumour.facts = {name: its.tumour.facts[name] for name, its in fact_sources.items()}
-    together = {
-        its.tumour.topography[:3] for its in group if its.date == group[0].date and not _has_no_site(its.tumour)
-    }
-    if len(together) > 1 and not is_systemic(tumour.morphology):
-        tumour.topography = site_group(tumour.topography)
+
+
+def _primary_row(patient: str, group: Sequence[Sighting], other_primaries: Sequence[Tumour]) -> dict[str, Any]:
+    """Merge the tumours of one primary, which are in order of time, into its row."""
+    sources, first_date = _field_sources(group), group[0].date
+    fields = {name: getattr(entry.tumour, name) for name, entry in sources.items()}
+    # The primary's own tissue beats a metastasis, and a resection, which states the most facts, beats a biopsy.
+    with_facts = [entry for entry in group if not entry.tumour.metastatic] or group
+    with_facts = sorted(with_facts, key=lambda entry: -len(entry.tumour.facts))
+    fact_sources = {name: entry for entry in reversed(with_facts) for name in entry.tumour.facts}
+    facts = {name: entry.tumour.facts[name] for name, entry in fact_sources.items()}
+    primary = replace(sources["morphology"].tumour, **fields, facts=facts)
+    # Tumours that are diagnosed together in two organs of one IARC site group take the group's code.
+    together = [entry.tumour for entry in group if entry.date == first_date and not _has_no_site(entry.tumour)]
+    if len({tumour.topography[:3] for tumour in together}) > 1 and not is_systemic(primary.morphology):
+        primary.topography = site_group(primary.topography)
     # The row is only as sure as the least sure report that it takes a field from.
-    deciding = [its.tumour for name, its in sources.items() if getattr(its.tumour, name)]
-    tumour.score = min((its.score for its in deciding if its.score is not None), default=None)
-    tumour.reasons = list(dict.fromkeys([*(r for its in deciding for r in its.reasons), *_doubts(group, others)]))
-    if not _has_no_site(tumour):
-        tumour.reasons = [reason for reason in tumour.reasons if reason != SITE_NOT_KNOWN]
-    tumour.needs_review = bool(tumour.reasons)
-    evidence = [
-        {"report": its.report, **span.to_dict()}
-        for name, its in (sources | fact_sources).items()
-        for span in its.tumour.evidence
-        if span.field == name
-    ]
+    deciding = [entry.tumour for name, entry in sources.items() if fields[name]]
+    primary.score = min((tumour.score for tumour in deciding if tumour.score is not None), default=None)
+    reasons = [reason for tumour in deciding for reason in tumour.reasons] + _merging_doubts(group, other_primaries)
+    primary.reasons = [reason for reason in dict.fromkeys(reasons) if reason != SITE_NOT_KNOWN or _has_no_site(primary)]
+    primary.needs_review = bool(primary.reasons)
+    evidence = []
+    for name, entry in (sources | fact_sources).items():
+        evidence += [{"report": entry.report, **span.to_dict()} for span in entry.tumour.evidence if span.field == name]
     return {
         "patient": patient,
-        "date": group[0].date,
-        **tumour.to_dict(),
+        "date": first_date,
+        **primary.to_dict(),
         "evidence": evidence,
-        "omop": f"{tumour.morphology}-{tumour.topography}",
-        "reports": list(dict.fromkeys(its.report for its in group)),
+        "omop": f"{primary.morphology}-{primary.topography}",
+        "reports": list(dict.fromkeys(entry.report for entry in group)),
     }
 
 
-def _type_rank(tumour: Tumour) -> tuple[Any, ...]:
-    """Any invasion makes it malignant. Then the specific type wins, the primary's own, and the highest code."""
-    morphology = tumour.morphology
-    is_specific = not is_among(morphology, tables()["unspecific"])
-    return morphology[5], -group_breadth(morphology), not tumour.metastatic, is_specific, morphology
-
-
-def _may_come_from(tumours: Sequence[Tumour], primary: Tumour) -> bool:
-    first = tumours[0]
-    is_alike = first.morphology == primary.morphology and is_among(first.topography, rules()["common_metastatic"])
-    return is_alike or all(its.metastatic for its in tumours)
-
-
-def _doubts(group: Sequence[Sighting], others: Sequence[Sequence[Sighting]]) -> list[str]:
-    tumours = [its.tumour for its in group]
-    sides = {(its.topography[:3], its.laterality) for its in tumours if its.laterality and not its.metastatic}
-    rivals = [other[0].tumour for other in others if is_malignant(other[0].tumour.morphology)]
+def _merging_doubts(group: Sequence[Sighting], other_primaries: Sequence[Tumour]) -> list[str]:
+    """Return the reasons why a coder should check that these tumours are one primary, and a new one (IARC rule 2)."""
+    tumours, first = [entry.tumour for entry in group], group[0].tumour
+    sided = [tumour for tumour in tumours if tumour.laterality and not tumour.metastatic]
+    sides = {(tumour.topography[:3], tumour.laterality) for tumour in sided}
+    has_two_sides = len(sides) > len({organ for organ, _ in sides})
+    cancers = [other.morphology for other in other_primaries if is_malignant(other.morphology)]
+    is_alike = first.morphology in cancers and is_listed(first.topography, "common_metastatic")
+    is_only_metastatic = all(tumour.metastatic for tumour in tumours)
     doubts = {
-        "a report has no readable date": any(its.date is None for its in group),
-        "a report with no primary site was counted with it": len({*map(_has_no_site, tumours)}) > 1,
-        "tumours on both sides were counted as one": len(sides) > len(dict(sides))
-        and not is_systemic(tumours[0].morphology),
-        "it may be a metastasis of another of the patient's primaries": any(
-            _may_come_from(tumours, its) for its in rivals
-        ),
+        "a report has no readable date": any(entry.date is None for entry in group),
+        "a report with no primary site was counted with it": len(set(map(_has_no_site, tumours))) > 1,
+        "tumours on both sides were counted as one": has_two_sides and not is_systemic(first.morphology),
+        "it may be a metastasis of another of the patient's primaries": is_alike or (cancers and is_only_metastatic),
     }
     return [reason for reason, holds in doubts.items() if holds]

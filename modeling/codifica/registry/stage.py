@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.record import DOCUMENT_TYPES, Evidence, Tumour
+from codifica.core.record import DOCUMENT_TYPES, Document, Evidence, Tumour
+from codifica.core.resources import read_resource
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.checks import sex_in
 from codifica.registry.codes import is_reportable
-from codifica.registry.confidence import confidence, doubts
+from codifica.registry.confidence import reason_not_to_clear, score_tumour
+from codifica.registry.fields import Diagnosis
 from codifica.registry.findings import find_findings
 from codifica.registry.parts import PartModels, bundled_part_models
-from codifica.registry.ranking import FeatureWeights, Ranker, bundled_weights
+from codifica.registry.ranking import FeatureWeights
 from codifica.registry.report import Report
-from codifica.registry.tumours import Diagnosis, TumourFinder
+from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.
@@ -31,7 +33,7 @@ def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
 
 
 def with_document_type(pipeline: Pipeline, document_type: str | None) -> Pipeline:
-    """Return a pipeline that reads every text as a `report` or as a `case`. With None, it is the same one."""
+    """Return a pipeline that reads every text as a `report` or as a `case`, or for None the same pipeline."""
     if document_type is None:
         return pipeline
     if document_type not in DOCUMENT_TYPES:
@@ -43,65 +45,65 @@ def with_document_type(pipeline: Pipeline, document_type: str | None) -> Pipelin
 
 @dataclass
 class Registry:
+    """The stage that gives each document its type, its tumours, and the reasons to review it."""
+
     local_rules: LocalRules = NO_LOCAL_RULES
     #: `report` or `case`, in place of what each text looks like.
     document_type: str | None = None
-    #: Cross-validation gives these in place of the bundled ones.
+    #: Cross-validation gives these two in place of the bundled ones.
     weights: FeatureWeights | None = None
     part_models: PartModels | None = None
 
     def __call__(self, analyses: Sequence[Analysis]) -> None:
+        weights = self.weights or read_resource("registry/weights.toml")
+        models = self.part_models or bundled_part_models()
         for analysis in analyses:
-            document, report = analysis.document, self.report(analysis)
-            document.document_type = report.genre
+            assert analysis.segmentation is not None, "the segmentation stage comes first"
+            report = Report(analysis.segmentation, self.local_rules, models, self.document_type)
+            document = analysis.document
+            document.document_type = report.document_type
             if len(findings := find_findings(analysis, report)) > MOST_FINDINGS:
                 document.tumours, document.reportable, document.reasons = [], False, [TOO_MANY_FINDINGS]
             else:
-                finder = TumourFinder(report, findings, self.ranker(report))
-                diagnoses, sex = finder.diagnoses(), sex_in(document.columns)
-                tumours = [_tumour(finder, its, its is diagnoses[0], sex) for its in diagnoses]
-                reportable = [its for its in tumours if is_reportable(its.morphology, its.topography)]
-                document.tumours = sorted(tumours, key=lambda its: not is_reportable(its.morphology, its.topography))
-                document.reportable = bool(reportable)
-                reasons = [reason for its in reportable for reason in its.reasons]
-                document.reasons = list(dict.fromkeys(reasons if reportable else doubts(finder, tumours)))
+                _record_tumours(document, TumourFinder(report, findings, weights))
             document.needs_review = bool(document.reasons)
 
-    def report(self, analysis: Analysis) -> Report:
-        assert analysis.segmentation is not None, "the segmentation stage comes first"
-        models = self.part_models or bundled_part_models()
-        return Report(analysis.segmentation, self.local_rules, models, self.document_type)
 
-    def ranker(self, report: Report) -> Ranker:
-        return Ranker(self.weights or bundled_weights(), report.genre)
+def _record_tumours(document: Document, finder: TumourFinder) -> None:
+    """Give a document its tumours, the reportable ones first, and the reasons to review it."""
+    reportable, others, sex = [], [], sex_in(document.columns)
+    for number, diagnosis in enumerate(finder.diagnoses()):
+        score, reasons = score_tumour(finder, diagnosis, number == 0, sex)
+        if is_reportable(diagnosis.morphology, diagnosis.site.code):
+            reportable.append(_tumour_record(finder, diagnosis, score, reasons))
+        else:
+            # No registry records this row. What matters of such a text is said in the document's own reasons.
+            others.append(_tumour_record(finder, diagnosis, score, []))
+    document.tumours, document.reportable = reportable + others, bool(reportable)
+    document.reasons = list(dict.fromkeys(reason for tumour in reportable for reason in tumour.reasons))
+    if not reportable and (reason := reason_not_to_clear(finder, others)):
+        document.reasons = [reason]
 
 
-def _tumour(finder: TumourFinder, diagnosis: Diagnosis, is_first: bool, sex: str | None) -> Tumour:
-    finding, site, choices = diagnosis.finding, diagnosis.site, diagnosis.choices
-    fields = {name: stated for name in ("grade", "laterality", "tnm") if (stated := choices[name].stated)}
-    facts = {
-        name: choice.stated
-        for name in fact_types()
-        if (choice := choices.get(name)) and choice.stated and choice.probability >= _LEAST_SURE_FACT
-    }
-    name = site.name or next((name for name, _ in diagnosis.names), None)
-    spans = {"morphology": diagnosis.typed.words, "topography": name.words if name else finding.words}
-    spans |= {field: stated.words for field, stated in (fields | facts).items()}
+def _tumour_record(finder: TumourFinder, diagnosis: Diagnosis, score: float, reasons: list[str]) -> Tumour:
+    """Return a diagnosis as the record has it, with the evidence for each field and fact."""
+    finding, choices = diagnosis.finding, diagnosis.choices
+    facts = [name for name in fact_types() if name in choices and choices[name].probability >= _LEAST_SURE_FACT]
+    site_name = diagnosis.site.name or next((name for name, _ in diagnosis.site_names), None)
+    spans = {"morphology": diagnosis.most_specific.words, "topography": (site_name or finding).words}
+    for name in ("grade", "laterality", "tnm", *facts):
+        if statement := choices[name].statement:
+            spans[name] = statement.words
     if diagnosis.is_metastatic:
-        sample = finder.sites.sample_name(finding)
-        spans["metastatic"] = sample.words if sample else finding.words
-    score, reasons = confidence(finder, diagnosis, is_first, sex)
-    if not is_reportable(diagnosis.morphology, site.code):
-        # No registry records the row. What matters of such a text is said in its own reasons.
-        reasons = []
+        spans["metastatic"] = (finder.sites.specimen_site(finding) or finding).words
     return Tumour(
         diagnosis.morphology,
-        site.code,
-        **{field: stated.value for field, stated in fields.items()},
-        metastatic=diagnosis.is_metastatic if finder.report.genre == "report" else None,
+        diagnosis.site.code,
+        **{name: choices[name].value for name in ("grade", "laterality", "tnm")},
+        metastatic=None if finder.report.is_case else diagnosis.is_metastatic,
         score=round(score, 4),
         needs_review=bool(reasons),
         reasons=reasons,
         evidence=[Evidence(field, *finder.report.words.offsets(words)) for field, words in spans.items()],
-        facts={field: stated.value for field, stated in facts.items()},
+        facts={name: choices[name].value for name in facts if choices[name].statement},
     )

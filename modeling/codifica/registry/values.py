@@ -1,4 +1,8 @@
-"""Reading the values that a text states for a tumour's fields, each with what is asserted of it and whose it is."""
+"""Reading the values that a text states for a tumour's fields and facts, by the wordings of `fields.toml`.
+
+A value that is denied is dropped or turned into its opposite. One that belongs to another thing, such as a nuclear
+grade or a margin's distance, is dropped.
+"""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -11,42 +15,46 @@ from typing import Any
 from codifica.core.record import Mention
 from codifica.core.resources import read_resource
 from codifica.pipeline.tags import Span
+from codifica.registry.codes import is_among
 from codifica.registry.findings import Finding
 from codifica.registry.report import Report
 from codifica.text.phrases import word_classes
 from codifica.text.words import Words, fold
-
-# MERGED Reading the values that a text states for a tumour's fields, each with what is asserted of it and whose it is.
-# MERGED `fields.toml` has the wordings. A value that is denied is dropped or turned into its opposite, and one that belongs to
-# MERGED another thing, such as a nuclear grade or a margin's distance, is dropped.
 
 _TYPES: Mapping[str, type] = {"text": str, "number": float, "millimetres": float, "count": int, "boolean": bool}
 _MEASURE = re.compile(r"(\d+(?:[.,]\d+)?) ?(c?)")
 _LEADERS = frozenset("._…")
 #: A sentence is read with so many words of the line that heads its list, and a value's owner is sought so far back.
 _REACH = 20
+#: An N or an M belongs to a T at most so many sentences before it.
+_FARTHEST_CATEGORY = 5
 
 
 class Field:
-    """A table of `fields.toml`."""
+    """One field or fact of a tumour, from its table in `fields.toml`. That file explains each key."""
 
     def __init__(self, name: str, table: Mapping[str, Any]) -> None:
-        self.name, self.type, self.is_fact = name, table["type"], table.get("fact", False)
-        self.is_summed, self.denied = table.get("summed", False), table.get("denied", {})
-        self.needs_owner = table.get("needs_owner", False)
-        self.sites, self.types = table.get("sites", "C00-C80"), table.get("types", "8000-9999")
-        self.behaviours = table.get("behaviours", "0123")
-        #: All that it can be, lowest first. Empty for a number.
-        self.values = [*map(self.parse, table.get("values", ()))]
-        self.takes_highest = table.get("takes_highest", False)
-        words = word_classes({key: table.get(key, "") for key in ("cues", "others", "others_after", "own")})
-        self.cues, self.others, self.own = words["cues"], words["others"], words["own"]
-        self.others_after = words["others_after"]
-        self._patterns = table["patterns"]
+        self.name, self.type, self._table = name, table["type"], table
+        self.is_fact, self.is_summed = table.get("fact", False), table.get("summed", False)
+        self.needs_owner, self.takes_highest = table.get("needs_owner", False), table.get("takes_highest", False)
+        #: What each value becomes when a sentence denies it.
+        self.opposites = table.get("denied", {})
+        #: Every value that the field can have, lowest first. The list is empty for a number.
+        self.values = list(map(self.parse, table.get("values", ())))
+        words = word_classes({key: table.get(key, "") for key in ("cues", "own", "others", "others_after")})
+        self.cues, self.tumour_words = words["cues"], words["own"]
+        self.other_words, self.other_words_after = words["others"], words["others_after"]
 
     @cached_property
     def patterns(self) -> list[tuple[re.Pattern[str], str]]:
-        return [(_compiled(pattern), value) for pattern, value in self._patterns]
+        """Return each regular expression with the template of its value."""
+        return [(re.compile(_with_fragments(pattern)), template) for pattern, template in self._table["patterns"]]
+
+    def applies_to(self, morphology: str, site: str) -> bool:
+        """Return whether such a tumour can have the field at all, as only a paired organ has a laterality."""
+        types, sites = self._table.get("types", "8000-9999"), self._table.get("sites", "C00-C80")
+        behaviours = self._table.get("behaviours", "0123")
+        return morphology[5] in behaviours and is_among(morphology, types) and is_among(site, sites)
 
     def parse(self, text: str) -> Any:
         readings = read_resource("registry/fields.toml")["readings"]
@@ -60,11 +68,9 @@ class Field:
         return text == "true" if self.type == "boolean" else readings.get(text, text)
 
 
-def _compiled(pattern: str) -> re.Pattern[str]:
+def _with_fragments(pattern: str) -> str:
     fragments = read_resource("registry/fields.toml")["fragments"]
-    while (expanded := re.sub(r"\{([a-z]\w*)\}", lambda name: fragments[name[1]], pattern)) != pattern:
-        pattern = expanded
-    return re.compile(pattern)
+    return re.sub(r"\{([a-z]\w*)\}", lambda name: _with_fragments(fragments[name[1]]), pattern)
 
 
 @cache
@@ -78,20 +84,132 @@ def fact_types() -> dict[str, type]:
 
 
 @dataclass(eq=False)
-class Value:
-    field: str
+class Statement:
+    """One place where a text states a value of a field."""
+
     value: Any
     words: range
-    segment: int
-    #: The number of the pattern that read it.
+    sentence: int
+    #: The number of the field's pattern that read the value.
     pattern: int
-    #: The last tumour that its sentence names before it.
+    #: The last tumour that the sentence names before the value.
     owner: Finding | None = None
     is_doubted: bool = False
     is_past: bool = False
 
 
-def _spaced(words: Words, word: int) -> str:
+class ValueReader:
+    """Finds the statements of any field in a text's sentences, and reads each sentence only once for a field."""
+
+    def __init__(self, report: Report, findings: Sequence[Finding]) -> None:
+        self.report, self._findings = report, findings
+        self._starts = [finding.words.start for finding in findings]
+        self._texts: dict[int, tuple[str, list[int], list[int]]] = {}
+        self._statements: dict[tuple[str, int], list[Statement]] = {}
+
+    def read(self, name: str, sentences: Sequence[int]) -> list[Statement]:
+        """Return what some sentences state of a field, in their order."""
+        field, statements = tumour_fields()[name], []
+        for sentence in sentences:
+            if (key := (name, sentence)) not in self._statements:
+                self._statements[key] = list(self._asserted(field, sentence)) if self.has_cue(field, sentence) else []
+            statements += self._statements[key]
+        return statements
+
+    def stages(self, sentences: Sequence[int]) -> list[Statement]:
+        """Return the TNM stages of some sentences. Each T is joined to the N and M that follow it, even lines later."""
+        groups: list[list[Statement]] = []
+        for category in self.read("tnm", sentences):
+            is_near = groups and category.sentence - groups[-1][-1].sentence <= _FARTHEST_CATEGORY
+            if "T" in category.value:
+                groups.append([category])
+            elif is_near and all(earlier.value[0] != category.value[0] for earlier in groups[-1]):
+                groups[-1].append(category)
+        # A bare T is a stage only with an N, since it may be a vertebra.
+        return [_joined_stage(group) for group in groups if group[0].value[0] != "T" or len(group) > 1]
+
+    def has_cue(self, field: Field, sentence: int) -> bool:
+        """Return whether a sentence, or the line that heads its list, has a word that calls for a field."""
+        lacks_cue = field.cues.isdisjoint
+        return not (lacks_cue(self.report.vocabulary(sentence)) and lacks_cue(self._header_tokens(sentence)))
+
+    def _header_tokens(self, sentence: int) -> list[str]:
+        header = self.report.sentences[sentence].header
+        return self.report.tokens[header.words.start : header.words.stop][-_REACH:] if header else []
+
+    def _text(self, sentence: int) -> tuple[str, list[int], list[int]]:
+        """Return a sentence after its list's header as folded text, with the offset and the number of each word."""
+        if sentence not in self._texts:
+            segment = self.report.sentences[sentence]
+            header = segment.header.body[-_REACH:] if segment.header else ()
+            numbers = [*header, *segment.body]
+            pieces = [_spaced_word(self.report.words, word) for word in numbers]
+            if header:
+                pieces[len(header) - 1] = ":"
+            self._texts[sentence] = "".join(pieces), list(accumulate(map(len, pieces), initial=0)), numbers
+        return self._texts[sentence]
+
+    def _matches(self, field: Field, sentence: int) -> Iterator[tuple[Statement, range]]:
+        """Yield each statement with the words that a cue may deny. Of two that overlap, the first and longer wins."""
+        text, offsets, numbers = self._text(sentence)
+
+        def words_between(start: int, end: int) -> range:
+            first, last = (numbers[bisect_right(offsets, offset) - 1] for offset in (start, end - 1))
+            return range(max(first, self.report.sentences[sentence].body.start), last + 1)
+
+        matches, end = [], 0
+        for number, (pattern, template) in enumerate(field.patterns):
+            matches += [(match, number, template) for match in pattern.finditer(text)]
+        for match, number, template in sorted(matches, key=lambda item: (item[0].start(), -item[0].end())):
+            if match.start() >= end and (words := words_between(*match.span())):
+                end = match.end()
+                if template:
+                    marked = [match.span(name) for name, group in match.groupdict().items() if group]
+                    deniable = words_between(*marked[0]) if marked else words
+                    yield Statement(field.parse(match.expand(template)), words, sentence, number), deniable or words
+
+    def _asserted(self, field: Field, sentence: int) -> Iterator[Statement]:
+        """Yield a sentence's statements that are about the patient's tumours, each with its owner and its flags."""
+        matches = [match for match in self._matches(field, sentence) if not self._is_of_other_thing(field, match[0])]
+        if not matches:
+            return
+        mentions = {Span(words, ""): Mention(0, 0, "", "") for _, words in matches}
+        edges = self.report.sentences[sentence].words
+        findings = self._findings[bisect_left(self._starts, edges.start) : bisect_left(self._starts, edges.stop)]
+        # A denial inside a tumour's name, as in "tipo no especial", is no denial of what follows it.
+        names = {word for finding in findings for word in finding.words}
+        self.report.set_flags(mentions, names.union(*(span.words for span in mentions)))
+        for statement, words in matches:
+            flags = mentions[Span(words, "")].attributes
+            owner = next((finding for finding in reversed(findings) if finding.words.start <= words.start), None)
+            statement.owner, statement.is_past = owner, bool(flags["historical"])
+            statement.is_doubted = bool(flags["uncertain"] or flags["hypothetical"])
+            is_inside_name = owner and words.start in owner.words and not owner.is_excluded
+            if flags["negated"] and not is_inside_name and not field.is_summed:
+                if (opposite := field.opposites.get(str(statement.value).lower())) is None:
+                    continue
+                statement.value = field.parse(opposite)
+            if not flags["family"]:
+                yield statement
+
+    def _is_of_other_thing(self, field: Field, statement: Statement) -> bool:
+        """Return whether the nearest thing that is named before a value, or straight after it, is not the tumour."""
+        report, words = self.report, statement.words
+        if not field.other_words_after.isdisjoint(takewhile(",".__ne__, report.after(words.stop, 5))):
+            return True
+        if not field.other_words:
+            return False
+        start = max(report.sentences[statement.sentence].body.start, words.start - _REACH)
+        for word in reversed(report.tokens[start : words.stop]):
+            # A noun in -oma is a tumour, and one in -osis or -itis is another disease.
+            if word in field.tumour_words or word.endswith("oma"):
+                return False
+            if word in field.other_words or (word.endswith(("osis", "itis")) and not field.is_summed):
+                return True
+        return field.needs_owner and field.tumour_words.isdisjoint(self._header_tokens(statement.sentence))
+
+
+def _spaced_word(words: Words, word: int) -> str:
     """Return a folded word after a space, if the text has any there. A row of leader dots reads as one colon."""
     form = words.forms[word]
     if form in _LEADERS and words.forms[word - 1] in _LEADERS:
@@ -101,133 +219,8 @@ def _spaced(words: Words, word: int) -> str:
     return " " + fold(form) if words.starts[word] > words.ends[word - 1] else fold(form)
 
 
-class ValueReader:
-    def __init__(self, report: Report, findings: Sequence[Finding]) -> None:
-        self.report, self._findings = report, findings
-        self._starts = [finding.words.start for finding in findings]
-        self._texts: dict[int, tuple[str, list[int], list[int]]] = {}
-        self._values: dict[tuple[str, int], list[Value]] = {}
-
-    def read(self, name: str, sentences: Sequence[int]) -> list[Value]:
-        """Return what some sentences state of a field, in their order."""
-        field, values = tumour_fields()[name], []
-        for number in sentences:
-            if (name, number) not in self._values:
-                self._values[name, number] = [*self._asserted(field, number)] if self.has_cue(field, number) else []
-            values += self._values[name, number]
-        return values
-
-    def has_cue(self, field: Field, number: int) -> bool:
-        cues = field.cues
-        return not (cues.isdisjoint(self.report.vocabulary(number)) and cues.isdisjoint(self._header_tokens(number)))
-
-    def _header_tokens(self, number: int) -> list[str]:
-        header = self.report.segments[number].header
-        return self.report.tokens[header.words.start : header.words.stop][-_REACH:] if header else []
-
-    def _text(self, number: int) -> tuple[str, list[int], list[int]]:
-        """Return a sentence after its list's header as folded text, with the offset and the number of each word."""
-        if number not in self._texts:
-            words, segment = self.report.words, self.report.segments[number]
-            numbers = [*(segment.header.body[-_REACH:] if segment.header else ()), *segment.body]
-            pieces = [_spaced(words, word) for word in numbers]
-            if segment.header and (end := len(numbers) - len(segment.body)):
-                pieces[end - 1] = ":"
-            self._texts[number] = "".join(pieces), [*accumulate(map(len, pieces), initial=0)], numbers
-        return self._texts[number]
-
-    def _matches(self, field: Field, number: int) -> Iterator[tuple[Value, range]]:
-        """Yield each value with the words of it that a cue may deny. Of two that overlap, the first and longer wins."""
-        text, offsets, numbers = self._text(number)
-        own = self.report.segments[number].body.start
-
-        def words_of(start: int, end: int) -> range:
-            first, last = (numbers[bisect_right(offsets, offset) - 1] for offset in (start, end - 1))
-            return range(max(first, own), last + 1)
-
-        found = [
-            (match, place, template)
-            for place, (pattern, template) in enumerate(field.patterns)
-            for match in pattern.finditer(text)
-        ]
-        end = 0
-        for match, place, template in sorted(found, key=lambda item: (item[0].start(), -item[0].end())):
-            if match.start() >= end and (words := words_of(*match.span())):
-                end = match.end()
-                if not template:
-                    continue
-                marked = [match.span(name) for name, group in match.groupdict().items() if group]
-                asserted = words_of(*marked[0]) if marked else words
-                yield Value(field.name, field.parse(match.expand(template)), words, number, place), asserted or words
-
-    def _asserted(self, field: Field, number: int) -> Iterator[Value]:
-        matches = [
-            (value, words) for value, words in self._matches(field, number) if not self._is_foreign(field, value)
-        ]
-        if not matches:
-            return
-        probes = {Span(words, ""): Mention(0, 0, "", "") for _, words in matches}
-        sentence = self.report.segments[number].words
-        named = self._findings[bisect_left(self._starts, sentence.start) : bisect_left(self._starts, sentence.stop)]
-        # A denial inside a tumour's name, as in "tipo no especial", is no denial of what follows it.
-        masked = {word for words in (*(span.words for span in probes), *(its.words for its in named)) for word in words}
-        self.report.assert_probes(probes, masked)
-        for value, words in matches:
-            flags = probes[Span(words, "")].attributes
-            value.owner = next((finding for finding in reversed(named) if finding.words.start <= words.start), None)
-            value.is_doubted = bool(flags["uncertain"] or flags["hypothetical"])
-            value.is_past = bool(flags["historical"])
-            is_inside_name = value.owner and words.start in value.owner.words and not value.owner.is_excluded
-            if flags["negated"] and not is_inside_name and not field.is_summed:
-                if (opposite := field.denied.get(str(value.value).lower())) is None:
-                    continue
-                value.value = field.parse(opposite)
-            if not flags["family"]:
-                yield value
-
-    def _is_foreign(self, field: Field, value: Value) -> bool:
-        """Return whether the nearest thing that is named before a value, or straight after it, is not the tumour."""
-        report, words = self.report, value.words
-        segment = report.segments[value.segment]
-        after = report.after(words.stop, 5)
-        if not field.others_after.isdisjoint(takewhile(",".__ne__, after)):
-            return True
-        if not field.others:
-            return False
-        before = report.tokens[max(segment.body.start, words.start - _REACH) : words.stop]
-        for word in reversed(before):
-            # A noun in -oma is a tumour, and one in -osis or -itis is another disease.
-            if word in field.own or word.endswith("oma"):
-                return False
-            if word in field.others or (word.endswith(("osis", "itis")) and not field.is_summed):
-                return True
-        return field.needs_owner and field.own.isdisjoint(self._header_tokens(value.segment))
-
-
-# MERGED Joining the categories of a TNM stage, which a report may spread over several lines.
-
-#: An N or an M belongs to a T at most so many sentences before it.
-_FARTHEST_CATEGORY = 5
-
-
-def joined_stages(categories: Sequence[Value]) -> list[Value]:
-    """Join each T to the N and M that follow it. A bare T is a stage only with an N: it may be a vertebra."""
-    stages: list[list[Value]] = []
-    for category in categories:
-        if "T" in category.value:
-            stages.append([category])
-            continue
-        is_near = bool(stages) and category.segment - stages[-1][-1].segment <= _FARTHEST_CATEGORY
-        if is_near and all(earlier.value[0] != category.value[0] for earlier in stages[-1]):
-            stages[-1].append(category)
-    return [
-        replace(stage[0], value=_spelled(stage), words=range(stage[0].words.start, stage[-1].words.stop))
-        for stage in stages
-        if stage[0].value[0] != "T" or len(stage) > 1
-    ]
-
-
-def _spelled(stage: Sequence[Value]) -> str:
-    """Return the stage without spaces, and with a 1 for the letter l that is typed in its place."""
-    text = re.sub(r"[ ]|(?<=[yrpc])-", "", "".join(category.value for category in stage)).replace("Tl", "T1")
-    return re.sub(r"x|\(..is\)", lambda found: found[0].upper(), text)
+def _joined_stage(categories: Sequence[Statement]) -> Statement:
+    """Return a T, N and M as one stage without spaces, and with a 1 for the letter l that is typed in its place."""
+    text = re.sub(r"[ ]|(?<=[yrpc])-", "", "".join(category.value for category in categories)).replace("Tl", "T1")
+    text = re.sub(r"x|\(..is\)", lambda match: match[0].upper(), text)
+    return replace(categories[0], value=text, words=range(categories[0].words.start, categories[-1].words.stop))

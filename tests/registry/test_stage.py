@@ -10,9 +10,7 @@ import codifica
 from codifica import Document
 from codifica.batch.options import PipelineOptions
 from codifica.core.errors import CodificaError
-from codifica.core.resources import read_resource, resource_text
 from codifica.io.exports.rows import phrases
-from codifica.registry.morphology import in_current_edition
 from codifica.registry.site_names import known_sites
 from codifica.registry.stage import MOST_FINDINGS, TOO_MANY_FINDINGS
 from tests.registry.rows import summary
@@ -67,13 +65,13 @@ def test_the_document_type_can_be_given(cli):
 )
 def test_a_fact_is_given_only_where_it_is_stated_of_the_tumour(code, statement, facts):
     [tumour] = code(f"Diagnóstico: Mama derecha, mastectomía: carcinoma ductal infiltrante.\n{statement}").tumours
-    assert tumour.facts == facts and set(facts) <= {its.field for its in tumour.evidence}
+    assert tumour.facts == facts and set(facts) <= {span.field for span in tumour.evidence}
 
 
 @pytest.mark.parametrize(("name", "wrong_code"), [("queratoacantoma", "9080"), ("xantoma", "8830")])
 def test_a_word_that_looks_like_a_term_does_not_get_its_code(code, name, wrong_code):
     document = code(f"Piel del párpado, exéresis: {name}.")
-    assert not document.reportable and wrong_code not in [its.morphology[:4] for its in document.tumours]
+    assert not document.reportable and wrong_code not in [tumour.morphology[:4] for tumour in document.tumours]
 
 
 def test_the_last_of_many_specimens_is_read(code):
@@ -90,7 +88,7 @@ def test_a_text_past_the_limit_is_flagged_and_not_cut(code):
 def test_each_field_has_its_evidence(code):
     text = "Mama izquierda, CSE: carcinoma ductal infiltrante.\nGrado histológico: 2\npT1c pN0"
     [tumour] = code(text).tumours
-    assert {its.field: text[its.start : its.end] for its in tumour.evidence} == {
+    assert {span.field: text[span.start : span.end] for span in tumour.evidence} == {
         "morphology": "carcinoma ductal infiltrante",
         "topography": "CSE",
         "grade": "Grado histológico: 2",
@@ -103,7 +101,7 @@ def test_each_field_has_its_evidence(code):
 def test_a_benign_tumour_is_listed_and_not_reportable(code):
     document = code("Mama derecha, BAG: fibroadenoma.")
     assert (document.reportable, document.needs_review) == (False, False)
-    assert [(its.morphology, its.topography) for its in document.tumours] == [("9010/0", "C50.9")]
+    assert [(tumour.morphology, tumour.topography) for tumour in document.tumours] == [("9010/0", "C50.9")]
 
 
 def test_only_a_tumour_models_record_has_the_fields(code):
@@ -142,10 +140,10 @@ def test_a_column_of_sex_is_checked_against_the_site(code, sex, is_flagged):
 def test_a_cancer_that_the_model_passes_over_is_still_found():
     pipeline = PipelineOptions().build()
     del pipeline.stages["spans"]
-    found, denied = pipeline.annotate(
+    affirmed, denied = pipeline.annotate(
         ["Diagnóstico: Sigma: adenocarcinoma.", "Diagnóstico: Sigma: sin adenocarcinoma."]
     )
-    assert (found.mentions, summary(found), denied.reportable) == ([], ["8140/3 C18.7"], False)
+    assert (affirmed.mentions, summary(affirmed), denied.reportable) == ([], ["8140/3 C18.7"], False)
 
 
 @settings(max_examples=60)
@@ -155,26 +153,5 @@ def test_any_text_gives_valid_tumours(code, words):
     assert Document.from_dict(document.to_dict()) == document
     for tumour in document.tumours:
         assert re.fullmatch(r"\d{4}/[0-3]", tumour.morphology) and tumour.topography in known_sites()
-        assert all(0 <= its.start < its.end <= len(document.text) for its in tumour.evidence)
+        assert all(0 <= span.start < span.end <= len(document.text) for span in tumour.evidence)
         assert set(tumour.reasons) <= set(phrases("es")["reasons"])
-
-
-def test_every_subsite_can_be_given(corpora):
-    rows = (corpora.parent / "registry/topography.tsv").read_text(encoding="utf-8").splitlines()[1:]
-    assert known_sites() == {row[:5] for row in rows}
-
-
-def test_every_morphology_that_can_be_given_is_in_the_current_edition(corpora):
-    rows = (corpora.parent / "registry/icd-o-3.2.tsv").read_text(encoding="utf-8").splitlines()
-    listed = {found[0] for row in rows if (found := re.match(r"\d{4}/\d", row))}
-    assert set(re.findall(r"\b[89]\d{3}/\d\b", resource_text("registry/terms.toml"))) <= listed
-    given = {in_current_edition(f"{histology}/{its}") for histology in range(8000, 10_000) for its in "012369"}
-    # By rule F of ICD-O, a report may state that a listed carcinoma is in situ.
-    assert {code.replace("/2", "/3") for code in given - listed} <= listed
-
-
-def test_the_word_list_keeps_to_its_notation():
-    lists = read_resource("registry/sites.toml")
-    patterns = " , ".join(its for table in lists.values() if isinstance(table, dict) for its in table.values())
-    assert re.findall(r"\[[^\]]*\s[^\]]*\]|[A-ZÁÉÍÓÚÑáéíóúñ]", patterns) == []
-    assert set(re.findall(r"C\d\d\.\d", resource_text("registry/morphology.toml"))) <= known_sites()

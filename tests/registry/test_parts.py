@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from codifica.registry.parts import bundled_part_models
-from codifica.registry.report import readable_text
 from codifica.text.words import Words
 from tests.registry.rows import summary
 from tools.layouts import Printout, diagnosis_first, in_capitals, with_furniture, with_page_break, wrapped
@@ -82,6 +81,6 @@ PIECES = [
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_what_is_left_to_read_keeps_its_offsets(text):
-    readable = readable_text(Words.of(text), bundled_part_models().furniture)
+    readable = bundled_part_models().readable_text(Words.of(text))
     assert len(readable) == len(text)
     assert all(new == old for new, old in zip(readable, text, strict=True) if new.isalnum())
