@@ -32,6 +32,7 @@ def _is_sex_heading(heading: str) -> bool:
 
 @cache
 def is_unusual_at(morphology: str, site: str) -> bool:
+    """Return whether a morphology seldom or never arises at a topography, as a carcinoma does not in a bone."""
     checks = rules()["checks"]
     if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
         return True

@@ -59,6 +59,7 @@ def is_malignant(morphology: str) -> bool:
 
 
 def is_reportable(morphology: str, site: str) -> bool:
+    """Return whether a registry records a tumour: any cancer, and any neoplasm of the central nervous system."""
     return is_malignant(morphology) or is_listed(site, "nervous_system")
 
 

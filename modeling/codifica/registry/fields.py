@@ -83,7 +83,7 @@ def field_candidates(name: str, tumour: Diagnosis, reader: ValueReader) -> dict[
             features |= _laterality_features(statement, tumour)
         # Each field has weights of its own, on top of those that all fields share.
         features |= {f"{name}: {feature}": WORD_VALUE * amount for feature, amount in features.items() if amount}
-        candidates[statement] = features | _wording_features(name, statement, report)
+        candidates[statement] = features | _neighbour_word_features(name, statement, report)
     specimen_sentences = (tumour.finding.sentence, *report.sentences_in("specimen"))
     candidates[None] = {
         f"{name}: none": 1,
@@ -148,7 +148,9 @@ def _node_totals(field: Field, statements: Sequence[Statement], report: Report) 
 
 def _rival_features(field: Field, statements: Sequence[Statement], report: Report) -> Iterator[Features]:
     """Yield, for each statement, its part and how its value compares with the others. Rule G takes the top grade."""
-    by_part, amendments, mistakes = defaultdict(list), [], []
+    by_part = defaultdict(list)
+    amendments: list[Statement] = []
+    mistakes: list[Statement] = []
     for statement in statements:
         by_part[report.parts[statement.sentence]].append(statement.value)
         if report.parts[statement.sentence] == "addendum":
@@ -215,7 +217,8 @@ def _value_owner_feature(owner: Finding, tumour: Diagnosis) -> str:
     return "of the same type" if may_be_same_type(owner.morphology, tumour.morphology) else "of another type"
 
 
-def _wording_features(name: str, statement: Statement, report: Report) -> Features:
+def _neighbour_word_features(name: str, statement: Statement, report: Report) -> Features:
+    """Return the pattern that read a statement of a field, and the words on each side of the statement."""
     start = max(report.sentences[statement.sentence].words.start, statement.words.start - 10)
     before = [word[:6] for word in report.tokens[start : statement.words.start] if word.isalpha()]
     after = [word[:6] for word in report.after(statement.words.stop, 4) if word.isalpha()]

@@ -92,6 +92,7 @@ class Finding:
 
     @property
     def is_excluded(self) -> bool:
+        """Return whether the tumour is denied, or is a relative's."""
         return "negated" in self.flags or "family" in self.flags
 
     @property
@@ -175,7 +176,9 @@ def _with_spread(findings: list[Finding], is_case: bool) -> list[Finding]:
 
 def _named_tumours(analysis: Analysis, report: Report) -> Iterator[Finding]:
     """Yield a finding for each noun that a term begins with, and for each mention that has no such noun."""
-    touching, mention_at = report.words.touching, {}
+    touching = report.words.touching
+    # For each word of a mention: the mention's words, the mention, and whether its code is the user's own.
+    mention_at: dict[int, tuple[range, Mention, bool]] = {}
     for span, mention in analysis.mentions.items():
         if SCHEMES["icdo"].fits(mention.code or ""):
             words = touching(mention.start, mention.end)

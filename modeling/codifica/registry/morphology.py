@@ -54,6 +54,7 @@ class Description:
 
 @memoized
 def _term_stem(word: str) -> str:
+    """Return a folded word without its gender and number, or a Roman numeral as a digit."""
     return _ROMAN_NUMBERS.get(word) or _GENDER_AND_NUMBER.sub("", word)
 
 

@@ -81,6 +81,7 @@ class Report:
         return self._by_parts[parts]
 
     def vocabulary(self, sentence: int) -> frozenset[str]:
+        """Return the distinct tokens of a sentence."""
         if sentence not in self._vocabularies:
             words = self.sentences[sentence].words
             self._vocabularies[sentence] = frozenset(self.tokens[words.start : words.stop])
@@ -165,6 +166,7 @@ class Specimens(list[str | None]):
 
 
 def _opening_label(words: Words, sentence: Segment, current: str | None) -> str | None:
+    """Return the specimen's label that a sentence opens with, if any. `current` is the label in force before it."""
     start = sentence.values[0] if sentence.heading and sentence.values else sentence.words.start
     if match := _OPENING_LABEL.match(" ".join(map(fold, words.forms[start : start + 5]))):
         return match[1] or match[2]

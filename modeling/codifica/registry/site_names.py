@@ -58,8 +58,10 @@ def find_site_names(report: Report, organ: str = "") -> list[SiteName]:
 
 @cache
 def _site_phrases(organ: str) -> Phrases:
-    tables, phrases = read_resource("registry/sites.toml"), {}
-    for kind in ("parts",) if organ else ("other", *_CODED_KINDS, "regions"):
+    tables = read_resource("registry/sites.toml")
+    kinds = ("parts",) if organ else ("other", *_CODED_KINDS, "regions")
+    phrases: dict[str, str] = {}
+    for kind in kinds:
         phrases |= {f"{kind}:{key}": listed for key, listed in tables[kind].items() if key.startswith(organ)}
     return Phrases(phrases, _site_classes(), ())
 

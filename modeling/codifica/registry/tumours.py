@@ -69,6 +69,7 @@ class TumourFinder:
         return tumours
 
     def _fill_fields(self, tumour: Diagnosis) -> None:
+        """Choose a tumour's stage, then its behaviour, which the stage may decide, and then its other fields."""
         stage = tumour.choices["tnm"] = choose_value("tnm", tumour, self.values, self.ranker)
         tumour.morphology = with_invasion(tumour, stage.value or "", self.values)
         # A case names each of its tumours again and again, so no one sentence can be trusted with a fact.

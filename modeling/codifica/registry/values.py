@@ -57,6 +57,7 @@ class Field:
         return morphology[5] in behaviours and is_among(morphology, types) and is_among(site, sites)
 
     def parse(self, text: str) -> Any:
+        """Return the value that a pattern's result stands for, in the field's type."""
         readings = read_resource("registry/fields.toml")["readings"]
         if self.type == "count":
             return sum(int(number) for word in text.split(" y ") if (number := readings.get(word, word)).isdigit())
