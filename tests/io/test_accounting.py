@@ -21,7 +21,7 @@ TEXTS = st.lists(CELLS, min_size=1, max_size=8)
 def accounted(path):
     reading = SilentReading(max_characters=100, repair=False)
     notes = list(read_notes(find_sources([path], reading), reading))
-    return notes, [int(found[1]) for error in reading.errors if (found := re.search(r":(\d+): ", error))]
+    return notes, [int(match[1]) for error in reading.errors if (match := re.search(r":(\d+): ", error))]
 
 
 def write_csv(path, rows, separator):

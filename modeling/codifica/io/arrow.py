@@ -12,8 +12,9 @@ from codifica.registry.values import fact_types
 
 
 def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType) -> dict[str, pa.DataType]:
-    """A struct needs its keys beforehand, hence the names and types of the mentions' `attributes`."""
+    """Return the Arrow type of each field of a part of the record. A struct needs the `attributes` beforehand."""
     scalars = {str: pa.string(), bool: pa.bool_(), float: pa.float64(), int: integer}
+    attribute_types = {name: scalars[kind] for name, kind in attributes.items()}
 
     def arrow_type(kind: Any) -> pa.DataType:
         if is_part(kind):
@@ -22,8 +23,7 @@ def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType
             return pa.list_(arrow_type(get_args(kind)[0]))
         if get_origin(kind) is dict:
             # Values of any type, as a table's other columns have, go in one JSON string.
-            is_free = get_args(kind)[1] is Any
-            return pa.string() if is_free else pa.struct({name: scalars[its] for name, its in attributes.items()})
+            return pa.string() if get_args(kind)[1] is Any else pa.struct(attribute_types)
         return scalars[kind]
 
     facts = pa.struct({name: scalars[kind] for name, kind in fact_types().items()})
@@ -31,10 +31,10 @@ def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType
 
 
 def record_schema(task: Task) -> pa.Schema:
-    """One schema however the batches differ. A refused note is a row with only an `error`."""
+    """Return the schema that all of a run's batches share. A refused note is a row with only an `error`."""
     return pa.schema(arrow_fields(Document, task.attribute_types, pa.int64()) | {"error": pa.string()})
 
 
 def record_table(documents: Sequence[Document], schema: pa.Schema, errors: Sequence[str] = ()) -> pa.Table:
-    rows = [d.to_dict() | {"columns": json.dumps(d.columns, ensure_ascii=False)} for d in documents]
-    return pa.Table.from_pylist([*rows, *({"error": error} for error in errors)], schema)
+    rows = [note.to_dict() | {"columns": json.dumps(note.columns, ensure_ascii=False)} for note in documents]
+    return pa.Table.from_pylist(rows + [{"error": error} for error in errors], schema)

@@ -6,6 +6,7 @@ import re
 from codifica.core.errors import CodificaError
 from codifica.text.words import fold
 
+#: The first three letters of each month in Spanish, English and Catalan.
 _MONTHS = "ene jan gen|feb|mar|abr apr|may mai|jun|jul|ago aug|sep set|oct|nov|dic dec des"
 _MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS.split("|"), 1) for name in names.split()}
 _GAP = r"(?: del? | d'|[-/., ]+)"
@@ -26,21 +27,21 @@ _FIRST_YEAR = 1900
 
 
 def read_date(cell: object) -> datetime.date:
-    """An error never quotes the cell, which may be a patient's."""
+    """Return the past date in a cell. An error never quotes the cell, which may be a patient's."""
     text = " ".join(fold(str("" if cell is None else cell)).split())
     if not text:
         raise CodificaError("the date is empty")
-    forms = [found for form in _FORMS if (found := form.fullmatch(text))]
-    dates = {date for found in forms if (date := _date(found["year"], found["month"], found["day"]))}
+    matches = [match for form in _FORMS if (match := form.fullmatch(text))]
+    dates = {date for match in matches if (date := _past_date(**match.groupdict()))}
     if len(dates) == 1:
         return dates.pop()
     if dates or re.fullmatch(rf"\d{{4,6}}|{_MONTH}{_GAP}\d{{4}}|\d{{4}}{_GAP}\d\d?", text):
         raise CodificaError("the date is ambiguous; write its day, month and year, as in 31/12/2024")
-    cause = "is no past day of the calendar, read day first" if forms else "cannot be read"
+    cause = "is no past day of the calendar, read day first" if matches else "cannot be read"
     raise CodificaError(f"the date {cause}; write it as 31/12/2024 or 2024-12-31")
 
 
-def _date(year: str, month: str, day: str) -> datetime.date | None:
+def _past_date(year: str, month: str, day: str) -> datetime.date | None:
     today, number = datetime.date.today(), int(year)
     if len(year) == 2:
         number += 2000 if 2000 + number <= today.year else 1900

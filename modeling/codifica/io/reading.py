@@ -1,4 +1,4 @@
-"""How notes are to be read, and where refusals, faults and remarks go."""
+"""What every reader shares: the settings for reading notes, and the ways to report what is wrong with an input."""
 
 import logging
 import math
@@ -13,82 +13,83 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import count_unreviewed_mentions
 from codifica.core.record import UNFINISHED_STATES, Document
-from codifica.io.files import decode, encoding_of
-from codifica.io.markup import LEFT_OUT, PICTURES, REPAIRS
-
-# MERGED How notes are to be read, and where refusals and remarks go.
+from codifica.io.files import decode, detect_encoding
+from codifica.io.markup import MARKUP, PICTURES, REPAIRS, omissions
 
 logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 2_000_000
+#: The columns by which a table that codifica wrote is recognised.
 RESULT_COLUMNS = frozenset({"model", "needs_review"})
 NO_NOTES = "a table of results, without the notes' text; give the .jsonl records"
-
-
-class WrongTable(Exception):
-    """Ends the reading, where a `CodificaError` refuses one row: it would be true of every row."""
-
-
-def check_is_no_result(row: Mapping[str, Any], place: object) -> None:
-    """A table of mentions or tumours quotes sentences, which would be taken for the notes."""
-    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
-        raise WrongTable(f"{place}: {NO_NOTES}")
+_MOST_FAULTS_SHOWN, _MOST_FAULTS_PER_FILE = 100, 10
 
 
 @dataclass
 class Reading:
+    """The settings with which a run reads its notes, and its count of refusals and remarks."""
+
     text_columns: Sequence[str] = ()
     id_column: str | None = None
     max_characters: int = MAX_CHARACTERS
-    #: None has it detected.
+    #: The encoding of every file, or None to detect each file's.
     encoding: str | None = None
-    #: Whether markup and wrongly decoded characters are mended.
+    #: Convert markup to plain text, and mend wrongly decoded characters.
     repair: bool = True
-    #: Whether a row with the id of the row above, or with none, goes on with that note.
+    #: Add a row that has the id of the row above, or no id, to that row's note.
     join_rows: bool = False
     refused: int = 0
     _remarks: Counter[str] = field(default_factory=Counter)
 
     @property
     def max_bytes(self) -> int:
-        """Of a note with its markup and its pictures."""
+        """The largest file accepted as one note, markup and pictures included."""
         return 16 * self.max_characters + (1 << 20)
 
     @property
+    def max_file_bytes(self) -> int:
+        """The largest PDF, workbook or other file that is unpacked in memory."""
+        return 8 * self.max_bytes
+
+    @property
     def kept_columns(self) -> tuple[str, ...]:
-        """Those that are never guessed to be the id."""
+        """The columns that a subclass needs, which are therefore never guessed to be the id."""
         return ()
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        """The last step in reading a table's row, for a subclass that wants more of it."""
+        """Return the note of a table's row. A subclass may check the row here, or take more from it."""
         return note
 
     def refuse(self, error: CodificaError) -> None:
+        """Log and count an input that cannot be read."""
         self.refused += 1
         logger.error("%s", error)
 
     def remark(self, place: object, message: str, level: int = logging.WARNING) -> None:
-        """Said the first time. `sum_up` says how often it came."""
+        """Log a message the first time that it comes, and count its repeats for `sum_up`."""
         self._remarks[message] += 1
         if self._remarks[message] == 1:
             logger.log(level, "%s: %s", place, message)
 
     def sum_up(self) -> None:
+        """Log how often each repeated remark came."""
         for message, count in self._remarks.items():
             if count > 1:
                 logger.info(f"{count:,} times in all: {message}")
         self._remarks.clear()
 
-    def encoding_of(self, data: bytes, place: object) -> str:
-        encoding = self.encoding or encoding_of(data, place)
+    def decode(self, data: bytes, place: object) -> str:
+        """Return a file's text, with a remark if a legacy encoding had to be guessed."""
+        encoding = self.encoding or detect_encoding(data, place)
         if not self.encoding and not encoding.startswith("utf"):
             self.remark(place, f"read as {encoding}; if its accents come out wrong, give --encoding", logging.INFO)
-        return encoding
+        return decode(data, place, encoding)
 
     def too_long(self, place: object) -> CodificaError:
         return CodificaError(f"{place}: longer than {self.max_characters:,} characters; raise --max-characters")
 
-    def checked(self, text: str, place: object) -> str:
+    def check_text(self, text: str, place: object) -> None:
+        """Refuse a note that is too long, and warn of characters that were lost in decoding."""
         if len(text) > self.max_characters:
             raise self.too_long(place)
         # Memory grows with the words, and each punctuation mark is one. Prose has one in five or six characters.
@@ -97,39 +98,41 @@ class Reading:
             raise CodificaError(f"{place}: more than {most_words:,} words and signs; raise --max-characters")
         if "\ufffd" in text:
             self.remark(place, "some characters are lost (U+FFFD); if the file still has them, give --encoding")
-        return text
 
-    def plain(self, text: str, place: object) -> str:
-        """Without its markup."""
-        for kind, repair in REPAIRS.items() if self.repair else ():
-            if not (is_markup := kind in ("RTF", "HTML")) and len(text) > self.max_characters:
+    def repaired(self, text: str, place: object) -> str:
+        """Return a note as plain text, with remarks on what was converted and what was left out."""
+        if not self.repair:
+            return text
+        for kind, repair in REPAIRS.items():
+            if kind not in MARKUP and len(text) > self.max_characters:
                 break
             try:
-                repaired = repair(text)
+                plain = repair(text)
             except Exception as error:  # the parsers raise nearly anything, and may quote the note
-                raise CodificaError(
-                    f"{place}: its {kind} cannot be converted; --no-repair reads it as it is"
-                ) from error
-            if repaired != text:
+                remedy = "--no-repair reads it as it is"
+                raise CodificaError(f"{place}: its {kind} cannot be converted; {remedy}") from error
+            if plain != text:
                 self.remark(place, f"converted {kind}; offsets refer to the record's text", logging.INFO)
-                for message in (message for message, sign in LEFT_OUT.items() if is_markup and sign.search(text)):
-                    if message == PICTURES and not repaired.strip():
+                for message in omissions(kind, text):
+                    if message == PICTURES and not plain.strip():
                         raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
                     self.remark(place, message)
-            text = repaired
+            text = plain
         return text
 
 
 @dataclass
 class SilentReading(Reading):
-    """Keeps what it would have said: for a count, or for a cluster's node to send back."""
+    """A reading that stores its messages instead of logging them, for a count or for a cluster's node to send back."""
 
     errors: list[str] = field(default_factory=list)
     remarks: list[tuple[str, str, int]] = field(default_factory=list)
 
     @classmethod
     def like(cls, reading: Reading) -> "SilentReading":
-        return cls(*(getattr(reading, its.name) for its in fields(Reading) if its.name not in ("refused", "_remarks")))
+        """Return a silent reading with the settings of another reading."""
+        settings = [setting.name for setting in fields(Reading) if setting.name not in ("refused", "_remarks")]
+        return cls(**{name: getattr(reading, name) for name in settings})
 
     def refuse(self, error: CodificaError) -> None:
         self.errors.append(str(error))
@@ -138,59 +141,61 @@ class SilentReading(Reading):
         self.remarks.append((str(place), message, level))
 
 
-# MERGED Gathering all that is wrong with a corpus, so that one run shows what there is to mend.
+class WrongTable(Exception):
+    """A fault that every row of a table would have. It ends the reading, whereas a `CodificaError` refuses one row."""
 
-_MOST_SHOWN, _MOST_OF_A_FILE = 100, 10
-_AFTER_FILE = re.compile(r"(:\d+)?: ")
+
+def check_is_no_result(row: Mapping[str, Any], place: object) -> None:
+    """Refuse a table of mentions or tumours, whose quoted sentences would be taken for the notes."""
+    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
+        raise WrongTable(f"{place}: {NO_NOTES}")
 
 
 class CorpusError(CodificaError):
-    """Its arguments are the faults, each a line that starts with its place."""
+    """All that is wrong with a corpus. Each argument is one fault, and starts with the fault's place."""
 
     def __str__(self) -> str:
         if len(self.args) == 1:
             return str(self.args[0])
-        counts: Counter[str] = Counter()
-        ranks = []
-        for fault in self.args:
-            counts[file := _AFTER_FILE.split(fault, maxsplit=1)[0]] += 1
-            ranks.append(counts[file])
-        # In a flood, one file that is wrong throughout must not hide the others.
-        chosen = sorted(range(len(ranks)), key=lambda index: max(ranks[index], _MOST_OF_A_FILE))[:_MOST_SHOWN]
-        lines = [f"{len(ranks):,} faults in {len(counts):,} file{'s' * (len(counts) > 1)}:"]
-        lines += [self.args[index] for index in sorted(chosen)]
-        lines += [f"and {len(ranks) - len(chosen):,} more"] * (len(ranks) > len(chosen))
+        per_file: Counter[str] = Counter()
+        ranks = {}
+        for index, fault in enumerate(self.args):
+            file = re.split(r"(?::\d+)?: ", fault)[0]
+            per_file[file] += 1
+            # In a flood, one file that is wrong throughout must not hide the others.
+            ranks[index] = max(per_file[file], _MOST_FAULTS_PER_FILE)
+        shown = sorted(ranks, key=ranks.__getitem__)[:_MOST_FAULTS_SHOWN]
+        lines = [f"{len(ranks):,} faults in {len(per_file):,} {'files' if len(per_file) > 1 else 'file'}:"]
+        lines += [self.args[index] for index in sorted(shown)]
+        if len(ranks) > len(shown):
+            lines.append(f"and {len(ranks) - len(shown):,} more")
         return "\n".join(lines)
 
 
-class Faults:
-    def __init__(self) -> None:
-        self.found: list[str] = []
+class Faults(list[str]):
+    """The faults found so far in a corpus, gathered so that one run shows all that there is to mend."""
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """An error ends only this block."""
+        """Note a `CodificaError` that the block raises, and go on after the block."""
         try:
             yield
         except CodificaError as error:
-            self.found += error.args
+            self.extend(error.args)
 
 
 @contextmanager
 def gathering() -> Iterator[Faults]:
-    """Ends in one error with all the faults that were noted, and any that cut the block short."""
+    """Raise one `CorpusError` after the block, with the faults that were noted and any that cut the block short."""
     faults = Faults()
     with faults.noting():
         yield faults
-    if faults.found:
-        raise CorpusError(*dict.fromkeys(faults.found))
-
-
-# MERGED Making any cell's value fit a record.
+    if faults:
+        raise CorpusError(*dict.fromkeys(faults))
 
 
 def json_safe(value: Any) -> Any:
-    """A value that JSON in UTF-8 can hold."""
+    """Return any cell's value as one that JSON in UTF-8, and so a record, can hold."""
     if isinstance(value, dict):
         return {json_safe(str(key)): json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -198,7 +203,7 @@ def json_safe(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, str):
-        # Half of an emoji, as a cut-off export leaves it.
+        # A cut-off export may leave half of an emoji.
         return value.encode(errors="replace").decode()
     if isinstance(value, bytes):
         try:
@@ -208,11 +213,8 @@ def json_safe(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float) else str(value)
 
 
-# MERGED Which of a review's notes count as labelled.
-
-
 def labelled(documents: Iterable[Document], source: object) -> list[Document]:
-    """Without the notes that a coder has not marked done. Their mentions are the model's, and some may be missing."""
+    """Leave out a review's notes that are not marked done, whose mentions are the model's and may be incomplete."""
     given = list(documents)
     kept = [document for document in given if document.review not in UNFINISHED_STATES]
     report_unfinished(len(given) - len(kept), len(kept), source)
@@ -223,6 +225,7 @@ def labelled(documents: Iterable[Document], source: object) -> list[Document]:
 
 
 def report_unfinished(left_out: int, kept: int, source: object) -> None:
+    """Log how many of a review's notes were left out, and refuse the review if none is left."""
     if left_out and not kept:
         raise CodificaError(f"{source}: no note of this review is marked done, so none counts as labelled")
     if left_out:

@@ -8,67 +8,70 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.files import members, suffix_of, walk
+from codifica.io.files import suffix_of, walk_archive, walk_folder
 from codifica.io.notes.documents import STANDARD_INPUT, read_document
 from codifica.io.reading import Reading
-from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, is_tab_separated, read_table
+from codifica.io.tables.delimited import is_tab_separated
+from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, read_table
 
-_NOTES, _OTHER_NOTES, _PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
+_USUAL_NOTES, _OTHER_NOTES, _WEB_PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
 _SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
-#: brat's own files, which hold no notes.
-_COMPANIONS = (".ann", ".conf")
-_FEW_FILES = 100
+_BRAT_FILES = (".ann", ".conf")
+#: With this many files or more, the count of notes does not open each `.txt` to see whether it is a table.
+_MANY_FILES = 100
 
 
 class Source(NamedTuple):
+    """A file that holds one note or a table of notes."""
+
     #: A note's id or, for a table without an id column, the beginning of its rows' ids.
     name: str
-    #: A string, because a million `Path` objects would take a gigabyte.
+    #: The path is a string because a million `Path` objects would take a gigabyte.
     path: str
 
 
 def find_sources(inputs: Sequence[Path], reading: Reading) -> list[Source]:
-    """The files in the order given, each once."""
+    """Return each file of the inputs once, in the order given."""
     paths: dict[str, str] = {}
     for given in inputs:
         try:
-            for path in _files(given, reading):
+            for path in _list_files(given, reading):
                 paths.setdefault(os.path.abspath("stdin" if path == STANDARD_INPUT else path), path)
         except CodificaError as error:
             reading.refuse(error)
-    return list(map(Source, _names([path.removesuffix(".gz") for path in paths]), paths.values()))
+    return list(map(Source, _distinct_names([path.removesuffix(".gz") for path in paths]), paths.values()))
 
 
-def _files(given: Path, reading: Reading) -> list[str]:
+def _list_files(given: Path, reading: Reading) -> list[str]:
     if str(given) != STANDARD_INPUT and not given.exists():
         raise CodificaError(f"{given}: no such file or folder")
     if str(given) == STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
         return [str(given)]
-    files = list(walk(given)) if given.is_dir() else members(given)
+    files = list(walk_folder(given)) if given.is_dir() else walk_archive(given)
     present = set(map(suffix_of, files))
     # A table beside notes is more often their index or their gold codes, and a page is often a review.
-    wanted = (*(_NOTES if present.intersection(_NOTES) else TABLE_SUFFIXES), *_OTHER_NOTES)
-    wanted = wanted if present.intersection(wanted) else _PAGES
+    wanted = (_USUAL_NOTES if present.intersection(_USUAL_NOTES) else TABLE_SUFFIXES) + _OTHER_NOTES
+    wanted = wanted if present.intersection(wanted) else _WEB_PAGES
     for path in files:
-        if (suffix := suffix_of(path)) in _SCANS:
+        suffix = suffix_of(path)
+        if suffix in _SCANS:
             reading.refuse(CodificaError(f"{path}: a picture, which has no text; run OCR on it first"))
-        elif suffix not in (*wanted, *_COMPANIONS):
+        elif suffix not in wanted + _BRAT_FILES:
             kind = f"{suffix} files" if suffix[1:].isalpha() else "links to folders and files of no known kind"
             reading.remark(path, f"not read: in a folder or an archive, {kind} are passed over unless they are named")
     if not present.intersection(wanted):
-        raise CodificaError(f"{given}: holds no note ({', '.join((*_NOTES, *_OTHER_NOTES[:2]))}) and no table")
+        raise CodificaError(f"{given}: holds no note (.txt, .docx, .pdf, .rtf, .odt) and no table")
     return [path for path in files if suffix_of(path) in wanted]
 
 
-def _names(paths: Sequence[str]) -> list[str]:
-    """A file's name without its extension, with as much more of its path as it takes to tell it from the others."""
-    names = [os.path.splitext(os.path.basename(path))[0] for path in paths]
-    # Without case, because names become those of output files, and many file systems ignore it.
-    places = Counter(os.path.splitext(path)[0].lower() for path in paths)
-    names = [
-        os.path.basename(p) if places[os.path.splitext(p)[0].lower()] > 1 else n
-        for n, p in zip(names, paths, strict=True)
-    ]
+def _distinct_names(paths: Sequence[str]) -> list[str]:
+    """Name each file without its extension, adding as much of its path as it takes to tell it from the others."""
+    # Case is ignored, because names become those of output files, and many file systems ignore it.
+    stem_counts = Counter(os.path.splitext(path)[0].lower() for path in paths)
+    names = []
+    for path in paths:
+        stem = os.path.splitext(path)[0]
+        names.append(os.path.basename(path if stem_counts[stem.lower()] > 1 else stem))
     for depth in range(2, max((path.count(os.sep) for path in paths), default=0) + 1):
         counts = Counter(map(str.lower, names))
         for index, name in enumerate(names):
@@ -85,13 +88,13 @@ def is_table(source: Source, reading: Reading, look_inside: bool = True) -> bool
 
 
 def count_notes(sources: Sequence[Source], reading: Reading) -> int:
-    """About how many notes there are, for the time left."""
-    few = len(sources) < _FEW_FILES
-    return sum(count_rows(Path(its.path), reading) if is_table(its, reading, few) else 1 for its in sources)
+    """Return about how many notes there are, for the progress bar."""
+    are_few = len(sources) < _MANY_FILES
+    return sum(count_rows(Path(file.path), reading) if is_table(file, reading, are_few) else 1 for file in sources)
 
 
 def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document]:
-    """What cannot be read is refused, and the rest goes on."""
+    """Yield the notes of each source. A file or a row that cannot be read is refused, and the reading goes on."""
     for source in sources:
         try:
             if is_table(source, reading):

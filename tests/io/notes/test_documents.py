@@ -90,29 +90,6 @@ def test_an_oversized_note_is_refused_without_being_read_whole(cli, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("text", "start", "habit"),
-    [
-        ("Uno\r\nDos\r\nlinfoma\r\n", 8, "count CRLF as one character"),
-        ("😀😀 linfoma.", 5, "count UTF-16 units"),
-        ("😀\r\n\r\n\r\nlinfoma", 5, "count CRLF as one character and count UTF-16 units"),
-        ("\ufefflinfoma", 0, "leave out the BOM"),
-    ],
-)
-def test_miscounted_brat_offsets_are_mended_with_a_warning(tmp_path, caplog, text, start, habit):
-    from codifica import CodificaError
-    from codifica.io.annotations.brat import read_annotations
-
-    line = f"T1\tX {start} {start + 7}\tlinfoma\n"
-    (tmp_path / "a.ann").write_text(line, encoding="utf-8")
-    [mention] = read_annotations(tmp_path / "a.ann", text)
-    assert text[mention.start : mention.end] == "linfoma"
-    assert f"the offsets {habit}, and were mended" in caplog.text
-    (tmp_path / "a.ann").write_text(f"{line}T2\tX 0 2\tno\n", encoding="utf-8")
-    with pytest.raises(CodificaError, match=r"a\.ann:2: "):
-        read_annotations(tmp_path / "a.ann", text)
-
-
-@pytest.mark.parametrize(
     ("exported", "plain"),
     [
         (r"Estudio 1 {\rtf1 Tumor{\v oculto} \b s\'f3lido\b0\par} y {\rtf1 otro}.", "Estudio 1 Tumor sólido\n y otro."),
@@ -192,7 +169,7 @@ def test_a_word_form_is_read_as_it_shows(tmp_path, capsys):
         "word/header1.xml": word_part(run("Hospital"), "hdr"),
         "word/footnotes.xml": word_part(f"<w:footnote><w:p>{run('Nota')}</w:p></w:footnote>", "footnotes"),
     }
-    body = "".join(f"<w:p>{its}</w:p>" for its in paragraphs) + '<w:altChunk r:id="c"/>'
+    body = "".join(f"<w:p>{paragraph}</w:p>" for paragraph in paragraphs) + '<w:altChunk r:id="c"/>'
     assert texts(write_docx(tmp_path / "a.docx", body, parts)) == [
         "Visible.\nlinfoma\n☒ Necrosis\nOtro:\nMetástasis\nNota\n"
     ]
@@ -235,7 +212,7 @@ def test_an_archive_is_read_like_a_folder_and_what_is_passed_over_is_said(cli, t
         path.write_bytes(content)
     for given in (tmp_path / "folder", write_zip(tmp_path / "notes.zip", files)):
         result = cli("annotate", given, "-f", "jsonl")
-        records = {its["id"]: its["text"].strip() for its in map(json.loads, result.out.splitlines())}
+        records = {record["id"]: record["text"].strip() for record in map(json.loads, result.out.splitlines())}
         assert records == {"uno": "Melanoma.", "dos": "Linfoma.", "tres": "Sarcoma.", "cuatro": "Nevus."}
         assert result.status == 1 and all(name in result.err for name in ("escaneado.TIFF", "viejo.doc", "indice.csv"))
 

@@ -238,7 +238,8 @@ def test_a_workbook_says_which_cells_and_sheets_it_does_not_give(tmp_path, capsy
     ]
     said = capsys.readouterr().err
     assert all(
-        its in said for its in (":2: the text's cell is a formula", ":4: the text's cell holds", ":5: the", "[oculta]")
+        part in said
+        for part in (":2: the text's cell is a formula", ":4: the text's cell holds", ":5: the", "[oculta]")
     )
 
 
@@ -262,7 +263,7 @@ def test_odd_and_strict_workbooks(tmp_path, old, new):
 
 def test_an_opendocument_spreadsheet(tmp_path):
     spaces = " ".join(
-        f'xmlns:{its}="urn:oasis:names:tc:opendocument:xmlns:{its}:1.0"' for its in ("office", "table", "text")
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
     )
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
     rows = "".join(

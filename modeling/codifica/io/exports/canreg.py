@@ -13,33 +13,20 @@ from codifica.registry.checks import sex_in
 from codifica.registry.codes import cue_words
 from codifica.text.words import wording
 
-VARIABLES = (
-    "RegNo",
-    "FamN",
-    "FirstN",
-    "Sex",
-    "Age",
-    "BirthD",
-    "Addr",
-    "InciD",
-    "Top",
-    "Mor",
-    "Beh",
-    "Bas",
-    "MPSeq",
-    "MPTot",
-)
-#: The columns that a variable is copied from, besides one of its own name.
-_COLUMNS = {
-    "FamN": "apellidos?|surname",
-    "FirstN": "nombres?",
-    "Age": "edad",
+_PATIENT_VARIABLES = ("RegNo", "FamN", "FirstN", "Sex", "Age", "BirthD", "Addr")
+VARIABLES = (*_PATIENT_VARIABLES, "InciD", "Top", "Mor", "Beh", "Bas", "MPSeq", "MPTot")
+#: The headings of the input columns that each variable is copied from.
+_HEADINGS = {
+    "FamN": "famn|apellidos?|surname",
+    "FirstN": "firstn|nombres?",
+    "Age": "age|edad",
     "BirthD": ".*(nac|birth).*",
-    "Addr": "municipio|direccion",
+    "Addr": "addr|municipio|direccion",
 }
 
 
 def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
+    """Return what a report says of the patient and of the basis of diagnosis, by CanReg5's variables."""
     details = {name: str(cell) for column, cell in document.columns.items() if cell and (name := _variable(column))}
     if sex := sex_in(document.columns):
         details["Sex"] = "1" if sex == "male" else "2"
@@ -48,22 +35,22 @@ def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
 
 @cache
 def _variable(column: str) -> str | None:
-    return next(
-        (name for name, its in _COLUMNS.items() if re.fullmatch(f"{name.lower()}|{its}", wording(column))), None
-    )
+    return next((name for name, pattern in _HEADINGS.items() if re.fullmatch(pattern, wording(column))), None)
 
 
 def _basis(text: str, tumour: Tumour) -> str:
-    """Cytology, the histology of a metastasis, or that of the primary. A case report's is left to the registry."""
+    """Return IARC's basis of diagnosis: 5 for cytology, 6 for histology of a metastasis, 7 for that of a primary."""
+    # A case report describes no one sample, so its basis is left to the registry.
     if tumour.metastatic is None:
         return ""
     words = set(wording(text).split())
-    is_cytology = words & cue_words()["cytology"] and not words & cue_words()["tissue"]
-    return "5" if is_cytology else "6" if tumour.metastatic else "7"
+    if words & cue_words()["cytology"] and not words & cue_words()["tissue"]:
+        return "5"
+    return "6" if tumour.metastatic else "7"
 
 
 def canreg_row(row: Mapping[str, Any], number: int, total: int, details: Mapping[str, str]) -> list[Any]:
-    """What the reports do not give is left empty, or is 9 where CanReg5 has that code for it."""
+    """Return a primary's `VARIABLES`. What the reports do not give is empty, or 9 where CanReg5 has that code."""
     values: dict[str, Any] = {"Sex": "9", **details, "RegNo": row["patient"], "MPSeq": number, "MPTot": total}
     values |= {"Top": row["topography"][1:].replace(".", ""), "Mor": row["morphology"][:4], "Beh": row["morphology"][5]}
     values |= {"InciD": (row["date"] or "").replace("-", ""), "Bas": details["Bas"] or "9", "BirthD": None}

@@ -10,13 +10,13 @@ _MCODE = "http://hl7.org/fhir/us/mcode/StructureDefinition/mcode-"
 _SYSTEMS = "http://terminology.hl7.org/CodeSystem/"
 _SNOMED = "http://snomed.info/sct"
 _SIDES = {"right": "24028007", "left": "7771000", "bilateral": "51440002"}
-#: By behaviour: a malignant neoplasm, and one in situ. Any other is a neoplastic disease.
+#: SNOMED CT by behaviour: a malignant neoplasm, and one in situ. Any other is a neoplastic disease.
 _DISEASES, _ANY_NEOPLASM = {"3": "363346000", "2": "109355002"}, "55342001"
 _RESOURCE_ID = re.compile(r"[A-Za-z0-9.-]{1,64}")
 
 
 def write_bundle(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
-    """An entry at a time, so that it need not fit in memory. FHIR allows no empty list."""
+    """Write the bundle an entry at a time, so that it need not fit in memory. FHIR allows no empty list."""
     stream.write('{"resourceType": "Bundle", "type": "collection"')
     count = 0
     for count, row in enumerate(rows, 1):
@@ -49,13 +49,11 @@ def _condition(row: Mapping[str, Any]) -> dict[str, Any]:
         "subject": subject,
     }
     if row["date"]:
-        extensions.append(
-            {"url": "http://hl7.org/fhir/StructureDefinition/condition-assertedDate", "valueDateTime": row["date"]}
-        )
+        asserted_date = "http://hl7.org/fhir/StructureDefinition/condition-assertedDate"
+        extensions.append({"url": asserted_date, "valueDateTime": row["date"]})
         condition["recordedDate"] = row["date"]
     if facts := row.get("facts"):
-        texts = [f"{name}: {str(value).lower()}" for name, value in facts.items()]
-        condition["evidence"] = [{"code": [{"text": text}]} for text in texts]
+        condition["evidence"] = [{"code": [{"text": f"{name}: {str(value).lower()}"}]} for name, value in facts.items()]
     if row["needs_review"]:
         condition["verificationStatus"] = _concept(f"{_SYSTEMS}condition-ver-status", "provisional")
         condition["note"] = [{"text": "; ".join(row["reasons"])}]

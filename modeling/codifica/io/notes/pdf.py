@@ -1,27 +1,36 @@
-"""The text layer of a PDF, with the values of its form. Reading stops once it passes the limit."""
+"""The text layer of a PDF, with the values of its form."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError, require
-from codifica.io.archives import as_damage
-from codifica.io.files import seekable
+from codifica.io.archives import reporting_damage
+from codifica.io.files import open_seekable
 from codifica.io.markup import PICTURES
 from codifica.io.reading import Reading
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(order=True)
+class _Piece:
+    x: float
+    y: float
+    text: str
+
+
 def read_pdf(path: Path, reading: Reading) -> str:
+    """Return the text of the pages. Reading stops once the text is longer than a note may be."""
     try:
         pypdf = require("pypdf", "pdf")
     except CodificaError as error:
         raise CodificaError(f"{path}: {error}") from None
-    # Its warnings quote the file's content.
+    # pypdf's warnings quote the file's content.
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     pages: list[str] = []
-    with seekable(path, 8 * reading.max_bytes) as stream, as_damage(path, "PDF"):
+    with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "PDF"):
         for page in pypdf.PdfReader(stream).pages:
             pages.append(_page_text(page))
             if sum(map(len, pages)) > reading.max_characters:
@@ -37,40 +46,43 @@ def read_pdf(path: Path, reading: Reading) -> str:
 
 
 def _page_text(page: Any) -> str:
-    """A field's value goes after the label on its left, so that "Metástasis: no" is read as one."""
-    annotations = (its.get_object() for its in page["/Annots"]) if "/Annots" in page else ()
-    fields = [([*map(float, its["/Rect"])], value) for its in annotations if (value := _value(its))]
+    """Return a page's text with each field's value beside its label, so that "Metástasis: no" is read as one."""
+    annotations = [annotation.get_object() for annotation in page.annotations or ()]
+    fields = [(list(map(float, field["/Rect"])), value) for field in annotations if (value := _field_value(field))]
     if not fields:
         return str(page.extract_text())
-    pieces: list[list[Any]] = []
+    pieces: list[_Piece] = []
 
     def keep(text: str, cm: list[float], tm: list[float], *font: Any) -> None:
-        pieces.append([tm[4] * cm[0] + tm[5] * cm[2] + cm[4], tm[4] * cm[1] + tm[5] * cm[3] + cm[5], text])
+        pieces.append(_Piece(tm[4] * cm[0] + tm[5] * cm[2] + cm[4], tm[4] * cm[1] + tm[5] * cm[3] + cm[5], text))
 
     page.extract_text(visitor_text=keep)
-    rest = []
+    unlabelled = []
     for (left, bottom, _, top), value in sorted(fields, key=lambda field: (-field[0][3], field[0][0])):
-        beside = [its for its in pieces if its[2].strip() and bottom - 3 <= its[1] <= top]
-        if value in "☒☐" and (after := [its for its in beside if its[0] > left]):
-            min(after)[2] = f"{value} {min(after)[2]}"
-        elif before := [its for its in beside if its[0] <= left]:
-            label = max(before)
-            label[2] = f"{label[2].rstrip()} {value}{label[2][len(label[2].rstrip()) :]}"
+        line = [piece for piece in pieces if piece.text.strip() and bottom - 3 <= piece.y <= top]
+        # A check box has its label on the right, and any other field on the left.
+        if value in "☒☐" and (label := min((piece for piece in line if piece.x > left), default=None)):
+            label.text = f"{value} {label.text}"
+        elif label := max((piece for piece in line if piece.x <= left), default=None):
+            words = label.text.rstrip()
+            label.text = f"{words} {value}{label.text.removeprefix(words)}"
         else:
-            rest.append(value)
-    return "\n".join(["".join(its[2] for its in pieces), *rest])
+            unlabelled.append(value)
+    return "\n".join(["".join(piece.text for piece in pieces), *unlabelled])
 
 
-def _value(annotation: Any) -> str:
+def _field_value(annotation: Any) -> str:
+    """Return what a form's field or a typed-on text shows, and "" for any other annotation."""
     is_hidden = annotation.get("/F", 0) & 2
     if is_hidden or annotation.get("/Subtype") not in ("/Widget", "/FreeText"):
         return ""
     if annotation["/Subtype"] == "/FreeText":
         return str(annotation.get("/Contents", ""))
-    if (kind := annotation.get_inherited("/FT")) == "/Btn":
-        return "" if "/AS" not in annotation else "☐" if annotation["/AS"] == "/Off" else "☒"
+    kind = annotation.get_inherited("/FT")
+    if kind == "/Btn":
+        return ("☐" if annotation["/AS"] == "/Off" else "☒") if "/AS" in annotation else ""
     value = annotation.get_inherited("/V", "") if kind != "/Sig" else ""
     # A list's entry may be a code with the words that are shown for it.
-    shown = {str(its[0]): str(its[1]) for its in annotation.get_inherited("/Opt", []) if isinstance(its, list)}
+    shown = {str(entry[0]): str(entry[1]) for entry in annotation.get_inherited("/Opt", []) if isinstance(entry, list)}
     values = value if isinstance(value, list) else [value]
-    return "; ".join(shown.get(its, its) for its in values if isinstance(its, str))
+    return "; ".join(shown.get(entry, entry) for entry in values if isinstance(entry, str))

@@ -1,29 +1,19 @@
-"""Tables with a note in each row. They are read as a stream."""
+"""Reading a table in any format, as a stream of notes or of plain rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.archives import OLE_SIGNATURE, ZIP_SIGNATURE
-from codifica.io.columns import (
-    TOP_ROWS,
-    Columns,
-    Grid,
-    Row,
-    header_place,
-    is_surely_header,
-    named_rows,
-    names_text,
-    usual_headings,
-)
-from codifica.io.files import head_of, is_file, suffix_of
+from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
+from codifica.io.files import is_file, read_head, suffix_of
 from codifica.io.reading import Reading, SilentReading
-from codifica.io.tables.delimited import csv_grid, delimited_rows
+from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
 from codifica.io.tables.parquet import count_parquet_rows, parquet_rows
 from codifica.io.tables.workbooks import html_grids, workbook_grids
@@ -31,105 +21,99 @@ from codifica.io.tables.workbooks import html_grids, workbook_grids
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xls", *_WORKBOOK_SUFFIXES, ".parquet", *JSON_SUFFIXES)
-#: The names of a table's columns, unless its rows have their own, and its rows after their lines.
-_Table = tuple[list[str] | None, Iterator[tuple[int, Row]]]
+_MARKUP_START = re.compile(rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div)")
+
+
+class _Table(NamedTuple):
+    #: The sheet's title, or "" for a file that is one table.
+    title: str
+    place: str
+    #: The column names, which are none where each row names its own cells.
+    header: list[str]
+    rows: Iterator[tuple[int, Row]]
 
 
 def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
-    """None for delimited text. What a file holds counts for more than its name."""
-    head = head_of(path, 500)
+    """Return a workbook's sheets by title, or None for delimited text. The content counts for more than the name."""
+    head = read_head(path, 500)
     if head.startswith((ZIP_SIGNATURE, OLE_SIGNATURE)) or suffix_of(path) in _WORKBOOK_SUFFIXES:
         return workbook_grids(path, head, reading)
-    is_markup = re.match(
-        rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div)", head.replace(b"\0", b"")
-    )
-    return html_grids(path, reading) if is_markup else None
+    return html_grids(path, reading) if _MARKUP_START.match(head.replace(b"\0", b"")) else None
 
 
-def _tables(path: Path, reading: Reading) -> dict[str, _Table]:
-    """By the title of its sheet, or "" for a file that is one table."""
+def _open_tables(path: Path, reading: Reading) -> list[_Table]:
     if suffix_of(path) == ".parquet":
-        return {"": (None, enumerate(parquet_rows(path, reading), 1))}
+        return [_Table("", str(path), [], enumerate(parquet_rows(path, reading), 1))]
     if suffix_of(path) in JSON_SUFFIXES:
-        return {"": (None, json_rows(path, reading))}
-    grids = {"": csv_grid(path, reading)} if (sheets := sheet_grids(path, reading)) is None else sheets
-    return {title: named_rows(grid, reading, _place(path, title)) for title, grid in grids.items()}
-
-
-def _place(path: Path, title: str) -> str:
-    return f"{path}[{title}]" if title else str(path)
-
-
-def is_tab_separated(path: Path, reading: Reading) -> bool:
-    """Whether a `.txt` file is a table of notes, as Excel saves one, and not a note."""
-    with suppress(CodificaError):
-        if is_file(path) and b"\t" in head_of(path, 500):
-            top = islice(delimited_rows(path, "\t", reading), TOP_ROWS)
-            rows = [cells for _, cells in top if cells and any(cells)] or [[]]
-            header, *below = rows[header_place(rows, reading) :]
-            is_even = len(header) > 1 and 3 * sum(len(cells) == len(header) for cells in rows) > 2 * len(rows)
-            is_named = is_surely_header(header, reading) and any(names_text(cell, reading) for cell in header)
-            # A note's own fields, as in "Diagnóstico, tab, melanoma", have one usual heading in a row.
-            return bool(below) and is_even and is_named and usual_headings(header, reading) > 1
-    return False
+        return [_Table("", str(path), [], json_rows(path, reading))]
+    sheets = sheet_grids(path, reading)
+    if sheets is None:
+        return [_Table("", str(path), *named_rows(csv_grid(path, reading), reading, path))]
+    places = {title: f"{path}[{title}]" for title in sheets}
+    return [_Table(title, place, *named_rows(sheets[title], reading, place)) for title, place in places.items()]
 
 
 def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
-    """Every sheet that has notes. The others, such as a cover or a legend, are named in a warning.
+    """Yield the notes of every sheet that has some, and warn of the others, such as a cover or a legend.
 
     A row without an id is named after the file and its line.
     """
     failures: list[tuple[int, CodificaError]] = []
     readable: list[Iterator[Document]] = []
-    tables = _tables(path, reading)
-    has_wide_sheet = any(len(names or ()) > 1 for names, _ in tables.values())
-    for title, (names, rows) in tables.items():
-        place = _place(path, title)
+    tables = _open_tables(path, reading)
+    for table in tables:
         try:
             # A cover is often one column under the heading "Notes".
-            if len(names or ()) == 1 and has_wide_sheet and not reading.text_columns:
-                raise CodificaError(f"{place}: one column beside a wider table; to read it, give --text-column")
-            readable.append(_notes(names, rows, place, f"{name}-{title}" if readable else name, reading))
+            if len(table.header) == 1 and any(len(other.header) > 1 for other in tables) and not reading.text_columns:
+                raise CodificaError(f"{table.place}: one column beside a wider table; to read it, give --text-column")
+            top = list(islice(table.rows, TOP_ROWS))
+            columns = _table_columns(table, top, reading)
+            id_prefix = f"{name}-{table.title}" if readable else name
+            readable.append(_notes(chain(top, table.rows), columns, table.place, id_prefix, reading))
         except CodificaError as error:
-            failures += [(len(names or ()), error)] if names or not title else []
+            # An empty sheet is not worth a word.
+            if table.header or not table.title:
+                failures.append((len(table.header), error))
     if not readable:
-        raise max(failures, key=lambda its: its[0], default=(0, CodificaError(f"{path}: the table is empty")))[1]
+        # The widest sheet is the one that was most likely meant.
+        raise max(failures, key=lambda pair: pair[0])[1] if failures else CodificaError(f"{path}: the table is empty")
     for _, failure in failures:
         reading.remark(path, f"a sheet was passed over: {str(failure).removeprefix(str(path))}")
     yield from chain.from_iterable(readable)
 
 
-def _notes(
-    names: Sequence[str] | None, rows: Iterator[tuple[int, Row]], place: str, name: str, reading: Reading
-) -> Iterator[Document]:
-    top = list(islice(rows, TOP_ROWS))
+def _table_columns(table: _Table, top: list[tuple[int, Row]], reading: Reading) -> Columns:
+    if not top and not table.header:
+        raise CodificaError(f"{table.place}: the table is empty")
     sample = [row for _, row in top if isinstance(row, dict)]
-    if not (found := names or list(dict.fromkeys(key for row in sample for key in row))):
-        raise CodificaError(
-            f"{place}:{top[0][0]}: {top[0][1] or 'no columns'}" if top else f"{place}: the table is empty"
-        )
-    columns = Columns.choose(found, sample, reading, place, bool(names))
+    names = table.header or list(dict.fromkeys(chain.from_iterable(sample)))
+    if not names:
+        line, cause = top[0]
+        raise CodificaError(f"{table.place}:{line}: {cause or 'no columns'}")
+    columns = choose_columns(names, sample, reading, table.place, is_grid=bool(table.header))
     if reading.join_rows and columns.id is None:
-        raise CodificaError(f"{place}: --join-rows needs a column of ids; name it with --id-column")
+        raise CodificaError(f"{table.place}: --join-rows needs a column of ids; name it with --id-column")
     if not top:
-        reading.remark(place, "the table has no rows below its header")
-
-    def notes() -> Iterator[Document]:
-        for line, group in _reports(chain(top, rows), columns, place, reading):
-            try:
-                yield columns.note(group, f"{name}-{line}", reading, f"{place}:{line}")
-            except CodificaError as error:
-                reading.refuse(error)
-
-    return notes()
+        reading.remark(table.place, "the table has no rows below its header")
+    return columns
 
 
-def _reports(
+def _notes(
+    rows: Iterator[tuple[int, Row]], columns: Columns, place: str, id_prefix: str, reading: Reading
+) -> Iterator[Document]:
+    for line, group in _group_rows(rows, columns, place, reading):
+        try:
+            yield columns.note(group, f"{id_prefix}-{line}", reading, f"{place}:{line}")
+        except CodificaError as error:
+            reading.refuse(error)
+
+
+def _group_rows(
     rows: Iterator[tuple[int, Row]], columns: Columns, place: str, reading: Reading
 ) -> Iterator[tuple[int, list[dict[str, Any]]]]:
-    """The sound rows of each note, after the first one's line."""
+    """Yield the line on which each note starts, and the note's rows. Broken rows are refused."""
     group: list[dict[str, Any]] = []
-    first, last_id = 0, None
+    first_line, last_id = 0, ""
     for line, row in rows:
         try:
             if isinstance(row, str):
@@ -138,37 +122,37 @@ def _reports(
         except CodificaError as error:
             reading.refuse(error)
             continue
-        goes_on = bool(last_id) and columns.id_of(row) in ("", last_id)
-        last_id = columns.id_of(row) or last_id
+        continues_note = bool(last_id) and columns.row_id(row) in ("", last_id)
+        last_id = columns.row_id(row) or last_id
         if not reading.join_rows:
-            if goes_on and "mentions" not in row:
+            if continues_note and "mentions" not in row:
                 remedy = "if they are parts of one report, give --join-rows"
                 reading.remark(f"{place}:{line}", f"a row has the id of the one above, or none; {remedy}")
             yield line, [row]
-        elif goes_on:
+        elif continues_note:
             group.append(row)
         else:
-            yield from [(first, group)] if group else ()
-            first, group = line, [row]
-    yield from [(first, group)] if group else ()
+            if group:
+                yield first_line, group
+            first_line, group = line, [row]
+    if group:
+        yield first_line, group
 
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The rows of a table that need hold no notes, each after its place. Of a workbook, the first sheet."""
-    for line, row in next(iter(_tables(path, SilentReading()).values()), (None, ()))[1]:
-        if isinstance(row, str):
-            raise CodificaError(f"{path}:{line}: {row}")
-        yield f"{path}:{line}", row
+    """Yield the place and the cells of each row of a table, or of a workbook's first sheet. It need hold no notes."""
+    for table in _open_tables(path, SilentReading())[:1]:
+        for line, row in table.rows:
+            if isinstance(row, str):
+                raise CodificaError(f"{path}:{line}: {row}")
+            yield f"{path}:{line}", row
 
 
 def count_rows(path: Path, reading: Reading) -> int:
-    """A pass over the table that takes a small part of the time that coding it will."""
-    try:
-        if not is_file(path):
-            return 0
-        if suffix_of(path) == ".parquet":
+    """Count a table's rows. Return 0 for a pipe, or for a file whose fault the real reading will report."""
+    with suppress(ValueError, OSError):
+        if is_file(path) and suffix_of(path) == ".parquet":
             return count_parquet_rows(path)
-        return sum(1 for _, rows in _tables(path, SilentReading.like(reading)).values() for _ in rows)
-    except (ValueError, OSError):
-        # Reading it will say why.
-        return 0
+        if is_file(path):
+            return sum(1 for table in _open_tables(path, SilentReading.like(reading)) for _ in table.rows)
+    return 0

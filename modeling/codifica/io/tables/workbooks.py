@@ -3,121 +3,119 @@
 import datetime
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from xml.etree import ElementTree
 
 from codifica.core.errors import CodificaError
-from codifica.io.archives import ZIP_SIGNATURE, as_damage, local_name, office_package, read_part, related_parts
+from codifica.io.archives import ZIP_SIGNATURE, local_name, open_package, read_part, related_parts, reporting_damage
 from codifica.io.columns import Grid, Unread
-from codifica.io.files import decode, seekable
-from codifica.io.markup import html_text
+from codifica.io.files import decode, open_seekable, read_head
+from codifica.io.markup import render_html
 from codifica.io.reading import Reading
 
 #: calamine holds every cell up to a sheet's furthest one.
 _MOST_CELLS = 30_000_000
 _UNCALCULATED = Unread.because("is a formula with no stored value; open the workbook and save it again")
 _FAILED = Unread.because("holds a formula's error")
-#: By row and column: a cell's unread value, or the number of digits that it is shown with.
-_Peculiar = dict[tuple[int, int], Unread | int]
+#: What calamine does not tell, by row and column: that a cell has no value, or how many digits it is padded to.
+_CellDetails = dict[tuple[int, int], Unread | int]
 
 
 def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]:
-    """The visible sheets, by name."""
+    """Return the visible sheets by title. `head` is the file's first bytes."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    peculiar: dict[str, _Peculiar] = {}
+    details: dict[str, _CellDetails] = {}
     if head.startswith(ZIP_SIGNATURE):
-        with office_package(path, reading, "workbook") as package:
-            peculiar = _peculiar_cells(package, path)
-            if any(re.match(r"xl/(comments|drawings/drawing)", name) for name in package.namelist()):
+        with open_package(path, reading, "workbook") as package:
+            details = _workbook_details(package, path)
+            if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
                 reading.remark(path, "its comments, text boxes and pictures were not read")
-    with seekable(path, 8 * reading.max_bytes) as stream, as_damage(path, "workbook"):
+    with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "workbook"):
         book = CalamineWorkbook.from_filelike(stream)
 
-    def rows(name: str) -> Grid:
-        with as_damage(path, "workbook"):
-            sheet, its = book.get_sheet_by_name(name), peculiar.get(name, {})
-            # Its rows begin at the sheet's first, and its cells at the first column that has any.
-            left, line = sheet.start[1] if sheet.start else 0, 0
-            for line, values in enumerate(sheet.iter_rows() if sheet.start else (), 1):
-                cells = enumerate([*[""] * left, *values])
-                yield line, [_shown(value, its.pop((line, column), 0)) for column, value in cells]
-            for (row, column), cell in its.items():
+    def rows(title: str, unused_details: _CellDetails) -> Grid:
+        with reporting_damage(path, "workbook"):
+            sheet, line = book.get_sheet_by_name(title), 0
+            if sheet.start:
+                # calamine's rows begin at the sheet's first, but its cells at the first column that has any.
+                for line, values in enumerate(sheet.iter_rows(), 1):
+                    cells = enumerate([""] * sheet.start[1] + values)
+                    yield line, [_as_shown(value, unused_details.pop((line, column), 0)) for column, value in cells]
+            # calamine leaves out the last rows if they have only formulas without values.
+            for (row, column), cell in unused_details.items():
                 if isinstance(cell, Unread) and row > line:
-                    yield row, [*[""] * column, cell]
+                    yield row, [""] * column + [cell]
 
     grids = {}
     for sheet in book.sheets_metadata:
         if sheet.visible != SheetVisibleEnum.Visible:
             reading.remark(f"{path}[{sheet.name}]", "a hidden sheet was passed over")
         elif sheet.typ == SheetTypeEnum.WorkSheet:
-            grids[sheet.name] = rows(sheet.name)
+            grids[sheet.name] = rows(sheet.name, details.get(sheet.name, {}))
     return grids
 
 
-def _shown(value: Any, peculiarity: Unread | int) -> str:
-    """A cell as the spreadsheet shows it, so that 42 in the format 00000 keeps its zeros."""
-    if isinstance(peculiarity, Unread):
-        return peculiarity
+def _as_shown(value: Any, detail: Unread | int) -> str:
+    """Return a cell as the spreadsheet shows it, so that 42 in the format 00000 keeps its zeros."""
+    if isinstance(detail, Unread):
+        return detail
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
-        return str(int(value)).zfill(peculiarity)
+        return str(int(value)).zfill(detail)
     return str(value)
 
 
-def _peculiar_cells(package: zipfile.ZipFile, path: Path) -> dict[str, _Peculiar]:
-    """What calamine does not tell of an XLSX file, by sheet."""
-    styles = read_part(package, "xl/styles.xml")
-    formats = {its.get("numFmtId"): its.get("formatCode", "") for its in styles.iter("numFmt")}
-    codes = (formats.get(its.get("numFmtId"), "") for its in styles.iterfind("cellXfs/xf"))
-    digits = {str(number): len(code) for number, code in enumerate(codes) if re.fullmatch("0+", code)}
-    parts, found = related_parts(package, "xl/workbook.xml"), {}
-    book = read_part(package, "xl/workbook.xml")
-    # Some programs store 0 for each formula, and leave the rest to Excel.
-    no_values = (None, "0") if book.find("calcPr[@fullCalcOnLoad='1']") is not None else (None,)
-    for sheet in book.iter("sheet"):
-        cells: _Peculiar = {}
-        height = width = 0
-        for row, column, cell in _cells(package.open(parts[sheet.get("id", "")])):
-            content = {local_name(child.tag): child.text for child in cell}
-            if "f" in content and content.get("v") in no_values and not ("v" in content and cell.get("t") == "str"):
-                cells[row, column] = _UNCALCULATED
-            elif cell.get("t") == "e" or cell.get("s") in digits:
-                cells[row, column] = _FAILED if cell.get("t") == "e" else digits[cell.attrib["s"]]
-            height, width = max(height, row), max(width, column + 1)
-        if height * width > _MOST_CELLS:
-            raise CodificaError(f"{path}: a sheet spans {height:,} rows of {width:,} cells; save it as CSV")
-        found[sheet.get("name", "")] = cells
-    return found
+def _workbook_details(package: zipfile.ZipFile, path: Path) -> dict[str, _CellDetails]:
+    styles, book = read_part(package, "xl/styles.xml"), read_part(package, "xl/workbook.xml")
+    formats = {form.get("numFmtId"): form.get("formatCode", "") for form in styles.iter("numFmt")}
+    style_formats = [formats.get(style.get("numFmtId"), "") for style in styles.iterfind("cellXfs/xf")]
+    digits = {str(style): len(form) for style, form in enumerate(style_formats) if re.fullmatch("0+", form)}
+    # Some programs store 0 for each formula, and leave the calculation to Excel.
+    blanks = [None, "0"] if book.find("calcPr[@fullCalcOnLoad='1']") is not None else [None]
+    parts = related_parts(package, "xl/workbook.xml")
+    return {
+        sheet.get("name", ""): _sheet_details(package.open(parts[sheet.get("id", "")]), digits, blanks, path)
+        for sheet in book.iter("sheet")
+    }
 
 
-def _cells(part: Any) -> Iterator[tuple[int, int, ElementTree.Element]]:
-    """Those that hold something, after their row from 1 and their column from 0."""
-    row = 0
+def _sheet_details(part: IO[bytes], digits: dict[str, int], blanks: Sequence[str | None], path: Path) -> _CellDetails:
+    """Scan a sheet's XML. `digits` is the padding of each style, and `blanks` are the values of unworked formulas."""
+    from xlsxwriter.utility import xl_cell_to_rowcol
+
+    details: _CellDetails = {}
+    row = height = width = 0
     for _, element in ElementTree.iterparse(part):
-        if local_name(element.tag) == "row":
-            row, column = int(element.get("r", row + 1)), -1
-            for cell in element:
-                letters = cell.get("r", "").rstrip("0123456789")[:3]
-                column = (
-                    sum((ord(its) - 64) * 26**n for n, its in enumerate(letters[::-1])) - 1 if letters else column + 1
-                )
-                if len(cell):
-                    yield row, column, cell
-            element.clear()
+        if local_name(element.tag) != "row":
+            continue
+        row, column = int(element.get("r", row + 1)), -1
+        for cell in element:
+            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if cell.get("r") else column + 1
+            if not (content := {local_name(child.tag): child.text for child in cell}):
+                continue
+            if "f" in content and content.get("v") in blanks and not ("v" in content and cell.get("t") == "str"):
+                details[row, column] = _UNCALCULATED
+            elif cell.get("t") == "e" or cell.get("s") in digits:
+                details[row, column] = _FAILED if cell.get("t") == "e" else digits[cell.attrib["s"]]
+            height, width = max(height, row), max(width, column + 1)
+        element.clear()
+    if height * width > _MOST_CELLS:
+        raise CodificaError(f"{path}: a sheet spans {height:,} rows of {width:,} cells; save it as CSV")
+    return details
 
 
 def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
-    """Each outermost table, by its number. The XML of Excel 2003 has the same shape."""
+    """Return a page's outermost tables by number. This also reads the XML of Excel 2003, which has the same shape."""
     import lxml.html
 
-    with seekable(path, 8 * reading.max_bytes) as stream:
-        if len(data := stream.read(8 * reading.max_bytes + 1)) > 8 * reading.max_bytes:
-            raise CodificaError(f"{path}: too large for a table in HTML; save it as CSV")
-    with as_damage(path, "workbook"):
+    data = read_head(path, reading.max_file_bytes + 1)
+    if len(data) > reading.max_file_bytes:
+        raise CodificaError(f"{path}: too large for a table in HTML; save it as CSV")
+    with reporting_damage(path, "workbook"):
         parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
         page = lxml.html.document_fromstring(decode(data, path, reading.encoding).encode(), parser)
 
@@ -125,15 +123,15 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
         for line, row in enumerate(table.xpath("tr | */tr | row"), 1):
             cells: list[str] = []
             for cell in row.xpath("td | th | cell"):
-                cells += [""] * (_number(cell.get("ss:index")) - 1 - len(cells))
-                inside = lxml.html.tostring(cell, encoding="unicode", with_tail=False)
+                cells += [""] * (_small_number(cell.get("ss:index", "")) - 1 - len(cells))
+                source = lxml.html.tostring(cell, encoding="unicode", with_tail=False)
                 is_plain = cell.tag == "cell" or not len(cell)
-                cells += [cell.text_content().strip() if is_plain else html_text(inside)]
-                cells += [""] * (_number(cell.get("colspan")) - 1)
+                cells.append(cell.text_content().strip() if is_plain else render_html(source))
+                cells += [""] * (_small_number(cell.get("colspan", "")) - 1)
             yield line, cells
 
     return {str(n): rows(table) for n, table in enumerate(page.xpath("//table[not(ancestor::table)]"), 1)}
 
 
-def _number(attribute: str | None) -> int:
-    return int(attribute) if attribute and re.fullmatch(r"[0-9]{1,3}", attribute) else 1
+def _small_number(attribute: str) -> int:
+    return int(attribute) if re.fullmatch(r"[0-9]{1,3}", attribute) else 1
