@@ -164,9 +164,9 @@ def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Docu
         document.needs_review = document.needs_review or _read_flag(row, "needs_review", place)
         for cells in _tumour_rows(row, place):
             coded = _read_tumour(cells, place)
-            tumour = Tumour(coded.morphology[0], coded.topography[0], **coded.others)
+            facts = {name: value for name, value in coded.facts.items() if value is not None}
+            tumour = Tumour(coded.morphology[0], coded.topography[0], **coded.others, facts=facts)
             tumour.needs_review = _read_flag(cells, "needs_review", place)
-            tumour.facts = {name: value for name, value in coded.facts.items() if value is not None}
             document.tumours = [*(document.tumours or ()), tumour]
             document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
     return documents

@@ -104,9 +104,9 @@ def read_records(path: Path) -> list[Document]:
                 document = Document.from_dict(record)
                 for span in (*document.mentions, *document.entities):
                     with faults.noting():
-                        actual = text_at(document.text, span.offsets)
+                        actual = text_at(document.text, span.offsets) if document.text else span.text
                         check_span(document.text or None, span.offsets, span.text or actual, place)
-                        span.text = actual if document.text else span.text or actual
+                        span.text = actual
                 if "codes" not in record:
                     document.codes = codes_of(document.mentions)
                 document.id = names.take(document.id)
