@@ -9,79 +9,64 @@ from typing import TYPE_CHECKING, Any
 from codifica.core import __version__ as __version__
 from codifica.core.errors import log_to_standard_error as _log_to_standard_error
 
-if TYPE_CHECKING:
-    from codifica.batch.patients import primaries
-    from codifica.core.errors import CodificaError
-    from codifica.core.record import Document, Mention, ScoredCode, Tumour
-    from codifica.hub.acceleration import accelerate
-    from codifica.hub.host import Host
-    from codifica.hub.loading import ensemble, load
-    from codifica.models.modeling import Ensemble, Tagger, TaggerConfig
-    from codifica.models.modeling_cantemist import MultiHeadConfig, MultiHeadModel, TwoExpertsConfig, TwoExpertsModel
-    from codifica.models.modeling_meddoprof import JointConfig, JointModel
-    from codifica.review.page import show
-    from codifica.training.dataset import SpanF1, WindowCollator, WindowDataset
-    from codifica.training.fitting import PushCheckpoints
-    from codifica.training.run import train
-    from codifica.training.taggers.building import new_tagger
-
-__all__ = [
-    "CodificaError",
-    "Document",
-    "Ensemble",
-    "Host",
-    "JointConfig",
-    "JointModel",
-    "Mention",
-    "MultiHeadConfig",
-    "MultiHeadModel",
-    "PushCheckpoints",
-    "ScoredCode",
-    "SpanF1",
-    "Tagger",
-    "TaggerConfig",
-    "Tumour",
-    "TwoExpertsConfig",
-    "TwoExpertsModel",
-    "WindowCollator",
-    "WindowDataset",
-    "accelerate",
-    "ensemble",
-    "load",
-    "new_tagger",
-    "primaries",
-    "show",
-    "train",
-]
-
-# Imported on first use: torch takes seconds, and `codifica --help` and scoring do not need it.
-_MODULES = {
-    "hub.acceleration": ("accelerate",),
-    "review.page": ("show",),
-    "hub.loading": ("ensemble", "load"),
-    "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
+#: The public names, by module. Each is imported on first use: torch takes seconds, and most commands do not need it.
+_PUBLIC_NAMES = {
     "batch.patients": ("primaries",),
     "core.errors": ("CodificaError",),
+    "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
+    "hub.acceleration": ("accelerate",),
     "hub.host": ("Host",),
+    "hub.loading": ("ensemble", "load"),
     "models.modeling": ("Ensemble", "Tagger", "TaggerConfig"),
     "models.modeling_cantemist": ("MultiHeadConfig", "MultiHeadModel", "TwoExpertsConfig", "TwoExpertsModel"),
     "models.modeling_meddoprof": ("JointConfig", "JointModel"),
-    "training.taggers.building": ("new_tagger",),
+    "review.page": ("show",),
     "training.dataset": ("SpanF1", "WindowCollator", "WindowDataset"),
     "training.fitting": ("PushCheckpoints",),
     "training.run": ("train",),
+    "training.taggers.building": ("new_tagger",),
 }
 
+if TYPE_CHECKING:
+    from codifica.batch.patients import primaries as primaries
+    from codifica.core.errors import CodificaError as CodificaError
+    from codifica.core.record import Document as Document
+    from codifica.core.record import Mention as Mention
+    from codifica.core.record import ScoredCode as ScoredCode
+    from codifica.core.record import Tumour as Tumour
+    from codifica.hub.acceleration import accelerate as accelerate
+    from codifica.hub.host import Host as Host
+    from codifica.hub.loading import ensemble as ensemble
+    from codifica.hub.loading import load as load
+    from codifica.models.modeling import Ensemble as Ensemble
+    from codifica.models.modeling import Tagger as Tagger
+    from codifica.models.modeling import TaggerConfig as TaggerConfig
+    from codifica.models.modeling_cantemist import MultiHeadConfig as MultiHeadConfig
+    from codifica.models.modeling_cantemist import MultiHeadModel as MultiHeadModel
+    from codifica.models.modeling_cantemist import TwoExpertsConfig as TwoExpertsConfig
+    from codifica.models.modeling_cantemist import TwoExpertsModel as TwoExpertsModel
+    from codifica.models.modeling_meddoprof import JointConfig as JointConfig
+    from codifica.models.modeling_meddoprof import JointModel as JointModel
+    from codifica.review.page import show as show
+    from codifica.training.dataset import SpanF1 as SpanF1
+    from codifica.training.dataset import WindowCollator as WindowCollator
+    from codifica.training.dataset import WindowDataset as WindowDataset
+    from codifica.training.fitting import PushCheckpoints as PushCheckpoints
+    from codifica.training.run import train as train
+    from codifica.training.taggers.building import new_tagger as new_tagger
+else:
+    # Type checkers cannot read a computed `__all__`, and would take every name for private.
+    __all__ = sorted(name for names in _PUBLIC_NAMES.values() for name in names)
 
 _log_to_standard_error()
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
+    for module, names in _PUBLIC_NAMES.items():
         if name in names:
             return getattr(import_module(f"codifica.{module}"), name)
     raise AttributeError(f"module 'codifica' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return globals()["__all__"]

@@ -20,8 +20,8 @@ NAMES = ["compact", "multihead", "two-experts", "joint", "ensemble", "seq2seq", 
 def test_every_class_answers_the_same_offline_without_codifica(checkpoint, tmp_path):
     codifica.load("cantemist").save_pretrained(tmp_path / "bundled")
     folders = [*map(checkpoint, NAMES), tmp_path / "bundled"]
-    found = outsider.answers_without_codifica(folders, tmp_path, os.environ | {"HF_HUB_OFFLINE": "1"})
-    for answers, folder in zip(found, folders, strict=True):
+    results = outsider.answers_without_codifica(folders, tmp_path, os.environ | {"HF_HUB_OFFLINE": "1"})
+    for answers, folder in zip(results, folders, strict=True):
         assert outsider.agree(answers, codifica.load(folder)), folder.name
 
 
@@ -102,8 +102,8 @@ def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():
                 names = {node.name: module}
             else:
                 targets = getattr(node, "targets", [getattr(node, "target", ast.Pass())])
-                found = (its for target in targets for its in ast.walk(target) if isinstance(its, ast.Name))
-                names = {its.id: module for its in found if isinstance(its.ctx, ast.Store)}
+                variables = (part for target in targets for part in ast.walk(target) if isinstance(part, ast.Name))
+                names = {variable.id: module for variable in variables if isinstance(variable.ctx, ast.Store)}
             for name, meaning in names.items():
                 meanings.setdefault(name, set()).add(meaning)
-    assert {name: its for name, its in meanings.items() if len(its) > 1} == {}
+    assert {name: origins for name, origins in meanings.items() if len(origins) > 1} == {}

@@ -12,8 +12,7 @@ from transformers import AutoModel, AutoModelForTokenClassification, AutoTokeniz
 import codifica
 from codifica.compact.checkpoint import BUNDLED_FOLDER
 from codifica.hub.host import PAPER_CLASSES
-from codifica.models.base import hosted
-from codifica.models.modeling import CodificaModel
+from codifica.models.base import CodificaModel, hosted
 from codifica.text.words import Words
 from tests import invented, outsider
 from tests.stored_answers import holds
@@ -65,9 +64,9 @@ def batches_in_our_pipeline(folder):
     coding, sizes = pipeline(model=str(folder), trust_remote_code=True), []
     alone, annotate = [coding(text)["mentions"] for text in TEXTS], coding.model.annotate
     coding.model.annotate = lambda texts: sizes.append(len(texts)) or annotate(texts)
-    found = coding(TEXTS, batch_size=3)
+    batched = [record["mentions"] for record in coding(TEXTS, batch_size=3)]
     assert sizes == [3, 1]
-    assert [[m["text"] for m in its["mentions"]] for its in found] == [[m["text"] for m in its] for its in alone]
+    assert [[m["text"] for m in row] for row in batched] == [[m["text"] for m in row] for row in alone]
 
 
 def is_accepted_as_remote_code(folder):
@@ -98,7 +97,7 @@ def gives_logits_and_a_loss(folder):
     model, batch = remote(folder), tokenized(folder)
     assert list(model.config.id2label.values()) == [
         "O",
-        *(f"{p}-{its}" for its in hosted(model).task.labels for p in "BI"),
+        *(f"{p}-{label}" for label in hosted(model).task.labels for p in "BI"),
     ]
     logits = model(**batch).logits
     assert logits.shape == (*batch.input_ids.shape, model.config.num_labels)
@@ -122,10 +121,10 @@ def runs_in_the_stock_pipeline(folder):
     notes = invented.occupation_notes(12) if hosted(model).task.name == "meddoprof" else invented.tumour_notes(12)
     strategy = "simple" if folder.name in ("roberta", "sentencepiece") else "first"
     stock = pipeline("token-classification", model=str(folder), trust_remote_code=True, aggregation_strategy=strategy)
-    found = stock([*(note.text for note in notes), ""], batch_size=4)
-    found = {(n, e["start"], e["end"], e["entity_group"]) for n, its in enumerate(found) for e in its}
-    expected = {(n, m.start, m.end, m.label) for n, its in enumerate(model.annotate(notes)) for m in its.mentions}
-    assert len(found & expected) >= 0.9 * len(expected) > 0
+    results = stock([*(note.text for note in notes), ""], batch_size=4)
+    predicted = {(n, e["start"], e["end"], e["entity_group"]) for n, entities in enumerate(results) for e in entities}
+    expected = {(n, m.start, m.end, m.label) for n, note in enumerate(model.annotate(notes)) for m in note.mentions}
+    assert len(predicted & expected) >= 0.9 * len(expected) > 0
 
 
 def gives_hidden_states_and_embeddings(folder):
@@ -148,10 +147,12 @@ def checkpoints_activations(folder):
         torch.manual_seed(0)
         model.zero_grad()
         saved = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda its: saved.append(its.numel()) or its, lambda its: its):
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x.numel()) or x, lambda x: x):
             loss = model(**batch, labels=torch.zeros_like(batch.input_ids)).loss
         loss.backward()
-        return sum(saved), torch.cat([its.grad.flatten() for its in model.parameters() if its.grad is not None])
+        return sum(saved), torch.cat(
+            [weight.grad.flatten() for weight in model.parameters() if weight.grad is not None]
+        )
 
     stored, gradient = step()
     model.activation_checkpointing_enable()
@@ -161,12 +162,12 @@ def checkpoints_activations(folder):
 
 def trains_with_lora(folder):
     model, batch = remote(folder), tokenized(folder, TEXTS[:1])
-    # peft has no adapter for an LSTM, so a compact tagger's goes on its head.
+    # peft has no adapter for an LSTM, so a compact tagger's goes on weight head.
     targets = (["tag_head"], None) if hosted(model).is_compact else (["query", "value"], ["tag_head"])
     config = LoraConfig(task_type="TOKEN_CLS", target_modules=targets[0], modules_to_save=targets[1])
     torch.manual_seed(0)
     before, lora = spans(model), get_peft_model(model, config)
-    optimizer = torch.optim.Adam([its for its in lora.parameters() if its.requires_grad], 0.05)
+    optimizer = torch.optim.Adam([weight for weight in lora.parameters() if weight.requires_grad], 0.05)
     for _ in range(12):
         lora(**batch, labels=torch.ones_like(batch.input_ids)).loss.backward()
         optimizer.step()

@@ -61,7 +61,7 @@ def test_both_experts_get_a_gradient(data):
 
 def test_other_labels_and_codes(data):
     model = codifica.MultiHeadModel.from_encoder(data.bert, labels=["FARMACO"], codes=["N02", "A10"])
-    assert model.config.id2label[1] == "B-FARMACO" and {its.code for its in model.link("x")} == {"N02", "A10"}
+    assert model.config.id2label[1] == "B-FARMACO" and {scored.code for scored in model.link("x")} == {"N02", "A10"}
 
 
 @pytest.mark.parametrize(

@@ -129,11 +129,11 @@ def test_without_the_package_rows_keep_their_columns_and_no_flag_is_made_up(chec
 
 def test_with_a_linker_a_papers_model_is_saved_whole(checkpoint, tmp_path):
     model = codifica.load(checkpoint("multihead"))
-    own = model.link("melanoma")
+    from_heads = model.link("melanoma")
     model.set_linker(codifica.load(checkpoint("ngram")))
     model.save_pretrained(tmp_path)
     for loaded in (codifica.load(tmp_path), AutoModel.from_pretrained(tmp_path, trust_remote_code=True)):
         assert loaded.identity == model.identity and loaded.link("melanoma")[0].score == model.link("melanoma")[0].score
-    assert model.link("melanoma") != own
+    assert model.link("melanoma") != from_heads
     model.set_linker(None)
-    assert model.link("melanoma") == own
+    assert model.link("melanoma") == from_heads

@@ -12,12 +12,10 @@ from transformers.utils import logging as transformers_logging
 from codifica.core.errors import CodificaError
 from codifica.models.tensors import gpu_half_type
 
-# MERGED Keeping transformers quiet.
-
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Without transformers' progress bars and load reports."""
+    """Hide transformers' progress bars and load reports."""
     had_bars, verbosity = transformers_logging.is_progress_bar_enabled(), transformers_logging.get_verbosity()
     transformers_logging.disable_progress_bar()
     transformers_logging.set_verbosity_error()
@@ -29,11 +27,8 @@ def quietly() -> Iterator[None]:
             transformers_logging.enable_progress_bar()
 
 
-# MERGED What the machine offers.
-
-
 def fast_half_precision(device: torch.device) -> torch.dtype | None:
-    """The half-precision type that the device computes faster than fp32, if there is one."""
+    """Return the half-precision type that the device computes faster than fp32, if there is one."""
     if device.type == "cuda":
         return gpu_half_type()
     capabilities = torch.cpu.get_capabilities()
@@ -42,6 +37,7 @@ def fast_half_precision(device: torch.device) -> torch.dtype | None:
 
 
 def choose_device(name: str = "auto") -> torch.device:
+    """Return the match device or, for `auto`, the machine's accelerator if it has one."""
     if name == "auto":
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
@@ -53,10 +49,10 @@ def choose_device(name: str = "auto") -> torch.device:
 def describe_hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    details = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", details.read_text(encoding="utf-8")) if details.exists() else None
+    cpu_info = Path("/proc/cpuinfo")
+    match = re.search(r"model name\s*: (.*)", cpu_info.read_text(encoding="utf-8")) if cpu_info.exists() else None
     threads = torch.get_num_threads()
-    return f"{named[1] if named else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
+    return f"{match[1] if match else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
 
 
 def limit_torch_threads(count: int) -> None:

@@ -23,8 +23,10 @@ from codifica.models.encoders import without_pooler
 from codifica.models.semantic_linker import SemanticLinker, embed, load_sentence_encoder, sentence_encoder_digest
 from codifica.pipeline.identity import digest_of
 
-# MERGED Other people's encoders, from a folder or the Hub.
+logger = logging.getLogger(__name__)
 
+#: The labels whose mentions a separate search looks up in SNOMED CT, and not in ESCO.
+_SNOMED_LABELS = ["ACTIVIDAD", "SITUACION_LABORAL"]
 #: A vocabulary keeps case if this share of its entries have a capital.
 _CASED_SHARE = 0.02
 
@@ -42,7 +44,7 @@ def load_encoder(name: str | os.PathLike[str]) -> tuple[Any, Tokenizer]:
 
 
 def load_tokenizer(name: str | os.PathLike[str]) -> Any:
-    """BERT's tokenizer lower-cases unless its config says otherwise, and cased SciBERT comes without one."""
+    """Load a tokenizer, keeping case if its vocabulary does. Cased SciBERT has no config to say so."""
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     if getattr(tokenizer, "do_lower_case", False) and "do_lower_case" not in get_tokenizer_config(name):
         words = [entry for entry in tokenizer.get_vocab() if entry.isalpha()]
@@ -60,6 +62,7 @@ def freeze_lower_layers(encoder: Any, count: int) -> None:
 
 
 def check_window_fits(tagger: Any) -> None:
+    """Refuse a tagger whose windows are longer than its encoder can read."""
     config, splitter = tagger.config, tagger.splitter
     positions = config.window + 2 * config.context + len(splitter.opening) + len(splitter.closing)
     experts = (getattr(tagger.encoder, name, tagger.encoder) for name in ("first", "second"))
@@ -75,21 +78,15 @@ def longest_input(encoder: Any) -> int | None:
 
 
 def hub_ids(names: Iterable[str | os.PathLike[str] | None]) -> list[str]:
-    """Return those of the names that are repositories of the Hub. A folder's path has no place in a card."""
-    named = dict.fromkeys(os.fspath(name) for name in names if name)
-    return [name for name in named if name.count("/") == 1 and not os.path.exists(name)]
-
-
-# MERGED Building the semantic linker. Its index is computed once for each terminology and encoder, then stored.
-
-logger = logging.getLogger(__name__)
-
-_SNOMED_LABELS = ["ACTIVIDAD", "SITUACION_LABORAL"]
+    """Return the names that are repositories of the Hub. A folder's path has no place in a card."""
+    unique = dict.fromkeys(os.fspath(name) for name in names if name)
+    return [name for name in unique if name.count("/") == 1 and not os.path.exists(name)]
 
 
 def build_semantic_linker(
     encoder_name: str, separate: bool, task: Task, terminology: Terminology | None, name: str, device: torch.device
 ) -> SemanticLinker:
+    """Index a terminology's synonyms with a sentence encoder. With `separate`, a label searches ESCO or SNOMED CT."""
     synonyms = terminology.synonyms() if terminology else []
     if not synonyms:
         raise CodificaError("semantic search needs a terminology with descriptions; give one with --terminology")
@@ -115,6 +112,7 @@ def build_semantic_linker(
 
 
 def _stored_index(encoder: Any, encoder_digest: str, terms: list[str]) -> torch.Tensor:
+    """Return the terms' vectors, which are computed once for each list and encoder, and then stored."""
     path = home_folder() / "indexes" / f"{digest_of([terms, encoder_digest])}.safetensors"
     try:
         return load_file(path)["vectors"]

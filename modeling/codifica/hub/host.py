@@ -1,15 +1,13 @@
-"""The pipeline around one of the papers' models, whose own files import nothing of codifica."""
+"""The pipeline around one of the papers' models, and converting between such a model and a `Tagger`."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 
 from codifica.compact.arrays import ranges
 from codifica.compact.checkpoint import PAPER_MODELS, check_format, locate
@@ -21,7 +19,7 @@ from codifica.hub.encoders import check_window_fits, hub_ids, load_encoder
 from codifica.hub.saving import save_classes
 from codifica.models.base import Annotator, BaseTagger
 from codifica.models.configuration import AnnotatorConfig, TaggerConfig, nested
-from codifica.models.encoders import OWN_ENCODERS, ExpertChain
+from codifica.models.encoders import PACKAGE_ENCODERS, ExpertChain
 from codifica.models.modeling_cantemist import MultiHeadModel, TwoExpertsModel
 from codifica.models.modeling_meddoprof import JointModel
 from codifica.models.tagger import Tagger
@@ -33,80 +31,28 @@ from codifica.pipeline.tags import MIN_PROBABILITY, Span, span_probabilities
 from codifica.text.subwords import SubwordSplitter, for_words, write_tokenizer
 from codifica.text.windows import Windows
 
-# MERGED Converting between a paper's model and the `Tagger` that has the same layers.
-# MERGED The package builds and loads every tagger as a `Tagger`. One that is exactly a paper's model then becomes that class.
-
 PAPER_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (MultiHeadModel, TwoExpertsModel, JointModel)}
 #: A `Tagger`'s settings for layers that the papers' models lack.
 _OTHER_LAYERS = ("crf", "sentences", "folded", "gate", "convolution", "reranker", "linker")
 
 
-def paper_base(model: Any) -> Any:
-    """Return the paper's class that a model's class is, or extends. It may be a checkpoint's copy."""
-    return next(base for base in type(model).__mro__ if base.__name__ in PAPER_CLASSES)
-
-
-def paper_class(tagger: Tagger) -> Any:
-    """Return the paper's class that has exactly the tagger's layers, or None."""
-    config, task, is_chain = tagger.config, tagger.task, isinstance(tagger.encoder, ExpertChain)
-    experts = (tagger.encoder.first, tagger.encoder.second) if is_chain else (tagger.encoder,)
-    has_other_layers = config.tags != "bio" or task.overlaps or any(getattr(config, name) for name in _OTHER_LAYERS)
-    if has_other_layers or any(isinstance(expert, OWN_ENCODERS) for expert in experts):
-        return None
-    if config.code_heads == "axes" and not tagger.layers:
-        return TwoExpertsModel if is_chain else MultiHeadModel
-    is_joint = config.code_heads == "tree" and tagger.layers and task.scheme.name == "esco" and not is_chain
-    return JointModel if is_joint else None
-
-
-def as_paper_model(tagger: Tagger, model_class: Any) -> Any:
-    model = _with_tensors_of(tagger, model_class, model_class.config_class.from_dict(_settings(tagger)))
-    model.tokenizer, model.card = tagger.tokenizer, tagger.card
-    return model
-
-
-def as_tagger(model: Any, tokenizer: Tokenizer) -> Tagger:
-    """Return a paper's model as a `Tagger`, without any linker."""
-    tagger = _with_tensors_of(model, Tagger, TaggerConfig.from_dict(_settings(model) | {"linker": None}))
-    tagger.set_tokenizer(tokenizer)
-    return tagger
-
-
-def _settings(model: Any) -> dict[str, Any]:
-    return {name: value for name, value in nested(model.config).items() if name not in ("model_type", "architectures")}
-
-
-def _with_tensors_of(source: Any, model_class: Any, config: Any) -> Any:
-    """Build a model that shares every tensor with `source`, so that training either one trains both."""
-    with torch.device("meta"):
-        model = model_class(config)
-    for name, tensor in chain(source.named_parameters(remove_duplicate=False), source.named_buffers()):
-        owner, _, attribute = name.rpartition(".")
-        setattr(model.get_submodule(owner), attribute, tensor)
-    return model.train(source.training)
-
-
-# MERGED The pipeline around one of the papers' models, whose own files import nothing of codifica.
-# MERGED A checkpoint's copy of those files finds `Host` through `codifica.Host`. What it calls must therefore never change:
-# MERGED the constructor, `new_model`, `annotate`, `link`, `identity`, `set_linker`, `default_card`, `save_code` and
-# MERGED `save_pretrained`.
-
-
 class Host(BaseTagger):
-    """Gives a paper's model segmentation, assertion, the registry row, an identity, a linker and a vote.
+    """A wrapper that gives a paper's model segmentation, assertion, the registry row, an identity, a linker and a vote.
 
-    The model's own `forward`, `score_words` and `decode` still find and code its mentions.
+    The model's own `forward`, `score_words` and `decode` still find and code its mentions. A checkpoint's copy of the
+    model's file finds this class as `codifica.Host`, so what it calls must never change: the constructor, `new_model`,
+    `annotate`, `link`, `identity`, `set_linker`, `default_card`, `save_code` and `save_pretrained`.
     """
 
     def __init__(self, model: Any) -> None:
         check_format(vars(model.config), model.config.name)
         # The two share one config, so a change to the model's takes effect here.
-        general = vars(TaggerConfig(code_heads=PAPER_MODELS[paper_base(model).config_class.model_type][1]))
-        vars(model.config).update({name: value for name, value in general.items() if not hasattr(model.config, name)})
+        defaults = vars(TaggerConfig(code_heads=PAPER_MODELS[_paper_base(model).config_class.model_type][1]))
+        vars(model.config).update({name: value for name, value in defaults.items() if not hasattr(model.config, name)})
         super().__init__(model.config)
-        self.model, self.linker = model, None
-        self._splitter: tuple[object, SubwordSplitter | None] = None, None
-        self.register_state_dict_post_hook(_without_prefix)
+        self.model = model
+        self._splitter_cache: tuple[object, Any] = (None, None)
+        self.register_state_dict_post_hook(_strip_model_prefix)
 
     @classmethod
     def new_model(
@@ -123,7 +69,7 @@ class Host(BaseTagger):
             remedy = "; for other heads, use a Tagger" if hasattr(TaggerConfig, unknown[0]) else ""
             raise CodificaError(f"{model_class.config_class.__name__} has no field {unknown[0]}{remedy}")
         is_joint = any(base.__name__ == "JointModel" for base in model_class.__mro__)
-        task = _task("meddoprof" if is_joint else "cantemist", labels, codes)
+        task = _shared_task("meddoprof" if is_joint else "cantemist", labels, codes)
         experts, tokenizers = zip(*map(load_encoder, encoders), strict=True)
         encoder = ExpertChain.of(*experts) if len(experts) > 1 else experts[0]
         config = model_class.config_class(task=task.to_dict(), encoder=nested(encoder.config), **settings)
@@ -144,52 +90,51 @@ class Host(BaseTagger):
 
     @property
     def splitter(self) -> SubwordSplitter:  # type: ignore[override]
-        """Of the model's tokenizer as it is now, with any tokens that were added to it."""
+        """The splitter of the model's tokenizer as it is now, with any tokens that were added to it."""
         if self.model.tokenizer is None:
             raise CodificaError(f"{self.config.name} was made from a config alone, so it needs a `tokenizer`")
         backend = self.model.tokenizer.backend_tokenizer
-        state, splitter = id(backend), self._splitter[1]
-        if splitter is None or self._splitter[0] != (state, len(backend.get_added_tokens_decoder())):
-            splitter = SubwordSplitter(for_words(backend.to_str()), folded=False)
-            self._splitter = (state, len(backend.get_added_tokens_decoder())), splitter
-        return splitter
+        state = id(backend), len(backend.get_added_tokens_decoder())
+        if self._splitter_cache[0] != state:
+            self._splitter_cache = state, SubwordSplitter(for_words(backend.to_str()), folded=False)
+        return self._splitter_cache[1]
 
     @property
     def subclass_name(self) -> str | None:
-        own_class = type(self.model)
-        installed = PAPER_CLASSES.get(own_class.__name__)
+        model_class, name = type(self.model), type(self.model).__name__
         # A checkpoint's copy of a class is the same model, unless someone has edited it.
-        is_same = own_class is installed or (
-            installed and own_class is paper_base(self.model) and own_class.source_code == installed.source_code
+        is_papers = (
+            model_class is _paper_base(self.model) and model_class.source_code == PAPER_CLASSES[name].source_code
         )
-        return None if is_same else own_class.__name__
+        return None if is_papers else name
 
     @classmethod
-    def own_class(cls) -> Any:
+    def package_class(cls) -> Any:
+        """Return `Tagger`, which is what runs a paper's model inside a saved ensemble."""
         return Tagger
 
     def _weights_state(self) -> object:
         return super()._weights_state(), self.model.training_rounds
 
     def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
-        return _OwnScores(vars(self.config), self.layout, self.splitter, ForwardNetwork(self), scout)
+        return _ModelWindowTagger(vars(self.config), self.layout, self.splitter, ForwardNetwork(self), scout)
 
     def _stages(self) -> dict[str, Stage]:
         stages = super()._stages()
-        return stages | {"spans": _OwnSpans(cast(SpanDecoder, stages["spans"]), self.model.decode)}
+        return stages | {"spans": _ModelSpanDecoder(cast(SpanDecoder, stages["spans"]), self.model.decode)}
 
     def write_files(self, place: Callable[[str], Path]) -> None:
         write_tokenizer(self.splitter.tokenizer, False, place)
 
     def save_code(self, folder: Path) -> tuple[str, str]:
-        """Write the model's own file and any subclass's. Return where the config's class and the model's class are."""
-        base = paper_base(self.model)
+        """Write the model's file and any subclass's. Return its config's class and its own, as in `auto_map`."""
+        base = _paper_base(self.model)
         file = Path(inspect.getfile(base))
         (folder / file.name).write_bytes(base.source_code)
         # Any copy of that file may have given the model its config.
         classes = (*type(self.model).__mro__, *type(self.config).__mro__)
-        own = [cls for cls in classes if cls.__module__.rpartition(".")[2] == file.stem]
-        return save_classes(self.model, folder, dict.fromkeys(own, file.stem))
+        written = [cls for cls in classes if cls.__module__.rpartition(".")[2] == file.stem]
+        return save_classes(self.model, folder, dict.fromkeys(written, file.stem))
 
     def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
         """Save the model by itself or, if it has a linker, as the `Tagger` that its file alone could not run."""
@@ -197,8 +142,9 @@ class Host(BaseTagger):
         if self.linker is None:
             self.model.save_pretrained(save_directory, state_dict=smallest_weights(self.model.state_dict()))
             return self._write_plot(Path(save_directory))
-        self._check_parts(self._parts())
-        tagger = as_tagger(self.model, self.splitter.tokenizer)
+        self._refuse_subclasses(self._parts())
+        tagger = _convert(self.model, Tagger, linker=None)
+        tagger.set_tokenizer(self.splitter.tokenizer)
         tagger.set_linker(self.linker)
         tagger.card, tagger.plot = self.model.card, self.plot
         tagger.save_pretrained(save_directory)
@@ -206,11 +152,12 @@ class Host(BaseTagger):
 
 def as_paper_host(tagger: Any) -> Any:
     """Return the host of the paper's model that a `Tagger` is, with the same tensors, or any other model as it is."""
-    if type(tagger) is not Tagger or (model_class := paper_class(tagger)) is None:
+    if type(tagger) is not Tagger or (model_class := _matching_paper_class(tagger)) is None:
         return tagger
-    host = as_paper_model(tagger, model_class).host
-    host.terminology, host.plot = tagger.terminology, tagger.plot
-    return host
+    model = _convert(tagger, model_class)
+    model.tokenizer, model.card = tagger.tokenizer, tagger.card
+    model.host.terminology, model.host.plot = tagger.terminology, tagger.plot
+    return model.host
 
 
 def unhosted(model: Any) -> Any:
@@ -218,51 +165,83 @@ def unhosted(model: Any) -> Any:
     return model.model if isinstance(model, Host) else model
 
 
-def _task(name: str, labels: Sequence[str] | None, codes: Sequence[str] | None) -> Task:
+def _convert(source: Any, model_class: Any, **changes: Any) -> Any:
+    """Return a model of another class that shares every tensor with `source`, so that training one trains both."""
+    settings = nested(source.config)
+    del settings["model_type"], settings["architectures"]
+    config = model_class.config_class.from_dict(settings | changes)
+    with torch.device("meta"):
+        model = model_class(config)
+    for name, tensor in (*source.named_parameters(remove_duplicate=False), *source.named_buffers()):
+        owner, _, attribute = name.rpartition(".")
+        setattr(model.get_submodule(owner), attribute, tensor)
+    return model.train(source.training)
+
+
+def _paper_base(model: Any) -> Any:
+    """Return the paper's class that a model's class is, or extends. It may be a checkpoint's copy."""
+    return next(base for base in type(model).__mro__ if base.__name__ in PAPER_CLASSES)
+
+
+def _matching_paper_class(tagger: Tagger) -> Any:
+    """Return the paper's class that has exactly the tagger's layers, or None."""
+    config, task, is_chain = tagger.config, tagger.task, isinstance(tagger.encoder, ExpertChain)
+    experts = (tagger.encoder.first, tagger.encoder.second) if is_chain else (tagger.encoder,)
+    has_other_layers = config.tags != "bio" or task.overlaps or any(getattr(config, name) for name in _OTHER_LAYERS)
+    if has_other_layers or any(isinstance(expert, PACKAGE_ENCODERS) for expert in experts):
+        return None
+    if config.code_heads == "axes" and not tagger.layers:
+        return TwoExpertsModel if is_chain else MultiHeadModel
+    is_joint = config.code_heads == "tree" and tagger.layers and task.scheme.name == "esco" and not is_chain
+    return JointModel if is_joint else None
+
+
+def _shared_task(name: str, labels: Sequence[str] | None, codes: Sequence[str] | None) -> Task:
+    """Return a shared task with the bundled model's labels and codes, or with any others that are given."""
     task = replace(Task.from_dict(locate(name)[1]["task"]), entities=TASKS[name].entities)
     if labels is not None:
         task = replace(task, name="custom", labels=sorted(set(labels)))
     if codes is not None:
         # The joint model's tree is ESCO's.
         scheme = task.scheme if name == "meddoprof" else infer_scheme(codes)
-        own_name = task.name if scheme is task.scheme else "custom"
-        task = replace(task, name=own_name, scheme=scheme, codes=sorted(filter(scheme.fits, set(codes))))
+        task_name = task.name if scheme is task.scheme else "custom"
+        task = replace(task, name=task_name, scheme=scheme, codes=sorted(filter(scheme.fits, set(codes))))
     if not task.labels or not task.codes:
         raise CodificaError(f"a model needs at least one label, and one code of {task.scheme.title}")
     return task
 
 
-def _without_prefix(host: Host, weights: dict[str, Any], prefix: str, metadata: Any) -> None:
+def _strip_model_prefix(host: Host, weights: dict[str, Any], prefix: str, metadata: Any) -> None:
     """Give the model's weights the names that they have in a `Tagger`, which is what loads them from an ensemble."""
     for name in [name for name in weights if name.startswith(f"{prefix}model.")]:
         weights[prefix + name.removeprefix(f"{prefix}model.")] = weights.pop(name)
 
 
-class _OwnScores(WindowTagger):
-    """Cuts the windows, and leaves each batch to the model's `forward` and `score_words`."""
+class _ModelWindowTagger(WindowTagger):
+    """A window tagger that leaves each batch to the model's `forward` and `score_words`."""
 
     network: ForwardNetwork
 
     def _score_batch(self, windows: Windows, scores: WordScores, is_forced: np.ndarray, top_k: int) -> None:
         seen_starts, own_starts, own_stops, _ = windows.words.T
-        batch, own = windows.batch(), ranges(own_starts, own_stops)
+        batch, own_words = windows.batch(), ranges(own_starts, own_stops)
         words = seen_starts[:, None] + np.arange(batch.word_positions.shape[1])
         is_own = (own_starts[:, None] <= words) & (words < own_stops[:, None])
         output = self.network.output(batch)
-        masks = (torch.as_tensor(mask, device=output.logits.device) for mask in (is_own, is_forced[own]))
-        found = self.network.model.score_words(output, *masks, top_k)
-        scores.tags[own] = found.tags
+        masks = (torch.as_tensor(mask, device=output.logits.device) for mask in (is_own, is_forced[own_words]))
+        batch_scores = self.network.model.score_words(output, *masks, top_k)
+        scores.tags[own_words] = batch_scores.tags
         for name, layer in scores.layers.items():
-            layer[own] = found.layers[name]
+            layer[own_words] = batch_scores.layers[name]
         # A linker takes the place of the code heads.
         if self.config["linker"] is None:
-            scores.codes.update({int(own[word]): ranking for word, ranking in found.codes.items()})
+            scores.codes.update({int(own_words[word]): ranking for word, ranking in batch_scores.codes.items()})
         if scores.outside_weights is not None:
-            scores.outside_weights[own] = found.outside_weights
+            scores.outside_weights[own_words] = batch_scores.outside_weights
 
 
 @dataclass
-class _OwnSpans:
+class _ModelSpanDecoder:
     """The `spans` stage, with the model's `decode` in place of the usual decoding."""
 
     usual: SpanDecoder
@@ -274,21 +253,21 @@ class _OwnSpans:
             self._decode(analysis, analysis.scores)
 
     def _decode(self, analysis: Analysis, scores: WordScores) -> None:
-        usual, marks = self.usual, analysis.segmentation.item_ends() if analysis.segmentation else []
-        layers = {name: tags.closed_at(scores.layers[name], marks) for name, tags in usual.layers.items()}
-        scores = replace(scores, tags=usual.tags.closed_at(scores.tags, marks), layers=layers)
+        usual, item_ends = self.usual, analysis.segmentation.item_ends() if analysis.segmentation else []
+        layers = {name: tags.closed_at(scores.layers[name], item_ends) for name, tags in usual.layers.items()}
+        scores = replace(scores, tags=usual.tags.closed_at(scores.tags, item_ends), layers=layers)
         likely, entities = span_probabilities(scores.tags, usual.tags), dict[Span, float]()
         for name in usual.task.entities:
             entities |= span_probabilities(layers[name], usual.layers[name])
-        for found in self.decode(scores):
-            span, is_entity = Span(found.words, found.label), found.label in usual.task.entities
+        for decoded in self.decode(scores):
+            span, is_entity = Span(decoded.words, decoded.label), decoded.label in usual.task.entities
             probability = (entities if is_entity else likely).setdefault(span, MIN_PROBABILITY)
             if is_entity:
                 analysis.document.entities.append(mention_at(analysis.words, span, round(probability, 6)))
             elif probability >= usual.floor:
                 analysis.mentions[span] = mention_at(analysis.words, span, probability)
-                analysis.mentions[span].attributes |= found.attributes
-                analysis.head_codes[span] = found.codes
+                analysis.mentions[span].attributes |= decoded.attributes
+                analysis.head_codes[span] = decoded.codes
         analysis.spans = likely if usual.suggest else {span: likely[span] for span in analysis.mentions}
         analysis.document.mentions = list(analysis.mentions.values())
         analysis.document.entities.sort(key=lambda entity: (entity.start, entity.end))

@@ -33,7 +33,7 @@ def load(
     terms: str | os.PathLike[str] | None = None,
     **hub_arguments: Any,
 ) -> Any:
-    """A model by bundled name, folder or Hub id. `revision`, `token` and `cache_dir` are passed to the Hub.
+    """Load a model by bundled name, folder or Hub id. `revision`, `token` and `cache_dir` are passed to the Hub.
 
     Its codes get their descriptions from the `terminology` file or else from the stored official list, if there is one.
     `rules` is a file of further cues and headings, and `terms` a table of wordings and codes that win over the model.
@@ -72,12 +72,12 @@ def load_general(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
 
 
 def ensemble(models: Iterable[Any], name: str = "ensemble") -> Ensemble:
-    """A model that predicts by the word-wise soft vote of the given ones, which may be ensembles themselves."""
+    """Return a model that predicts by the word-wise soft vote of the given ones, which may be ensembles too."""
     return Ensemble.of([*map(as_model, models)], name)
 
 
 def as_model(model: Any) -> CodificaModel:
-    """A model of the installed classes. One that was loaded as remote code has its own, so it is copied."""
+    """Return a model, or its name or folder, as an object of the installed classes. Remote code is loaded again."""
     if isinstance(model, str | os.PathLike):
         model = load(model)
     if isinstance(hosted(model), CodificaModel):
@@ -89,11 +89,8 @@ def as_model(model: Any) -> CodificaModel:
         return hosted(load(folder)).to(model.device)
 
 
-# MERGED The linker that `--linker` names.
-
-
 def named_linker(name: str, tagger: CodificaModel, sentence_encoder: str) -> CodificaModel | None:
-    """None stands for the tagger's own code heads."""
+    """Return the linker that `--linker` names, or None for the tagger's own code heads."""
     if name == "heads":
         return None
     if name in ("semantic", "semantic-separate"):

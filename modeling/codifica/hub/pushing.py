@@ -1,7 +1,6 @@
 """Sending a checkpoint folder to the Hub."""
 
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,19 +27,13 @@ def create_repository(repo_id: str, private: bool, token: str | bool | None) -> 
     return repo_id
 
 
-def upload(
-    model: Any,
-    repo_id: str,
-    private: bool,
-    token: str | bool | None,
-    tags: str | Sequence[str] | None = (),
-    **arguments: Any,
-) -> Any:
-    """Save a model, add the `tags` to its card, and upload the folder."""
+def upload(model: Any, repo_id: str, private: bool, token: str | bool | None, tags: Any = (), **arguments: Any) -> Any:
+    """Save a model, add one tag or a list of `tags` to its card, and upload the folder."""
     repo_id = create_repository(repo_id, private, token)
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
-        if added := [*(model.model_tags or ()), *([tags] if isinstance(tags, str) else tags or ())]:
+        tags = [tags] if isinstance(tags, str) else tags or ()
+        if added := [*(model.model_tags or ()), *tags]:
             card = ModelCard.load(path := Path(folder, CARD_FILE))
             card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
             card.save(path)
@@ -50,7 +43,7 @@ def upload(
 def upload_folder(folder: Path, repo_id: str, token: str | bool | None, **arguments: Any) -> Any:
     try:
         return HfApi(token=token).upload_folder(repo_id=repo_id, folder_path=folder, **arguments)
-    except Exception as error:  # as above
+    except Exception as error:  # the client's errors share no base class
         raise _failure(repo_id, error) from error
 
 

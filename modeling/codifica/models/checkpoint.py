@@ -1,4 +1,4 @@
-"""Saving and loading self-contained checkpoints, with a default model card."""
+"""Saving, loading and pushing self-contained checkpoints, and the text that every model card has."""
 
 import inspect
 import json
@@ -22,7 +22,9 @@ from codifica.core.errors import CodificaError
 from codifica.models.configuration import CodificaConfig
 from codifica.models.tensors import fill_unsaved, smallest_weights
 
-# MERGED What every model card has, and the card of a model that no recipe wrote one for, such as a plain `Trainer`'s.
+CARD_FILE, CODE_FILE = "README.md", "modeling.py"
+_PLOT_FILE = "precision.svg"
+_HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 
 LIMITS = """\
 - Codes are suggestions for a person to review, not a diagnosis or a registry's final word.
@@ -64,13 +66,9 @@ The models of Vicomtech's two papers, which codifica implements, are cited as:
   year      = {2021}
 }
 ```"""
-#: Invented sentences for the Hub's widget, by task, and last a bare term for a linker.
+#: Invented inputs for the Hub's widget, by task. The last of each is a bare term, for a linker.
 _EXAMPLES = {
-    "cantemist": [
-        "Adenocarcinoma de pulmón con metástasis óseas.",
-        "Sin datos de linfoma.",
-        "melanoma nodular",
-    ],
+    "cantemist": ["Adenocarcinoma de pulmón con metástasis óseas.", "Sin datos de linfoma.", "melanoma nodular"],
     "meddoprof": ["Varón de 58 años, albañil de profesión, que consulta por tos.", "Su hija es enfermera.", "albañil"],
 }
 
@@ -91,36 +89,17 @@ def card_metadata(task: str | None, base_models: Sequence[str] | None, is_linker
     return {name: value for name, value in metadata.items() if value}
 
 
-def write_default_card(config: Any, task: str) -> str:
-    is_linker = config.model_type.endswith("linker")
-    metadata = card_metadata(task, getattr(config, "base_models", None), is_linker)
-    # Nothing recorded what it was trained on.
-    metadata.pop("datasets", None)
-    front = "\n".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in metadata.items())
-    about = f"A codifica model for the task `{task}`. Its training data and its scores were not recorded."
-    sections = {
-        "Use": USAGE.format(call=LINK_CALL if is_linker else ANNOTATE_CALL),
-        "Limits": LIMITS,
-        "Citation": CITATIONS,
-    }
-    body = "".join(f"\n## {heading}\n\n{text}\n" for heading, text in sections.items())
-    return f"---\n{front}\n---\n\n# {config.name}\n\n{about}\n{body}"
-
-
-# MERGED Saving, loading and pushing self-contained checkpoints.
-
-CARD_FILE, CODE_FILE = "README.md", "modeling.py"
-_PLOT_FILE = "precision.svg"
-_HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
-
-
 def package_module(name: str) -> Any:
     """Return a module that prediction does not need, or None in a checkpoint's copy of this code, which lacks it."""
     return import_module(f"codifica.{name}") if __package__ == "codifica.models" else None
 
 
 class CheckpointModel(PreTrainedModel):
-    """A model may hold others. All weights go in one file; each part's other files are named after its place."""
+    """A model whose saved folder holds its code too.
+
+    Its *parts* are itself and the models that it holds, such as a linker or an ensemble's members. All their weights go
+    in one file. A part's other files have its path in the model as a prefix, as in `members.1.tokenizer.json`.
+    """
 
     config_class: ClassVar[Any] = CodificaConfig
     #: The package's own classes, by model type.
@@ -128,12 +107,12 @@ class CheckpointModel(PreTrainedModel):
     _auto_classes: ClassVar[tuple[str, ...]] = ("AutoModel",)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        is_own = cls.__module__ == __name__ or cls.__module__.startswith("codifica.")
-        if is_own and "config_class" in vars(cls):
+        is_in_package = cls.__module__ == __name__ or cls.__module__.startswith("codifica.")
+        if is_in_package and "config_class" in vars(cls):
             cls._classes[cls.config_class.model_type] = cls
         super().__init_subclass__(**kwargs)
-        if not is_own:
-            # This is what a checkpoint gets, though the file may be edited while the model trains.
+        if not is_in_package:
+            # A checkpoint gets the file as it was imported, even if it is edited while the model trains.
             with suppress(OSError, TypeError):
                 cls.source_code = Path(inspect.getfile(cls)).read_bytes()
 
@@ -143,38 +122,40 @@ class CheckpointModel(PreTrainedModel):
         self.card: str | None = None
         #: The card's plot, as SVG.
         self.plot: str | None = None
-        self._stored_card: str | None = None
+        self._loaded_card: str | None = None
 
     def train(self, mode: bool = True) -> Self:
-        if mode and self.card == self._stored_card:
-            # Its scores will not be those of the weights that come of training.
+        if mode and self.card == self._loaded_card:
+            # Training changes the weights, so the card's scores will no longer hold.
             self.card = self.plot = None
         return super().train(mode)
 
     @classmethod
-    def own_class(cls) -> Any:
+    def package_class(cls) -> Any:
         """Return the package's class that this one is, or extends."""
         return next((base for base in cls.__mro__ if base in cls._classes.values()), cls)
 
     @property
     def subclass_name(self) -> str | None:
-        """The name of its class, where a user wrote that."""
-        return None if type(self) is self.own_class() else type(self).__name__
+        """The name of the model's class if a user wrote that class, and otherwise None."""
+        return None if type(self) is self.package_class() else type(self).__name__
 
     @classmethod
     def class_for(cls, config: Mapping[str, Any]) -> type[Self]:
-        known, [saved_as] = cls._classes.get(config.get("model_type", "")), config.get("architectures") or [None]
-        if "format_version" in config and saved_as not in (None, *(own.__name__ for own in cls._classes.values())):
+        """Return the package's class for a stored config, and refuse the config of a user's subclass."""
+        [saved_as] = config.get("architectures") or [None]
+        if "format_version" in config and saved_as not in (None, *(known.__name__ for known in cls._classes.values())):
             raise CodificaError(
                 f"its class is {saved_as}, which codifica does not have; load it with {saved_as}.from_pretrained, or "
                 "run its own code with AutoModel.from_pretrained(..., trust_remote_code=True)"
             )
-        if known is None:
+        if config.get("model_type") not in cls._classes:
             raise CodificaError(f"not a codifica checkpoint (its model type is {config.get('model_type')!r})")
-        return known
+        return cls._classes[config["model_type"]]
 
     @classmethod
     def build_part(cls, config: Mapping[str, Any]) -> Any:
+        """Build a linker or a member, with fresh weights, from its stored config."""
         part_class = cls.class_for(config)
         return part_class(part_class.config_class.from_dict(dict(config)))
 
@@ -185,16 +166,17 @@ class CheckpointModel(PreTrainedModel):
         """Load what `write_files` saved."""
 
     def _parts(self) -> Iterator[tuple[str, Any]]:
+        """Yield each part with the prefix of its files, starting with this model."""
         for name, module in self.named_modules(remove_duplicate=False):
-            # By its methods, since a linker may be of another copy of these classes.
+            # `isinstance` would miss a linker that was loaded with a checkpoint's copy of these classes.
             if hasattr(module, "write_files"):
                 yield f"{name}." if name else "", module
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = "AutoModel") -> None:
-        """Nothing to do: `save_pretrained` always writes the code and the `auto_map`."""
+        """Do nothing, since `save_pretrained` always writes the code and the `auto_map`."""
 
-    def _check_parts(self, parts: Iterable[tuple[str, Any]]) -> None:
+    def _refuse_subclasses(self, parts: Iterable[tuple[str, Any]]) -> None:
         for _, part in parts:
             if part.subclass_name:
                 raise CodificaError(
@@ -203,14 +185,23 @@ class CheckpointModel(PreTrainedModel):
                 )
 
     def default_card(self) -> str:
-        return write_default_card(self.config, self.config.task["name"])
+        """Return the card of a model that no recipe wrote one for, such as a plain `Trainer`'s."""
+        task, is_linker = self.config.task["name"], self.config.model_type.endswith("linker")
+        metadata = card_metadata(task, self.config.base_models, is_linker)
+        # Nothing recorded what it was trained on.
+        metadata.pop("datasets", None)
+        front = "\n".join(f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in metadata.items())
+        about = f"A codifica model for the task `{task}`. Its training data and its scores were not recorded."
+        usage = USAGE.format(call=LINK_CALL if is_linker else ANNOTATE_CALL)
+        body = f"## Use\n\n{usage}\n\n## Limits\n\n{LIMITS}\n\n## Citation\n\n{CITATIONS}"
+        return f"---\n{front}\n---\n\n# {self.config.name}\n\n{about}\n\n{body}\n"
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Write a folder that loads without codifica: weights, config, tokenizers, code and card."""
         folder = Path(save_directory)
         if kwargs.pop("push_to_hub", False):
             raise CodificaError("save the model, then call its push_to_hub, which uploads every file")
-        self._check_parts(list(self._parts())[1:])
+        self._refuse_subclasses(list(self._parts())[1:])
         if not kwargs.get("is_main_process", True):
             return
         folder.mkdir(parents=True, exist_ok=True)
@@ -228,9 +219,9 @@ class CheckpointModel(PreTrainedModel):
         self._write_plot(folder)
 
     def _write_code(self, folder: Path) -> tuple[str, str]:
-        """Return where the config's class and the model's class are, as `auto_map` names them."""
-        if remote_code := package_module("hub.saving"):
-            return remote_code.write_code(self, folder)
+        """Write the code, and return the config's class and the model's class as `auto_map` names them."""
+        if saving := package_module("hub.saving"):
+            return saving.write_code(self, folder)
         if self.subclass_name or any(part.config.model_type not in self._classes for _, part in self._parts()):
             raise CodificaError("a checkpoint's own code can save only what it loaded; start from codifica.load")
         (folder / CODE_FILE).write_bytes(Path(__file__).read_bytes())
@@ -247,16 +238,18 @@ class CheckpointModel(PreTrainedModel):
 
         `tags` are added to the card, and other `kwargs` go to `upload_folder`.
         """
-        if uploading := package_module("hub.pushing"):
-            return uploading.upload(self, repo_id, private is not False, token, **kwargs)
+        if pushing := package_module("hub.pushing"):
+            return pushing.upload(self, repo_id, private is not False, token, **kwargs)
         if find_spec("codifica") is None:
             raise CodificaError("push_to_hub needs codifica; or call save_pretrained, and run `hf upload --private`")
+        # A checkpoint's copy of this code outlives releases, so it calls only the package's public interface.
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)
             return import_module("codifica").load(folder).push_to_hub(repo_id, private=private, token=token, **kwargs)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        """Load the model with its parts' files and its card. Refuse damaged weights, and those of another class."""
         source = os.fspath(pretrained_model_name_or_path)
         hub_arguments = {name: kwargs[name] for name in _HUB_ARGUMENTS if name in kwargs}
         wants_report = kwargs.pop("output_loading_info", False)
@@ -275,23 +268,22 @@ class CheckpointModel(PreTrainedModel):
         except OSError as error:
             raise CodificaError(f"{source}: the checkpoint lacks {WEIGHT_FILE}, or it cannot be read") from error
         check_format(vars(model.config), source)
-        if (saved_as := model.config.architectures) and saved_as[0] not in [base.__name__ for base in cls.__mro__]:
-            raise CodificaError(
-                f"{source}: a {cls.__name__} cannot stand for this {saved_as[0]}; load it with that class"
-            )
+        saved_as = (model.config.architectures or [cls.__name__])[0]
+        if saved_as not in [base.__name__ for base in cls.__mro__]:
+            raise CodificaError(f"{source}: a {cls.__name__} cannot stand for this {saved_as}; load it with that class")
         if report["mismatched_keys"]:
             raise CodificaError(f"{source}: the weights do not fit the config")
-        # A subclass may add layers to its base's weights.
-        if report["missing_keys"] and not model.subclass_name:
-            raise CodificaError(f"{source}: the weight file lacks {sorted(report['missing_keys'])[0]}")
         if model.subclass_name:
+            # A subclass may add layers to its base's weights.
             fill_unsaved(model, report["missing_keys"])
+        elif report["missing_keys"]:
+            raise CodificaError(f"{source}: the weight file lacks {min(report['missing_keys'])}")
         for prefix, part in model._parts():
             part.read_files(lambda name, prefix=prefix: fetch(prefix + name))
         for attribute, name in (("card", CARD_FILE), ("plot", _PLOT_FILE)):
             with suppress(CodificaError):
                 setattr(model, attribute, fetch(name).read_text(encoding="utf-8"))
-        model._stored_card = model.card
+        model._loaded_card = model.card
         return (model, report) if wants_report else model
 
 

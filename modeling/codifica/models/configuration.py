@@ -9,8 +9,10 @@ from codifica.core.migrations import CHECKPOINT_FORMAT
 
 
 class CodificaConfig(PreTrainedConfig):
+    """The settings that every model has. A stored config is brought up to today's format as it is read."""
+
     format_version: int = CHECKPOINT_FORMAT
-    #: Leads the `model` field of the records.
+    #: The name that begins the `model` field of the records.
     name: str = "model"
     #: A `Task`, as a dict.
     task: dict[str, Any] | None = None
@@ -24,11 +26,13 @@ class CodificaConfig(PreTrainedConfig):
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = "AutoConfig") -> None:
-        """Nothing to do: `save_pretrained` always writes the code and the `auto_map`."""
+        """Do nothing, since `save_pretrained` always writes the code and the `auto_map`."""
 
 
 class AnnotatorConfig(CodificaConfig):
-    #: `bio` or `bioes`, for the mentions. Attributes and entities are always `bio`.
+    """The settings that turn word scores into mentions and ranked codes."""
+
+    #: The mentions' tagging scheme, `bio` or `bioes`. Attributes and entities are always `bio`.
     tags: str = "bio"
     #: Whether to decode the likeliest valid tag sequence, rather than each word's likeliest tag.
     constrained: bool = False
@@ -36,11 +40,11 @@ class AnnotatorConfig(CodificaConfig):
     ranking: str = "best"
     #: A decoded span whose own probability is below this is no mention.
     span_floor: float = 0.0
-    #: Nor is one whose span and code together are less likely than this.
+    #: A mention is dropped if its span and its code together are less likely than this.
     score_floor: float = 0.0
-    #: Whether a document's codes go on to runner-up codes, and to those of spans that fell short.
+    #: Whether a document's codes also list runner-up codes, and the codes of spans that fell short.
     suggest: bool = False
-    #: The slope and intercept of `calibrated`.
+    #: The slope and the intercept of the curve that turns scores into probabilities.
     calibration: list[float] | None = None
     #: What retraining remembers of the notes that it learned: each is a `Correction`.
     corrections: list[list[Any]] | None = None
@@ -51,6 +55,8 @@ class AnnotatorConfig(CodificaConfig):
 
 
 class TaggerConfig(AnnotatorConfig):
+    """The encoder, the windows and the heads of a `Tagger`."""
+
     model_type = TAGGER
     keys_to_ignore_at_inference = ["layer_logits", "code_logits", "hidden_states"]
 
@@ -59,26 +65,27 @@ class TaggerConfig(AnnotatorConfig):
     folded: bool = False
     #: Whether each sentence is read alone. Only one that is longer than a window is then cut.
     sentences: bool = False
+    #: A window predicts so many subwords, and reads `context` more on each side.
     window: int = 300
     context: int = 100
     #: Whether masked padding stands in for the left context that a text's first window lacks.
     padded: bool = False
-    #: Windows in one pass at inference.
+    #: The number of windows in one pass at inference.
     batch_size: int = 32
     dropout: float = 0.1
     crf: bool = False
-    #: `axes`, `tree` or None.
+    #: `axes` has a head for each piece of the code, and `tree` one for each node of its tree. None needs a linker.
     code_heads: str | None = "axes"
     valid_codes_only: bool = False
     #: Whether a word's tag and code are one label, for a mention's code and in a vote. Only with `axes`.
     whole_labels: bool = False
     #: Whether a first pass chooses the sentences that are read.
     gate: bool = False
-    #: The size of the convolutional tagger that spares the LSTMs what it is sure of.
+    #: The width of a convolutional first pass. The LSTMs skip the words that it is sure of.
     convolution: int | None = None
-    #: A checksum of the weights that it was distilled from. With any others, it is passed over.
+    #: A checksum of the weights that the convolution was distilled from. It is skipped once they have changed.
     convolution_teacher: int | None = None
-    #: Its numbers of `keys` and `trees`, and their `depth`; and of the `wordings` that it knows, if it is shown any.
+    #: The span reranker's sizes: its numbers of `keys`, `trees` and any known `wordings`, and the trees' `depth`.
     reranker: dict[str, int] | None = None
     #: The model type that its identity was made with, where that is not this class's.
     former_type: str | None = None
@@ -100,15 +107,15 @@ class NgramLinkerConfig(CodificaConfig):
     buckets: int = 16384
     hidden_size: int = 96
     dropout: float = 0.3
-    #: How many words it reads on each side of a mention.
+    #: How many words the linker reads on each side of a mention.
     context_words: int = 0
     #: How many wordings have a code of their own.
     known_terms: int = 0
     #: Where a wording has a cue's `words`, that `part` of its code is expected to match `values`.
     cues: list[dict[str, str]] | None = None
-    #: A code that begins with none of these is less likely.
+    #: A code that begins with none of these stems is made less likely.
     usual_stems: list[str] | None = None
-    #: By label, the tops of the code tree that it had in training. Those that only other labels had are ruled out.
+    #: For each label, the roots of the code tree that it had in training. Roots of other labels alone are ruled out.
     label_roots: dict[str, list[str]] | None = None
 
 
@@ -134,7 +141,7 @@ class CompactEncoderConfig(PreTrainedConfig):
     vocab_size: int = 0
     frozen_size: int = 192
     trained_size: int = 48
-    #: Both directions together.
+    #: The size of the states of both directions together.
     hidden_size: int = 320
     dropout: float = 0.35
 
@@ -150,12 +157,20 @@ class WordEncoderConfig(PreTrainedConfig):
     trained_size: int = 32
     lexicon_entries: int = 0
     members: int = 1
-    #: Both directions of all the members together.
+    #: The size of the states of both directions of all the members together.
     hidden_size: int = 320
     dropout: float = 0.35
 
 
+class ExpertChainConfig(PreTrainedConfig):
+    model_type = "codifica-two-experts"
+
+    first: dict[str, Any] | None = None
+    second: dict[str, Any] | None = None
+    hidden_size: int = 0
+
+
 def nested(config: PreTrainedConfig) -> dict[str, Any]:
-    """A part's config as its owner stores it, without the path that it was loaded from."""
+    """Return a part's config as the dict that its owner's config holds, without the path that it was loaded from."""
     private = ("_name_or_path", "auto_map", "custom_pipelines")
     return {key: value for key, value in config.to_dict().items() if key not in private}

@@ -20,7 +20,7 @@ _ENTRIES_FILE = "dictionary.json"
 
 
 class Dictionary(Annotator):
-    """Unlike the other models, its checkpoint lists the training mentions' wordings."""
+    """A model that looks wordings up. Unlike any other, its checkpoint lists the training mentions in clear text."""
 
     config_class = DictionaryConfig
 
@@ -32,10 +32,10 @@ class Dictionary(Annotator):
         self.post_init()
 
     def set_entries(self, entries: Mapping[str, Any]) -> None:
-        """By wording: its `label`, `attributes`, ranked `codes`, and whether it is `usually_annotated`."""
+        """Set each wording's `label`, `attributes` and ranked `codes`, and whether it is `usually_annotated`."""
         self.entries = dict(entries)
-        words = [wording.split(" ") for wording in entries]
-        self._beginnings = {" ".join(its[:length]) for its in words for length in range(1, len(its) + 1)}
+        wordings = [wording.split(" ") for wording in entries]
+        self._prefixes = {" ".join(words[:length]) for words in wordings for length in range(1, len(words) + 1)}
 
     def _identity_part(self) -> Part:
         return super()._identity_part()._replace(entries=json.dumps(self.entries, sort_keys=True))
@@ -47,13 +47,13 @@ class Dictionary(Annotator):
         self.set_entries(json.loads(fetch(_ENTRIES_FILE).read_bytes()))
 
     def matches(self, words: Words, within: range, strict: bool) -> Iterator[tuple[range, str]]:
-        """Longest matches from left to right; if `strict`, only of entries that are usually annotated."""
+        """Yield the longest matches from left to right; if `strict`, only of entries that are usually annotated."""
         start = within.start
         while start < within.stop:
             longest, wording = None, ""
             for stop in range(start + 1, within.stop + 1):
                 wording = f"{wording} {fold(words.forms[stop - 1])}".lstrip(" ")
-                if wording not in self._beginnings:
+                if wording not in self._prefixes:
                     break
                 if wording in self.entries and (not strict or self.entries[wording]["usually_annotated"]):
                     longest = range(start, stop), wording
@@ -65,18 +65,20 @@ class Dictionary(Annotator):
         return [self._score(words, spans) for words, spans in zip(texts, coded, strict=True)]
 
     def _score(self, words: Words, coded: Sequence[range]) -> WordScores:
-        found = [(span, self.entries[key]) for span, key in self.matches(words, range(len(words)), strict=True)]
-        scores = WordScores(_certain(self.tag_set, [Span(span, entry["label"]) for span, entry in found], len(words)))
+        matched = [(span, self.entries[key]) for span, key in self.matches(words, range(len(words)), strict=True)]
+        mentions = [Span(span, entry["label"]) for span, entry in matched]
+        scores = WordScores(_one_hot_tags(self.tag_set, mentions, len(words)))
         for name, tags in self.layers.items():
-            spans = [Span(span, entry["attributes"][name]) for span, entry in found if name in entry["attributes"]]
-            scores.layers[name] = _certain(tags, spans, len(words))
+            spans = [Span(span, entry["attributes"][name]) for span, entry in matched if name in entry["attributes"]]
+            scores.layers[name] = _one_hot_tags(tags, spans, len(words))
         for span in coded:
             if inside := list(self.matches(words, span, strict=False)):
-                found.append((span, self.entries[max(inside, key=lambda match: len(match[0]))[1]]))
-        for span, entry in found:
+                _, longest = max(inside, key=lambda match: len(match[0]))
+                matched.append((span, self.entries[longest]))
+        for span, entry in matched:
             scores.codes.update(dict.fromkeys(span, [(code, share) for code, share in entry["codes"]]))
         return scores
 
 
-def _certain(tags: TagSet, spans: Sequence[Span], length: int) -> np.ndarray:
+def _one_hot_tags(tags: TagSet, spans: Sequence[Span], length: int) -> np.ndarray:
     return np.eye(len(tags), dtype=np.float32)[tags.encode(spans, length)]

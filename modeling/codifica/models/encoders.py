@@ -1,25 +1,27 @@
-"""The encoders under a `Tagger`: the two compact ones, any pretrained one, and a chain of two."""
+"""The encoders under a `Tagger`: the two compact ones, any pretrained one, and a chain of two.
+
+The compact encoders are trained here. On a CPU, `compact/network.py` predicts with their weights.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from codifica.compact.wordings import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, frozen_vectors, word_inputs
-from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig, nested
+from codifica.models.configuration import CompactEncoderConfig, ExpertChainConfig, WordEncoderConfig, nested
 from codifica.models.tensors import pick
 
-# MERGED The subword-level compact encoder: subword vectors under a bidirectional LSTM.
-# MERGED This module trains it. On a CPU, inference is done by `compact/network.py`.
-
-TRAINED_VECTOR_DROPOUT = 0.15
+#: Words unseen in training have only their frozen vectors, so the LSTM must learn to do without the trained ones.
+_TRAINED_VECTOR_DROPOUT = 0.15
+_LEXICON_DROPOUT = 0.1
 _STEP_DROPOUT = 0.05
 
 
-class CompactEmbeddings(nn.Module):
+class _CompactEmbeddings(nn.Module):
     """Frozen vectors that carry knowledge from elsewhere, beside a few trained dimensions."""
 
     frozen: Tensor
@@ -33,13 +35,12 @@ class CompactEmbeddings(nn.Module):
     def forward(self, input_ids: Tensor) -> Tensor:
         trained = self.trained(input_ids)
         if self.training:
-            # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
-            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
+            trained = trained * (torch.rand_like(trained[..., :1]) > _TRAINED_VECTOR_DROPOUT)
         return torch.cat([nn.functional.embedding(input_ids, self.frozen), trained], -1)
 
 
 class BiLstmModule(nn.Module):
-    """Two one-way LSTMs: a two-way one would read the padding, and packed sequences are slow on a CPU."""
+    """A bidirectional LSTM made of two one-way ones: torch's own reads the padding, and packing is slow on a CPU."""
 
     _gradient_checkpointing_func: Callable[..., Tensor]
 
@@ -47,10 +48,11 @@ class BiLstmModule(nn.Module):
         self.rightward = nn.LSTM(input_size, output_size // 2, batch_first=True)
         self.leftward = nn.LSTM(input_size, output_size // 2, batch_first=True)
         self._dropout = dropout
-        # transformers sets it, with the function below.
+        # transformers sets this flag together with `_gradient_checkpointing_func`.
         self.gradient_checkpointing = False
 
     def read(self, vectors: Tensor, lengths: Tensor) -> Tensor:
+        """Return the states of both directions, for sequences that are padded on the right."""
         if self.gradient_checkpointing and self.training:
             return self._gradient_checkpointing_func(self._read, vectors, lengths)
         return self._read(vectors, lengths)
@@ -69,13 +71,15 @@ class BiLstmModule(nn.Module):
 
 
 class CompactEncoder(PreTrainedModel, BiLstmModule):
+    """The subword-level compact encoder: subword vectors under a bidirectional LSTM."""
+
     config_class = CompactEncoderConfig
     _input_embed_layer = "embeddings"
     _supports_sdpa = True
 
     def __init__(self, config: CompactEncoderConfig) -> None:
         super().__init__(config)
-        self.embeddings = CompactEmbeddings(config)
+        self.embeddings = _CompactEmbeddings(config)
         self.add_lstms(self.embeddings.embedding_dim, config.hidden_size, config.dropout)
         PreTrainedModel.post_init(self)
 
@@ -98,13 +102,7 @@ class CompactEncoder(PreTrainedModel, BiLstmModule):
         return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
 
 
-# MERGED The encoder of the bundled models: word vectors and lexicon features under bidirectional LSTMs.
-# MERGED This module trains it. On a CPU, inference is done by `compact/network.py`.
-
-_LEXICON_DROPOUT = 0.1
-
-
-class _MemberModule(BiLstmModule):
+class _WordEncoderMember(BiLstmModule):
     def __init__(self, config: WordEncoderConfig) -> None:
         super().__init__()
         self.trained = nn.EmbeddingBag(config.buckets, config.trained_size, mode="sum")
@@ -119,18 +117,18 @@ class _MemberModule(BiLstmModule):
         )
         trained, lexicon = nn.functional.embedding(entries, self.trained(buckets)), self.lexicon(features[entries])
         if self.training:
-            # Words unseen in training have only their frozen vectors, so the LSTM must learn to do with those.
-            trained = trained * (torch.rand_like(trained[..., :1]) > TRAINED_VECTOR_DROPOUT)
+            trained = trained * (torch.rand_like(trained[..., :1]) > _TRAINED_VECTOR_DROPOUT)
             lexicon = lexicon * (torch.rand_like(lexicon[:, :1, :1]) > _LEXICON_DROPOUT)
         vectors = torch.cat([nn.functional.embedding(entries, frozen.to(trained.dtype)), trained, lexicon], -1)
         return self.read(vectors, lengths[:, None])
 
 
 class WordEncoder(PreTrainedModel):
-    """Takes one step for each word, and gives each subword the state of its word.
+    """The encoder of the bundled models: word vectors and lexicon features under an ensemble of bidirectional LSTMs.
 
-    It is an ensemble. A training batch goes to one member, and the others' states are zero. At inference all the
-    states are divided by the number of members, so a linear head gives the mean of the members' logits.
+    Each LSTM takes one step a word, and a subword gets the state of its word. A training batch goes to one member, and
+    the others' states are zero. At inference all the states are divided by the number of members, so a linear head
+    gives the mean of the members' logits.
     """
 
     config_class = WordEncoderConfig
@@ -146,7 +144,7 @@ class WordEncoder(PreTrainedModel):
         self.register_buffer("spellings", torch.zeros(config.vocab_size, 3, dtype=torch.int64))
         self.register_buffer("term_hashes", torch.zeros(config.lexicon_entries, dtype=torch.int64))
         self.register_buffer("term_kinds", torch.zeros(config.lexicon_entries, dtype=torch.uint8))
-        self.members = nn.ModuleList(_MemberModule(config) for _ in range(config.members))
+        self.members = nn.ModuleList(_WordEncoderMember(config) for _ in range(config.members))
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -156,11 +154,10 @@ class WordEncoder(PreTrainedModel):
             module.reset_parameters()
 
     def untrained_member(self, lexicon: TermLexicon) -> "WordEncoder":
-        """An encoder of one new member, with the same frozen vectors."""
-        sizes = {"members": 1, "hidden_size": self.config.hidden_size // self.config.members}
-        encoder = WordEncoder(
-            WordEncoderConfig.from_dict(self.config.to_dict() | sizes | {"lexicon_entries": len(lexicon.hashes)})
-        )
+        """Return an encoder of one new member, with the same frozen vectors and another lexicon."""
+        member_size = self.config.hidden_size // self.config.members
+        sizes = {"members": 1, "hidden_size": member_size, "lexicon_entries": len(lexicon.hashes)}
+        encoder = WordEncoder(WordEncoderConfig.from_dict(self.config.to_dict() | sizes))
         encoder.frozen, encoder.spellings = self.frozen.cpu(), self.spellings.cpu()
         encoder.term_hashes, encoder.term_kinds = map(torch.from_numpy, lexicon)
         return encoder
@@ -172,9 +169,8 @@ class WordEncoder(PreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, output_hidden_states: bool = False
     ) -> BaseModelOutput:
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        buffers = self.frozen, self.spellings, self.term_hashes, self.term_kinds
-        table, spellings, *entries = (buffer.cpu().numpy() for buffer in buffers)
-        lexicon = TermLexicon(*entries)
+        table, spellings = self.frozen.cpu().numpy(), self.spellings.cpu().numpy()
+        lexicon = TermLexicon(self.term_hashes.cpu().numpy(), self.term_kinds.cpu().numpy())
         if self.training:
             lexicon = lexicon.with_entries_hidden(int(torch.randint(2**31, ())))
         words = word_inputs(input_ids.cpu().numpy(), mask.cpu().numpy(), vars(self.config), spellings, lexicon)
@@ -190,17 +186,6 @@ class WordEncoder(PreTrainedModel):
         return BaseModelOutput(last_hidden_state=states, hidden_states=(states,) if output_hidden_states else None)
 
 
-# MERGED Building any encoder from its config, and chaining two.
-
-
-class ExpertChainConfig(PreTrainedConfig):
-    model_type = "codifica-two-experts"
-
-    first: dict[str, Any] | None = None
-    second: dict[str, Any] | None = None
-    hidden_size: int = 0
-
-
 class ExpertChain(PreTrainedModel):
     """Two encoders of any kind as one, with the layers of `TwoExperts` in modeling_cantemist.py."""
 
@@ -211,8 +196,8 @@ class ExpertChain(PreTrainedModel):
         super().__init__(config)
         self.first = build_encoder(config.first or {})
         self.second = build_encoder(config.second or {})
-        given, taken = self.first.config.hidden_size, self.second.get_input_embeddings().embedding_dim
-        self.bridge = nn.Identity() if given == taken else nn.Linear(given, taken)
+        out_size, in_size = self.first.config.hidden_size, self.second.get_input_embeddings().embedding_dim
+        self.bridge = nn.Identity() if out_size == in_size else nn.Linear(out_size, in_size)
         self.second.set_input_embeddings(nn.Identity())
         self.post_init()
 
@@ -240,20 +225,20 @@ class ExpertChain(PreTrainedModel):
 
 
 #: The encoders that transformers does not know.
-OWN_ENCODERS: tuple[Any, ...] = (CompactEncoder, WordEncoder, ExpertChain)
+PACKAGE_ENCODERS: tuple[Any, ...] = (CompactEncoder, WordEncoder, ExpertChain)
 
 
 def build_encoder(config: Mapping[str, Any]) -> Any:
-    """An encoder with fresh weights, in the precision of the model that holds it."""
+    """Build an encoder with fresh weights, in the precision of the model that holds it."""
     config = {key: value for key, value in config.items() if key != "dtype"}
-    for own_class in OWN_ENCODERS:
-        if config["model_type"] == own_class.config_class.model_type:
-            return own_class(own_class.config_class.from_dict(config))
+    for encoder_class in PACKAGE_ENCODERS:
+        if config["model_type"] == encoder_class.config_class.model_type:
+            return encoder_class(encoder_class.config_class.from_dict(config))
     return without_pooler(AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False))
 
 
 def without_pooler(encoder: Any) -> Any:
-    """No head reads the sentence pooler, so it is neither stored nor trained."""
+    """Remove an encoder's sentence pooler, which no head reads, so that it is neither stored nor trained."""
     if isinstance(getattr(encoder, "pooler", None), nn.Module) and not hasattr(encoder, "pooler_activation"):
         encoder.pooler = None
     return encoder

@@ -17,16 +17,19 @@ from codifica.text.words import Words
 
 
 class Ensemble(Annotator):
+    """A model that predicts by the word-wise soft vote of its members."""
+
     config_class = EnsembleConfig
 
     def __init__(self, config: EnsembleConfig) -> None:
         super().__init__(config)
-        self.members = nn.ModuleList(self.build_part(member) for member in config.members or ())
-        self.linker: CodificaModel | None = self.build_part(config.linker) if config.linker else None
+        self.members: Any = nn.ModuleList(self.build_part(member) for member in config.members or ())
+        self.linker = self.build_part(config.linker) if config.linker else None
         self.post_init()
 
     @classmethod
     def of(cls, models: Sequence[CodificaModel], name: str = "ensemble") -> "Ensemble":
+        """Join models of one task. The ensemble holds the models themselves, and takes the lowest of their floors."""
         if not models:
             raise CodificaError("an ensemble needs at least one member")
         first = models[0]
@@ -52,7 +55,7 @@ class Ensemble(Annotator):
             ranking="best" if all(model.config.ranking == "best" for model in models) else "any",
             span_floor=min(model.config.span_floor for model in models),
             score_floor=min(model.config.score_floor for model in models),
-            corrections=[its for model in models for its in model.config.corrections or ()] or None,
+            corrections=[correction for model in models for correction in model.config.corrections or ()] or None,
             training_texts=joined_hashes(model.config.training_texts for model in models),
             base_models=sorted({name for model in models for name in model.config.base_models or ()}),
             suggest=any(model.config.suggest for model in models),
@@ -67,17 +70,14 @@ class Ensemble(Annotator):
         return ensemble.eval()
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
-        members: Any = self.members
-        voted = TaggerVote(self.task, self.tag_set, [(m, m.tag_set) for m in members]).score_words(texts, coded, top_k)
+        voters = [(member, member.tag_set) for member in self.members]
+        voted = TaggerVote(self.task, self.tag_set, voters).score_words(texts, coded, top_k)
         # A linker takes the place of the members' codes, but their vote on the spans stands.
-        return voted if self.linker is None else [replace(its, codes={}, outside_weights=None) for its in voted]
+        return voted if self.linker is None else [replace(scores, codes={}, outside_weights=None) for scores in voted]
 
     def set_linker(self, linker: CodificaModel | None) -> None:
         """Code the voted mentions with one linker or, given None, by the vote of the members' own codes."""
-        self._check_scheme(linker := hosted(linker))
-        self.linker, self._pipeline = linker and linker.to(self.device), None
-        self.config.linker = None if linker is None else nested(linker.config)
+        self._attach_linker(hosted(linker))
 
     def span_linker(self) -> Linker:
-        members: Any = self.members
-        return self.linker or LinkerVote([member.span_linker() for member in members])
+        return self.linker or LinkerVote([member.span_linker() for member in self.members])

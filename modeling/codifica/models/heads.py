@@ -1,24 +1,25 @@
-"""The layers that a `Tagger` puts over its encoder: a CRF, code heads, and arrays that only NumPy reads."""
+"""The layers that a `Tagger` puts over its encoder: a CRF, code heads, and arrays that only NumPy reads.
+
+The arrays are buffers of modules, so that they go into the checkpoint's one weight file.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from codifica.compact.first_pass import WORD_BUCKETS, convolution_shapes
 from codifica.compact.heads import FORBIDDEN, AxisDecoder, CodeTree
 from codifica.compact.reranker import WordingCounts
+from codifica.models.tensors import summed_cross_entropy
 from codifica.pipeline.tags import IGNORED, OUTSIDE, TagSet
-
-# MERGED A linear-chain CRF over the tags of a window's words.
 
 _FITTING_ROUNDS = 4
 
 
 class Crf(nn.Module):
-    """Any tag may open or close a sequence, because a window's edge can fall inside a mention.
+    """A linear-chain CRF. Any tag may open or close a sequence, because a window's edge can fall inside a mention.
 
     Sums run over rescaled probabilities rather than logarithms: a step is then one matrix product.
     """
@@ -33,7 +34,7 @@ class Crf(nn.Module):
         return self.transitions.float().masked_fill(forbidden, FORBIDDEN)
 
     def loss(self, log_emissions: Tensor, targets: Tensor, mask: Tensor) -> Tensor:
-        """The summed cross-entropy of the runs of words that `mask` picks, one run a row.
+        """Return the summed cross-entropy of the runs of words that `mask` picks, one run a row.
 
         `targets` holds each word's tag probabilities. Where they are certain, this is the negative log-likelihood.
         """
@@ -41,11 +42,11 @@ class Crf(nn.Module):
         joined = mask[:, 1:] & mask[:, :-1]
         steps = self._expected_steps(targets[:, :-1][joined], targets[:, 1:][joined])
         gold = (log_emissions * targets)[mask].sum() + (transitions * steps).sum()
-        _, totals = _sweep_tensors(log_emissions.exp(), transitions.exp(), joined)
+        _, totals = _crf_sweep(log_emissions.exp(), transitions.exp(), joined)
         return torch.stack(totals, 1)[..., 0][mask].log().sum() - gold
 
     def _expected_steps(self, before: Tensor, after: Tensor) -> Tensor:
-        """How often each allowed step is taken, fitted to the tag probabilities on its two sides."""
+        """Return how often each allowed step is taken, by proportional fitting to the tags on its two sides."""
         allowed = torch.as_tensor(~self._forbidden, device=before.device).float()
         left = before
         for _ in range(_FITTING_ROUNDS):
@@ -54,17 +55,17 @@ class Crf(nn.Module):
         return allowed * (left.T @ right)
 
     def marginals(self, log_emissions: Tensor, mask: Tensor) -> Tensor:
-        """Each word's tag probabilities, given all the words that `mask` picks in its row."""
+        """Return each word's tag probabilities, given all the words that `mask` picks in its row."""
         emissions, transitions = log_emissions.exp(), self._log_transitions().exp()
         joined = mask[:, 1:] & mask[:, :-1]
-        before, _ = _sweep_tensors(emissions, transitions, joined)
-        after, _ = _sweep_tensors(emissions.flip(1), transitions.T, joined.flip(1))
+        before, _ = _crf_sweep(emissions, transitions, joined)
+        after, _ = _crf_sweep(emissions.flip(1), transitions.T, joined.flip(1))
         joint = torch.stack(before, 1) * emissions * torch.stack(after[::-1], 1)
         return joint / joint.sum(-1, keepdim=True)
 
 
-def _sweep_tensors(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """For each position, the weight that reaches each tag from the left, and the total that it is rescaled by."""
+def _crf_sweep(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """Run the forward algorithm. Return for each word the weights that reach its tags, and their rescaling total."""
     incoming, totals = [torch.ones_like(emissions[:, 0])], []
     steps = joined[..., None].unbind(1)
     for position, emission in enumerate(emissions.unbind(1)):
@@ -75,11 +76,11 @@ def _sweep_tensors(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tu
     return incoming, totals
 
 
-# MERGED A `Tagger`'s code heads as in the CANTEMIST paper: one linear classifier for each piece of the code.
-
-
 class AxisHeads(nn.Module):
-    """For ICD-O-3: the first three digits, the fourth, and behaviour with grade and /H. Class 0 of each is O."""
+    """The CANTEMIST paper's code heads: a linear classifier for each piece of the code, whose class 0 is O.
+
+    The pieces of an ICD-O-3 code are its first three digits, the fourth, and behaviour with grade and /H.
+    """
 
     def __init__(self, decoder: AxisDecoder, hidden_size: int) -> None:
         super().__init__()
@@ -90,12 +91,7 @@ class AxisHeads(nn.Module):
         return tuple(classifier(states) for classifier in self.classifiers)
 
     def loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """Return the cross-entropy, summed over the heads and the words."""
-        losses = [
-            F.cross_entropy(logits.float(), target, ignore_index=IGNORED, reduction="sum")
-            for logits, target in zip(self(states), targets.unbind(1), strict=True)
-        ]
-        return torch.stack(losses).sum()
+        return summed_cross_entropy(self.classifiers, states, targets)
 
     @staticmethod
     def veto(code_logits: Sequence[Tensor]) -> Tensor:
@@ -104,14 +100,8 @@ class AxisHeads(nn.Module):
         return torch.stack([(head.indices == OUTSIDE) * head.values.clamp(min=0.51) for head in best]).amax(0)
 
 
-# MERGED A `Tagger`'s code heads as in the MEDDOPROF paper: one classifier for each non-terminal node of the code tree.
-
-
 class TreeHeads(nn.Module):
-    """All the classifiers are one matrix product and one segmented softmax.
-
-    NER alone decides the spans, so only words inside a mention have a target.
-    """
+    """The MEDDOPROF paper's code heads: a classifier for each inner node of the code tree, all in one linear layer."""
 
     def __init__(self, tree: CodeTree, hidden_size: int) -> None:
         super().__init__()
@@ -122,6 +112,7 @@ class TreeHeads(nn.Module):
         return (self.choices(states),)
 
     def log_probabilities(self, states: Tensor) -> Tensor:
+        """Take a softmax over the choices of each classifier."""
         logits = self.choices(states).float()
         owner = torch.as_tensor(self.tree.owner, device=logits.device).expand_as(logits)
         zeros = logits.new_zeros(len(logits), self.tree.classifier_count)
@@ -129,16 +120,15 @@ class TreeHeads(nn.Module):
         return logits - zeros.scatter_add(1, owner, logits.exp()).log().gather(1, owner)
 
     def loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """Summed over the nodes and the words."""
+        """Return the cross-entropy, summed over the nodes and the words. Only a mention's words have a target."""
         coded = targets[:, 0] != IGNORED
         choices = torch.as_tensor(self.tree.targets(targets[coded, 0].cpu().numpy()), device=states.device)
         return -self.log_probabilities(states[coded]).gather(1, choices).sum()
 
 
-# MERGED Parts of a tagger that only NumPy reads. As buffers, their arrays go into the checkpoint's one weight file.
-
-
 class RerankerArrays(nn.Module):
+    """The span reranker's boosted trees, and its counts of how spans were annotated."""
+
     def __init__(self, sizes: Mapping[str, int]) -> None:
         super().__init__()
         keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
@@ -153,6 +143,8 @@ class RerankerArrays(nn.Module):
 
 
 class GateArrays(nn.Module):
+    """The scores with which the gate rules sentences out."""
+
     def __init__(self, vocabulary_size: int) -> None:
         super().__init__()
         self.register_buffer("subword_scores", torch.zeros(vocabulary_size))
@@ -160,6 +152,8 @@ class GateArrays(nn.Module):
 
 
 class ConvolutionArrays(nn.Module):
+    """The weights of the convolutional first pass."""
+
     def __init__(self, encoder: Mapping[str, Any], size: int, outputs: int) -> None:
         super().__init__()
         for name, shape in convolution_shapes(encoder, size, outputs).items():

@@ -1,6 +1,6 @@
-"""Every class that a checkpoint can hold, besides the papers' models. Importing them makes their types known."""
+"""Every class that a checkpoint can hold, besides the papers' models. Importing them registers their model types."""
 
-from codifica.models.base import CodificaModel, CodingPipeline
+from codifica.models.base import CodingPipeline
 from codifica.models.configuration import (
     DictionaryConfig,
     EnsembleConfig,
@@ -17,7 +17,6 @@ from codifica.models.seq2seq_linker import Seq2SeqLinker
 from codifica.models.tagger import Tagger
 
 __all__ = [
-    "CodificaModel",
     "CodingPipeline",
     "Dictionary",
     "DictionaryConfig",

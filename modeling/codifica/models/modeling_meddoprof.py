@@ -36,6 +36,7 @@ import torch
 from huggingface_hub import HfApi, ModelCard
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
@@ -50,7 +51,7 @@ Ranking = list[tuple[str, float]]
 
 
 class JointConfig(PreTrainedConfig):
-    """The paper gives no window, so the defaults are those of the same team's CANTEMIST paper."""
+    """The settings of a `JointModel`. The paper gives no window, so that is from the same team's CANTEMIST paper."""
 
     model_type = "codifica-joint"
     keys_to_ignore_at_inference = ["layer_logits", "code_logits", "hidden_states"]
@@ -69,18 +70,18 @@ class JointConfig(PreTrainedConfig):
     dropout: float = 0.1
     #: Whether to decode the likeliest valid tag sequence, rather than each word's likeliest tag.
     constrained: bool = False
-    #: Windows in one pass at inference.
+    #: The number of windows in one pass at inference.
     batch_size: int = 32
 
 
 @dataclass
 class JointOutput(ModelOutput):
     loss: Tensor | None = None
-    #: Windows by words by the BIO tags of NER.
+    #: The shape is (windows, words, BIO tags of NER).
     logits: Tensor | None = None
-    #: The same for CLASS, and then for each type of entity.
+    #: The logits of the head for CLASS, and then of the head for each type of entity.
     layer_logits: tuple[Tensor, ...] | None = None
-    #: Windows by words by the choices of all the classifiers of the `CodeTree`.
+    #: The shape is (windows, words, choices of all the classifiers of the `CodeTree`).
     code_logits: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
 
@@ -88,11 +89,11 @@ class JointOutput(ModelOutput):
 # Copied from modeling_cantemist.py, down to `JointModel`.
 @dataclass
 class WordScores:
-    """What the heads say of a run of words."""
+    """The probabilities that the heads give to a run of words."""
 
-    #: Words by BIO tags, as probabilities.
+    #: The shape is (words, BIO tags).
     tags: np.ndarray
-    #: The same for each further tagging head, by its name.
+    #: The tag probabilities of each further tagging head, by the head's name.
     layers: dict[str, np.ndarray] = field(default_factory=dict)
     #: The best codes of each word that may be in a mention, by the word's number.
     codes: dict[int, Ranking] = field(default_factory=dict)
@@ -121,7 +122,7 @@ class WindowModel(PreTrainedModel):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # This is what a checkpoint gets, though the file may be edited while the model trains.
+        # A checkpoint gets the file as it was imported, even if it is edited while the model trains.
         with suppress(OSError, TypeError):
             cls.source_code = Path(inspect.getfile(cls)).read_bytes()
 
@@ -141,13 +142,13 @@ class WindowModel(PreTrainedModel):
         MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES[f"codifica-{type(self).__name__}"] = type(self).__name__
         self.tokenizer: Any = None
         self.card: str | None = None
-        #: How often it was put in training mode, after which its weights may differ.
+        #: How often the model was put in training mode, which tells codifica that the weights may have changed.
         self.training_rounds = 0
 
     @classmethod
     def from_encoder(cls, encoder: Any, *, labels: Any = None, codes: Any = None, **config: Any) -> Self:
         """Put new heads on an encoder, by Hub id or folder, for the shared task's labels and codes or for others."""
-        return package("from_encoder").Host.new_model(cls, [encoder], labels, codes, config)
+        return import_codifica("from_encoder").Host.new_model(cls, [encoder], labels, codes, config)
 
     def encode(self, input_ids: Tensor, attention_mask: Any, word_positions: Any, with_layers: Any = None) -> "Encoded":
         """Return the encoder's state at the first subword of each word.
@@ -167,7 +168,7 @@ class WindowModel(PreTrainedModel):
         losses = [loss for loss in others if loss is not None]
         if labels is None:
             # With label smoothing or a loss function, the Trainer keeps `labels` and makes a loss from `logits` alone.
-            return None, CarriedLoss.apply(logits, sum(losses)) if losses and self.training else logits
+            return None, (CarriedLoss.apply(logits, sum(losses)) if losses and self.training else logits)
         if labels.shape != logits.shape[:-1]:
             raise error("these labels are one a word, so `forward` needs `word_positions`; name it in the signature")
         return cross_entropy(logits, labels) + sum(losses), logits
@@ -182,7 +183,7 @@ class WindowModel(PreTrainedModel):
         )
         if isinstance(texts, str | Record) or (isinstance(texts, Mapping) and isinstance(texts.get("text"), str)):
             return annotate_note(self, texts)
-        documents = (annotate_note(self, note) for note in rows_of(texts))
+        documents = (annotate_note(self, note) for note in table_rows(texts))
         return list(documents) if isinstance(texts, Sized) else documents
 
     def link(self, terms: Any, top_k: int = 5, labels: Any = None) -> Any:
@@ -201,24 +202,24 @@ class WindowModel(PreTrainedModel):
     @property
     def host(self) -> Any:
         """The codifica package's pipeline around this model, or None where the package is not installed."""
-        if "_host" not in vars(self) and (installed := package()):
+        if "_host" not in vars(self) and (installed := import_codifica()):
             # Written past `__setattr__`, which would take it for a layer of this model.
             self.__dict__["_host"] = installed.Host(self)
         return vars(self).get("_host")
 
     @property
     def identity(self) -> str:
-        """The `model` field of its records: the name and, from codifica, a digest of all that changes predictions."""
+        """The records' `model` field: the name and, with codifica, a digest of all that changes predictions."""
         return self.config.name if self.host is None else self.host.identity
 
     def set_linker(self, linker: Any) -> None:
         """Code the mentions with another model or, given None, with this one's own code heads."""
-        package("set_linker")
+        import_codifica("set_linker")
         self.host.set_linker(linker)
 
     def train(self, mode: bool = True) -> Self:
         if mode:
-            # The card's scores will not be those of the weights that come of training.
+            # Training changes the weights, so the card's scores will no longer hold.
             self.card, self.training_rounds = None, self.training_rounds + 1
         watch_heads(self)
         return super().train(mode)
@@ -262,12 +263,15 @@ class WindowModel(PreTrainedModel):
             return
         if getattr(self.config, "linker", None):
             return self.host.save_pretrained(save_directory)
-        (folder := Path(save_directory)).mkdir(parents=True, exist_ok=True)
+        folder = Path(save_directory)
+        folder.mkdir(parents=True, exist_ok=True)
         if self.host is None:
             custom_object_save(self.config, folder)
             custom_object_save(self, folder)
-        names = [f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in (type(self.config), type(self))]
-        config_class, model_class = names if self.host is None else self.host.save_code(folder)
+            classes = type(self.config), type(self)
+            config_class, model_class = (f"{cls.__module__.rpartition('.')[2]}.{cls.__name__}" for cls in classes)
+        else:
+            config_class, model_class = self.host.save_code(folder)
         models = dict.fromkeys(("AutoModel", "AutoModelForTokenClassification"), model_class)
         self.config.auto_map = {"AutoConfig": config_class, **models}
         pipeline = {"impl": f"{Path(__file__).stem}.CodingPipeline", "pt": ["AutoModel"]}
@@ -293,8 +297,8 @@ class WindowModel(PreTrainedModel):
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder, max_shard_size=kwargs.pop("max_shard_size", "50GB"))
             card = ModelCard.load(path := Path(folder, "README.md"))
-            added = [*(self.model_tags or ()), *([tags] if isinstance(tags, str) else tags or ())]
-            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
+            tags = [tags] if isinstance(tags, str) else tags or ()
+            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *(self.model_tags or ()), *tags]))
             card.save(path)
             return hub.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
 
@@ -382,9 +386,8 @@ class JointModel(WindowModel):
             spans.append(Span(words, label, self.span_codes(scores, words)))
             # CLASS has the spans of NER, and the value whose B and I tags have the most probability in each.
             for name, values in task["attributes"].items():
-                spans[-1].attributes[name] = values[
-                    scores.layers[name][words, 1:].sum(0).reshape(-1, 2).sum(1).argmax()
-                ]
+                totals = scores.layers[name][words, 1:].sum(0).reshape(-1, 2).sum(1)
+                spans[-1].attributes[name] = values[totals.argmax()]
         for entity in task["entities"]:
             spans += [Span(words, entity) for words, _ in bio_spans(scores.layers[entity], [entity], constrained)]
         return spans
@@ -409,7 +412,7 @@ def code_path(code: str) -> tuple[str, ...]:
 
 
 class CodeTree:
-    """Each node that has children is a classifier, which chooses one of them or OUT.
+    """The tree of the codes. Each node that has children is a classifier, which chooses one of them or OUT.
 
     All their choices lie in one row: the OUT of each classifier, and then the step into each node but the root.
     """
@@ -459,7 +462,7 @@ class CodeTree:
         # The appended zero is what a route's filling of -1 reads.
         probabilities, reached = np.exp(np.append(log_probabilities, 0)[self.routes].sum(1)), self.ends[choice]
         winner = self.codes[reached], float(probabilities[reached])
-        return led_by(winner, best_of(self.codes, probabilities, top_k))[:top_k]
+        return winner_first(winner, top_ranking(self.codes, probabilities, top_k))[:top_k]
 
 
 # Copied from modeling_cantemist.py, to the end of the file.
@@ -487,8 +490,9 @@ def watch_heads(model: nn.Module) -> None:
     """Warn of the heads that no backward pass has reached, once one has reached the others."""
     heads = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
     heads = {name: tensor for name, tensor in heads.items() if not name.startswith(("encoder.", "linker."))}
-    for tensor in (tensor for tensor in heads.values() if not hasattr(tensor, "has_learned")):
-        tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
+    for tensor in heads.values():
+        if not hasattr(tensor, "has_learned"):
+            tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
     idle = [name for name, tensor in heads.items() if not vars(tensor).setdefault("has_learned", False)]
     if 0 < len(idle) < len(heads):
         names = ", ".join(dict.fromkeys(name.partition(".")[0] for name in idle))
@@ -496,7 +500,7 @@ def watch_heads(model: nn.Module) -> None:
 
 
 class CarriedLoss(torch.autograd.Function):
-    """Returns the logits unchanged. Whatever loss is made from them, its backward pass also minimises `loss`."""
+    """An identity on the logits. Whatever loss is made from them, its backward pass also minimises `loss`."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, loss: Tensor) -> Tensor:
@@ -514,13 +518,14 @@ class CarriedLoss(torch.autograd.Function):
 
 
 def bio_spans(probabilities: np.ndarray, labels: Sequence[str], constrained: bool) -> list[tuple[range, str]]:
-    """Read the spans of one head. Its tags are O, and then B and I of each label. An I that continues nothing opens."""
+    """Read the spans of a head whose tags are O, and then B and I of each label. A stray I opens a span."""
     tags = likeliest_valid_tags(probabilities) if constrained else probabilities.argmax(-1)
     spans: list[tuple[range, str]] = []
     for word in np.flatnonzero(tags).tolist():
         label, is_inside = labels[(tags[word] - 1) // 2], tags[word] % 2 == 0
         continues = is_inside and spans and spans[-1][0].stop == word and spans[-1][1] == label
-        spans.append((range(spans.pop()[0].start if continues else word, word + 1), label))
+        start = spans.pop()[0].start if continues else word
+        spans.append((range(start, word + 1), label))
     return spans
 
 
@@ -542,7 +547,7 @@ def likeliest_valid_tags(probabilities: np.ndarray) -> np.ndarray:
     return tags
 
 
-def best_of(names: Sequence[str], probabilities: np.ndarray, top_k: int) -> Ranking:
+def top_ranking(names: Sequence[str], probabilities: np.ndarray, top_k: int) -> Ranking:
     best = torch.as_tensor(probabilities).topk(min(top_k, len(names)))
     return [(names[index], score) for index, score in zip(best.indices.tolist(), best.values.tolist(), strict=True)]
 
@@ -555,7 +560,7 @@ def mean_ranking(rankings: Iterable[Ranking], word_count: int) -> Ranking:
     return sorted(((code, total / word_count) for code, total in totals.items()), key=lambda item: -item[1])
 
 
-def led_by(winner: tuple[str, float], others: Ranking) -> Ranking:
+def winner_first(winner: tuple[str, float], others: Ranking) -> Ranking:
     """Put first a code that another rule has chosen. No other code may then outscore it."""
     return [winner, *((code, min(score, winner[1])) for code, score in others if code != winner[0])]
 
@@ -572,12 +577,12 @@ LONGEST_WORD = 48
 
 
 class Window(NamedTuple):
-    #: With -1 for padding.
+    #: Padding is -1.
     input_ids: list[int]
     #: Where each word begins, the context's words included.
     word_positions: list[int]
-    #: The words that it predicts, by their places in `word_positions`.
-    own: range
+    #: The words that the window predicts, as a slice of `word_positions`.
+    own_words: slice
 
 
 def special_ids(tokenizer: Any) -> tuple[list[int], list[int]]:
@@ -597,15 +602,13 @@ def cut_windows(model: WindowModel, words: Sequence[Sequence[int]]) -> Iterator[
         if first_own < after_own:
             before = opening + [-1] * (context - (firsts[first_own] - low) if model.config.padded else 0)
             positions = (firsts[first_seen:after_seen] - low + len(before)).tolist()
-            own = range(first_own - first_seen, after_own - first_seen)
-            yield Window(before + ids[low:high] + closing, positions, own)
+            own_words = slice(first_own - first_seen, after_own - first_seen)
+            yield Window(before + ids[low:high] + closing, positions, own_words)
 
 
 def as_batch(windows: Sequence[Window], device: torch.device) -> dict[str, Tensor]:
-    ids, positions = (
-        nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, -1).to(device)
-        for rows in ([window.input_ids for window in windows], [window.word_positions for window in windows])
-    )
+    ids = pad_sequence([torch.tensor(window.input_ids) for window in windows], True, -1).to(device)
+    positions = pad_sequence([torch.tensor(window.word_positions) for window in windows], True, -1).to(device)
     return {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long(), "word_positions": positions}
 
 
@@ -627,7 +630,7 @@ def score_text(model: WindowModel, words: Sequence[str], top_k: int = 5, code_al
             inputs = as_batch(batch, model.device)
             is_own = torch.zeros_like(inputs["word_positions"], dtype=torch.bool)
             for row, window in zip(is_own, batch, strict=True):
-                row[window.own.start : window.own.stop] = True
+                row[window.own_words] = True
             parts.append(model.score_words(model(**inputs), is_own, is_own[is_own] & code_all, top_k))
     finally:
         model.train(was_training)
@@ -640,20 +643,22 @@ def score_text(model: WindowModel, words: Sequence[str], top_k: int = 5, code_al
 
 
 class Encoded(NamedTuple):
+    """The state of each word, or of each token's word, with every layer's states if they were asked for."""
+
     states: Tensor
     hidden_states: tuple[Tensor, ...] | None
-    #: Of whole texts: each token's place in its word, or -1 for a special token or padding.
+    #: For a batch of whole texts, each token's place in its word, or -1 for a special token or padding.
     places: Any = None
 
     def as_token_logits(self, logits: Tensor) -> Tensor:
         """Return log-probabilities in which a word's later subwords continue its span, and special tokens are O."""
         unlikely = -20.0  # Finite, so that any labels give a finite loss.
-        of_words = logits.float().log_softmax(-1)
-        begin, inside = of_words[..., 1::2], of_words[..., 2::2]
+        by_word = logits.float().log_softmax(-1)
+        begin, inside = by_word[..., 1::2], by_word[..., 2::2]
         continuing = torch.stack([begin + unlikely, inside.logaddexp(begin)], -1).flatten(-2)
-        of_tokens = of_words.where(self.places[..., None] == 0, torch.cat([of_words[..., :1], continuing], -1))
-        outside = F.pad(of_words.new_zeros(1), (0, logits.shape[-1] - 1), value=unlikely)
-        return of_tokens.where(self.places[..., None] >= 0, outside)
+        by_token = by_word.where(self.places[..., None] == 0, torch.cat([by_word[..., :1], continuing], -1))
+        outside = F.pad(by_word.new_zeros(1), (0, logits.shape[-1] - 1), value=unlikely)
+        return by_token.where(self.places[..., None] >= 0, outside)
 
 
 def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Tensor, with_layers: bool) -> Encoded:
@@ -662,28 +667,29 @@ def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Te
     prefix = getattr(tokenizer.backend_tokenizer.model, "continuing_subword_prefix", None)
     special = {id for ids in special_ids(tokenizer) for id in ids}
     # For each token: its window, its word's position there, its own position, and its place in the word.
-    found = np.zeros((*input_ids.shape, 4), np.int64)
+    lookup = np.zeros((*input_ids.shape, 4), np.int64)
     for text, (ids, mask) in enumerate(zip(input_ids.long().tolist(), attention_mask.tolist(), strict=True)):
         tokens = [token or "" for token in tokenizer.convert_ids_to_tokens(ids)]
         words: list[list[int]] = []
-        for at in (at for at, id in enumerate(ids) if mask[at] and id not in special):
+        for at in [at for at, id in enumerate(ids) if mask[at] and id not in special]:
             opens = not tokens[at].startswith(prefix) if prefix else tokens[at].startswith(SPACES)
             if not words or words[-1][-1] != at - 1 or (opens and tokens[at - 1] not in SPACES):
                 words.append([])
             words[-1].append(at)
         subwords = [[ids[at] for at in word if tokens[at] not in SPACES] or [ids[word[0]]] for word in words]
-        found[text], remaining = (len(windows), 0, 0, -1), iter(words)
+        lookup[text], remaining = (len(windows), 0, 0, -1), iter(words)
         # An encoder needs something to read, also for an empty text.
         for window in cut_windows(model, subwords or [[0]]):
-            for first, word in zip(window.word_positions[window.own.start : window.own.stop], remaining, strict=False):
+            for first, word in zip(window.word_positions[window.own_words], remaining, strict=False):
                 for place, at in enumerate(word):
                     position = first + max(place - (tokens[word[0]] in SPACES), 0)
-                    found[text, at] = len(windows), first, min(position, len(window.input_ids) - 1), place
+                    lookup[text, at] = len(windows), first, min(position, len(window.input_ids) - 1), place
             windows.append(window)
-        found[text, words[-1][-1] + 1 if words else 1 :] = len(windows) - 1, 0, len(windows[-1].input_ids) - 1, -1
+        closing = words[-1][-1] + 1 if words else 1
+        lookup[text, closing:] = len(windows) - 1, 0, len(windows[-1].input_ids) - 1, -1
     window_ids, window_mask, _ = as_batch(windows, input_ids.device).values()
     encoded = model.encoder(input_ids=window_ids, attention_mask=window_mask, output_hidden_states=with_layers)
-    rows, firsts, positions, places = torch.as_tensor(found, device=input_ids.device).unbind(-1)
+    rows, firsts, positions, places = torch.as_tensor(lookup, device=input_ids.device).unbind(-1)
     layers = tuple(layer[rows, positions] for layer in encoded.hidden_states) if with_layers else None
     return Encoded(encoded.last_hidden_state[rows, firsts], layers, places)
 
@@ -701,8 +707,8 @@ class Record(SimpleNamespace):
         return fields | {name: [*map(Record.to_dict, value)] for name, value in fields.items() if type(value) is list}
 
 
-def rows_of(notes: Any) -> Iterable[Any]:
-    """Iterating over a DataFrame, or over a dict of columns, would give the names of the columns."""
+def table_rows(notes: Any) -> Iterable[Any]:
+    """Return the rows of a DataFrame or of a dict of columns, and any other iterable as it is."""
     if not (isinstance(notes, Mapping) or hasattr(notes, "columns")):
         return notes
     return (dict(zip(notes, cells, strict=True)) for cells in zip(*(notes[name] for name in notes), strict=True))
@@ -732,12 +738,12 @@ def annotate_note(model: WindowModel, note: Any) -> Record:
     scored = dict(sorted((mention.code, mention.score) for mention in mentions if mention.code))
     codes = [model.scored_code(code, scored[code]) for code in sorted(scored, key=lambda code: -scored[code])]
     columns = {key: cell for key, cell in row.items() if isinstance(cell, str) or not isinstance(cell, Iterable)}
-    found = {"mentions": mentions, "codes": codes, "entities": entities}
-    return Record(id=str(name), model=model.identity, text=text, **found, columns=columns)
+    annotations = {"mentions": mentions, "codes": codes, "entities": entities}
+    return Record(id=str(name), model=model.identity, text=text, **annotations, columns=columns)
 
 
 class CodingPipeline(Pipeline):
-    """Makes `transformers.pipeline` give a text's record."""
+    """The class behind `transformers.pipeline` for a checkpoint, which gives each text's record."""
 
     # The model has its own tokenizer.
     _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
@@ -749,14 +755,14 @@ class CodingPipeline(Pipeline):
         return {"text": input_}
 
     def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
-        return {"found": self.model.annotate(input_tensors["text"])}
+        return {"documents": self.model.annotate(input_tensors["text"])}
 
     def postprocess(self, model_outputs: Any, **parameters: Any) -> Any:
-        found = model_outputs["found"]
-        return found.to_dict() if hasattr(found, "to_dict") else [document.to_dict() for document in found]
+        result = model_outputs["documents"]
+        return result.to_dict() if hasattr(result, "to_dict") else [document.to_dict() for document in result]
 
     def get_iterator(self, inputs: Iterable[Any], num_workers: int, batch_size: int, *parameters: Any) -> Iterator[Any]:
-        """The model pads its own windows, so a batch is only so many texts."""
+        """Annotate `batch_size` texts at a time. They need no collating, because the model pads its own windows."""
         texts = iter(inputs)
         while batch := list(islice(texts, batch_size)):
             yield from self.postprocess(self._forward(self.preprocess(batch)))
@@ -777,7 +783,7 @@ def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
             attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))
 
 
-def package(needed_by: str | None = None) -> Any:
+def import_codifica(needed_by: str | None = None) -> Any:
     """Return the codifica package. If it is not installed, return None, or refuse the call that it is `needed_by`."""
     with suppress(ImportError):
         if "Host" in dir(installed := import_module("codifica")):
@@ -787,7 +793,8 @@ def package(needed_by: str | None = None) -> Any:
 
 
 def error(message: str) -> ValueError:
-    return getattr(package(), "CodificaError", ValueError)(message)
+    """Return a `CodificaError` where the package is installed, and otherwise a plain `ValueError`."""
+    return getattr(import_codifica(), "CodificaError", ValueError)(message)
 
 
 @cache

@@ -17,7 +17,7 @@ from codifica.text.windows import pad
 
 
 class NgramLinker(CodificaModel):
-    """One low-rank classifier for each part of the code. Features are hashed, so no wording is stored.
+    """A linker with one low-rank classifier for each part of the code. Features are hashed, so no wording is stored.
 
     A class's vector is the sum of those of its ancestors in the code tree, so rare codes learn from related ones.
     """
@@ -46,7 +46,7 @@ class NgramLinker(CodificaModel):
 
     @staticmethod
     def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:
-        """One row an example, so that `DataParallel` can split the batch."""
+        """Pad the examples' features into one row each, so that `DataParallel` can split the batch."""
         return {"features": torch.from_numpy(pad(features, 0)), "counts": torch.tensor([*map(len, features)])}
 
     def forward(
@@ -59,14 +59,9 @@ class NgramLinker(CodificaModel):
         context_counts: Tensor | None = None,
     ) -> dict[str, Tensor]:
         strengths = counts.rsqrt().repeat_interleave(counts).to(self.feature_vectors.dtype)
-        strengths, features = F.dropout(strengths, self.config.dropout, self.training), _unpadded(features, counts)
-        starts = counts.cumsum(0) - counts
-        terms = F.embedding_bag(features, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
+        terms = self._sum_vectors(features, counts, F.dropout(strengths, self.config.dropout, self.training))
         if context_features is not None and context_counts is not None:
-            starts = context_counts.cumsum(0) - context_counts
-            terms = terms + CONTEXT_STRENGTH * F.embedding_bag(
-                _unpadded(context_features, context_counts), self.feature_vectors, starts, mode="sum"
-            )
+            terms = terms + CONTEXT_STRENGTH * self._sum_vectors(context_features, context_counts)
         lineages = torch.as_tensor(self.classes.lineages, device=counts.device)
         lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=counts.device)
         logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)
@@ -76,9 +71,11 @@ class NgramLinker(CodificaModel):
         losses = torch.stack([F.cross_entropy(axis, target, reduction="none") for axis, target in axes]).sum(0)
         return {"loss": (losses if weights is None else losses * weights).mean(), "logits": logits}
 
+    def _sum_vectors(self, features: Tensor, counts: Tensor, strengths: Tensor | None = None) -> Tensor:
+        """Sum the vectors of the first `counts` features of each row, the rest of which is padding."""
+        unpadded = features[torch.arange(features.shape[1], device=features.device) < counts[:, None]]
+        starts = counts.cumsum(0) - counts
+        return F.embedding_bag(unpadded, self.feature_vectors, starts, mode="sum", per_sample_weights=strengths)
+
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         return NgramScorer(vars(self.config), Weights(numpy_weights(self)), self.classes).rank_codes(queries, top_k)
-
-
-def _unpadded(rows: Tensor, counts: Tensor) -> Tensor:
-    return rows[torch.arange(rows.shape[1], device=rows.device) < counts[:, None]]

@@ -20,7 +20,7 @@ _SEARCH_BATCH = 256
 
 
 def load_sentence_encoder(name_or_path: str) -> Any:
-    # Inside `try`, so that checkpoints without this linker load where the library is absent.
+    # transformers demands every library that remote code imports, unless the import is inside `try`.
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
@@ -32,7 +32,7 @@ def load_sentence_encoder(name_or_path: str) -> Any:
 
 
 def sentence_encoder_digest(encoder: Any) -> str:
-    """Of its content, not its name: a folder or a Hub id can come to hold another model."""
+    """Return a digest of an encoder's content. Its name would not do, as a folder can come to hold another model."""
     pooling = [str(module) for module in list(encoder)[1:]]
     vocabulary = sorted(encoder.tokenizer.get_vocab().items())
     return digest_of([module_digest(encoder), vocabulary, encoder.max_seq_length, pooling])
@@ -45,7 +45,7 @@ def embed(encoder: Any, terms: Sequence[str], show_progress: bool = False) -> Te
 
 
 class SemanticLinker(CodificaModel):
-    """A code's score is the cosine of its nearest synonym. The index holds vectors and no descriptions."""
+    """A linker that scores a code by the cosine of its nearest synonym. Its index holds no descriptions."""
 
     config_class = SemanticLinkerConfig
     synonym_codes: Tensor

@@ -13,6 +13,7 @@ from transformers import EncoderDecoderConfig, EncoderDecoderModel
 from codifica.compact.checkpoint import Fetch
 from codifica.models.base import CodificaModel
 from codifica.models.configuration import Seq2SeqLinkerConfig
+from codifica.models.tensors import evaluating
 from codifica.pipeline.analysis import Query, Ranking
 from codifica.pipeline.identity import Part
 from codifica.text.subwords import TOKENIZER_FILE, read_tokenizer, tokenizer_digest
@@ -26,7 +27,7 @@ _BEAM_BATCH = 64
 
 
 def source_words(term: str) -> list[str]:
-    """Lower case, no punctuation, word tokens."""
+    """Return the words that the translator reads of a term: in lower case, and without punctuation."""
     return [clean(word).lower() for word in Words.of(term).forms if word[0].isalnum()][: LONGEST_TERM - 1]
 
 
@@ -35,7 +36,7 @@ def target_vocabulary(codes: Sequence[str]) -> list[str]:
 
 
 class Seq2SeqLinker(CodificaModel):
-    """The target is the code split at spaces. The beam may only follow the beginnings of valid codes."""
+    """A linker that translates a term into its code, split at spaces. The beam may only follow valid codes."""
 
     config_class = Seq2SeqLinkerConfig
 
@@ -45,11 +46,10 @@ class Seq2SeqLinker(CodificaModel):
         self.translator.encoder.pooler = None
         self._target_ids = {token: index for index, token in enumerate(target_vocabulary(self.task.codes))}
         self._codes = {(START, *self.target(code).tolist()): code for code in self.task.codes}
-        following = defaultdict(set)
+        self._next_tokens = defaultdict(set)
         for sequence in self._codes:
             for length in range(1, len(sequence)):
-                following[sequence[:length]].add(sequence[length])
-        self._following = {prefix: sorted(tokens) for prefix, tokens in following.items()}
+                self._next_tokens[sequence[:length]].add(sequence[length])
         self.tokenizer: Tokenizer
         self.post_init()
 
@@ -77,20 +77,20 @@ class Seq2SeqLinker(CodificaModel):
         rankings = []
         for start in range(0, len(queries), _BEAM_BATCH):
             sources = [self.source(query.term) for query in queries[start : start + _BEAM_BATCH]]
-            with self._inference(self):
+            with evaluating(self):
                 rankings += self._search(torch.from_numpy(pad(sources, PADDING)).to(self.device), top_k)
         return rankings
 
     def _search(self, input_ids: Tensor, top_k: int) -> list[Ranking]:
         beams = max(top_k, 4)
-        found = self.translator.generate(
+        output = self.translator.generate(
             input_ids,
             attention_mask=input_ids != PADDING,
             num_beams=beams,
             num_return_sequences=beams,
             max_length=max(map(len, self._codes)),
             length_penalty=0.0,
-            prefix_allowed_tokens_fn=lambda _, prefix: self._following.get(tuple(prefix.tolist()), [END]),
+            prefix_allowed_tokens_fn=lambda _, prefix: sorted(self._next_tokens.get(tuple(prefix.tolist()), [END])),
             decoder_start_token_id=START,
             eos_token_id=END,
             pad_token_id=PADDING,
@@ -98,7 +98,7 @@ class Seq2SeqLinker(CodificaModel):
             output_scores=True,
         )
         rankings: list[dict[str, float]] = [{} for _ in input_ids]
-        for row, (ids, score) in enumerate(zip(found.sequences.tolist(), found.sequences_scores.exp(), strict=True)):
+        for row, (ids, score) in enumerate(zip(output.sequences.tolist(), output.sequences_scores.exp(), strict=True)):
             # With fewer valid codes than beams, the spare beams hold nothing.
             if END in ids and (code := self._codes.get(tuple(ids[: ids.index(END) + 1]))):
                 rankings[row // beams].setdefault(code, float(score))

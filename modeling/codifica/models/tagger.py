@@ -1,4 +1,4 @@
-"""Any encoder under any of the heads, and their loss."""
+"""The general tagger, which puts any encoder under any of the heads, and its loss."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,36 +26,30 @@ from codifica.models.checkpoint import package_module
 from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.encoders import build_encoder
 from codifica.models.heads import AxisHeads, ConvolutionArrays, Crf, GateArrays, RerankerArrays, TreeHeads
-from codifica.models.tensors import CarriedLoss, numpy_weights, pick, watch_heads
+from codifica.models.tensors import CarriedLoss, numpy_weights, pick, summed_cross_entropy, watch_heads
 from codifica.models.tokens import ForwardNetwork, raw_text_tokenizer, token_windows
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.tags import IGNORED, TagSet
-from codifica.text.subwords import (
-    TOKENIZER_FILE,
-    SubwordSplitter,
-    for_words,
-    read_tokenizer,
-    write_tokenizer,
-)
+from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, for_words, read_tokenizer, write_tokenizer
 from codifica.text.windows import NO_WORD
 
 
 @dataclass
 class TaggerOutput(ModelOutput):
     loss: Tensor | None = None
-    #: Windows by words by tags, or texts by tokens by BIO tags.
+    #: The shape is (windows, words, tags) for a collator's batch, and (texts, tokens, BIO tags) for a tokenizer's.
     logits: Tensor | None = None
-    #: Of windows, outside training mode: the logits of each further layer of tags, and of each code head.
+    #: The logits of each further layer of tags, and of each code head. Only windows get them, and not in training.
     layer_logits: tuple[Tensor, ...] | None = None
     code_logits: tuple[Tensor, ...] | None = None
-    #: With those, the least probability of O that the code heads leave each word.
+    #: The least probability of O that the code heads leave each word.
     veto: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
 
 
 class Tagger(BaseTagger):
-    """The bundled models, and every other that is not exactly one of the papers'."""
+    """Any encoder under any heads: the class of the bundled models, and of all taggers but the papers' own."""
 
     config_class: ClassVar[Any] = TaggerConfig
     supports_gradient_checkpointing = True
@@ -86,20 +80,19 @@ class Tagger(BaseTagger):
         elif codes is not None:
             self.code_heads = TreeHeads(codes, size)
         self.gate = GateArrays(self.encoder.config.vocab_size) if config.gate else None
-        outputs = sum(self.layout.heads.values())
-        self.convolution = (
-            ConvolutionArrays(config.encoder or {}, config.convolution, outputs) if config.convolution else None
-        )
+        width, outputs = config.convolution, sum(self.layout.heads.values())
+        self.convolution = ConvolutionArrays(config.encoder or {}, width, outputs) if width else None
         self.reranker = RerankerArrays(config.reranker) if config.reranker else None
         self.linker = self.build_part(config.linker) if config.linker else None
         self.post_init()
 
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerFast:
-        """What `AutoTokenizer` gives for the saved model."""
+        """The tokenizer that `AutoTokenizer` gives for the saved model."""
         return raw_text_tokenizer(self.splitter.tokenizer, self.config.folded)
 
     def set_tokenizer(self, tokenizer: Tokenizer) -> None:
+        """Set the tokenizer of single words, from which the `tokenizer` of raw text is then made."""
         self.splitter = SubwordSplitter(tokenizer, self.config.folded)
         self.__dict__.pop("tokenizer", None)
 
@@ -130,29 +123,30 @@ class Tagger(BaseTagger):
         self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
 
     def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
-        config, is_numpy = vars(self.config), self._is_numpy()
-        weights = Weights(numpy_weights(self, ("",) if is_numpy else ("gate.", "reranker.")))
-        network = compact_network(config, weights, self.layout) if is_numpy else ForwardNetwork(self)
+        config, on_numpy = vars(self.config), self._predicts_on_numpy()
+        weights = Weights(numpy_weights(self, ("",) if on_numpy else ("gate.", "reranker.")))
+        network = compact_network(config, weights, self.layout) if on_numpy else ForwardNetwork(self)
         return WindowTagger.of(config, self.layout, self.splitter, network, weights, scout)
 
-    def _is_numpy(self) -> bool:
+    def _predicts_on_numpy(self) -> bool:
         # NumPy goes round `forward`, so it would see neither a subclass's changes nor peft's adapters.
         is_plain = self.subclass_name is None and not hasattr(self, "peft_config")
         return self.is_compact and self.device.type == "cpu" and is_plain
 
-    def _runtime(self) -> object:
-        return self._is_numpy(), self.config.batch_size
+    def _runtime_state(self) -> object:
+        return self._predicts_on_numpy(), self.config.batch_size
 
     def _new_pipeline(self, identity: Identity) -> Pipeline:
-        """A plain compact model gets the command's own pipeline, which other processes can build without torch."""
+        """Give a plain compact model the command's own pipeline, which worker processes can build without torch."""
         config = nested(self.config) | {"linker": self.linker and nested(self.linker.config)}
-        if self._scouts or not (self._is_numpy() and runs_on_numpy(config)):
+        if self.scout or not (self._predicts_on_numpy() and runs_on_numpy(config)):
             return super()._new_pipeline(identity)
         tokenizers = {"": self.splitter.tokenizer}.__getitem__
         build = partial(compact_pipeline, config, Weights(numpy_weights(self)), tokenizers, self.rules, identity)
         pipeline = build()
-        if (workers := package_module("pipeline.workers")) and (count := workers.usual_workers()) > 1:
-            pipeline.workers = workers.Workers(build, count)
+        workers = package_module("pipeline.workers")
+        if workers and workers.usual_workers() > 1:
+            pipeline.workers = workers.Workers(build, workers.usual_workers())
         return pipeline
 
     def forward(
@@ -170,7 +164,7 @@ class Tagger(BaseTagger):
         output_hidden_states: bool | None = None,
         return_dict: bool | None = None,
     ) -> Any:
-        """Takes a tokenizer's batch or, with `word_positions`, a `WindowCollator`'s.
+        """Tag a tokenizer's batch or, with `word_positions`, a `WindowCollator`'s.
 
         A tokenizer's texts may be of any length. Their logits and labels are one a token, as in `config.id2label`, and
         the loss trains the tags alone. A collator's labels are one a word, with -100 in the context, and train every
@@ -179,37 +173,42 @@ class Tagger(BaseTagger):
         if inputs_embeds is not None or output_attentions:
             raise CodificaError("a tagger reads ids in windows; for inputs_embeds or attentions, call its `encoder`")
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        with_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        with_layers = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         if word_positions is None:
-            output = self._classify_tokens(input_ids, mask, labels, with_states)
+            output = self._tag_tokens(input_ids, mask, labels, with_layers)
             return output.to_tuple() if return_dict is False else output
-        states, hidden_states = self._encode(input_ids, mask, word_positions, with_states)
+
+        states, hidden_states = self._encode(input_ids, mask, word_positions, with_layers)
         logits, loss = self.tag_head(states), None
         if labels is not None:
-            own = labels != IGNORED
-            loss = self._tag_loss(logits, labels, soft_tags) + self._other_loss(
-                states, own, layer_targets, code_targets
-            )
+            is_own = labels != IGNORED
+            other_loss = self._other_loss(states, is_own, layer_targets, code_targets)
             # A batch of short sentences must not count for as much as one of long ones.
-            loss = loss / (len(labels) if self.config.sentences else own.sum())
+            count = len(labels) if self.config.sentences else is_own.sum()
+            loss = (self._tag_loss(logits, labels, soft_tags) + other_loss) / count
         # A step of training has its loss by now, and the CRF's marginals would double its cost.
         if labels is None or not self.training:
             logits = self._marginals(logits, word_positions != NO_WORD)
-        targets = [its for its in (layer_targets, code_targets) if its is not None]
-        if labels is None and self.training and targets:
+        other_targets = [targets for targets in (layer_targets, code_targets) if targets is not None]
+        if labels is None and self.training and other_targets:
             # With label smoothing or a loss function, the Trainer keeps `labels` and makes a loss from `logits` alone.
-            own = (torch.cat(targets, -1) != IGNORED).any(-1)
-            others = self._other_loss(states, own, layer_targets, code_targets) / own.sum().clamp(min=1)
-            logits = CarriedLoss.apply(logits, others)
-        output = TaggerOutput(loss, logits, *(() if self.training else self._other_heads(states)))
-        output.hidden_states = hidden_states
+            is_own = (torch.cat(other_targets, -1) != IGNORED).any(-1)
+            other_loss = self._other_loss(states, is_own, layer_targets, code_targets) / is_own.sum().clamp(min=1)
+            logits = CarriedLoss.apply(logits, other_loss)
+
+        layer_logits = code_logits = veto = None
+        if not self.training:
+            layer_logits = tuple(head(states) for head in self.layer_heads) or None
+            code_logits = None if self.code_heads is None else self.code_heads(states)
+            veto = AxisHeads.veto(code_logits) if code_logits and isinstance(self.code_heads, AxisHeads) else None
+        output = TaggerOutput(loss, logits, layer_logits, code_logits, veto, hidden_states)
         return output.to_tuple() if return_dict is False else output
 
     def _encode(
-        self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor, with_states: bool
+        self, input_ids: Tensor, attention_mask: Tensor, word_positions: Tensor, with_layers: bool
     ) -> tuple[Tensor, tuple[Tensor, ...] | None]:
         """Return each word's state after dropout, and each layer's states if they are asked for."""
-        encoded = self.encoder(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=with_states)
+        encoded = self.encoder(input_ids=input_ids, attention_mask=attention_mask, output_hidden_states=with_layers)
         return self.dropout(pick(encoded.last_hidden_state, word_positions.clamp(min=0))), encoded.hidden_states
 
     def _marginals(self, logits: Tensor, is_word: Tensor) -> Tensor:
@@ -219,48 +218,36 @@ class Tagger(BaseTagger):
         with torch.autocast(logits.device.type, enabled=False):
             return (self.crf.marginals(logits.float().log_softmax(-1), is_word) + 1e-20).log()
 
-    def _other_heads(self, states: Tensor) -> tuple[Any, ...]:
-        """Return the output's `layer_logits`, `code_logits` and `veto`."""
-        code_logits = None if self.code_heads is None else self.code_heads(states)
-        veto = self.code_heads.veto(code_logits) if isinstance(self.code_heads, AxisHeads) and code_logits else None
-        return tuple(head(states) for head in self.layer_heads) or None, code_logits, veto
-
-    def _classify_tokens(
-        self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor | None, with_states: bool
-    ) -> TaggerOutput:
+    def _tag_tokens(self, input_ids: Tensor, mask: Tensor, labels: Tensor | None, with_layers: bool) -> TaggerOutput:
+        """Tag a tokenizer's batch of whole texts, as a token classifier does."""
         if not hasattr(self, "splitter"):
             raise CodificaError("a tagger that was made from a config alone needs `set_tokenizer`")
-        windows = token_windows(
-            input_ids.long().cpu().numpy(), attention_mask.cpu().numpy(), self.splitter, self.config
-        )
+        windows = token_windows(input_ids.long().cpu().numpy(), mask.cpu().numpy(), self.splitter, self.config)
         ids, mask, word_positions = (torch.as_tensor(array, device=input_ids.device) for array in windows.batch)
-        states, hidden_states = self._encode(ids, mask, word_positions, with_states)
+        states, hidden_states = self._encode(ids, mask, word_positions, with_layers)
         log_tags = self._marginals(self.tag_head(states), word_positions != NO_WORD).float().log_softmax(-1)
         logits = windows.logits(log_tags, self.tag_set)
-        return TaggerOutput(
-            loss=None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
-            logits=logits,
-            hidden_states=hidden_states and tuple(map(windows.states, hidden_states)),
-        )
+        loss = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
+        token_states = hidden_states and tuple(layer[windows.rows, windows.positions] for layer in hidden_states)
+        return TaggerOutput(loss, logits, hidden_states=token_states)
 
     def _tag_loss(self, logits: Tensor, labels: Tensor, soft_tags: Tensor | None) -> Tensor:
         """Return the tags' cross-entropy, summed over the windows' own words."""
-        own, tags = labels != IGNORED, F.one_hot(labels.clamp(min=0), len(self.tag_set)).float()
+        is_own, tags = labels != IGNORED, F.one_hot(labels.clamp(min=0), len(self.tag_set)).float()
         if soft_tags is not None:
             tags = torch.where(soft_tags == IGNORED, tags, soft_tags)
         if self.crf is None:
-            return F.cross_entropy(logits[own].float(), tags[own], reduction="sum")
+            return F.cross_entropy(logits[is_own].float(), tags[is_own], reduction="sum")
         with torch.autocast(logits.device.type, enabled=False):
-            return self.crf.loss(logits.float().log_softmax(-1), tags, own)
+            return self.crf.loss(logits.float().log_softmax(-1), tags, is_own)
 
     def _other_loss(
-        self, states: Tensor, own: Tensor, layer_targets: Tensor | None, code_targets: Tensor | None
+        self, states: Tensor, is_own: Tensor, layer_targets: Tensor | None, code_targets: Tensor | None
     ) -> Tensor:
-        """Return the other heads' cross-entropies, summed over the words that `own` picks."""
-        loss, own_states = torch.zeros((), device=states.device), states[own]
+        """Return the other heads' cross-entropies, summed over the words that `is_own` picks."""
+        loss, own_states = torch.zeros((), device=states.device), states[is_own]
         if layer_targets is not None:
-            for head, targets in zip(self.layer_heads, layer_targets[own].unbind(1), strict=True):
-                loss = loss + F.cross_entropy(head(own_states).float(), targets, reduction="sum")
+            loss = loss + summed_cross_entropy(self.layer_heads, own_states, layer_targets[is_own])
         if self.code_heads is not None and code_targets is not None:
-            loss = loss + self.code_heads.loss(own_states, code_targets[own])
+            loss = loss + self.code_heads.loss(own_states, code_targets[is_own])
         return loss

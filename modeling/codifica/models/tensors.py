@@ -1,26 +1,33 @@
-"""Small tensor operations that several models share."""
+"""Small operations on tensors and modules that several models share."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from codifica.core.errors import CodificaError, warn_once
 from codifica.pipeline.identity import weights_digest
 
 
-def pick(states: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
-    """`states[row, positions[row]]` for each row. Plain indexing does the same several times slower."""
+def pick(states: Tensor, positions: Tensor) -> Tensor:
+    """Return `states[row, positions[row]]` for each row. Plain indexing does the same several times slower."""
     offsets = torch.arange(states.shape[0], device=states.device)[:, None] * states.shape[1]
-    return torch.nn.functional.embedding(positions + offsets, states.flatten(0, 1))
+    return F.embedding(positions + offsets, states.flatten(0, 1))
+
+
+def summed_cross_entropy(heads: nn.ModuleList, states: Tensor, targets: Tensor) -> Tensor:
+    """Return the cross-entropy, summed over the heads and the words. `targets` has a column for each head."""
+    pairs = zip(heads, targets.unbind(1), strict=True)
+    return torch.stack([F.cross_entropy(head(states).float(), column, reduction="sum") for head, column in pairs]).sum()
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
-    """Floats are in single precision. It shares the memory of a tensor that is already so, on the CPU."""
+    """Return a tensor as an array, with floats in single precision. Memory is shared where no conversion is needed."""
     return (tensor.float() if tensor.is_floating_point() else tensor).detach().cpu().numpy()
 
 
@@ -33,17 +40,33 @@ def module_digest(module: nn.Module) -> str:
 
 
 def smallest_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Return each in half precision where that loses nothing, and as a copy: an ensemble may hold one model twice."""
-    return {name: tensor.half() if _is_half(tensor) else tensor.clone() for name, tensor in weights.items()}
+    """Return the weights in half precision where that loses nothing, and as copies: parts may share a tensor."""
+    smallest = {}
+    for name, tensor in weights.items():
+        fits_half = tensor.dtype == torch.float32 and torch.equal(tensor.half(), tensor)
+        smallest[name] = tensor.half() if fits_half else tensor.clone()
+    return smallest
 
 
-def _is_half(tensor: Tensor) -> bool:
-    return tensor.dtype == torch.float32 and torch.equal(tensor.half(), tensor)
+def gpu_half_type() -> torch.dtype:
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Run a module with no dropout and no gradients, and then put it back in the mode that it had."""
+    was_training = module.training
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)
 
 
 # Copied from modeling_cantemist.py.
 class CarriedLoss(torch.autograd.Function):
-    """Returns the logits unchanged. Whatever loss is made from them, its backward pass also minimises `loss`."""
+    """An identity on the logits. Whatever loss is made from them, its backward pass also minimises `loss`."""
 
     @staticmethod
     def forward(context: Any, logits: Tensor, loss: Tensor) -> Tensor:
@@ -64,8 +87,9 @@ def watch_heads(model: nn.Module) -> None:
     """Warn of the heads that no backward pass has reached, once one has reached the others."""
     heads = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
     heads = {name: tensor for name, tensor in heads.items() if not name.startswith(("encoder.", "linker."))}
-    for tensor in (tensor for tensor in heads.values() if not hasattr(tensor, "has_learned")):
-        tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
+    for tensor in heads.values():
+        if not hasattr(tensor, "has_learned"):
+            tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
     idle = [name for name, tensor in heads.items() if not vars(tensor).setdefault("has_learned", False)]
     if 0 < len(idle) < len(heads):
         names = ", ".join(dict.fromkeys(name.partition(".")[0] for name in idle))
@@ -80,14 +104,3 @@ def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
         fresh = type(model)(model.config)
         for name in names:
             attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))
-
-
-# MERGED Half precision on a GPU.
-
-
-def gpu_half_type() -> torch.dtype:
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-
-
-def half_on_gpu(device: torch.device) -> AbstractContextManager[object]:
-    return torch.autocast("cuda", gpu_half_type()) if device.type == "cuda" else nullcontext()
