@@ -20,8 +20,8 @@ def test_every_class_is_pushed_whole_then_loads_by_id_and_again_offline(cli, sta
     models = [codifica.load(checkpoint(name)) for name in CLASSES]
     for offline in ("0", "1"):
         environment = stand_in.environment | {"HF_TOKEN": mock_hub.TOKEN, "HF_HUB_OFFLINE": offline}
-        found = outsider.answers_without_codifica([f"clinic/{name}" for name in CLASSES], tmp_path, environment)
-        assert [*map(outsider.agree, found, models)] == [True] * len(CLASSES)
+        results = outsider.answers_without_codifica([f"clinic/{name}" for name in CLASSES], tmp_path, environment)
+        assert [*map(outsider.agree, results, models)] == [True] * len(CLASSES)
 
 
 def test_revision_token_and_cache_dir_reach_every_file(stand_in, checkpoint, tmp_path):
@@ -29,8 +29,8 @@ def test_revision_token_and_cache_dir_reach_every_file(stand_in, checkpoint, tmp
     revision = first.push_to_hub("clinic/model").oid
     codifica.ensemble([checkpoint("occupations"), checkpoint("joint")]).push_to_hub("clinic/model")
     arguments = {"revision": revision, "token": mock_hub.TOKEN, "cache_dir": str(tmp_path / "cache")}
-    found = outsider.answers_without_codifica(["clinic/model"], tmp_path, stand_in.environment, **arguments)
-    assert found == [outsider.answers(first)]
+    results = outsider.answers_without_codifica(["clinic/model"], tmp_path, stand_in.environment, **arguments)
+    assert results == [outsider.answers(first)]
     assert not list((tmp_path / "home").glob("hub/models--*/blobs/*"))
     assert codifica.load("clinic/model", **arguments).identity == first.identity
 
@@ -91,8 +91,8 @@ def test_a_plain_trainers_own_push_gives_a_repository_that_loads_without_a_warni
     revision = trainer.push_to_hub().oid
     assert model.link("melanoma")[0].code == "8720/3"
     environment = stand_in.environment | {"HF_TOKEN": mock_hub.TOKEN}
-    found = outsider.answers_without_codifica(["clinic/plain"], tmp_path, environment, revision=revision)
-    assert found == [outsider.answers(model)]
+    results = outsider.answers_without_codifica(["clinic/plain"], tmp_path, environment, revision=revision)
+    assert results == [outsider.answers(model)]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tests.models import subclasses
 NOTES = [*invented.tumour_notes(4, seed=5), *invented.occupation_notes(4, seed=5)]
 
 
-def found(model):
+def coded(model):
     return [(m.text, m.code) for document in model.annotate(NOTES) for m in document.mentions]
 
 
@@ -33,7 +33,7 @@ def test_a_new_head_scores_the_same_in_the_trainer_in_annotate_and_reloaded(data
 
     trainer.save_model()
     for loaded in (AutoModel.from_pretrained(tmp_path, trust_remote_code=True), type(model).from_pretrained(tmp_path)):
-        assert (type(loaded).__name__, found(loaded), loaded.identity) == ("DeeperHead", found(model), model.identity)
+        assert (type(loaded).__name__, coded(loaded), loaded.identity) == ("DeeperHead", coded(model), model.identity)
 
 
 @pytest.mark.parametrize(
@@ -42,16 +42,16 @@ def test_a_new_head_scores_the_same_in_the_trainer_in_annotate_and_reloaded(data
 def test_a_subclasss_forward_predicts_and_is_never_taken_for_its_bases(checkpoint, cli, tmp_path, name, subclass):
     base, model = codifica.load(checkpoint(name)), getattr(subclasses, subclass).from_pretrained(checkpoint(name))
     assert (
-        found(base) and not found(model) and not found(codifica.ensemble([model])) and model.identity != base.identity
+        coded(base) and not coded(model) and not coded(codifica.ensemble([model])) and model.identity != base.identity
     )
 
     # Two folders of one name, which transformers would give one config class.
     base.save_pretrained(tmp_path / "base/model")
     model.save_pretrained(folder := tmp_path / "subclass/model")
-    assert found(AutoModel.from_pretrained(tmp_path / "base/model", trust_remote_code=True)) == found(base)
+    assert coded(AutoModel.from_pretrained(tmp_path / "base/model", trust_remote_code=True)) == coded(base)
     AutoModel.from_pretrained(folder, trust_remote_code=True).save_pretrained(tmp_path / "again")
     loaded = AutoModel.from_pretrained(tmp_path / "again", trust_remote_code=True)
-    assert (type(loaded).__name__, found(loaded)) == (subclass, [])
+    assert (type(loaded).__name__, coded(loaded)) == (subclass, [])
     for load in (codifica.load, type(base).from_pretrained):
         with pytest.raises(codifica.CodificaError, match=subclass):
             load(folder)
@@ -62,9 +62,9 @@ def test_a_subclasss_forward_predicts_and_is_never_taken_for_its_bases(checkpoin
 
 def test_a_subclasss_decoding_gives_the_mentions_with_the_package_and_without(checkpoint, monkeypatch):
     with_package, alone = (subclasses.FirstWordOnly.from_pretrained(checkpoint("multihead")) for _ in range(2))
-    assert found(with_package) and all(" " not in text and code == "8000/3" for text, code in found(with_package))
+    assert coded(with_package) and all(" " not in text and code == "8000/3" for text, code in coded(with_package))
     monkeypatch.setitem(sys.modules, "codifica", None)
-    assert [(m.text, m.code) for note in NOTES for m in alone.annotate(note.text).mentions] == found(with_package)
+    assert [(m.text, m.code) for note in NOTES for m in alone.annotate(note.text).mentions] == coded(with_package)
 
 
 def test_a_class_whose_code_cannot_be_saved_says_why_and_keeps_its_weights(checkpoint, tmp_path, capsys):
@@ -86,8 +86,8 @@ def test_an_edited_copy_of_the_file_runs_as_remote_code_and_the_package_says_tha
     codifica.load(checkpoint("multihead")).save_pretrained(tmp_path)
     path = tmp_path / "modeling_cantemist.py"
     path.write_bytes(path.read_bytes().replace(b"for words, label in spans]", b"for words, label in spans[:0]]"))
-    assert not found(AutoModel.from_pretrained(tmp_path, trust_remote_code=True))
-    assert found(codifica.load(tmp_path)) and "is not the installed one" in capsys.readouterr().err
+    assert not coded(AutoModel.from_pretrained(tmp_path, trust_remote_code=True))
+    assert coded(codifica.load(tmp_path)) and "is not the installed one" in capsys.readouterr().err
 
 
 def test_int8_is_refused_for_a_subclass(checkpoint):
@@ -116,4 +116,4 @@ def test_the_manuals_subclass_trains_every_head_and_is_saved_as_it_was_imported(
     assert not before.equal(model.inside_head.weight)
     file.write_text("raise SystemExit('edited while it trained')", encoding="utf-8")
     model.save_pretrained(tmp_path / "saved")
-    assert found(AutoModel.from_pretrained(tmp_path / "saved", trust_remote_code=True)) == found(model) != []
+    assert coded(AutoModel.from_pretrained(tmp_path / "saved", trust_remote_code=True)) == coded(model) != []

@@ -162,7 +162,7 @@ def checkpoints_activations(folder):
 
 def trains_with_lora(folder):
     model, batch = remote(folder), tokenized(folder, TEXTS[:1])
-    # peft has no adapter for an LSTM, so a compact tagger's goes on weight head.
+    # peft has no adapter for an LSTM, so a compact tagger's goes on its head.
     targets = (["tag_head"], None) if hosted(model).is_compact else (["query", "value"], ["tag_head"])
     config = LoraConfig(task_type="TOKEN_CLS", target_modules=targets[0], modules_to_save=targets[1])
     torch.manual_seed(0)

@@ -24,10 +24,10 @@ def mentions(model, texts):
     return [mention for document in model.annotate(texts) for mention in document.mentions]
 
 
-def assert_alike(found, expected, tolerance):
+def assert_alike(actual, expected, tolerance):
     assert len(expected) > 5
-    assert [(m.start, m.end, m.code) for m in found] == [(m.start, m.end, m.code) for m in expected]
-    assert [m.score for m in found] == pytest.approx([m.score for m in expected], abs=tolerance)
+    assert [(m.start, m.end, m.code) for m in actual] == [(m.start, m.end, m.code) for m in expected]
+    assert [m.score for m in actual] == pytest.approx([m.score for m in expected], abs=tolerance)
 
 
 def types_computed_in(encoder):
@@ -62,13 +62,13 @@ def test_a_pretrained_encoder_answers_in_half_precision(checkpoint, half, name):
 @pytest.mark.parametrize("name", ["seq2seq", "semantic"])
 def test_a_linker_runs_where_its_tagger_does(checkpoint, name):
     texts = [note.text for note in invented.occupation_notes(6)]
-    found = {}
+    by_device = {}
     for device in ("cpu", "cuda"):
         model = codifica.load(checkpoint("occupations")).to(device)
         model.set_linker(codifica.load(checkpoint(name)))
-        found[device] = mentions(model, texts)
+        by_device[device] = mentions(model, texts)
         assert getattr(model.linker, "encoder", model.linker).device.type == device
-    assert_alike(found["cuda"], found["cpu"], 1e-4)
+    assert_alike(by_device["cuda"], by_device["cpu"], 1e-4)
 
 
 @pytest.mark.parametrize("recipe", ["cantemist", "cantemist-multihead"])

@@ -17,8 +17,8 @@ def answers(document):
 )
 def test_a_reloaded_model_codes_new_notes(checkpoint, name):
     notes = (invented.occupation_notes if name in ("occupations", "joint") else invented.tumour_notes)(10, seed=7)
-    found = codifica.load(checkpoint(name)).annotate([note.text for note in notes])
-    right = sum(len(set(answers(a)) & set(answers(b))) for a, b in zip(found, notes, strict=True))
+    predicted = codifica.load(checkpoint(name)).annotate([note.text for note in notes])
+    right = sum(len(set(answers(a)) & set(answers(b))) for a, b in zip(predicted, notes, strict=True))
     assert right >= 27
 
 

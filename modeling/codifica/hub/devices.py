@@ -1,10 +1,8 @@
 """Choosing torch's device and precision, and keeping transformers quiet."""
 
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 from transformers.utils import logging as transformers_logging
@@ -37,7 +35,7 @@ def fast_half_precision(device: torch.device) -> torch.dtype | None:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """Return the match device or, for `auto`, the machine's accelerator if it has one."""
+    """Return the named device or, for `auto`, the machine's accelerator if it has one."""
     if name == "auto":
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
@@ -49,10 +47,8 @@ def choose_device(name: str = "auto") -> torch.device:
 def describe_hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    cpu_info = Path("/proc/cpuinfo")
-    match = re.search(r"model name\s*: (.*)", cpu_info.read_text(encoding="utf-8")) if cpu_info.exists() else None
-    threads = torch.get_num_threads()
-    return f"{match[1] if match else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
+    name, threads = torch.cpu.get_capabilities().get("cpu_name") or platform.machine(), torch.get_num_threads()
+    return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
 
 
 def limit_torch_threads(count: int) -> None:

@@ -101,12 +101,10 @@ class Host(BaseTagger):
 
     @property
     def subclass_name(self) -> str | None:
-        model_class, name = type(self.model), type(self.model).__name__
+        model_class, base = type(self.model), _paper_base(self.model)
         # A checkpoint's copy of a class is the same model, unless someone has edited it.
-        is_papers = (
-            model_class is _paper_base(self.model) and model_class.source_code == PAPER_CLASSES[name].source_code
-        )
-        return None if is_papers else name
+        is_unchanged = model_class is base and base.source_code == PAPER_CLASSES[base.__name__].source_code
+        return None if is_unchanged else model_class.__name__
 
     @classmethod
     def package_class(cls) -> Any:

@@ -34,9 +34,9 @@ def upload(model: Any, repo_id: str, private: bool, token: str | bool | None, ta
         model.save_pretrained(folder)
         tags = [tags] if isinstance(tags, str) else tags or ()
         if added := [*(model.model_tags or ()), *tags]:
-            card = ModelCard.load(path := Path(folder, CARD_FILE))
+            card = ModelCard.load(Path(folder, CARD_FILE))
             card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
-            card.save(path)
+            card.save(Path(folder, CARD_FILE))
         return upload_folder(Path(folder), repo_id, token, **arguments)
 
 

@@ -208,9 +208,8 @@ class BaseTagger(Annotator):
 
     def _identity_part(self) -> Part:
         scouts = [self.scout._identify()] if self.scout else []
-        code = (
-            digest_of([self.subclass_name, vars(type(self.network)).get("source_code")]) if self.subclass_name else ""
-        )
+        source = vars(type(self.network)).get("source_code")
+        code = digest_of([self.subclass_name, source]) if self.subclass_name else ""
         return Part(TAGGER, vars(self.config), [self.splitter.digest], code, scouts, self.int8_encoder is not None)
 
 

@@ -311,10 +311,10 @@ class WindowModel(PreTrainedModel):
             raise error(f"{repo_id} is public; choose another repository, or say so with private=False")
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder, max_shard_size=kwargs.pop("max_shard_size", "50GB"))
-            card = ModelCard.load(path := Path(folder, "README.md"))
+            card = ModelCard.load(Path(folder, "README.md"))
             tags = [tags] if isinstance(tags, str) else tags or ()
             card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *(self.model_tags or ()), *tags]))
-            card.save(path)
+            card.save(Path(folder, "README.md"))
             return hub.upload_folder(repo_id=repo_id, folder_path=folder, **kwargs)
 
 
@@ -574,7 +574,7 @@ LONGEST_WORD = 48
 
 
 class Window(NamedTuple):
-    #: Padding is -1.
+    #: The window's subwords with their context. Padding is -1.
     input_ids: list[int]
     #: Where each word begins, the context's words included.
     word_positions: list[int]
@@ -667,20 +667,21 @@ def encode_whole_texts(model: WindowModel, input_ids: Tensor, attention_mask: Te
     lookup = np.zeros((*input_ids.shape, 4), np.int64)
     for text, (ids, mask) in enumerate(zip(input_ids.long().tolist(), attention_mask.tolist(), strict=True)):
         tokens = [token or "" for token in tokenizer.convert_ids_to_tokens(ids)]
+        ordinary = [index for index, id in enumerate(ids) if mask[index] and id not in special]
         words: list[list[int]] = []
-        for at in [at for at, id in enumerate(ids) if mask[at] and id not in special]:
-            opens = not tokens[at].startswith(prefix) if prefix else tokens[at].startswith(SPACES)
-            if not words or words[-1][-1] != at - 1 or (opens and tokens[at - 1] not in SPACES):
+        for index in ordinary:
+            opens = not tokens[index].startswith(prefix) if prefix else tokens[index].startswith(SPACES)
+            if not words or words[-1][-1] != index - 1 or (opens and tokens[index - 1] not in SPACES):
                 words.append([])
-            words[-1].append(at)
-        subwords = [[ids[at] for at in word if tokens[at] not in SPACES] or [ids[word[0]]] for word in words]
+            words[-1].append(index)
+        subwords = [[ids[index] for index in word if tokens[index] not in SPACES] or [ids[word[0]]] for word in words]
         lookup[text], remaining = (len(windows), 0, 0, -1), iter(words)
         # An encoder needs something to read, also for an empty text.
         for window in cut_windows(model, subwords or [[0]]):
             for first, word in zip(window.word_positions[window.own_words], remaining, strict=False):
-                for place, at in enumerate(word):
+                for place, index in enumerate(word):
                     position = first + max(place - (tokens[word[0]] in SPACES), 0)
-                    lookup[text, at] = len(windows), first, min(position, len(window.input_ids) - 1), place
+                    lookup[text, index] = len(windows), first, min(position, len(window.input_ids) - 1), place
             windows.append(window)
         closing = words[-1][-1] + 1 if words else 1
         lookup[text, closing:] = len(windows) - 1, 0, len(windows[-1].input_ids) - 1, -1
@@ -716,7 +717,7 @@ def annotate_note(model: WindowModel, note: Any) -> Record:
     if isinstance(note, Record):
         note = {**note.columns, "id": note.id, "text": note.text}
     row = dict(note) if isinstance(note, Mapping) else {"text": note}
-    name, text = row.pop("id", ""), row.pop("text", None)
+    note_id, text = row.pop("id", ""), row.pop("text", None)
     if not isinstance(text, str):
         raise error("expected a text, or a row whose `text` is a string")
     words = list(re.finditer(f"{LINE_END}|{WORD.pattern}", text))
@@ -725,7 +726,8 @@ def annotate_note(model: WindowModel, note: Any) -> Record:
         # No span runs over a full stop that was added.
         tags[[number for number, word in enumerate(words) if not word[0]]] = np.eye(tags.shape[1])[OUTSIDE]
     mentions, entities = list[Record](), list[Record]()
-    for span in model.decode(scores) if words else ():
+    spans = model.decode(scores) if words else []
+    for span in spans:
         start, end = words[span.words[0]].start(), words[span.words[-1]].end()
         best, *others = [model.scored_code(code, score) for code, score in span.codes[:4]] or [Record()]
         mention = Record(start=start, end=end, text=text[start:end], label=span.label, **vars(best))
@@ -736,7 +738,7 @@ def annotate_note(model: WindowModel, note: Any) -> Record:
     codes = [model.scored_code(code, scored[code]) for code in sorted(scored, key=lambda code: -scored[code])]
     columns = {key: cell for key, cell in row.items() if isinstance(cell, str) or not isinstance(cell, Iterable)}
     annotations = {"mentions": mentions, "codes": codes, "entities": entities}
-    return Record(id=str(name), model=model.identity, text=text, **annotations, columns=columns)
+    return Record(id=str(note_id), model=model.identity, text=text, **annotations, columns=columns)
 
 
 class CodingPipeline(Pipeline):
@@ -783,7 +785,9 @@ def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
 def import_codifica(needed_by: str | None = None) -> Any:
     """Return the codifica package. If it is not installed, return None, or refuse the call that it is `needed_by`."""
     with suppress(ImportError):
-        if "Host" in dir(installed := import_module("codifica")):
+        installed = import_module("codifica")
+        # An older release cannot host this file's models.
+        if "Host" in dir(installed):
             return installed
     if needed_by:
         raise ValueError(f"{needed_by} needs the codifica package, which is not installed")
