@@ -1,8 +1,13 @@
-"""A run on a Ray cluster: Parquet or JSON Lines in, a folder of Parquet records out."""
+"""A run on a Ray cluster, from Parquet or JSON Lines to a folder of Parquet records.
+
+Tasks cut the tables into parts. Actors, which hold one model each, code each part into a file. Every node must see the
+inputs, the model and the output at the same paths.
+"""
 
 import hashlib
 import json
 import logging
+import math
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -14,9 +19,9 @@ from typing import Any
 
 import pyarrow.parquet
 
-from codifica.batch.journal import Destination, check_resumes
 from codifica.batch.options import PipelineOptions, progress_bar
-from codifica.compact.checkpoint import BUNDLED
+from codifica.batch.run import Destination, check_resumable
+from codifica.compact.checkpoint import BUNDLED, locate
 from codifica.core.errors import CodificaError, require
 from codifica.core.record import Document
 from codifica.core.storage import replacing
@@ -29,95 +34,10 @@ from codifica.io.tables.reader import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 
-# MERGED What a cluster's nodes do: cut tables into parts, and code each part into a Parquet file.
-
-_PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
-
-
-def cut_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
-    """A part is named after its place and its content, so one that is done again replaces itself."""
-    kept = SilentReading.like(reading)
-    notes = read_notes([Source(table["name"], table["path"])], kept)
-    for number, part in enumerate(_parts(notes)):
-        content = json.dumps([[(note.id, note.text, note.columns) for note in part], kept.errors])
-        remarks, kept.errors, kept.remarks = json.dumps(kept.remarks), [], []
-        digest = hashlib.sha256(content.encode()).hexdigest()[:16]
-        yield {"file": f"{table['number']:06}-{number:06}-{digest}.parquet", "content": content, "remarks": remarks}
-
-
-def _parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
-    """At least one, which carries the refusal of a table that has no notes."""
-    part: list[Document] = []
-    characters = 0
-    for note in notes:
-        if len(part) == _PART_NOTES or characters >= _PART_CHARACTERS:
-            yield part
-            part, characters = [], 0
-        part.append(note)
-        characters += len(note.text)
-    yield part
-
-
-@dataclass
-class PartCoder:
-    """An actor. It reports its failures as text, because Ray's own report of an exception may quote a note."""
-
-    options: PipelineOptions
-    terminology: Terminology | None
-    identity: str
-    schema: pyarrow.Schema
-    folder: Path
-
-    @cached_property
-    def _pipeline(self) -> Pipeline:
-        pipeline = self.options.build(self.terminology, threads=1)
-        if str(pipeline.identity) != self.identity:
-            raise CodificaError(f"a node's {self.options.model} is {pipeline.identity}, not {self.identity}")
-        return pipeline
-
-    def __call__(self, part: dict[str, str]) -> dict[str, Any]:
-        notes, errors = json.loads(part["content"])
-        path, failure = self.folder / part["file"], ""
-        try:
-            if not self.folder.is_dir():
-                raise CodificaError(f"{self.folder}: a node does not see this folder; put -o on a shared disk")
-            if not _is_whole(path):
-                documents = list(
-                    self._pipeline.annotate(Document(name, text, columns=cells) for name, text, cells in notes)
-                )
-                with replacing(path) as partial:
-                    pyarrow.parquet.write_table(record_table(documents, self.schema, errors), partial)
-        except CodificaError as error:
-            failure = str(error)
-        except OSError as error:
-            failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
-        return {
-            "file": part["file"],
-            "notes": len(notes),
-            "errors": json.dumps(errors),
-            "remarks": part["remarks"],
-            "failure": failure,
-        }
-
-
-def schema_so_far(folder: Path) -> pyarrow.Schema | None:
-    """That of the parts that are done. A later release may have more fields, but one output needs one schema."""
-    return next((pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path)), None)
-
-
-def _is_whole(path: Path) -> bool:
-    try:
-        pyarrow.parquet.read_metadata(path)
-    except (OSError, pyarrow.ArrowException):
-        return False
-    return True
-
-
-# MERGED A run on a Ray cluster: Parquet or JSON Lines in, a folder of Parquet records out, one model an actor.
-
 _RUN_FILE = "_run.json"
-#: One reader keeps up with this many actors and more.
-_ACTORS_A_READER = 32
+_PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
+#: One task that reads keeps up with at least this many actors.
+_ACTORS_PER_READER = 32
 
 
 def check_cluster_inputs(sources: Sequence[Source]) -> None:
@@ -133,13 +53,16 @@ def run_on_cluster(
     reading: Reading,
     destination: Destination,
     address: str | None,
-    actors: int | None,
 ) -> int:
-    """Returns how many notes were coded. Every node must see the inputs, the model and the output at the same paths."""
+    """Code the notes on the cluster at `address`, or on a new local one, and return how many were coded."""
     folder, files, count = destination.unfinished, [], 0
-    _begin(folder, pipeline.identity, destination.resume)
-    with _cluster(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
-        for part in _coded_parts(ray, options, pipeline, sources, reading, folder, actors):
+    _prepare_folder(folder, pipeline.identity, destination.resume)
+    # A resumed run keeps its schema, though a later release may have more fields: one output needs one schema.
+    schemas = (pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path))
+    schema = next(schemas, None) or record_schema(pipeline.task)
+    coder = PartCoder(_options_for_nodes(options), pipeline.terminology, str(pipeline.identity), schema, folder)
+    with _connect(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
+        for part in _code_parts(ray, coder, sources, reading):
             if part["failure"]:
                 raise CodificaError(part["failure"])
             for message in json.loads(part["errors"]):
@@ -152,32 +75,39 @@ def run_on_cluster(
     reading.sum_up()
     # The output is filled last, so that a stopped run never looks finished.
     if count or not reading.refused:
-        _move_in([folder / name for name in files], destination.path)
+        destination.path.mkdir(exist_ok=True)
+        for old_part in destination.path.glob("*.parquet"):
+            old_part.unlink()
+        for name in files:
+            (folder / name).replace(destination.path / name)
     shutil.rmtree(folder)
     return count
 
 
-def _move_in(files: Sequence[Path], output: Path) -> None:
-    output.mkdir(exist_ok=True)
-    for old in output.glob("*.parquet"):
-        old.unlink()
-    for path in files:
-        path.replace(output / path.name)
-
-
-def _begin(folder: Path, identity: Identity, resume: bool) -> None:
+def _prepare_folder(folder: Path, identity: Identity, resume: bool) -> None:
+    """Make an empty folder for the parts, or check that a stopped run's folder can be resumed."""
     if not (folder / _RUN_FILE).is_file():
         if folder.is_file() or any(folder.glob("[!.]*")):
             raise CodificaError(f"{folder}: is in the way, and is not a stopped run; choose another -o")
     elif resume:
-        return check_resumes(folder, [json.loads((folder / _RUN_FILE).read_bytes())["model"]], identity)
+        return check_resumable(folder, [json.loads((folder / _RUN_FILE).read_bytes())["model"]], identity)
     shutil.rmtree(folder, ignore_errors=True)
     with replacing(folder / _RUN_FILE) as partial:
         partial.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
 
 
+def _options_for_nodes(options: PipelineOptions) -> PipelineOptions:
+    """Return the options with absolute paths to local models. The nodes get the terminology itself, not its path."""
+    changes: dict[str, Any] = {"terminology": None}
+    for name in ("model", "linker", "scout"):
+        model = getattr(options, name)
+        if model and model not in BUNDLED and Path(model, "config.json").exists():
+            changes[name] = os.path.abspath(model)
+    return replace(options, **changes)
+
+
 @contextmanager
-def _cluster(address: str | None) -> Iterator[Any]:
+def _connect(address: str | None) -> Iterator[Any]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # At Ray's own low priority, any other busy program starves the actors until they time out.
     os.environ.setdefault("RAY_worker_niceness", "0")
@@ -201,15 +131,8 @@ def _cluster(address: str | None) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _coded_parts(
-    ray: Any,
-    options: PipelineOptions,
-    pipeline: Pipeline,
-    sources: Sequence[Source],
-    reading: Reading,
-    folder: Path,
-    actors: int | None,
-) -> Iterator[dict[str, Any]]:
+def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading: Reading) -> Iterator[dict[str, Any]]:
+    """Run the job with a copy of `coder` in each actor, and yield what it says of each part."""
     data = require("ray.data", "ray")
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context = data.DataContext.get_current()
@@ -217,31 +140,85 @@ def _coded_parts(
     # Each part goes to an actor as soon as it is read.
     context.target_max_block_size = 1024
 
-    uses_gpu = not options.stays_on_cpu and ray.cluster_resources().get("GPU")
+    options = coder.options
+    stays_on_cpu = options.device == "cpu" or options.int8 or options.runs_without_torch(locate(options.model)[1])
+    uses_gpu = not stays_on_cpu and ray.cluster_resources().get("GPU")
     capacity = ray.cluster_resources().get("GPU" if uses_gpu else "CPU", 0)
     if not capacity:
         raise CodificaError("the Ray cluster has no processors to give")
-    actors = actors or max(int(capacity), 1)
-    # More actors than processors share them.
-    share = 1 if actors <= capacity else 1 / -(-actors // capacity) - 1e-4
-    tables = [{"number": n, "name": s.name, "path": os.path.abspath(s.path)} for n, s in enumerate(sources)]
-    parts = data.from_items(tables).flat_map(
-        cut_parts, fn_args=(reading,), compute=data.TaskPoolStrategy(size=1 + actors // _ACTORS_A_READER), num_cpus=0
-    )
-    options = replace(options, terminology=None, **_absolute_models(options))
-    schema = schema_so_far(folder) or record_schema(pipeline.task)
-    coded = parts.map(
-        PartCoder,
-        fn_constructor_args=(options, pipeline.terminology, str(pipeline.identity), schema, folder),
-        compute=data.ActorPoolStrategy(size=actors),
-        **{"num_gpus" if uses_gpu else "num_cpus": share},
-    )
+    actors = options.workers or max(int(capacity), 1)
+    # Where there are more actors than processors, they share them.
+    share = 1 if actors <= capacity else 1 / math.ceil(actors / capacity) - 1e-4
+    resources = {"num_gpus" if uses_gpu else "num_cpus": share}
+    readers, coders = data.TaskPoolStrategy(size=1 + actors // _ACTORS_PER_READER), data.ActorPoolStrategy(size=actors)
+    tables = [{"number": n, "name": name, "path": os.path.abspath(path)} for n, (name, path) in enumerate(sources)]
+    parts = data.from_items(tables).flat_map(_read_parts, fn_args=(reading,), compute=readers, num_cpus=0)
+    coded = parts.map(PartCoder, fn_constructor_kwargs=vars(coder), compute=coders, **resources)
     for batch in coded.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
         yield from batch.to_pylist()
 
 
-def _absolute_models(options: PipelineOptions) -> dict[str, Any]:
-    given = {name: getattr(options, name) for name in ("model", "linker", "scout")}
-    return {
-        k: os.path.abspath(v) for k, v in given.items() if v and v not in BUNDLED and Path(v, "config.json").exists()
-    }
+def _read_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
+    """Yield a table's parts. Each is named after its place and content, so one that is done again replaces itself."""
+    silent = SilentReading.like(reading)
+    for number, notes in enumerate(_in_parts(read_notes([Source(table["name"], table["path"])], silent))):
+        content = json.dumps([[(note.id, note.text, note.columns) for note in notes], silent.errors])
+        remarks = json.dumps(silent.remarks)
+        silent.errors, silent.remarks = [], []
+        digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+        yield {"file": f"{table['number']:06}-{number:06}-{digest}.parquet", "content": content, "remarks": remarks}
+
+
+def _in_parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
+    """Yield the notes in parts. A table without notes gives one empty part, which carries its refusal."""
+    part: list[Document] = []
+    characters = 0
+    for note in notes:
+        if len(part) == _PART_NOTES or characters >= _PART_CHARACTERS:
+            yield part
+            part, characters = [], 0
+        part.append(note)
+        characters += len(note.text)
+    yield part
+
+
+@dataclass
+class PartCoder:
+    """The actor that codes a part into a file. It returns failures as text, since Ray's own may quote a note."""
+
+    options: PipelineOptions
+    terminology: Terminology | None
+    identity: str
+    schema: pyarrow.Schema
+    folder: Path
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        pipeline = self.options.build(self.terminology, threads=1)
+        if str(pipeline.identity) != self.identity:
+            raise CodificaError(f"a node's {self.options.model} is {pipeline.identity}, not {self.identity}")
+        return pipeline
+
+    def __call__(self, part: dict[str, str]) -> dict[str, Any]:
+        notes, errors = json.loads(part["content"])
+        path, failure = self.folder / part["file"], ""
+        try:
+            if not self.folder.is_dir():
+                raise CodificaError(f"{self.folder}: a node does not see this folder; put -o on a shared disk")
+            if not _is_whole(path):
+                documents = list(self._pipeline.annotate(Document(id, text, columns=row) for id, text, row in notes))
+                with replacing(path) as partial:
+                    pyarrow.parquet.write_table(record_table(documents, self.schema, errors), partial)
+        except CodificaError as error:
+            failure = str(error)
+        except OSError as error:
+            failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
+        return part | {"content": "", "notes": len(notes), "errors": json.dumps(errors), "failure": failure}
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        pyarrow.parquet.read_metadata(path)
+    except (OSError, pyarrow.ArrowException):
+        return False
+    return True

@@ -2,31 +2,42 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.batch.patients import check_has_columns, check_holds_note, read_cell
 from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
 from codifica.core.task import Task
+from codifica.io.columns import heading_words
+from codifica.io.dates import read_date
 from codifica.io.reading import WrongTable
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
-from codifica.review.decisions import FiledReading, columns_agree
-from codifica.review.project import Note, Notes, Project, kept_record
+from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kept_record
 from codifica.review.vocabulary import task_of
 
 logger = logging.getLogger(__name__)
 
+_PATIENT_WORDS = {"nhc", "hc", "historia", "cip", "cipa", "nuhsa", "sip", "paciente", "pacient", "patient", "mrn"}
+_NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo", "de", "del", "clinica"}
+#: In a table that also has a record number, these headings hold the patient's name or history.
+_VAGUE_HEADINGS = (["paciente"], ["pacient"], ["patient"], ["historia"], ["historia", "clinica"])
+_DATE_WORDS = {"fecha", "date", "data"}
+#: A longer cell under "historia" is the history itself, and not its number.
+_LONGEST_PATIENT_ID = 60
+#: What can happen to a note, with the level and the words of the line that counts it.
 _OUTCOMES = {
     "added": (logging.INFO, "notes added"),
-    "namesake": (logging.WARNING, "added notes that share an id with another; both count, even if one is an amendment"),
-    "twin": (logging.WARNING, "added notes with another's text, patient and date; --remove takes them out again"),
+    "same id": (logging.WARNING, "added notes that share an id with another; both count, even if one is an amendment"),
+    "copy": (logging.WARNING, "added notes with another's text, patient and date; --remove takes them out again"),
     "known": (logging.INFO, "notes that the project already has, and keeps as they are"),
     "updated": (logging.INFO, "notes that no one had worked on, now with the new codes"),
     "contested": (logging.WARNING, "notes whose decisions in the file differ, and went only to their history"),
@@ -36,176 +47,238 @@ _OUTCOMES = {
 }
 
 
+@dataclass
+class ProjectReading(ReviewReading):
+    """Reads notes and records for a project, and finds their patients and dates."""
+
+    #: A column that is not named, or that a table lacks, is guessed from the headings.
+    patient_column: str | None = None
+    date_column: str | None = None
+    #: The columns that the command line named. The first row must have them.
+    required_columns: Sequence[str] = ()
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.patient_column, self.date_column)))
+
+    def keeps_record(self, row: Mapping[str, Any]) -> bool:
+        return True
+
+    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
+        check_holds_note(note, row, place)
+        # In a table with no other id, the patient's number was taken for the note's id.
+        if (heading := self.patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
+            note.columns[heading] = row[heading]
+            if not self.id_column:
+                self.remark(place, f"the notes' ids are the patients', from {heading!r}; --id-column says otherwise")
+        check_has_columns(note, self.required_columns, place, WrongTable)
+        self.required_columns = ()
+        try:
+            if date := read_cell(note, self.date_heading(note.columns)):
+                read_date(date)
+        except CodificaError as error:
+            self.remark(place, f"{error}. The note is kept, without a date")
+        return super().finish(note, row, place)
+
+    def patient_heading(self, headings: Collection[str]) -> str | None:
+        if _is_among(self.patient_column, headings):
+            return self.patient_column
+        guesses = [name for name in headings if _names_patient(set(heading_words(name)))]
+        return min(guesses, key=lambda name: heading_words(name) in _VAGUE_HEADINGS, default=None)
+
+    def date_heading(self, headings: Collection[str]) -> str | None:
+        if _is_among(self.date_column, headings):
+            return self.date_column
+        return next((name for name in headings if _names_report_date(heading_words(name))), None)
+
+    def patient_and_date(self, note: Document) -> tuple[str | None, str | None]:
+        """Return a note's patient and its ISO date. Either is None if it is missing or cannot be read."""
+        cell = read_cell(note, self.patient_heading(note.columns))
+        patient = cell if cell and len(cell) <= _LONGEST_PATIENT_ID else None
+        try:
+            return patient, read_date(read_cell(note, self.date_heading(note.columns))).isoformat()
+        except CodificaError:
+            return patient, None
+
+    def tells_apart(self, first: Document, second: Document) -> bool:
+        """Return whether two notes state different patients or dates."""
+        pairs = zip(self.patient_and_date(first), self.patient_and_date(second), strict=True)
+        return any(one and other and one != other for one, other in pairs)
+
+
+def _is_among(column: str | None, headings: Collection[str]) -> bool:
+    return column is not None and heading_words(column) in map(heading_words, ["id", *headings])
+
+
+def _names_patient(words: set[str]) -> bool:
+    return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | _NUMBER_WORDS
+
+
+def _names_report_date(words: list[str]) -> bool:
+    return not _DATE_WORDS.isdisjoint(words) and not any(word.startswith(("nac", "naix", "birth")) for word in words)
+
+
 class Intake:
+    """Makes one command's changes to a project. Each chunk is stored as it is done, so a stopped command can go on."""
+
     def __init__(
-        self,
-        project: Project,
-        reading: FiledReading,
-        options: PipelineOptions,
-        build: Callable[[PipelineOptions], Pipeline],
+        self, project: Project, reading: ProjectReading, options: PipelineOptions, build: Callable[..., Pipeline]
     ) -> None:
         self._project, self._reading, self._options, self._build = project, reading, options, build
-        self._filing = reading.filing
         self._outcomes: Counter[str] = Counter()
-        self._filed: set[int] = set()
+        #: The keys of the stored notes that this command's inputs have already matched.
+        self._matched: set[int] = set()
+        #: Each pair of columns from which a note's patient and date were taken.
         self._headings: set[tuple[str | None, str | None]] = set()
 
-    @cached_property
-    def _pipeline(self) -> Pipeline:
-        pipeline = self._build(self._options)
-        pipeline.check_finds_mentions()
-        model = self._options.model
-        # The next call may come from another folder.
-        kept = model if model in BUNDLED or not Path(model).exists() else str(Path(model).resolve())
-        # A coder may choose the hospital's own codes too.
-        rules = self._options.rules
-        codes = {*pipeline.task.codes, *filter(None, (term.code for term in rules.terms.entries))}
-        self._adopt(replace(pipeline.task, codes=sorted(codes)), model, model=kept, rules=rules.to_dict())
-        return pipeline
-
     def add(self, sources: Sequence[Source]) -> None:
-        if brat := next((its.path for its in sources if Path(its.path).with_suffix(".ann").is_file()), None):
+        """Store the records in some files as they are, and the other notes with the model's codes."""
+        if brat := next((source.path for source in sources if Path(source.path).with_suffix(".ann").is_file()), None):
             logger.warning(f"{brat}: a review reads no .ann file; the notes get the model's mentions")
-        self._code(self._to_code(self._read(sources)), count_notes(sources, self._reading))
-        named = self._filing.patient_column, self._filing.date_column
+        self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
+        named = self._reading.patient_column, self._reading.date_column
         for patient, date in sorted(self._headings - {named}, key=str):
             if patient or any(named):
                 patients = f"patients are from {patient!r}" if patient else "there are no patients"
-                dates, remedy = f"dates from {date!r}" if date else "no dates", "--patient-column and --date-column"
-                logger.info(f"{patients} and {dates}; {remedy} say otherwise")
+                dates = f"dates from {date!r}" if date else "no dates"
+                logger.info(f"{patients} and {dates}; --patient-column and --date-column say otherwise")
 
     def remove(self, sources: Sequence[Source]) -> None:
-        """Only the notes that no one has ever worked on."""
-        for chunk in in_chunks(self._read(sources)):
+        """Take out the notes in some files, except those that someone has ever worked on."""
+        for chunk in in_chunks(read_notes(sources, self._reading)):
             with self._project.open(writes=True) as stored:
                 for note in chunk:
-                    kept_record(note)
-                    if not (known := self._same(stored, note)):
+                    pop_kept_record(note)
+                    if not (known := self._find_same(stored, note)):
                         self._outcomes["absent"] += 1
                     elif any(version.action != "predicted" for version in stored.versions(known)):
                         self._outcomes["worked on"] += 1
                     else:
                         stored.remove(known)
                         self._outcomes["removed"] += 1
-        self._sum_up()
-
-    def _read(self, sources: Sequence[Source]) -> Iterator[Document]:
-        try:
-            yield from read_notes(sources, self._reading)
-        except WrongTable as error:
-            raise CodificaError(str(error)) from None
+        self._log_outcomes()
 
     def code_again(self) -> None:
-        """The notes that no one has worked on, where another model coded them."""
+        """Recode the notes that another model coded and that no one has worked on."""
         identity = str(self._pipeline.identity)
-        self._code((its for its in self._project.records(("pending",)) if its.model != identity), 0)
+        self._code((record for record in self._project.records(("pending",)) if record.model != identity), 0)
+
+    @cached_property
+    def _pipeline(self) -> Pipeline:
+        """The model, which is loaded only if a note needs it, and then becomes the project's."""
+        pipeline = self._build(self._options)
+        pipeline.check_finds_mentions()
+        model, rules = self._options.model, self._options.rules
+        # The next command may be run from another folder.
+        absolute = model if model in BUNDLED or not Path(model).exists() else str(Path(model).resolve())
+        # A coder may choose the codes of the local terms too.
+        codes = {*pipeline.task.codes, *(term.code for term in rules.terms.entries if term.code)}
+        self._adopt_task(replace(pipeline.task, codes=sorted(codes)), model, model=absolute, rules=rules.to_dict())
+        return pipeline
+
+    def _adopt_task(self, task: Task, source: str, **settings: object) -> None:
+        """Merge a task into the project's, and store the settings. A stopped command goes on with them."""
+        settings |= {"patient_column": self._reading.patient_column, "date_column": self._reading.date_column}
+        with self._project.open(writes=True) as stored:
+            if earlier := stored.settings().get("task"):
+                task = _merge_tasks(Task.from_dict(earlier), task, source)
+            stored.save_settings({"task": task.to_dict(), **settings})
 
     def _code(self, notes: Iterator[Document], total: int) -> None:
-        """Each chunk is stored as it is done, so a run that was stopped goes on where it was."""
         with progress_bar(total) as self._bar:
-            if first := list(islice(notes, 1)):
-                for chunk in self._pipeline.coded_chunks(chain(first, notes)):
+            if first := next(notes, None):
+                for chunk in self._pipeline.coded_chunks(chain([first], notes)):
                     with self._project.open(writes=True) as stored:
                         for record in chunk:
                             self._store(stored, record, "predicted")
-        self._sum_up()
+        self._log_outcomes()
 
-    def _sum_up(self) -> None:
-        for outcome, (level, words) in _OUTCOMES.items():
-            if count := self._outcomes.pop(outcome, 0):
-                logger.log(level, f"{words}: {count:,}")
-
-    def _to_code(self, read: Iterable[Document]) -> Iterator[Document]:
-        """Stores the records, and gives the notes that need the model."""
-        for chunk in in_chunks(read):
-            pairs = [(note, kept_record(note)) for note in chunk]
-            records, notes = [its for _, its in pairs if its], [note for note, its in pairs if not its]
+    def _store_records(self, inputs: Iterable[Document]) -> Iterator[Document]:
+        """Store the inputs that are finished records, and yield the notes that need the model."""
+        for chunk in in_chunks(inputs):
+            pairs = [(note, pop_kept_record(note)) for note in chunk]
+            records = [record for _, record in pairs if record]
+            notes = [note for note, record in pairs if not record]
             if records:
-                self._adopt(task_of(records), "the file of records")
+                self._adopt_task(task_of(records), "the file of records")
             identity = str(self._pipeline.identity) if notes else None
-            waiting = []
+            uncoded = []
             with self._project.open(writes=True) as stored:
                 for record in records:
                     self._store(stored, record, "predicted" if review_state(record) == "pending" else "imported")
                 for note in notes:
-                    known = self._same(stored, note)
+                    known = self._find_same(stored, note)
                     if known and (known.record.model == identity or known.record.review != "pending"):
-                        self._file(stored, known.key, known.record, note)
-                        self._count("known")
+                        self._finish_note(stored, known.key, known.record.columns, note, "known")
                     else:
-                        waiting.append(note)
-            yield from waiting
-
-    def _adopt(self, task: Task, source: str, **settings: object) -> None:
-        """A project has one task. It gains any new labels and codes of a retrained model.
-
-        The settings are stored before any note, so that a run which was stopped goes on with them.
-        """
-        with self._project.open(writes=True) as stored:
-            if before := stored.settings().get("task"):
-                task = _joined(Task.from_dict(before), task, source)
-            stored.remember({"task": task.to_dict(), **asdict(self._filing), **settings})
+                        uncoded.append(note)
+            yield from uncoded
 
     def _store(self, stored: Notes, record: Document, action: str) -> None:
-        if not (known := self._same(stored, record)):
-            patient, date = self._filing.patient(record), self._filing.readable_date(record)
-            self._outcomes["namesake"] += patient != record.id and stored.has_id(record.id)
-            self._outcomes["twin"] += stored.has_twin(record, patient, date)
-            key, outcome = stored.add(record), "added"
-        elif any(_is_same_version(its, record) for its in _known_versions(stored, known, action)):
-            key, outcome = known.key, "known"
-        elif known.record.review == "pending":
-            key, outcome = known.key, "updated"
-        else:
-            key, outcome = known.key, "contested" if action == "imported" else "known"
-        if outcome != "known":
-            (stored.archive if outcome == "contested" else stored.save)(key, record, action)
-        self._file(stored, key, known.record if known else record, record)
-        self._count(outcome)
+        """Store a record that the model `predicted`, or that is `imported` with a coder's decisions."""
+        if not (known := self._find_same(stored, record)):
+            patient, date = self._reading.patient_and_date(record)
+            self._outcomes["same id"] += patient != record.id and stored.has_id(record.id)
+            self._outcomes["copy"] += stored.has_copy(record, patient, date)
+            return self._finish_note(stored, stored.add(record, action), {}, record, "added")
+        # An earlier model may be run again, but an earlier export is out of date.
+        versions = [known.record] if action == "predicted" else [version.record for version in stored.versions(known)]
+        is_new = _version_content(record) not in map(_version_content, versions)
+        outcome = "known"
+        if is_new and known.record.review == "pending":
+            stored.save(known.key, record, action)
+            outcome = "updated"
+        elif is_new and action == "imported":
+            stored.add_to_history(known.key, record, action)
+            outcome = "contested"
+        self._finish_note(stored, known.key, known.record.columns, record, outcome)
 
-    def _same(self, stored: Notes, note: Document) -> Note | None:
-        """A later export may change a note's other columns. Within one call, rows that differ are two notes."""
-        alike = [its for its in stored.like(note) if not self._filing.tells_apart(its.record, note)]
-        agreeing = (its for its in alike if columns_agree(its.record, note))
-        return next(chain(agreeing, (its for its in alike if its.key not in self._filed)), None)
+    def _find_same(self, stored: Notes, note: Document) -> Note | None:
+        """Return the stored note that is the same report as `note`, if there is one."""
+        candidates = [known for known in stored.similar_to(note) if not self._reading.tells_apart(known.record, note)]
+        agreeing = (known for known in candidates if _columns_agree(known.record, note))
+        # A later export may change a note's other columns. Within one command, rows that differ are two notes.
+        unmatched = (known for known in candidates if known.key not in self._matched)
+        return next(chain(agreeing, unmatched), None)
 
-    def _file(self, stored: Notes, key: int, before: Document, now: Document) -> None:
-        self._filed.add(key)
-        note = replace(now, columns=before.columns | now.columns)
-        stored.file(key, note.columns, self._filing.patient(note), self._filing.readable_date(note))
-        self._headings.add((self._filing.patient_heading(note.columns), self._filing.date_heading(note.columns)))
-
-    def _count(self, outcome: str) -> None:
+    def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document, outcome: str) -> None:
+        """Update a stored note's columns, patient and date from the input `note`, and count its outcome."""
+        note = replace(note, columns=old_columns | note.columns)
+        stored.set_columns(key, note.columns, *self._reading.patient_and_date(note))
+        self._matched.add(key)
+        self._headings.add((self._reading.patient_heading(note.columns), self._reading.date_heading(note.columns)))
         self._outcomes[outcome] += 1
         self._bar.update()
 
-
-def _known_versions(stored: Notes, note: Note, action: str) -> list[Document]:
-    """An earlier model may be run again, but an earlier export is out of date."""
-    return [note.record] if action == "predicted" else [version.record for version in stored.versions(note)]
-
-
-def _is_same_version(stored: Document, given: Document) -> bool:
-    def labels(record: Document) -> list[object]:
-        mentions = [(m.offsets, m.label, m.code, m.attributes, m.review) for m in record.mentions]
-        tumours = [replace(tumour, description=None) for tumour in record.tumours or ()]
-        return [record.model, review_state(record), record.reviewed_at, mentions, tumours]
-
-    return labels(stored) == labels(given)
+    def _log_outcomes(self) -> None:
+        for outcome, (level, words) in _OUTCOMES.items():
+            if count := self._outcomes.pop(outcome, 0):
+                logger.log(level, f"{words}: {count:,}")
 
 
-def _joined(first: Task, second: Task, source: str) -> Task:
+def _columns_agree(first: Document, second: Document) -> bool:
+    """Return whether two notes have the same value in every column that both fill."""
+    pairs = ((read_cell(first, name), read_cell(second, name)) for name in first.columns.keys() & second.columns.keys())
+    return all(one == other for one, other in pairs if one and other)
+
+
+def _version_content(record: Document) -> list[object]:
+    """Return what tells one version of a note from another. Descriptions change with the terminology, and do not."""
+    mentions = [(m.offsets, m.label, m.code, m.attributes, m.review) for m in record.mentions]
+    tumours = [replace(tumour, description=None) for tumour in record.tumours or ()]
+    return [record.model, review_state(record), record.reviewed_at, mentions, tumours]
+
+
+def _merge_tasks(stored: Task, new: Task, source: str) -> Task:
+    """Return a project's task with any new labels and codes, as of a retrained model. Another scheme is refused."""
     # Records with no mention, or with few, may not show their task.
-    if not first.labels:
-        return second
-    is_inferred = second.name == "custom" and set(second.labels) <= set(first.labels)
-    if first.scheme is not second.scheme and not is_inferred:
-        kinds = f"has {second.scheme.name} codes, and the project {first.scheme.name} codes"
-        raise CodificaError(f"{source} {kinds}; start another project with --project")
-    names = sorted({*first.attributes, *second.attributes})
-    return replace(
-        first,
-        labels=sorted({*first.labels, *second.labels}),
-        attributes={its: sorted({*first.attributes.get(its, ()), *second.attributes.get(its, ())}) for its in names},
-        codes=sorted({*first.codes, *second.codes}),
-    )
+    if not stored.labels:
+        return new
+    is_inferred = new.name == "custom" and set(new.labels) <= set(stored.labels)
+    if stored.scheme is not new.scheme and not is_inferred:
+        schemes = f"has {new.scheme.name} codes, and the project {stored.scheme.name} codes"
+        raise CodificaError(f"{source} {schemes}; start another project with --project")
+    names = sorted({*stored.attributes, *new.attributes})
+    attributes = {name: sorted({*stored.attributes.get(name, ()), *new.attributes.get(name, ())}) for name in names}
+    labels, codes = sorted({*stored.labels, *new.labels}), sorted({*stored.codes, *new.codes})
+    return replace(stored, labels=labels, attributes=attributes, codes=codes)

@@ -1,4 +1,4 @@
-"""Grouping reports by patient. They wait in a temporary SQLite database, so memory stays flat."""
+"""Grouping the tumours of many reports into each patient's primaries."""
 
 import json
 import logging
@@ -7,10 +7,10 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.batch.options import progress_bar
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour, as_document
 from codifica.io.columns import find_cell, may_be_id
@@ -22,16 +22,18 @@ from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.codes import SITE, is_reportable
 from codifica.registry.primaries import Sighting, find_primaries
 
-# MERGED Grouping reports by patient. They wait in a temporary SQLite database, which sorts them on disk.
-
 logger = logging.getLogger(__name__)
 
 _MORPHOLOGY = re.compile(r"[89]\d{3}/\d")
+#: The columns that carry a note's patient and date through the model.
+_PATIENT, _DATE = " patient", " date"
 
 
 class Primary(NamedTuple):
+    """One primary tumour of a patient, with what CanReg5's format needs besides its row."""
+
     row: dict[str, Any]
-    #: Its number among the patient's, from 1, and how many they are.
+    #: Its number among the patient's primaries, from 1, and how many the patient has.
     number: int
     total: int
     #: What the reports say of the patient and of the samples, by CanReg5's names.
@@ -39,171 +41,163 @@ class Primary(NamedTuple):
 
 
 class PatientStore:
+    """Holds reportable tumours in a temporary SQLite database, which sorts them on disk, so that memory stays flat."""
+
     def __init__(self, keeps_details: bool = False) -> None:
-        """Only CanReg5's format needs the details, and they take a second reading of each report."""
+        # Only CanReg5's format needs the details, and they take a second reading of each report.
         self._keeps_details = keeps_details
         # With no name, the database is a file that the system deletes when the process ends.
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE sightings (patient, report, date, tumour, details)")
-        #: The reports that were added, and those of them that are not reportable and yet need review.
+        #: How many reports were added, and how many of them are not reportable and yet need review.
         self.reports = self.doubtful = 0
 
-    def add(self, patient: str, date: str | None, document: Document) -> None:
+    def add(self, patient: str, date: str | None, report: Document) -> None:
         self.reports += 1
-        self.doubtful += bool(document.needs_review and not document.reportable)
-        for tumour in document.tumours or ():
+        self.doubtful += bool(report.needs_review and not report.reportable)
+        for tumour in report.tumours or ():
             if is_reportable(tumour.morphology, tumour.topography):
-                details = patient_details(document, tumour) if self._keeps_details else {"Bas": ""}
-                stored = json.dumps(tumour.to_dict()), json.dumps(details)
-                self._database.execute(
-                    "INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", (patient, document.id, date, *stored)
-                )
+                details = patient_details(report, tumour) if self._keeps_details else {"Bas": ""}
+                row = patient, report.id, date, json.dumps(tumour.to_dict()), json.dumps(details)
+                self._database.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", row)
 
     def primaries(self) -> Iterator[Primary]:
-        """By patient, and then by date."""
-        rows = self._database.execute("SELECT * FROM sightings ORDER BY patient, date IS NULL, date, report")
-        for patient, group in groupby(rows, lambda row: row[0]):
-            own = list(group)
-            found = find_primaries(patient, (Sighting(r[1], r[2], Tumour.from_dict(json.loads(r[3]))) for r in own))
-            for number, row in enumerate(found, 1):
-                details = [json.loads(its[4]) for its in own if its[1] in row["reports"]]
-                # The first report gives the age, and the best sample the basis.
-                merged = {name: value for its in reversed(details) for name, value in its.items()}
-                yield Primary(row, number, len(found), merged | {"Bas": max(its["Bas"] for its in details)})
+        """Yield the primaries, by patient and then by date."""
+        stored = self._database.execute("SELECT * FROM sightings ORDER BY patient, date IS NULL, date, report")
+        for patient, group in groupby(stored, lambda row: row[0]):
+            sightings, all_details = [], []
+            for _, report, date, tumour, details in group:
+                sightings.append(Sighting(report, date, Tumour.from_dict(json.loads(tumour))))
+                all_details.append((report, json.loads(details)))
+            rows = find_primaries(patient, sightings)
+            for number, row in enumerate(rows, 1):
+                samples = [details for report, details in all_details if report in row["reports"]]
+                # The first report gives the age, and the best sample gives the basis of diagnosis.
+                merged = {name: value for details in reversed(samples) for name, value in details.items()}
+                yield Primary(row, number, len(rows), merged | {"Bas": max(details["Bas"] for details in samples)})
 
     def close(self) -> None:
         self._database.close()
 
 
-def patient_of(document: Document, column: str) -> str:
-    if not (patient := str(cell_of(document, column) or "").strip()):
-        raise CodificaError(f"{column!r} is empty, so the report has no patient")
-    return patient
-
-
-def cell_of(document: Document, column: str) -> object:
-    """A `KeyError` where there is no such column. A report's id counts as the column `id`."""
-    return find_cell({"id": document.id} | document.columns, column)
-
-
-def check_tumours(document: Document) -> None:
-    if document.tumours is None:
-        raise CodificaError("the report has no tumours field; annotate it with a tumour model first")
-    for tumour in document.tumours:
-        if not (_MORPHOLOGY.fullmatch(str(tumour.morphology)) and SITE.fullmatch(str(tumour.topography))):
-            raise CodificaError("a tumour's codes are not of the forms 8140/3 and C18.7")
-
-
 def primaries(documents: Iterable[Document | Mapping[str, Any]], patient: str, date: str) -> list[dict[str, Any]]:
-    """Each patient's primaries, from annotated reports in any order. `patient` and `date` name two of their `columns`.
+    """Return each patient's primaries, from annotated reports in any order.
 
-    A report whose date cannot be read still counts. A warning names it, and its primary needs review.
+    `patient` and `date` name two of the reports' `columns`. A report whose date cannot be read still counts: a warning
+    names it, and its primary needs review.
     """
     with closing(PatientStore()) as store:
-        for number, document in enumerate(map(as_document, documents), 1):
+        for number, report in enumerate(map(as_document, documents), 1):
             place = f"report {number}"
+            _check_tumours(report, place)
+            check_has_columns(report, (patient, date), place, CodificaError)
+            patient_id = _read_patient(report, patient, place)
             try:
-                check_tumours(document)
-                who, cell = patient_of(document, patient), cell_of(document, date)
-            except KeyError as error:
-                raise CodificaError(f"{place}: no column {error}; the columns are {[*document.columns]}") from None
-            except CodificaError as error:
-                raise CodificaError(f"{place}: {error}") from None
-            try:
-                when = read_date(cell).isoformat()
+                iso_date = read_date(read_cell(report, date)).isoformat()
             except CodificaError as error:
                 logger.warning(f"{place}: {error}")
-                when = None
-            store.add(who, when, document)
-        return [its.row for its in store.primaries()]
+                iso_date = None
+            store.add(patient_id, iso_date, report)
+        return [primary.row for primary in store.primaries()]
 
 
-# MERGED Filling a patient store from files of reports, which may be notes or finished records.
-
-
-#: The columns that carry a note's patient and date through the model.
-_PATIENT, _DATE = " patient", " date"
-
-
-@dataclass(kw_only=True)
+@dataclass
 class ReportReading(Reading):
-    patient_column: str
-    date_column: str
-    _has_columns: bool = False
+    """Reads each row's patient and date, and the tumours of a row that is a finished record."""
+
+    patient_column: str = ""
+    date_column: str = ""
+    #: Once a row has had both columns, one that lacks them is a bad row, and no sign of a wrong table.
+    _has_seen_columns: bool = False
 
     @property
     def kept_columns(self) -> tuple[str, ...]:
         return self.patient_column, self.date_column
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        if row.get("error") and not note.text:
-            raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
-        check_is_no_result(row, place)
-        if "mentions" in row and not self._has_columns:
-            self._look_for_patient(note, place)
+        check_holds_note(note, row, place)
+        lacks_patient = not self._has_seen_columns and read_cell(note, self.patient_column) is None
+        if "mentions" in row and lacks_patient and may_be_id(self.patient_column):
+            # In a table with no other id, `annotate` took the patient's number for the record's id.
+            logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
+            self.patient_column = "id"
+        check_has_columns(note, self.kept_columns, place, CodificaError if self._has_seen_columns else WrongTable)
+        patient = _read_patient(note, self.patient_column, place)
+        if "mentions" in row and row.get("reportable") is not None:
+            try:
+                note.tumours = list(map(Tumour.from_dict, row["tumours"]))
+            except (KeyError, TypeError, AttributeError):
+                raise CodificaError(f"{place}: 'tumours' is not a list of tumours") from None
+            note.reportable, note.needs_review = row["reportable"], row.get("needs_review")
+            _check_tumours(note, place)
+        self._has_seen_columns = True
+        note.columns[_PATIENT] = patient
         try:
-            patient, date = patient_of(note, self.patient_column), cell_of(note, self.date_column)
-            if "mentions" in row and row.get("reportable") is not None:
-                _restore(note, row)
-        except KeyError as error:
-            message = f"{place}: no column {error}; the columns are {', '.join(map(repr, ['id', *note.columns]))}"
-            raise (CodificaError if self._has_columns else WrongTable)(message) from None
-        except CodificaError as error:
-            raise CodificaError(f"{place}: {error}") from None
-        self._has_columns, note.columns[_PATIENT] = True, patient
-        try:
-            note.columns[_DATE] = read_date(date).isoformat()
+            note.columns[_DATE] = read_date(read_cell(note, self.date_column)).isoformat()
         except CodificaError as error:
             self.refuse(CodificaError(f"{place}: {error}. The report counts, without a date"))
         return note
 
-    def _look_for_patient(self, record: Document, place: object) -> None:
-        """In a table with no other id, `annotate` takes the patient's number for it."""
-        try:
-            cell_of(record, self.patient_column)
-        except KeyError:
-            if may_be_id(self.patient_column):
-                logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
-                self.patient_column = "id"
-
-
-def _restore(note: Document, row: Mapping[str, Any]) -> None:
-    try:
-        note.tumours = [*map(Tumour.from_dict, row["tumours"])]
-    except (KeyError, TypeError, AttributeError):
-        raise CodificaError("'tumours' is not a list of tumours") from None
-    note.reportable, note.needs_review = row["reportable"], row.get("needs_review")
-    check_tumours(note)
-
 
 def fill_store(
-    store: PatientStore,
-    sources: Sequence[Source],
-    reading: ReportReading,
-    options: PipelineOptions,
-    build: Callable[[PipelineOptions], Pipeline],
+    store: PatientStore, sources: Sequence[Source], reading: ReportReading, load_pipeline: Callable[[], Pipeline]
 ) -> None:
-    """The model is loaded only if some report has no tumours yet."""
-    if loose := next((source for source in sources if not is_table(source, reading)), None):
-        raise CodificaError(f"{loose.path}: not a table, so it has no patient and no date")
+    """Add the reports in some files to the store. The model is loaded only if some report has no tumours yet."""
+    for source in sources:
+        if not is_table(source, reading):
+            raise CodificaError(f"{source.path}: not a table, so it has no patient and no date")
 
-    def add(document: Document) -> None:
-        store.add(document.columns[_PATIENT], document.columns.get(_DATE), document)
+    def add(report: Document) -> None:
+        store.add(report.columns[_PATIENT], report.columns.get(_DATE), report)
         bar.update()
 
-    def uncoded() -> Iterator[Document]:
-        for document in read_notes(sources, reading):
-            if document.tumours is None:
-                yield document
+    def uncoded_reports() -> Iterator[Document]:
+        for report in read_notes(sources, reading):
+            if report.tumours is None:
+                yield report
             else:
-                add(document)
+                add(report)
 
+    with progress_bar(count_notes(sources, reading)) as bar:
+        uncoded = uncoded_reports()
+        if first := next(uncoded, None):
+            pipeline = load_pipeline()
+            if "registry" not in pipeline.stages:
+                raise CodificaError(f"{pipeline.identity.name} is no tumour model")
+            for report in pipeline.annotate(chain([first], uncoded)):
+                add(report)
+
+
+def read_cell(note: Document, column: str | None) -> str | None:
+    """Return the text in one of a note's columns, or None if it has no such column. Its id counts as the column `id`."""
     try:
-        with progress_bar(count_notes(sources, reading)) as bar:
-            if first := list(islice(notes := uncoded(), 1)):
-                if "registry" not in (pipeline := build(options)).stages:
-                    raise CodificaError(f"{options.model} is no tumour model")
-                for document in pipeline.annotate(chain(first, notes)):
-                    add(document)
-    except WrongTable as error:
-        raise CodificaError(str(error)) from None
+        return find_cell({"id": note.id} | note.columns, column).strip() if column else None
+    except KeyError:
+        return None
+
+
+def check_has_columns(note: Document, columns: Iterable[str], place: object, error: type[Exception]) -> None:
+    for column in columns:
+        if read_cell(note, column) is None:
+            raise error(f"{place}: no column {column!r}; the columns are {', '.join(map(repr, ['id', *note.columns]))}")
+
+
+def check_holds_note(note: Document, row: Mapping[str, Any], place: object) -> None:
+    """Refuse a Ray run's row that holds only an error, and a table of results without the notes' text."""
+    if "mentions" in row and row.get("error") and not note.text:
+        raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
+    check_is_no_result(row, place)
+
+
+def _read_patient(report: Document, column: str, place: object) -> str:
+    if not (patient := read_cell(report, column)):
+        raise CodificaError(f"{place}: {column!r} is empty, so the report has no patient")
+    return patient
+
+
+def _check_tumours(report: Document, place: object) -> None:
+    if report.tumours is None:
+        raise CodificaError(f"{place}: the report has no tumours field; annotate it with a tumour model first")
+    for tumour in report.tumours:
+        if not (_MORPHOLOGY.fullmatch(str(tumour.morphology)) and SITE.fullmatch(str(tumour.topography))):
+            raise CodificaError(f"{place}: a tumour's codes are not of the forms 8140/3 and C18.7")

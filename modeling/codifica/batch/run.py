@@ -1,71 +1,201 @@
-"""A run on one machine, from the notes to the output."""
+"""A run of `annotate` that can be stopped and resumed.
 
+Its records go into a journal, in JSON Lines. For `-f jsonl` that is the output itself. Any other format is written from
+the journal at the end.
+"""
+
+import hashlib
+import json
 import logging
+import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO
 
-from codifica.batch.journal import Destination, Journal, Spool, fingerprint
 from codifica.batch.options import progress_bar
-from codifica.batch.writers import Writer
+from codifica.batch.writers import Writer, protect_inputs
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.core.storage import create_like
+from codifica.core.storage import create_like, locked
+from codifica.io.sources import Source
 from codifica.io.tables.jsonl import record_line
+from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
+_RECORD_START = b'{"id": '
+
+
+@dataclass
+class Destination:
+    """Where a run writes, and what it may do with an output that is already there."""
+
+    path: Path
+    format: str
+    resume: bool
+    overwrite: bool
+    on_ray: bool
+
+    @property
+    def unfinished(self) -> Path:
+        """The journal, or a Ray run's folder of parts, which holds the records until the run ends."""
+        path = self.path.resolve()
+        if self.on_ray:
+            return path.with_name(f"{path.name}.partial")
+        return path if self.format == "jsonl" else path.with_name(f"{path.name}.partial.jsonl")
+
+    @property
+    def has_output(self) -> bool:
+        return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
+
+    @contextmanager
+    def claimed(self, sources: Sequence[Source], terms: Path | None) -> Iterator[None]:
+        """Check that the run may write here, and lock other runs out."""
+        if self.resume and self.overwrite:
+            raise CodificaError("give --resume or --overwrite, not both")
+        is_folder = self.on_ray or self.format in ("brat", "submission")
+        if self.path.exists() and not (self.path.is_dir() if is_folder else self.path.is_file()):
+            writer = "Ray" if self.on_ray else f"-f {self.format}"
+            wanted = "a folder" if is_folder else "an ordinary file"
+            raise CodificaError(f"{self.path}: {writer} writes {wanted}, and this is not one")
+        for path in {self.path.resolve(), self.unfinished}:
+            protect_inputs(path, sources, terms)
+        # Checked before the lock, which tidies the folder, and again under it, since another run may have just ended.
+        self._check_is_free()
+        with locked(self.path):
+            self._check_is_free()
+            yield
+
+    def _check_is_free(self) -> None:
+        if not (self.resume or self.overwrite) and (self.has_output or self.unfinished.exists()):
+            path = self.path if self.has_output else self.unfinished
+            raise CodificaError(f"{path}: already exists; go on with --resume, or replace it with --overwrite")
+
+
+def check_resumable(run: Path, earlier_models: Iterable[str], identity: Identity) -> None:
+    """Refuse to resume a run with another model. The same model under a later release's rules gets only a warning."""
+    others = sorted(set(earlier_models) - {str(identity)})
+    for other in others:
+        if not identity.is_same_model(other):
+            remedy = "name that model with --model"
+            raise CodificaError(f"{run}: begun with the model {other}, and this is {identity}; {remedy}")
+    if others:
+        logger.warning("%s: begun under another release; the notes that are left get this release's rules", run)
+
 
 class Run:
-    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], total: int) -> None:
-        self._pipeline, self._notes, self._total = pipeline, notes, total
+    """Codes notes on this machine, and prints or saves the results."""
+
+    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], total: int, writer: Writer) -> None:
+        self._pipeline, self._notes, self._total, self._writer = pipeline, notes, total, writer
+        #: The fingerprints of the stopped run's records that no input has matched yet.
         self._done: Counter[int] = Counter()
-        #: The notes that have a record, from this run or from the one that it resumes.
-        self.count = 0
+        #: How many notes have a record, from this run or from the one that it resumes.
+        self._count = 0
 
-    def print(self, writer: Writer) -> None:
-        if writer.reads_once:
-            return writer.print(document for chunk in self._chunks() for document in chunk)
-        with tempfile.TemporaryFile() as spool:
-            spool.writelines(map(_lines, self._chunks()))
-            writer.print(Spool(spool))
+    def write(self, destination: Destination | None) -> int:
+        """Code the notes into the destination or onto standard output, and return how many have a record."""
+        if destination:
+            self._save(destination)
+        elif self._writer.format in ("table", "jsonl"):
+            self._writer.write_text(chain.from_iterable(self._coded_chunks()), None)
+        else:
+            # The other formats go through the documents several times.
+            with tempfile.TemporaryFile() as stream:
+                stream.writelines(map(_json_lines, self._coded_chunks()))
+                self._writer.write_text(_RecordFile(stream), None)
+        return self._count
 
-    def save(self, writer: Writer, destination: Destination) -> None:
-        journal = Journal(destination.unfinished)
-        if destination.resume and journal.path.exists():
-            self._done = journal.recover(self._pipeline.identity)
+    def _save(self, destination: Destination) -> None:
+        journal = destination.unfinished
+        if destination.resume and journal.exists():
+            self._done = _recover_journal(journal, self._pipeline.identity)
             logger.info(f"resuming after {self._done.total():,} notes")
         else:
-            create_like(journal.path, destination.path)
-        journal.append(map(_lines, self._chunks()))
-        if strays := self._done.total():
-            logger.warning(f"{strays:,} records of the stopped run match none of these inputs, and were kept")
-        if destination.format != "jsonl":
-            try:
-                writer.save(journal, destination.path)
-            except OSError as error:
-                cause = (error.strerror or "cannot be written").lower()
-                raise CodificaError(
-                    f"{destination.path}: {cause}; the records are kept, and --resume goes on"
-                ) from error
-            journal.path.unlink()
+            create_like(journal, destination.path)
+        try:
+            _append_to_journal(journal, map(_json_lines, self._coded_chunks()))
+            if unmatched := self._done.total():
+                logger.warning(f"{unmatched:,} records of the stopped run match none of these inputs, and were kept")
+            if destination.format != "jsonl":
+                with journal.open("rb") as stream:
+                    self._writer.save(_RecordFile(stream), destination.path)
+                journal.unlink()
+        except OSError as error:
+            cause = (error.strerror or "cannot be written").lower()
+            raise CodificaError(f"{destination.path}: {cause}; the records are kept, and --resume goes on") from error
 
-    def _chunks(self) -> Iterator[list[Document]]:
+    def _coded_chunks(self) -> Iterator[list[Document]]:
         with progress_bar(self._total - self._done.total()) as bar:
-            for chunk in self._pipeline.coded_chunks(self._undone()):
-                self.count += len(chunk)
+            for chunk in self._pipeline.coded_chunks(self._remaining_notes()):
+                self._count += len(chunk)
                 bar.update(len(chunk))
                 yield chunk
 
-    def _undone(self) -> Iterator[Document]:
+    def _remaining_notes(self) -> Iterator[Document]:
         for note in self._notes:
-            if self._done and self._done[key := fingerprint(note.id, note.text)]:
+            if self._done and self._done[key := _fingerprint(note.id, note.text)]:
                 self._done[key] -= 1
-                self.count += 1
+                self._count += 1
             else:
                 yield note
 
 
-def _lines(documents: Iterable[Document]) -> bytes:
+@dataclass
+class _RecordFile:
+    """The documents in an open JSON Lines file. They can be read many times, one pass after another."""
+
+    stream: IO[bytes]
+
+    def __iter__(self) -> Iterator[Document]:
+        self.stream.seek(0)
+        yield from (Document.from_dict(json.loads(line)) for line in self.stream)
+
+
+def _append_to_journal(journal: Path, batches: Iterable[bytes]) -> None:
+    """Append each batch of lines whole or not at all."""
+    with journal.open("ab", buffering=0) as stream:
+        for batch in batches:
+            size, written = stream.seek(0, os.SEEK_END), 0
+            try:
+                while written < len(batch):
+                    written += stream.write(batch[written:])
+            except BaseException:
+                stream.truncate(size)
+                raise
+        os.fsync(stream.fileno())
+
+
+def _recover_journal(journal: Path, identity: Identity) -> Counter[int]:
+    """Return the fingerprints of the notes that are done, and take off a last line that a power cut tore."""
+    done: Counter[int] = Counter()
+    models, torn_bytes = set(), 0
+    with journal.open("r+b") as stream:
+        for number, line in enumerate(stream, 1):
+            if not line.endswith(b"\n") and _RECORD_START.startswith(line[: len(_RECORD_START)]):
+                torn_bytes = len(line)
+                break
+            try:
+                record = json.loads(line)
+                models.add(str(record["model"]))
+                done[_fingerprint(record["id"], record["text"])] += 1
+            except (ValueError, KeyError, TypeError):
+                raise CodificaError(f"{journal}:{number}: not a record of a run, so it cannot be resumed") from None
+        check_resumable(journal, models, identity)
+        if torn_bytes:
+            stream.truncate(stream.seek(0, os.SEEK_END) - torn_bytes)
+    return done
+
+
+def _fingerprint(id: str, text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(f"{id}\0{text}".encode(errors="replace"), digest_size=8).digest())
+
+
+def _json_lines(documents: Iterable[Document]) -> bytes:
     return "".join(map(record_line, documents)).encode()

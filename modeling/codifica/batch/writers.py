@@ -1,13 +1,17 @@
-"""Writing documents, primaries and a project's records in each output format."""
+"""Writing documents, primaries and a project's records in each output format. A file appears whole or not at all."""
 
 import json
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, starmap
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from codifica.batch.patients import Primary
+from codifica.core.errors import CodificaError
 from codifica.core.local_rules import LocalRules
 from codifica.core.record import REVIEW_STATES, Document, has_referents
 from codifica.core.storage import replacing
@@ -19,6 +23,7 @@ from codifica.io.exports.fhir import write_bundle
 from codifica.io.exports.rows import TUMOUR_COLUMNS, Sheet, sheets, tumour_cells
 from codifica.io.exports.terminal import print_documents, print_primaries
 from codifica.io.exports.xlsx import write_xlsx
+from codifica.io.sources import Source
 from codifica.io.tables.delimited import write_csv
 from codifica.io.tables.jsonl import write_records
 from codifica.io.tables.parquet import write_parquet
@@ -26,109 +31,61 @@ from codifica.registry.values import fact_types
 from codifica.review.page import render_page
 from codifica.review.project import Project, refreshed
 
-# MERGED Each output format, from the documents of a run.
-
-TEXT_FORMATS = ("table", "jsonl", "csv", "html")
-
 
 @dataclass
 class Writer:
+    """Writes documents in one of the formats of `codifica annotate`."""
+
     format: str
+    #: What one row of a table stands for: `mentions`, `documents` or `tumours`.
     rows: str
     language: str
     task: Task
     terminology: Terminology | None
     rules: LocalRules
 
-    @property
-    def reads_once(self) -> bool:
-        """The other formats go through the documents several times."""
-        return self.format in ("table", "jsonl")
-
-    def print(self, documents: Iterable[Document]) -> None:
-        self._write_text(documents, sys.stdout)
-
     def save(self, documents: Iterable[Document], path: Path) -> None:
-        """A file appears whole or not at all."""
         if self.format == "brat":
             configuration = path / "annotation.conf"
-            is_own = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
-            remove_stale(path, write_brat(documents, path), is_own)
+            is_earlier_output = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
+            remove_stale(path, write_brat(documents, path), is_earlier_output)
             with replacing(configuration) as partial:
                 partial.write_bytes(brat_configuration(self.task).encode())
         elif self.format == "submission":
             write_submission(documents, path, has_referents(self.task.attributes))
-        else:
+        elif self.format in ("parquet", "xlsx"):
+            views = sheets(documents, self.task, self.language, self.rules)
             with replacing(path) as partial:
-                self._write_file(documents, partial)
-
-    def _write_file(self, documents: Iterable[Document], path: Path) -> None:
-        if self.format in TEXT_FORMATS:
-            # Excel reads a CSV file as UTF-8 only if it has the mark.
-            with path.open("w", encoding="utf-8-sig" if self.format == "csv" else "utf-8", newline="") as stream:
-                return self._write_text(documents, stream)
-        views = sheets(documents, self.task, self.language, self.rules)
-        if self.format == "parquet":
-            return write_parquet(views[self.rows], path)
-        return write_xlsx([views.pop(self.rows), *views.values()], path)
-
-    def _write_text(self, documents: Iterable[Document], stream: TextIO) -> None:
-        if self.format == "csv":
-            write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
-        elif self.format == "html":
-            stream.write(render_page(documents, self.task, self.terminology, self.language))
-        elif self.format == "jsonl":
-            write_records(documents, stream)
+                if self.format == "parquet":
+                    write_parquet(views[self.rows], partial)
+                else:
+                    write_xlsx([views.pop(self.rows), *views.values()], partial)
         else:
-            print_documents(documents, stream, self.rows != "tumours")
+            self.write_text(documents, path)
 
-
-# MERGED Each output format of the primaries.
-
-
-def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None, language: str) -> None:
-    """A file appears whole or not at all."""
-    if path is None:
-        return _write_text(primaries, format, sys.stdout, language)
-    with replacing(path) as partial:
-        if format == "xlsx":
-            return write_xlsx([_sheet(primaries, language)], partial)
-        # Excel reads a CSV file as UTF-8 only if it has the mark.
-        with partial.open("w", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as stream:
-            return _write_text(primaries, format, stream, language)
-
-
-def _write_text(primaries: Iterable[Primary], format: str, stream: TextIO, language: str) -> None:
-    rows = (primary.row for primary in primaries)
-    if format == "csv":
-        write_csv(_sheet(primaries, language), stream)
-    elif format == "canreg":
-        write_csv(Sheet("canreg", dict.fromkeys(VARIABLES, str), (canreg_row(*its) for its in primaries)), stream)
-    elif format == "jsonl":
-        stream.writelines(json.dumps(row) + "\n" for row in rows)
-    else:
-        (write_bundle if format == "fhir" else print_primaries)(rows, stream)
-
-
-def _sheet(primaries: Iterable[Primary], language: str) -> Sheet:
-    rows = (tumour_cells(its.row, language) | {"reports": "; ".join(its.row["reports"])} for its in primaries)
-    columns = {"patient": str, "date": str} | TUMOUR_COLUMNS | {"omop": str, "reports": str} | fact_types()
-    return Sheet("primaries", columns, ([*map(row.get, columns)] for row in rows))
-
-
-# MERGED A review project's records and tables.
+    def write_text(self, documents: Iterable[Document], path: Path | None) -> None:
+        """Write one of the text formats, to standard output if there is no path."""
+        with _text_output(path, self.format) as stream:
+            if self.format == "csv":
+                write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
+            elif self.format == "html":
+                stream.write(render_page(documents, self.task, self.terminology, self.language))
+            elif self.format == "jsonl":
+                write_records(documents, stream)
+            else:
+                print_documents(documents, stream, self.rows != "tumours")
 
 
 @dataclass
-class Export:
-    """Can be read more than once, as the tables need."""
+class ProjectExport:
+    """A review project's records, ready to be written. They can be read more than once, as the tables need."""
 
     project: Project
     task: Task
     terminology: Terminology | None
     language: str
     rules: LocalRules
-    done_only: bool = False
+    done_only: bool
 
     def __iter__(self) -> Iterator[Document]:
         records = self.project.records(("done",) if self.done_only else REVIEW_STATES)
@@ -137,3 +94,58 @@ class Export:
     def save(self, format: str, path: Path) -> None:
         rows = "tumours" if self.task.scheme.codes_tumours else "mentions"
         Writer(format, rows, self.language, self.task, self.terminology, self.rules).save(self, path)
+
+
+def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None, language: str) -> None:
+    """Write one of the formats of `codifica primaries`, to standard output if there is no path."""
+    rows = (primary.row for primary in primaries)
+    if path and format == "xlsx":
+        with replacing(path) as partial:
+            return write_xlsx([_primaries_sheet(rows, language)], partial)
+    with _text_output(path, format) as stream:
+        if format == "csv":
+            write_csv(_primaries_sheet(rows, language), stream)
+        elif format == "canreg":
+            write_csv(Sheet("canreg", dict.fromkeys(VARIABLES, str), starmap(canreg_row, primaries)), stream)
+        elif format == "jsonl":
+            stream.writelines(json.dumps(row) + "\n" for row in rows)
+        elif format == "fhir":
+            write_bundle(rows, stream)
+        else:
+            print_primaries(rows, stream)
+
+
+def _primaries_sheet(rows: Iterable[dict[str, Any]], language: str) -> Sheet:
+    cells = (tumour_cells(row, language) | {"reports": "; ".join(row["reports"])} for row in rows)
+    columns = {"patient": str, "date": str} | TUMOUR_COLUMNS | {"omop": str, "reports": str} | fact_types()
+    return Sheet("primaries", columns, (list(map(row.get, columns)) for row in cells))
+
+
+@contextmanager
+def _text_output(path: Path | None, format: str) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+    else:
+        # Excel reads a CSV file as UTF-8 only if it has the byte order mark.
+        encoding = "utf-8-sig" if format == "csv" else "utf-8"
+        with replacing(path) as partial, partial.open("w", encoding=encoding, newline="") as stream:
+            yield stream
+
+
+def protect_inputs(output: Path, sources: Sequence[Source], *other_inputs: Path | None) -> None:
+    """Refuse an output that is, or holds, an input or the gold `.ann` beside one. No flag overrides this."""
+    if not output.exists():
+        return
+    target = os.path.join(os.path.realpath(output), "")
+    for given in chain((source.path for source in sources), map(str, filter(None, other_inputs))):
+        annotations = f"{os.path.splitext(given)[0]}.ann"
+        if any(f"{os.path.realpath(path)}{os.sep}".startswith(target) for path in (given, annotations)):
+            raise CodificaError(f"{output}: this would write over the inputs or their .ann files; choose another -o")
+
+
+def check_output_file(output: Path, overwrite: bool, sources: Sequence[Source], *other_inputs: Path | None) -> None:
+    """Refuse an output that exists, unless it is a file, is no input, and `--overwrite` was given."""
+    protect_inputs(output, sources, *other_inputs)
+    if output.exists() and not (overwrite and output.is_file()):
+        remedy = "choose a file" if overwrite else "replace it with --overwrite"
+        raise CodificaError(f"{output}: already exists; {remedy}")

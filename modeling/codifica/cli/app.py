@@ -1,4 +1,4 @@
-"""The `codifica` command, and how it ends."""
+"""The `codifica` command: its list of subcommands, and how errors and signals end it."""
 
 import io
 import logging
@@ -9,9 +9,10 @@ from typing import Annotated
 
 import typer
 
-from codifica.cli import annotate, codes, evaluate, review, train
+from codifica.cli import annotate, evaluate, review, train
 from codifica.core import __version__
 from codifica.core.errors import CodificaError, StandardErrorHandler
+from codifica.io.reading import WrongTable
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +28,8 @@ for command in (
     annotate.annotate,
     annotate.primaries,
     review.review,
-    codes.link,
-    codes.terminology,
+    annotate.link,
+    annotate.terminology,
     review.serve,
     train.prepare,
     train.train,
@@ -60,14 +61,14 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     StandardErrorHandler.always = True
-    # As Ctrl-C does, so that no temporary file with a note in it is left.
-    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    endings = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]
-    for number in endings:
+    # These signals unwind the stack as Ctrl-C does, so that no temporary file with a note in it is left.
+    signals = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    signals = [number for number in signals if signal.getsignal(number) == signal.SIG_DFL]
+    for number in signals:
         signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
         app(prog_name="codifica")
-    except CodificaError as error:
+    except (CodificaError, WrongTable) as error:
         logger.error("%s", error)
         sys.exit(2)
     except MemoryError:
@@ -78,5 +79,5 @@ def main() -> None:
         logger.error(f"{place}{(error.strerror or str(error)).lower()}")
         sys.exit(2)
     finally:
-        for number in endings:
+        for number in signals:
             signal.signal(number, signal.SIG_DFL)

@@ -1,4 +1,4 @@
-"""`codifica evaluate`."""
+"""The command `evaluate`, which scores mentions and codes, or a registry's tumours and primaries."""
 
 import json
 import logging
@@ -7,9 +7,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from typer import Option
 
 from codifica.cli import options
+from codifica.compact.checkpoint import BUNDLED, locate
 from codifica.core.errors import CodificaError
 
 if TYPE_CHECKING:
@@ -21,26 +22,23 @@ _REGISTRY_TASKS = ("tumours", "primaries")
 
 
 def evaluate(
-    gold: Annotated[
-        Path, typer.Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")
-    ],
-    pred: Annotated[Path, typer.Option(help="The predictions, in any of the same forms. For tumours, records.")],
+    gold: Annotated[Path, Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")],
+    pred: Annotated[Path, Option(help="The predictions, in any of the same forms. For tumours, records.")],
     task: Annotated[
         str,
-        typer.Option(
-            help="cantemist, meddoprof, custom for another corpus, tumours or primaries. "
-            "A registry's table is recognised without it."
+        Option(
+            help="cantemist, meddoprof, custom (another corpus), tumours or primaries. A registry's table needs none."
         ),
     ] = "custom",
     terminology: options.TerminologyFile = None,
-    split: Annotated[str | None, typer.Option(help="The split to take, where --gold is a whole corpus.")] = None,
-    errors: Annotated[bool, typer.Option("--errors", help="Add the error analysis and confidence intervals.")] = False,
+    split: Annotated[str | None, Option(help="The split to take, where --gold is a whole corpus.")] = None,
+    errors: Annotated[bool, Option("--errors", help="Add the error analysis and confidence intervals.")] = False,
     train: Annotated[
-        list[Path] | None, typer.Option(help="For --errors: training data, to tell seen codes from unseen ones.")
+        list[Path] | None, Option(help="For --errors: training data, to tell seen codes from unseen ones.")
     ] = None,
     as_json: options.Json = False,
     against: Annotated[
-        Path | None, typer.Option(help="Another system's predictions, to compare with by a paired bootstrap.")
+        Path | None, Option(help="Another system's predictions, to compare with by a paired bootstrap.")
     ] = None,
 ) -> None:
     """Score predictions, by the official rules and strictly."""
@@ -61,7 +59,8 @@ def evaluate(
     expected, predicted = read_annotation_set(gold, split, is_gold=True), read_annotation_set(pred)
     codes = [code for name in expected.ids for _, code in expected.labelled_spans("norm", name)]
     scheme = TASKS[task].scheme if task in TASKS else infer_scheme(codes)
-    valid = listed.terms if (listed := find_terminology(terminology, scheme)) else None
+    code_list = find_terminology(terminology, scheme)
+    valid = code_list.terms if code_list else None
     scores = score_tracks(task, expected, predicted, valid)
     if not scores:
         raise CodificaError(f"{gold} and {pred} have no track of {task} in common")
@@ -70,8 +69,7 @@ def evaluate(
     if extra := set(predicted.ids) - set(expected.ids):
         logger.info(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
     tracks = list(scores)
-    _warn_of_gaps(expected, predicted, pred)
-    _warn_of_training_texts(expected, predicted, pred)
+    _warn_of_biased_scores(expected, predicted, pred)
     if errors:
         seen = training_codes(train, expected) if train else None
         scores["errors"] = analyse_errors(expected, predicted, tracks, scheme, seen)
@@ -80,13 +78,12 @@ def evaluate(
         shared = [track for track in score_tracks(task, expected, rival, valid) if track in tracks]
         if not shared or not set(expected.ids) & set(rival.ids):
             raise CodificaError(f"{against} has no track or no document id in common with {gold} and {pred}")
-        covered = [set(expected.ids).intersection(system.ids) for system in (predicted, rival)]
         # A submission may leave out a document with no mention, but a file of records has every one that was read.
-        for source, system, own in zip((pred, against), (predicted, rival), covered, strict=True):
-            if system.seen_in_training is not None and (lacking := len(set.union(*covered) - own)):
+        for source, system, other in ((pred, predicted, rival), (against, rival, predicted)):
+            lacking = len(set(expected.ids).intersection(other.ids).difference(system.ids))
+            if lacking and system.seen_in_training is not None:
                 raise CodificaError(f"{source}: lacks {lacking} documents that the other system has; annotate them too")
-        _warn_of_gaps(expected, rival, against)
-        _warn_of_training_texts(expected, rival, against)
+        _warn_of_biased_scores(expected, rival, against)
         scores["comparison"] = {track: compare_systems(track, expected, predicted, rival) for track in shared}
     if as_json:
         print(json.dumps(scores, indent=1))
@@ -94,20 +91,17 @@ def evaluate(
         report.print_scores(scores, sys.stdout)
 
 
-def _warn_of_gaps(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
-    if lacking := len(set(gold.ids) - set(predicted.ids)):
-        logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")
-
-
-def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
-    """Say how many scored texts the model has learned from. Only records say which model that was."""
-    from codifica.compact.checkpoint import BUNDLED, locate
+def _warn_of_biased_scores(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
+    """Warn of gold documents that have no prediction, and of those that the model was trained on."""
     from codifica.pipeline.stages import text_hash
 
+    if lacking := len(set(gold.ids) - set(predicted.ids)):
+        logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")
     if predicted.seen_in_training is not None:
         if count := len(predicted.seen_in_training.intersection(gold.ids)):
             logger.warning(f"{source}: {_trained_on(count, len(gold.ids))}")
         return
+    # Only records name their model, so any other predictions are checked against each bundled one.
     hashes = [text_hash(text) for text in gold.texts.values()]
     for name in BUNDLED:
         learned = set(locate(name)[1]["training_texts"].split())
@@ -120,28 +114,23 @@ def _trained_on(count: int, total: int) -> str:
 
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
-    """Unless the task says, the predictions show whether they are reports' tumours or patients' primaries."""
-    from codifica.io.annotations.coded_tables import (
-        check_rows,
-        coded_rows,
-        read_gold_reports,
-        read_predictions,
-        read_primaries,
-        shared_ids,
-    )
+    """Score reports' tumours or patients' primaries. Unless the task says which, the predictions' columns do."""
+    from codifica.io.annotations import coded_tables
     from codifica.io.exports.terminal import print_table
     from codifica.scoring.tumours import score_patients, score_reports
 
     expected: dict[str, Any]
     predicted: dict[str, Any]
-    if task == "primaries" or (task == "custom" and any("omop" in row for _, row in islice(coded_rows(pred), 1))):
-        check_rows(gold, "patient")
-        expected, predicted = read_primaries(gold), read_primaries(pred)
+    if task == "custom" and any("omop" in row for _, row in islice(coded_tables.coded_rows(pred), 1)):
+        task = "primaries"
+    if task == "primaries":
+        coded_tables.check_rows(gold, "patient")
+        expected, predicted = coded_tables.read_primaries(gold), coded_tables.read_primaries(pred)
         scores = score_patients(expected, predicted)
     else:
-        check_rows(gold, "id")
-        shared = shared_ids(gold, pred)
-        expected, predicted = read_gold_reports(gold, shared), read_predictions(pred, shared)
+        coded_tables.check_rows(gold, "id")
+        shared = coded_tables.shared_ids(gold, pred)
+        expected, predicted = coded_tables.read_gold_reports(gold, shared), coded_tables.read_predictions(pred, shared)
         scores = score_reports(expected, predicted)
         if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
             logger.warning(f"{pred}: {_trained_on(count, len(expected))}")

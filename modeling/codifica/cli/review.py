@@ -1,87 +1,77 @@
 """The commands that start a server: `review` and `serve`."""
 
 import logging
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Context, Exit, Option
 
 from codifica.cli import options
+from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
-
-# MERGED `codifica review`.
+from codifica.core.local_rules import LocalRules
+from codifica.core.task import Task
 
 if TYPE_CHECKING:
     from codifica.review.project import Project
 
 logger = logging.getLogger(__name__)
 
-#: A decision holds a note's mentions, and not its text.
-_MAX_BYTES, _MAX_QUEUE = 50_000_000, 64
-
-
-class Format(StrEnum):
-    jsonl = "jsonl"
-    csv = "csv"
-    xlsx = "xlsx"
-    html = "html"
+_Host = Annotated[str, Option(help="Any address but loopback needs a token.")]
+_Port = Annotated[int, Option(min=0, max=65535)]
+_Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
+_EXPORT_SUFFIXES = (".jsonl", ".csv", ".xlsx", ".html")
 
 
 def review(
-    context: typer.Context,
+    context: Context,
     inputs: Annotated[
-        list[Path] | None, typer.Argument(help="Notes or records to add. With none, the project is opened as it is.")
+        list[Path] | None, Argument(help="Notes or records to add. With none, the project is opened as it is.")
     ] = None,
     project_file: Annotated[
-        Path, typer.Option("--project", metavar="FILE", help="The SQLite file of the notes and the decisions.")
+        Path, Option("--project", metavar="FILE", help="The SQLite file of the notes and the decisions.")
     ] = Path("review.sqlite"),
-    port: options.Port = 8001,
-    host: options.Host = "127.0.0.1",
-    token: options.Token = None,
+    port: _Port = 8001,
+    host: _Host = "127.0.0.1",
+    token: _Token = None,
     export: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the project as .jsonl, .csv, .xlsx or .html, and end.")
+        Path | None, Option(metavar="FILE", help="Write the project as .jsonl, .csv, .xlsx or .html, and end.")
     ] = None,
-    done_only: Annotated[bool, typer.Option("--done-only", help="Export only the notes that are marked done.")] = False,
+    done_only: Annotated[bool, Option("--done-only", help="Export only the notes that are marked done.")] = False,
     overwrite: options.Overwrite = False,
     remove: Annotated[
-        bool, typer.Option("--remove", help="Take the inputs' notes out, if no one has worked on them, and end.")
+        bool, Option("--remove", help="Take the inputs' notes out, if no one has worked on them, and end.")
     ] = False,
     model: Annotated[
         str | None,
-        typer.Option("--model", "-m", metavar="MODEL", help="Codes the notes. By default, the last one or cantemist."),
+        Option("--model", "-m", metavar="MODEL", help="Codes the notes. By default, the last one or cantemist."),
     ] = None,
-    patient_column: Annotated[str | None, typer.Option(metavar="NAME", help="By default, one named like nhc.")] = None,
-    date_column: Annotated[str | None, typer.Option(metavar="NAME", help="By default, one named like fecha.")] = None,
+    patient_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")] = None,
+    date_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")] = None,
     terminology: options.TerminologyFile = None,
     text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,
     join_rows: options.JoinRows = False,
     encoding: options.Encoding = None,
     repair: options.Repair = True,
-    language: options.Language = options.Languages.es,
+    language: options.Language = "es",
     workers: options.Workers = None,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
     document_type: options.DocumentType = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
-    from codifica.batch.intake import Intake
-    from codifica.batch.journal import protect_inputs, with_terms
+    from codifica.batch.intake import Intake, ProjectReading
     from codifica.batch.options import PipelineOptions
-    from codifica.batch.writers import Export
-    from codifica.compact.checkpoint import BUNDLED
-    from codifica.core.local_rules import LocalRules
-    from codifica.core.task import Task
+    from codifica.batch.writers import ProjectExport, check_output_file
     from codifica.io.lists.terminology import find_terminology
-    from codifica.io.sources import Source, find_sources
-    from codifica.review.decisions import FiledReading, Filing
+    from codifica.io.sources import find_sources
     from codifica.review.project import Project
     from codifica.server.guard import Limits, address_of, listen, run
     from codifica.server.workstation import create_workstation
 
-    if export and export.suffix.lower().lstrip(".") not in Format.__members__:
-        raise CodificaError(f"{export}: an export ends in {', '.join(f'.{its}' for its in Format)}")
+    if export and export.suffix.lower() not in _EXPORT_SUFFIXES:
+        raise CodificaError(f"{export}: an export ends in {', '.join(_EXPORT_SUFFIXES)}")
     if done_only and not export:
         raise CodificaError("--done-only goes with --export")
     if (patient_column or date_column) and not inputs:
@@ -92,42 +82,35 @@ def review(
         raise CodificaError(f"{project_file}: no such project; give the notes to review, or name it with --project")
     # A port that is taken is refused before the model runs.
     listener = None if export or remove else context.with_resource(listen(host, port, token))
-    named = {"patient_column": patient_column, "date_column": date_column}
-    reading = FiledReading(
-        text_column or (),
-        id_column,
-        encoding=encoding,
-        repair=repair,
-        join_rows=join_rows,
-        filing=Filing(),
-        unseen=tuple(filter(None, named.values())),
-    )
+    reading = ProjectReading(text_column or (), id_column, encoding=encoding, repair=repair, join_rows=join_rows)
     if not (sources := find_sources(inputs or (), reading)) and inputs:
-        raise typer.Exit(2)
-    if export and export.exists():
-        protect_inputs(export, [*with_terms(sources, terms), Source("", str(project_file))])
-        if not (overwrite and export.is_file()):
-            raise CodificaError(f"{export}: already exists; replace it with --overwrite")
+        raise Exit(2)
+    if export:
+        check_output_file(export, overwrite, sources, terms, project_file)
+
     is_new = not project_file.exists()
     project = Project(project_file, may_create=bool(sources))
     if is_new:
         context.call_on_close(lambda: _remove_if_empty(project))
     with project.open() as notes:
         settings = notes.settings()
-    reading.filing = Filing(*(given or settings.get(name) for name, given in named.items()))
-    # A project of records has had no model yet.
-    usual = name if (name := settings.get("task", {}).get("name")) in BUNDLED else BUNDLED[0]
-    model_name = model or settings.get("model", usual)
+    reading.required_columns = list(filter(None, (patient_column, date_column)))
+    reading.patient_column = patient_column or settings.get("patient_column")
+    reading.date_column = date_column or settings.get("date_column")
+    # A project that was filled from records has had no model yet, and takes the bundled one of its task.
+    task_name = settings.get("task", {}).get("name")
+    model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
     local_rules = options.local_rules(rules, terms, model_name, LocalRules.from_dict(settings.get("rules", {})))
-    chosen = PipelineOptions(model_name, terminology, rules=local_rules, workers=workers, document_type=document_type)
+    chosen = PipelineOptions(model_name, terminology, local_rules, document_type, workers)
     intake = Intake(project, reading, chosen, options.build_pipeline)
     if remove:
         intake.remove(sources)
-        raise typer.Exit(1 if reading.refused else 0)
+        raise Exit(1 if reading.refused else 0)
     if sources:
         intake.add(sources)
     if model or rules or terms:
         intake.code_again()
+
     with project.open() as notes:
         stored_task, progress = notes.settings().get("task", {}), notes.progress()
     if not progress["total"]:
@@ -135,38 +118,37 @@ def review(
     if done_only and not progress["done"]:
         raise CodificaError(f"{project_file}: no note is marked done, so --done-only has nothing to export")
     task = Task.from_dict(stored_task)
-    contents = Export(project, task, find_terminology(terminology, task.scheme), language, local_rules, done_only)
+    contents = ProjectExport(
+        project, task, find_terminology(terminology, task.scheme), language, local_rules, done_only
+    )
     summary = f"{project_file} ({progress['done']:,} of {progress['total']:,} notes done)"
     if export:
         contents.save(export.suffix.lower().lstrip("."), export)
         logger.info(f"exported {summary} to {export}")
     elif listener:
-        app = create_workstation(contents, Limits(token or None, _MAX_BYTES, _MAX_QUEUE))
+        app = create_workstation(contents, Limits(token, max_bytes=50_000_000, max_queue=64))
         logger.info(f"reviewing {summary}; Ctrl-C stops; open {address_of(host, listener)}")
         run(app, listener)
-    raise typer.Exit(1 if reading.refused else 0)
+    raise Exit(1 if reading.refused else 0)
 
 
 def _remove_if_empty(project: "Project") -> None:
-    """A call that failed leaves no project that would hold the next one to its task."""
+    """Delete a new project that got no note, since it would hold the next command to its task."""
     with project.open() as notes:
         is_empty = not notes.progress()["total"]
     if is_empty:
         project.path.unlink()
 
 
-# MERGED `codifica serve`.
-
-
 def serve(
     model: options.Model = "cantemist",
-    host: options.Host = "127.0.0.1",
-    port: options.Port = 8000,
-    token: options.Token = None,
-    max_bytes: Annotated[int, typer.Option(min=1, help="Larger requests get 413.")] = 2_000_000,
-    max_queue: Annotated[int, typer.Option(min=1, help="Requests in progress; more get 503.")] = 64,
+    host: _Host = "127.0.0.1",
+    port: _Port = 8000,
+    token: _Token = None,
+    max_bytes: Annotated[int, Option(min=1, help="Larger requests get 413.")] = 2_000_000,
+    max_queue: Annotated[int, Option(min=1, help="Requests in progress; more get 503.")] = 64,
     terminology: options.TerminologyFile = None,
-    language: options.Language = options.Languages.es,
+    language: options.Language = "es",
     min_score: options.MinScore = None,
     device: options.Device = "auto",
     int8: options.Int8 = False,
@@ -181,20 +163,11 @@ def serve(
     from codifica.server.guard import Limits, address_of, listen, run
 
     with listen(host, port, token) as listener:
-        chosen = PipelineOptions(
-            model,
-            terminology,
-            device=device,
-            int8=int8,
-            scout=scout,
-            min_score=min_score,
-            rules=options.local_rules(rules, terms, model),
-            workers=1,
-            document_type=document_type,
-        )
+        local_rules = options.local_rules(rules, terms, model)
+        chosen = PipelineOptions(model, terminology, local_rules, document_type, 1, min_score, device, int8, scout)
         pipeline = options.build_pipeline(chosen)
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)
-        app = create_app(pipeline, Limits(token or None, max_bytes, max_queue), language)
+        app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)
         logger.info(f"serving {pipeline.identity} at {address_of(host, listener)}")
         run(app, listener)

@@ -1,35 +1,29 @@
-"""`codifica prepare`, `train`, `ensemble` and `push`."""
+"""The commands that make and publish models: `prepare`, `train`, `ensemble` and `push`."""
 
 import logging
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Option
 
 from codifica.cli import options
 from codifica.core.errors import CodificaError
 
 logger = logging.getLogger(__name__)
 
-Public = Annotated[bool, typer.Option("--public", help="Push in public. A model can hold words of its training notes.")]
-
-
-class Corpus(StrEnum):
-    cantemist = "cantemist"
-    meddoprof = "meddoprof"
+Public = Annotated[bool, Option("--public", help="Push in public. A model can hold words of its training notes.")]
 
 
 def prepare(
-    corpus: Corpus,
+    corpus: Literal["cantemist", "meddoprof"],
     source: Annotated[
-        list[Path] | None, typer.Option(help="A zip or a folder; may be repeated. Without it, Zenodo is asked.")
+        list[Path] | None, Option(help="A zip or a folder; may be repeated. Without it, Zenodo is asked.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="In a checkout, dataset_scripts/NAME by default.")] = None,
+    out: Annotated[Path | None, Option(help="In a checkout, dataset_scripts/NAME by default.")] = None,
 ) -> None:
     """Prepare a corpus for `load_dataset` and for training."""
-    in_checkout = (folder / "dataset_scripts" / corpus.value for folder in (Path.cwd(), *Path.cwd().parents))
+    in_checkout = (folder / "dataset_scripts" / corpus for folder in (Path.cwd(), *Path.cwd().parents))
     out = out or next((folder for folder in in_checkout if folder.is_dir()), None)
     if out is None:
         raise CodificaError("this is not a checkout of codifica; name a folder with --out")
@@ -38,34 +32,35 @@ def prepare(
     from codifica.corpora.prepare import prepare
 
     datasets.disable_progress_bars()
-    sizes = prepare(corpus.value, source or [], out)
+    sizes = prepare(corpus, source or [], out)
     logger.info(f"{out}: {', '.join(f'{split} {size}' for split, size in sizes.items())}")
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A built-in recipe's name, or a YAML file.")],
+    recipe: Annotated[str, Argument(help="A built-in recipe's name, or a YAML file.")],
     data: Annotated[
         Path,
-        typer.Option(
+        Option(
             help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines. To adapt an encoder, any notes."
         ),
     ],
-    out: Annotated[Path, typer.Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
+    out: Annotated[Path, Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
     terminology: options.TerminologyFile = None,
     unlabelled: Annotated[
-        list[Path] | None, typer.Option(help="More notes, or a corpus whose labels are ignored; may be repeated.")
+        list[Path] | None, Option(help="More notes, or a corpus whose labels are ignored; may be repeated.")
     ] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a value: training.epochs=4.")
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a value: training.epochs=4.")
     ] = None,
     push_to: Annotated[
-        str | None, typer.Option("--push", metavar="REPO_ID", help="Upload checkpoints and the model.")
+        str | None, Option("--push", metavar="REPO_ID", help="Upload checkpoints and the model.")
     ] = None,
     public: Public = False,
 ) -> None:
     """Train the model that a recipe describes."""
     from codifica.training.recipe import parse_overrides, read_recipe
 
+    # A wrong recipe is refused before torch is imported.
     validated = read_recipe(recipe, parse_overrides(settings or []))
     from codifica.io.exports.terminal import print_table
     from codifica.training.run import train
@@ -80,8 +75,8 @@ def train(
 
 
 def ensemble(
-    models: Annotated[list[str], typer.Argument(help="Bundled names, checkpoint folders or Hub ids, of one task.")],
-    out: Annotated[Path, typer.Option(help="A new folder.")],
+    models: Annotated[list[str], Argument(help="Bundled names, checkpoint folders or Hub ids, of one task.")],
+    out: Annotated[Path, Option(help="A new folder.")],
 ) -> None:
     """Join models into one that predicts by their vote."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
@@ -96,10 +91,10 @@ def ensemble(
 
 
 def push(
-    model: Annotated[str, typer.Argument(help="A bundled name, a checkpoint folder or a Hub id.")],
-    repo_id: Annotated[str, typer.Argument(help="Such as my-hospital/tumours.")],
+    model: Annotated[str, Argument(help="A bundled name, a checkpoint folder or a Hub id.")],
+    repo_id: Annotated[str, Argument(help="Such as my-hospital/tumours.")],
     public: Public = False,
-    revision: Annotated[str | None, typer.Option(help="An existing branch to commit to.")] = None,
+    revision: Annotated[str | None, Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
     from codifica.hub.devices import quietly

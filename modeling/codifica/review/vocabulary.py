@@ -24,44 +24,45 @@ def _bundled_tasks() -> list[Task]:
 
 
 def task_of(documents: Sequence[Document]) -> Task:
-    """For records that come without their model."""
+    """Infer the task of records that come without their model: a bundled model's if one fits, or else a custom one."""
     mentions = [mention for document in documents for mention in (*document.mentions, *document.rejected)]
-    labels, models = {its.label for its in mentions}, {(its.model or "").partition("@")[0] for its in documents}
+    labels = {mention.label for mention in mentions}
+    codes = [mention.code for mention in mentions if mention.code]
+    models = {(document.model or "").partition("@")[0] for document in documents}
+    has_tumours = any(document.tumours is not None for document in documents)
     # A few codes may not show their scheme, but only ESCO's have an ISCO group.
-    is_esco = any(mention.isco_group for mention in mentions)
-    scheme = SCHEMES["esco"] if is_esco else infer_scheme([mention.code for mention in mentions if mention.code])
+    scheme = SCHEMES["esco"] if any(mention.isco_group for mention in mentions) else infer_scheme(codes)
     for task in _bundled_tasks():
-        is_unknown = task.scheme.codes_tumours and any(its.tumours is not None for its in documents)
-        if labels <= set(task.labels) and (labels or task.name in models or is_unknown):
-            return (
-                task
-                if scheme is task.scheme or not any(m.code for m in mentions)
-                else replace(task, scheme=scheme, codes=[])
-            )
-    values = defaultdict(set)
-    for name, value in (pair for mention in mentions for pair in mention.attributes.items()):
-        if isinstance(value, str):
-            values[name].add(value)
-    return Task("custom", sorted(labels), scheme, {name: sorted(its) for name, its in sorted(values.items())})
+        has_sign_of_task = labels or task.name in models or (has_tumours and task.scheme.codes_tumours)
+        if has_sign_of_task and labels <= set(task.labels):
+            return task if scheme is task.scheme or not codes else replace(task, scheme=scheme, codes=[])
+    attributes = defaultdict(set)
+    for mention in mentions:
+        for name, value in mention.attributes.items():
+            if isinstance(value, str):
+                attributes[name].add(value)
+    return Task("custom", sorted(labels), scheme, {name: sorted(attributes[name]) for name in sorted(attributes)})
 
 
 def valid_codes(task: Task, terminology: Terminology | None) -> set[str]:
-    """Empty where no list says which codes exist: a model's own are only those that its corpus had."""
-    listed = {code for its in _bundled_tasks() if its.scheme is task.scheme for code in its.codes}
+    """Return the codes that exist, or an empty set if no list says: a model knows only the codes of its corpus."""
+    listed = {code for bundled in _bundled_tasks() if bundled.scheme is task.scheme for code in bundled.codes}
     listed.update(terminology.terms if terminology else ())
     # A tumour's morphology is of ICD-O-3.2, which has codes that the shared task's list lacks.
     listed.update(bundled_terms().codes if task.scheme.codes_tumours else ())
-    return listed and listed | set(task.codes)
+    return listed | set(task.codes) if listed else set()
 
 
 def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
-    """As JSON, for the page's script."""
+    """Return what the page's script needs to know of the task, as JSON data."""
     scheme, valid = task.scheme, valid_codes(task, terminology)
     lists = [read_terminology(path, scheme) for path in sorted(OWN_TERMS.glob(f"{scheme.name}/*.tsv"))]
-    terms: dict[str, list[str]] = defaultdict(list)
-    for its in filter(None, (terminology, *lists)):
-        for term, code in its.synonyms():
-            terms[code] += [term] if code in valid and term not in terms[code] else []
+    synonyms: dict[str, list[str]] = {}
+    for code_list in filter(None, (terminology, *lists)):
+        for term, code in code_list.synonyms():
+            known = synonyms.setdefault(code, [])
+            if code in valid and term not in known:
+                known.append(term)
     return {
         "labels": task.labels,
         "attributes": task.attributes,
@@ -79,13 +80,13 @@ def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
         },
         "isListed": bool(valid),
         "codes": replace(task, codes=sorted(valid or task.codes)).to_dict()["codes"],
-        "descriptions": terminology and {code: its[0] for code, its in terminology.terms.items() if its},
-        "terms": terms,
-        "registry": _registry() if scheme.codes_tumours else None,
+        "descriptions": terminology and {code: terms[0] for code, terms in terminology.terms.items() if terms},
+        "terms": synonyms,
+        "registry": _registry_tables() if scheme.codes_tumours else None,
     }
 
 
-def _registry() -> dict[str, Any]:
+def _registry_tables() -> dict[str, Any]:
     sites = {"labels": site_labels(), "synonyms": site_synonyms()}
     checks = {name: rules()[name] for name in ("checks", "nervous_system")}
     facts = {name: tumour_fields()[name].values for name in fact_types()}

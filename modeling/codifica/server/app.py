@@ -1,4 +1,4 @@
-"""The routes."""
+"""The routes of the HTTP service, which `codifica serve` runs."""
 
 import asyncio
 import json
@@ -13,7 +13,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from codifica.core import __version__
 from codifica.core.record import Document
@@ -29,19 +29,21 @@ _MOST_TEXTS = 10_000
 _USAGE = f'send JSON: {{"text": "..."}} with an optional "id", or {{"texts": ["...", ...]}} with at most {_MOST_TEXTS}'
 
 
-class OneText(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class OneText(BaseModel, extra="forbid"):
+    """A request to code one note."""
+
     text: str
     id: str = ""
 
 
-class ManyTexts(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class ManyTexts(BaseModel, extra="forbid"):
+    """A request to code several notes."""
+
     texts: Annotated[list[str], Field(max_length=_MOST_TEXTS)]
 
 
-def _fault(error: RequestValidationError) -> str:
-    """What is wrong with a body, in words that hold nothing of it. Even a key may be a note."""
+def _explain_bad_body(error: RequestValidationError) -> str:
+    """Say what is wrong with a request's body without quoting any of it. Even a key may be a note."""
     body, first = error.body, error.errors()[0]
     if first["type"] == "json_invalid":
         return f"the body is not valid JSON at character {first['loc'][-1]}"
@@ -52,14 +54,14 @@ def _fault(error: RequestValidationError) -> str:
     if ("text" in body) == ("texts" in body):
         return 'the body must have either "text" or "texts"'
     form = OneText if "text" in body else ManyTexts
-    first = next((its for its in error.errors() if form.__name__ in its["loc"]), first)
+    first = next((fault for fault in error.errors() if form.__name__ in fault["loc"]), first)
     if first["type"] == "extra_forbidden":
         return f"the body has a field other than {' and '.join(map(json.dumps, form.model_fields))}"
     return f"{'.'.join(map(str, first['loc'][2:]))}: {first['msg'].lower()}"
 
 
 async def _unless_abandoned(request: Request, work: Future[list[Document]], abandoned: Event) -> list[Document]:
-    """The result. If the client goes first, the work leaves the queue or stops at its next batch."""
+    """Wait for the work's result. If the client goes first, the work leaves the queue or stops at its next batch."""
     result: asyncio.Future[Any] = asyncio.wrap_future(work)
     gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
@@ -78,14 +80,13 @@ def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
     # The model already uses every core, and one thread keeps the requests in order.
     model_thread = ThreadPoolExecutor(1)
     page = render_page([], pipeline.task, pipeline.terminology, language, "service")
-    identity = str(pipeline.identity)
     record = record_model()
     # The guard checks the token. This only puts it in the OpenAPI description.
     security = [Depends(HTTPBearer(auto_error=False))] if limits.token else []
 
     @app.exception_handler(RequestValidationError)
     async def refuse_without_echo(request: Request, error: RequestValidationError) -> JSONResponse:
-        return JSONResponse({"detail": f"{_fault(error)}; {_USAGE}"}, 422)
+        return JSONResponse({"detail": f"{_explain_bad_body(error)}; {_USAGE}"}, 422)
 
     @app.exception_handler(400)
     async def explain_unparsed(request: Request, error: Exception) -> JSONResponse:
@@ -102,7 +103,7 @@ def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
         try:
             work = model_thread.submit(lambda: list(pipeline.annotate(wanted)))
             documents = await _unless_abandoned(request, work, abandoned)
-        except Exception as error:  # its message or traceback could quote the note
+        except Exception as error:  # the message or traceback could quote the note
             logger.error(f"a request failed with {type(error).__name__}")
             return JSONResponse({"detail": "the model failed on this request"}, 500)
         if len(documents) < len(notes):
@@ -112,7 +113,7 @@ def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, str]:
-        return {"status": "ok", "model": identity}
+        return {"status": "ok", "model": str(pipeline.identity)}
 
     @app.get("/", include_in_schema=False)
     async def paste_page() -> HTMLResponse:

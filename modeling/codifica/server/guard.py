@@ -16,28 +16,23 @@ from starlette.websockets import WebSocketClose
 
 from codifica.core.errors import CodificaError
 
-# MERGED Who may ask, and how much. Every refusal comes before the body is parsed.
-
-#: They hold no notes: the page that asks for the token, and what probes read. Any other route is guarded.
+#: The routes that hold no notes: the page that asks for the token, and what probes read. Any other is guarded.
 _PUBLIC_PATHS = ("/", "/health", "/openapi.json")
 
 
 @dataclass
 class Limits:
+    """What a server demands of each request."""
+
     token: str | None
     max_bytes: int
     max_queue: int
     upload_seconds: float = 30
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 class Guard:
+    """Middleware that refuses a request for its sender, its size or a full queue, before the body is parsed."""
+
     def __init__(self, app: ASGIApp, limits: Limits) -> None:
         self._app, self._limits = app, limits
         self._in_progress = 0
@@ -46,28 +41,29 @@ class Guard:
         is_public = scope.get("method") in ("GET", "HEAD") and scope["path"] in _PUBLIC_PATHS
         if scope["type"] == "lifespan" or is_public:
             return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
         try:
-            self._check_sender(headers := Headers(scope=scope))
+            self._check_sender(headers)
             if scope["type"] != "http":
                 return await self._app(scope, receive, send)
             self._check_room(int(headers.get("content-length", 0)))
             # A request takes its place in the queue only once it is whole, so a slow sender holds up nobody.
-            waiting = [await self._whole_body(receive)]
+            unread = [await self._receive_body(receive)]
             self._check_room(0)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
             return await (response if scope["type"] == "http" else WebSocketClose(1008))(scope, receive, send)
 
-        async def replayed() -> Message:
-            return waiting.pop() if waiting else await receive()
+        async def replay_body() -> Message:
+            return unread.pop() if unread else await receive()
 
         self._in_progress += 1
         try:
-            await self._app(scope, replayed, send)
+            await self._app(scope, replay_body, send)
         finally:
             self._in_progress -= 1
 
-    async def _whole_body(self, receive: Receive) -> Message:
+    async def _receive_body(self, receive: Receive) -> Message:
         body = bytearray()
         try:
             async with asyncio.timeout(self._limits.upload_seconds):
@@ -86,10 +82,9 @@ class Guard:
         if self._limits.token:
             given = headers.get("authorization", "").encode("latin-1")
             if given[:7].lower() != b"bearer " or not hmac.compare_digest(given[7:], self._limits.token.encode()):
-                raise HTTPException(
-                    401, "send the token as `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"}
-                )
-        elif not is_loopback(_host_name(headers.get("host", ""))):
+                remedy = "send the token as `Authorization: Bearer TOKEN`"
+                raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
+        elif not _is_loopback(_host_name(headers.get("host", ""))):
             # Any web page can point a name of its own at 127.0.0.1.
             raise HTTPException(403, "without a token, only requests addressed to localhost are answered")
 
@@ -100,6 +95,13 @@ class Guard:
             raise HTTPException(503, "the queue is full; try again", {"Retry-After": "1"})
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
 def _host_name(header: str) -> str:
     try:
         return urlsplit(f"//{header}").hostname or ""
@@ -107,19 +109,15 @@ def _host_name(header: str) -> str:
         return ""
 
 
-# MERGED Listening at an address, and running an application there.
-
-
 def listen(host: str, port: int, token: str | None) -> socket.socket:
-    if not token and not is_loopback(host):
-        raise CodificaError(
-            f"{host} is not a loopback address, so it needs a token: set CODIFICA_TOKEN or give --token"
-        )
+    """Open a listening socket. Any address but loopback is refused without a token."""
+    if not token and not _is_loopback(host):
+        raise CodificaError(f"{host} is not loopback, so it needs a token: set CODIFICA_TOKEN or give --token")
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise CodificaError(f"cannot listen at {host} port {port}: {error.strerror}") from error
-    # Or each answer's body waits 40 ms for the client to acknowledge its headers.
+    # Without this, each answer's body waits 40 ms for the client to acknowledge its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
