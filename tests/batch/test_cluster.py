@@ -35,7 +35,7 @@ def archive(tmp_path):
 
 
 def run(arguments, folder, strike=None):
-    """Once a first part is written, `strike` is given the process until it answers true."""
+    """Run the command. Once a part is written, call `strike` with the process until it returns true."""
     command = [sys.executable, "-m", "codifica", *arguments]
     with (folder / "log").open("wb") as log, subprocess.Popen(command, stderr=log) as process:
         deadline = time.monotonic() + 400
@@ -67,15 +67,17 @@ def kill_everything(driver):
 
 def assert_local_records(folder, model, rows):
     table = pyarrow.parquet.read_table(folder).to_pylist()
-    found = [codifica.Document.from_dict(r | {"columns": json.loads(r["columns"])}) for r in table if not r["error"]]
+    on_cluster = [
+        codifica.Document.from_dict(r | {"columns": json.loads(r["columns"])}) for r in table if not r["error"]
+    ]
     given = [codifica.Document(row["id"], row["text"], columns={"ward": row["ward"]}) for row in rows]
 
     def answer(document):
         mentions = [(m.offsets, m.code, m.attributes) for m in document.mentions]
-        tumours = [(its.morphology, its.topography, its.evidence) for its in document.tumours]
+        tumours = [(tumour.morphology, tumour.topography, tumour.evidence) for tumour in document.tumours]
         return document.id, document.model, document.text, document.columns, mentions, tumours
 
-    for on_ray, local in zip(found, codifica.load(model).annotate(given), strict=True):
+    for on_ray, local in zip(on_cluster, codifica.load(model).annotate(given), strict=True):
         assert answer(on_ray) == answer(local)
         assert [m.score for m in on_ray.mentions] == pytest.approx([m.score for m in local.mentions], abs=1e-4)
 

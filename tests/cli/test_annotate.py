@@ -8,12 +8,12 @@ def records(result):
 
 
 def test_the_bundled_tumour_model_codes_the_examples(cli, root):
-    found = records(cli("annotate", root / "examples/cantemist", "-f", "jsonl"))
-    codes = {record["id"]: {mention["code"][:6] for mention in record["mentions"]} for record in found}
+    coded = records(cli("annotate", root / "examples/cantemist", "-f", "jsonl"))
+    codes = {record["id"]: {mention["code"][:6] for mention in record["mentions"]} for record in coded}
     assert {"8500/3", "8720/3"} <= codes["mama"] and {"8140/3", "8000/6"} <= codes["pulmon"]
     assert "9650/3" in codes["linfoma"]
     flags = {
-        m["text"]: [name for name, is_set in m["attributes"].items() if is_set] for r in found for m in r["mentions"]
+        m["text"]: [name for name, is_set in m["attributes"].items() if is_set] for r in coded for m in r["mentions"]
     }
     assert [flags[text] for text in ("LEUCEMIA", "melanoma", "carcinomatosis")] == [
         ["negated"],
@@ -24,9 +24,9 @@ def test_the_bundled_tumour_model_codes_the_examples(cli, root):
 
 def test_the_bundled_occupation_model_says_whose_occupation_it_is(cli, root):
     [record] = records(cli("annotate", root / "examples/meddoprof/lumbalgia.txt", "-m", "meddoprof", "-f", "jsonl"))
-    found = {m["text"]: (m["attributes"]["class"], m.get("isco_group")) for m in record["mentions"]}
-    assert found["albañil"] == ("PACIENTE", "7112")
-    assert found["médico de atención primaria"] == ("SANITARIO", "2211")
+    occupations = {m["text"]: (m["attributes"]["class"], m.get("isco_group")) for m in record["mentions"]}
+    assert occupations["albañil"] == ("PACIENTE", "7112")
+    assert occupations["médico de atención primaria"] == ("SANITARIO", "2211")
 
 
 def test_the_table_shows_the_evidence(cli, data):

@@ -38,7 +38,9 @@ def test_python_and_workers_give_the_same_record(cli, terms, tmp_path):
         *map(json.loads, cli("annotate", notes, "-f", "jsonl", "--terms", terms, "--workers", 2).out.splitlines())
     ]
     assert codes(expected) == ["8549/3"] and len(records) == 12
-    assert all(its[name] == expected[name] for its in records for name in ("model", "mentions", "codes", "tumours"))
+    assert all(
+        record[name] == expected[name] for record in records for name in ("model", "mentions", "codes", "tumours")
+    )
 
 
 def test_link_and_primaries(cli, terms, tmp_path):
@@ -84,7 +86,7 @@ def test_a_project_keeps_its_terms_apart_from_its_rules(cli, terms, root, tmp_pa
     assert [*map(codes, export(more, "--rules", root / "examples/rules.toml"))] == [["8549/3"]] * 2
     with Project(tmp_path / "p.sqlite", may_create=False).open() as notes:
         assert any("8549" in group["stems"] for group in notes.settings()["task"]["codes"])
-    assert {its["model"] for its in export("--terms", terms)} == {ruled["model"]}
+    assert {record["model"] for record in export("--terms", terms)} == {ruled["model"]}
 
 
 def test_a_bad_table_ends_the_call(cli, terms):

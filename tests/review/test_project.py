@@ -36,7 +36,7 @@ class Coder:
 
     def history(self, note):
         versions = self.client.get(f"/notes/{note['key']}/history").json()
-        return [(its["action"], its["record"].get("reviewer")) for its in versions]
+        return [(version["action"], version["record"].get("reviewer")) for version in versions]
 
 
 @pytest.fixture
@@ -92,7 +92,10 @@ def test_every_route_with_notes_is_guarded_and_the_page_holds_none(workstation, 
     app = workstation(write_records(tmp_path / "in.jsonl", reports()), "--token", "secreto")
     client = Coder(app).client
     routes = [
-        (method, its.path.replace("{key}", "1")) for its in app.routes for method in its.methods if its.path != "/"
+        (method, route.path.replace("{key}", "1"))
+        for route in app.routes
+        for method in route.methods
+        if route.path != "/"
     ]
     assert len(routes) > 5 and {client.request(*route).status_code for route in routes} == {401}
     assert "Sin alteraciones" not in client.get("/").text
@@ -116,11 +119,11 @@ def test_running_the_model_again_recodes_only_what_no_one_has_worked_on(ana, wor
     for _ in range(2):
         workstation(tmp_path / "notes.csv")
     records = lines(export("a.jsonl"))
-    found = [(its["id"], its["columns"]["nhc"], its["model"][0]) for its in records]
-    assert found == [("B3", "007", "c"), ("B1", "007", "m"), ("B2", "008", "m"), ("B4", "008", "m"), ("B3", "009", "c")]
+    rows = [(record["id"], record["columns"]["nhc"], record["model"][0]) for record in records]
+    assert rows == [("B3", "007", "c"), ("B1", "007", "m"), ("B2", "008", "m"), ("B4", "008", "m"), ("B3", "009", "c")]
     assert (records[2]["mentions"], records[0]["columns"]["sexo"], len(ana.history(stale))) == ([], "Mujer", 2)
     assert ana.save(stale, review="done").status_code == 409
-    assert [its["model"][0] for its in lines(export("b.jsonl", "-m", "cantemist"))] == list("ccmcc")
+    assert [record["model"][0] for record in lines(export("b.jsonl", "-m", "cantemist"))] == list("ccmcc")
 
 
 def test_rows_that_differ_in_another_column_are_two_notes_and_a_wrong_addition_is_removed(
@@ -129,14 +132,14 @@ def test_rows_that_differ_in_another_column_are_two_notes_and_a_wrong_addition_i
     rows = "".join(f"{side};7;1/2/20;Carcinoma ductal.\n" for side in ("derecha", "izquierda"))
     (table := tmp_path / "a.csv").write_text(f"lado;nhc;fecha;texto\n{rows}", encoding="utf-8")
     for name in ("a.jsonl", "b.jsonl"):
-        assert [its["columns"]["lado"] for its in lines(export(name, table))] == ["derecha", "izquierda"]
+        assert [record["columns"]["lado"] for record in lines(export(name, table))] == ["derecha", "izquierda"]
     again = ("review", table, "--project", tmp_path / "review.sqlite", "--id-column", "lado")
     assert "another's text, patient and date" in cli(*again, "--export", tmp_path / "c.csv").err
     coder = Coder(workstation())
     stale = coder.open("izquierda")
     coder.save(coder.open("derecha"), review="started")
     assert "someone has worked on them: 1" in cli(*again, "--remove").err
-    assert sorted(its["record"]["id"] for its in coder.find(search="ductal")) == ["7", "7", "derecha"]
+    assert sorted(note["record"]["id"] for note in coder.find(search="ductal")) == ["7", "7", "derecha"]
     assert coder.client.post("/notes", json={"states": STATES}).json()["progress"]["total"] == 3
     workstation(*again[1:])
     assert coder.save(stale, review="done").status_code == 404
@@ -157,7 +160,7 @@ def test_a_project_keeps_its_model_rules_and_columns(workstation, export, checkp
 
 
 def test_a_report_and_its_amendment_are_scored_apart(cli, tmp_path):
-    documents = [replace(its, id="B1", review="done") for its in reports()]
+    documents = [replace(report, id="B1", review="done") for report in reports()]
     gold, predicted = write_records(tmp_path / "a.jsonl", documents[2:]), write_records(tmp_path / "b.jsonl", documents)
     scores = json.loads(cli("evaluate", "--gold", gold, "--pred", predicted, "--task", "tumours", "--json").out)
     assert [(scores[name]["right"], scores[name]["of"]) for name in ("cleared", "site")] == [(1, 1), (1, 1)]
@@ -172,7 +175,7 @@ def test_a_reviewed_file_joins_a_project_and_replaces_no_decision(ana, workstati
         report.review, report.reviewer = "done", "Luis"
     for _ in range(2):
         workstation(earlier, write_records(tmp_path / "mailed.jsonl", mailed))
-    assert [(its["id"], its["reviewer"]) for its in lines(export("a.jsonl", "--done-only"))] == [
+    assert [(record["id"], record["reviewer"]) for record in lines(export("a.jsonl", "--done-only"))] == [
         ("B3", "Luis"),
         ("B1", "Ana"),
     ]
@@ -187,15 +190,15 @@ def test_only_the_notes_that_are_done_are_gold_for_the_tumours(ana, export, cli,
     ana.save(ana.open("B1"), review="done", tumours=[{"morphology": "8721/3", "topography": "C44.5"}])
     ana.save(ana.open("B4"), review="done")
     scores = json.loads(cli("evaluate", "--gold", export(f"gold.{form}"), *arguments).out)
-    found = {name: (scores[name]["right"], scores[name]["of"]) for name in ("cleared", "morphology", "site", "grade")}
-    assert found == {"cleared": (1, 1), "morphology": (0, 1), "site": (1, 1), "grade": (1, 1)}
+    counts = {name: (scores[name]["right"], scores[name]["of"]) for name in ("cleared", "morphology", "site", "grade")}
+    assert counts == {"cleared": (1, 1), "morphology": (0, 1), "site": (1, 1), "grade": (1, 1)}
 
 
 def test_a_review_of_release_one_has_no_suggested_code_as_gold(cli, tmp_path):
     reviewed, predicted = reports()[1], reports()[1]
     reviewed.mentions[0].review = "accepted"
     del predicted.codes[-1]
-    files = [write_records(tmp_path / f"{n}.jsonl", [its]) for n, its in enumerate((reviewed, predicted))]
+    files = [write_records(tmp_path / f"{n}.jsonl", [report]) for n, report in enumerate((reviewed, predicted))]
     result = cli("evaluate", "--gold", files[0], "--pred", files[1], "--json")
     assert json.loads(result.out)["coding"]["strict"]["map"] == 1 and "2 mentions that no one reviewed" in result.err
 
@@ -248,6 +251,8 @@ def test_a_notes_patient_and_date_are_found(workstation, tmp_path, header, row, 
 def test_a_wrong_call_says_why_and_changes_nothing(ana, cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CODIFICA_TOKEN", raising=False)
+    if "--host" in arguments:
+        monkeypatch.setattr("socket.create_server", lambda *arguments, **options: pytest.fail("it listened"))
     (tmp_path / "a.txt").write_text("Un melanoma.")
     write_records(tmp_path / "bad.jsonl", [Document("a", "b", reports()[0].mentions)])
     shutil.copy("review.sqlite", "later.sqlite")
@@ -263,9 +268,11 @@ def test_a_wrong_call_says_why_and_changes_nothing(ana, cli, tmp_path, monkeypat
 def test_a_stored_project_opens_whole_and_takes_more_decisions(workstation, export, root, tmp_path):
     stored = root / "tests/stored/review"
     shutil.copy(stored / "project-1.sqlite", tmp_path / "review.sqlite")
-    assert [its.to_dict() for its in Project(tmp_path / "review.sqlite").records()] == lines(stored / "project-1.jsonl")
+    assert [record.to_dict() for record in Project(tmp_path / "review.sqlite").records()] == lines(
+        stored / "project-1.jsonl"
+    )
     coder = Coder(workstation())
-    assert [its["record"]["id"] for its in coder.find(search="prostata")] == ["B2"]
+    assert [note["record"]["id"] for note in coder.find(search="prostata")] == ["B2"]
     assert coder.history(note := coder.open("B1"))[-1] == ("done", "Ana")
     assert coder.save(note, review="started").status_code == 200
 

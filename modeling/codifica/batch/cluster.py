@@ -41,6 +41,7 @@ _ACTORS_PER_READER = 32
 
 
 def check_cluster_inputs(sources: Sequence[Source]) -> None:
+    """Refuse any input that is not Parquet or JSON Lines."""
     for source in sources:
         if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
             raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
@@ -108,6 +109,7 @@ def _options_for_nodes(options: PipelineOptions) -> PipelineOptions:
 
 @contextmanager
 def _connect(address: str | None) -> Iterator[Any]:
+    """Join the cluster at `address`, or start a local one, and yield the `ray` module."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # At Ray's own low priority, any other busy program starves the actors until they time out.
     os.environ.setdefault("RAY_worker_niceness", "0")
@@ -132,7 +134,7 @@ def _connect(address: str | None) -> Iterator[Any]:
 
 
 def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading: Reading) -> Iterator[dict[str, Any]]:
-    """Run the job with a copy of `coder` in each actor, and yield what it says of each part."""
+    """Run the job with a copy of `coder` in each actor, and yield the outcome of each part."""
     data = require("ray.data", "ray")
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     context = data.DataContext.get_current()
@@ -150,7 +152,9 @@ def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading
     # Where there are more actors than processors, they share them.
     share = 1 if actors <= capacity else 1 / math.ceil(actors / capacity) - 1e-4
     resources = {"num_gpus" if uses_gpu else "num_cpus": share}
-    readers, coders = data.TaskPoolStrategy(size=1 + actors // _ACTORS_PER_READER), data.ActorPoolStrategy(size=actors)
+
+    readers = data.TaskPoolStrategy(size=1 + actors // _ACTORS_PER_READER)
+    coders = data.ActorPoolStrategy(size=actors)
     tables = [{"number": n, "name": name, "path": os.path.abspath(path)} for n, (name, path) in enumerate(sources)]
     parts = data.from_items(tables).flat_map(_read_parts, fn_args=(reading,), compute=readers, num_cpus=0)
     coded = parts.map(PartCoder, fn_constructor_kwargs=vars(coder), compute=coders, **resources)
@@ -184,7 +188,7 @@ def _in_parts(notes: Iterator[Document]) -> Iterator[list[Document]]:
 
 @dataclass
 class PartCoder:
-    """The actor that codes a part into a file. It returns failures as text, since Ray's own may quote a note."""
+    """The actor that codes a part into a file. Failures come back as text, since Ray's own report may quote a note."""
 
     options: PipelineOptions
     terminology: Terminology | None
@@ -213,10 +217,12 @@ class PartCoder:
             failure = str(error)
         except OSError as error:
             failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
+        # The notes themselves do not travel back to the driver.
         return part | {"content": "", "notes": len(notes), "errors": json.dumps(errors), "failure": failure}
 
 
 def _is_whole(path: Path) -> bool:
+    """Return whether a Parquet file exists and was written to the end."""
     try:
         pyarrow.parquet.read_metadata(path)
     except (OSError, pyarrow.ArrowException):

@@ -81,12 +81,14 @@ class ProjectReading(ReviewReading):
         return super().finish(note, row, place)
 
     def patient_heading(self, headings: Collection[str]) -> str | None:
+        """Return the heading of the patients' column: the one that was named, or else the best guess."""
         if _is_among(self.patient_column, headings):
             return self.patient_column
         guesses = [name for name in headings if _names_patient(set(heading_words(name)))]
         return min(guesses, key=lambda name: heading_words(name) in _VAGUE_HEADINGS, default=None)
 
     def date_heading(self, headings: Collection[str]) -> str | None:
+        """Return the heading of the dates' column: the one that was named, or else the first that is not of birth."""
         if _is_among(self.date_column, headings):
             return self.date_column
         return next((name for name in headings if _names_report_date(heading_words(name))), None)
@@ -107,7 +109,7 @@ class ProjectReading(ReviewReading):
 
 
 def _is_among(column: str | None, headings: Collection[str]) -> bool:
-    return column is not None and heading_words(column) in map(heading_words, ["id", *headings])
+    return heading_words(column) in map(heading_words, ["id", *headings]) if column else False
 
 
 def _names_patient(words: set[str]) -> bool:
@@ -133,15 +135,12 @@ class Intake:
 
     def add(self, sources: Sequence[Source]) -> None:
         """Store the records in some files as they are, and the other notes with the model's codes."""
-        if brat := next((source.path for source in sources if Path(source.path).with_suffix(".ann").is_file()), None):
-            logger.warning(f"{brat}: a review reads no .ann file; the notes get the model's mentions")
-        self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
-        named = self._reading.patient_column, self._reading.date_column
-        for patient, date in sorted(self._headings - {named}, key=str):
-            if patient or any(named):
-                patients = f"patients are from {patient!r}" if patient else "there are no patients"
-                dates = f"dates from {date!r}" if date else "no dates"
-                logger.info(f"{patients} and {dates}; --patient-column and --date-column say otherwise")
+        annotated = (source.path for source in sources if Path(source.path).with_suffix(".ann").is_file())
+        if path := next(annotated, None):
+            logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
+        uncoded = self._store_records(read_notes(sources, self._reading))
+        self._code(uncoded, count_notes(sources, self._reading))
+        self._log_guessed_columns()
 
     def remove(self, sources: Sequence[Source]) -> None:
         """Take out the notes in some files, except those that someone has ever worked on."""
@@ -185,6 +184,7 @@ class Intake:
             stored.save_settings({"task": task.to_dict(), **settings})
 
     def _code(self, notes: Iterator[Document], total: int) -> None:
+        """Run the model on the notes, if there are any, and store the records."""
         with progress_bar(total) as self._bar:
             if first := next(notes, None):
                 for chunk in self._pipeline.coded_chunks(chain([first], notes)):
@@ -220,7 +220,8 @@ class Intake:
             patient, date = self._reading.patient_and_date(record)
             self._outcomes["same id"] += patient != record.id and stored.has_id(record.id)
             self._outcomes["copy"] += stored.has_copy(record, patient, date)
-            return self._finish_note(stored, stored.add(record, action), {}, record, "added")
+            self._finish_note(stored, stored.add(record, action), {}, record, "added")
+            return
         # An earlier model may be run again, but an earlier export is out of date.
         versions = [known.record] if action == "predicted" else [version.record for version in stored.versions(known)]
         is_new = _version_content(record) not in map(_version_content, versions)
@@ -255,6 +256,14 @@ class Intake:
             if count := self._outcomes.pop(outcome, 0):
                 logger.log(level, f"{words}: {count:,}")
 
+    def _log_guessed_columns(self) -> None:
+        named = self._reading.patient_column, self._reading.date_column
+        for patient, date in sorted(self._headings - {named}, key=str):
+            if patient or any(named):
+                patients = f"patients are from {patient!r}" if patient else "there are no patients"
+                dates = f"dates from {date!r}" if date else "no dates"
+                logger.info(f"{patients} and {dates}; --patient-column and --date-column say otherwise")
+
 
 def _columns_agree(first: Document, second: Document) -> bool:
     """Return whether two notes have the same value in every column that both fill."""
@@ -270,7 +279,7 @@ def _version_content(record: Document) -> list[object]:
 
 
 def _merge_tasks(stored: Task, new: Task, source: str) -> Task:
-    """Return a project's task with any new labels and codes, as of a retrained model. Another scheme is refused."""
+    """Add any new labels and codes, such as a retrained model's, to a project's task. Another scheme is refused."""
     # Records with no mention, or with few, may not show their task.
     if not stored.labels:
         return new

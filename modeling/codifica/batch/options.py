@@ -48,6 +48,7 @@ class PipelineOptions:
         return pipeline
 
     def runs_without_torch(self, config: dict[str, Any]) -> bool:
+        """Return whether the model with this config runs on NumPy, and no option needs torch."""
         is_plain = self.device in ("auto", "cpu") and not (self.linker or self.int8 or self.scout)
         return is_plain and runs_on_numpy(config)
 

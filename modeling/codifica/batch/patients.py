@@ -33,7 +33,7 @@ class Primary(NamedTuple):
     """One primary tumour of a patient, with what CanReg5's format needs besides its row."""
 
     row: dict[str, Any]
-    #: Its number among the patient's primaries, from 1, and how many the patient has.
+    #: The primary's number among the patient's, from 1, and how many primaries the patient has.
     number: int
     total: int
     #: What the reports say of the patient and of the samples, by CanReg5's names.
@@ -169,7 +169,7 @@ def fill_store(
 
 
 def read_cell(note: Document, column: str | None) -> str | None:
-    """Return the text in one of a note's columns, or None if it has no such column. Its id counts as the column `id`."""
+    """Return the text in one of a note's columns, or None if there is no such column. The id counts as a column."""
     try:
         return find_cell({"id": note.id} | note.columns, column).strip() if column else None
     except KeyError:
@@ -177,6 +177,7 @@ def read_cell(note: Document, column: str | None) -> str | None:
 
 
 def check_has_columns(note: Document, columns: Iterable[str], place: object, error: type[Exception]) -> None:
+    """Raise `error` if the note lacks a column. `WrongTable` ends the reading, and `CodificaError` refuses one row."""
     for column in columns:
         if read_cell(note, column) is None:
             raise error(f"{place}: no column {column!r}; the columns are {', '.join(map(repr, ['id', *note.columns]))}")

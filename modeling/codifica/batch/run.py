@@ -139,6 +139,7 @@ class Run:
                 yield chunk
 
     def _remaining_notes(self) -> Iterator[Document]:
+        """Yield the notes that the stopped run did not code. A note that repeats is skipped once for each record."""
         for note in self._notes:
             if self._done and self._done[key := _fingerprint(note.id, note.text)]:
                 self._done[key] -= 1
@@ -149,7 +150,7 @@ class Run:
 
 @dataclass
 class _RecordFile:
-    """The documents in an open JSON Lines file. They can be read many times, one pass after another."""
+    """The documents in an open JSON Lines file, which can be read many times, one pass after another."""
 
     stream: IO[bytes]
 

@@ -45,6 +45,7 @@ class Writer:
     rules: LocalRules
 
     def save(self, documents: Iterable[Document], path: Path) -> None:
+        """Write any format to a file, or to a folder for `brat` and `submission`."""
         if self.format == "brat":
             configuration = path / "annotation.conf"
             is_earlier_output = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
@@ -78,7 +79,7 @@ class Writer:
 
 @dataclass
 class ProjectExport:
-    """A review project's records, ready to be written. They can be read more than once, as the tables need."""
+    """A review project's records, ready to be written. The tables go through the records more than once."""
 
     project: Project
     task: Task
@@ -101,7 +102,8 @@ def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None
     rows = (primary.row for primary in primaries)
     if path and format == "xlsx":
         with replacing(path) as partial:
-            return write_xlsx([_primaries_sheet(rows, language)], partial)
+            write_xlsx([_primaries_sheet(rows, language)], partial)
+        return
     with _text_output(path, format) as stream:
         if format == "csv":
             write_csv(_primaries_sheet(rows, language), stream)

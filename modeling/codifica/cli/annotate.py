@@ -85,18 +85,18 @@ def annotate(
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
     local_rules = options.local_rules(rules, terms, model)
-    chosen = PipelineOptions(
+    pipeline_options = PipelineOptions(
         model,
         terminology,
-        local_rules,
-        document_type,
-        workers,
-        min_score,
-        device,
-        int8,
-        scout,
-        linker,
-        sentence_encoder,
+        rules=local_rules,
+        document_type=document_type,
+        workers=workers,
+        min_score=min_score,
+        device=device,
+        int8=int8,
+        scout=scout,
+        linker=linker,
+        sentence_encoder=sentence_encoder,
     )
     if on_ray:
         from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
@@ -104,15 +104,16 @@ def annotate(
         check_cluster_inputs(sources)
     else:
         notes = read_notes(sources, reading)
-        if not (first := list(islice(notes, 1))) and reading.refused:
+        first = list(islice(notes, 1))
+        if reading.refused and not first:
             raise Exit(2)
-    pipeline = options.build_pipeline(chosen)
+    pipeline = options.build_pipeline(pipeline_options)
     pipeline.check_finds_mentions()
     if rows == "tumours" and not pipeline.task.scheme.codes_tumours:
         raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
     try:
         if destination and on_ray:
-            count = run_on_cluster(chosen, pipeline, sources, reading, destination, ray_address)
+            count = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
         else:
             writer = Writer(format, rows, language, pipeline.task, pipeline.terminology, local_rules)
             count = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
@@ -167,9 +168,10 @@ def primaries(
         if output.is_file() or not output.exists():
             context.with_resource(locked(output))
         check_output_file(output, overwrite, sources, terms)
-    chosen = PipelineOptions(model, terminology, options.local_rules(rules, terms, model), document_type, workers)
+    local_rules = options.local_rules(rules, terms, model)
+    pipeline_options = PipelineOptions(model, terminology, local_rules, document_type, workers)
     with closing(PatientStore(keeps_details=format == "canreg")) as store:
-        fill_store(store, sources, reading, lambda: options.build_pipeline(chosen))
+        fill_store(store, sources, reading, lambda: options.build_pipeline(pipeline_options))
         if reading.refused and not store.reports:
             raise Exit(2)
         write_primaries(store.primaries(), format, output, language)
@@ -197,8 +199,8 @@ def link(
     from codifica.io.exports.terminal import print_table, scheme_cells
 
     rules = options.local_rules(None, terms_file, model)
-    chosen = PipelineOptions(model, terminology, rules, linker=linker, sentence_encoder=sentence_encoder)
-    pipeline = options.build_pipeline(chosen)
+    pipeline_options = PipelineOptions(model, terminology, rules, linker=linker, sentence_encoder=sentence_encoder)
+    pipeline = options.build_pipeline(pipeline_options)
     if label is not None and label not in pipeline.task.labels:
         raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
     for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):

@@ -57,6 +57,7 @@ def _root(
 
 
 def main() -> None:
+    """Run the command. An expected failure ends it with one line and status 2, and no traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")

@@ -99,17 +99,17 @@ def _warn_of_biased_scores(gold: "AnnotationSet", predicted: "AnnotationSet", so
         logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")
     if predicted.seen_in_training is not None:
         if count := len(predicted.seen_in_training.intersection(gold.ids)):
-            logger.warning(f"{source}: {_trained_on(count, len(gold.ids))}")
+            logger.warning(f"{source}: {_overlap_warning(count, len(gold.ids))}")
         return
     # Only records name their model, so any other predictions are checked against each bundled one.
     hashes = [text_hash(text) for text in gold.texts.values()]
     for name in BUNDLED:
         learned = set(locate(name)[1]["training_texts"].split())
         if count := sum(digest in learned for digest in hashes):
-            logger.warning(f"{source}: if this is from the bundled {name}, {_trained_on(count, len(gold.ids))}")
+            logger.warning(f"{source}: if this is from the bundled {name}, {_overlap_warning(count, len(gold.ids))}")
 
 
-def _trained_on(count: int, total: int) -> str:
+def _overlap_warning(count: int, total: int) -> str:
     return f"the model was trained on {count:,} of these {total:,} texts, so the scores flatter it"
 
 
@@ -133,7 +133,7 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
         expected, predicted = coded_tables.read_gold_reports(gold, shared), coded_tables.read_predictions(pred, shared)
         scores = score_reports(expected, predicted)
         if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
-            logger.warning(f"{pred}: {_trained_on(count, len(expected))}")
+            logger.warning(f"{pred}: {_overlap_warning(count, len(expected))}")
     if expected.keys().isdisjoint(predicted):
         raise CodificaError(f"{gold} and {pred} have no id in common")
     if extra := len(predicted.keys() - expected.keys()):

@@ -102,6 +102,7 @@ def local_rules(rules: Path | None, terms: Path | None, model: str, stored: Loca
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":
+    """Load the pipeline for a process that keeps it to the end."""
     # Loading makes many lasting objects, which the collector would otherwise walk again and again.
     gc.disable()
     try:
@@ -112,5 +113,6 @@ def build_pipeline(options: "PipelineOptions") -> "Pipeline":
 
 
 def hint_at_descriptions(pipeline: "Pipeline") -> None:
+    """Tell the user how to get descriptions, if the codes have none and an official list exists."""
     if pipeline.terminology is None and pipeline.task.scheme.official_list:
         logger.info("note: `codifica terminology` downloads the official code lists, which give codes descriptions")

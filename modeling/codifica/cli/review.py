@@ -21,6 +21,8 @@ _Host = Annotated[str, Option(help="Any address but loopback needs a token.")]
 _Port = Annotated[int, Option(min=0, max=65535)]
 _Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
 _EXPORT_SUFFIXES = (".jsonl", ".csv", ".xlsx", ".html")
+#: The workstation's limits. Its largest request is a decision, which holds a note's mentions but not the text.
+_REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE = 50_000_000, 64
 
 
 def review(
@@ -83,7 +85,8 @@ def review(
     # A port that is taken is refused before the model runs.
     listener = None if export or remove else context.with_resource(listen(host, port, token))
     reading = ProjectReading(text_column or (), id_column, encoding=encoding, repair=repair, join_rows=join_rows)
-    if not (sources := find_sources(inputs or (), reading)) and inputs:
+    sources = find_sources(inputs or (), reading)
+    if inputs and not sources:
         raise Exit(2)
     if export:
         check_output_file(export, overwrite, sources, terms, project_file)
@@ -101,8 +104,8 @@ def review(
     task_name = settings.get("task", {}).get("name")
     model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
     local_rules = options.local_rules(rules, terms, model_name, LocalRules.from_dict(settings.get("rules", {})))
-    chosen = PipelineOptions(model_name, terminology, local_rules, document_type, workers)
-    intake = Intake(project, reading, chosen, options.build_pipeline)
+    pipeline_options = PipelineOptions(model_name, terminology, local_rules, document_type, workers)
+    intake = Intake(project, reading, pipeline_options, options.build_pipeline)
     if remove:
         intake.remove(sources)
         raise Exit(1 if reading.refused else 0)
@@ -118,15 +121,14 @@ def review(
     if done_only and not progress["done"]:
         raise CodificaError(f"{project_file}: no note is marked done, so --done-only has nothing to export")
     task = Task.from_dict(stored_task)
-    contents = ProjectExport(
-        project, task, find_terminology(terminology, task.scheme), language, local_rules, done_only
-    )
+    code_list = find_terminology(terminology, task.scheme)
+    contents = ProjectExport(project, task, code_list, language, local_rules, done_only)
     summary = f"{project_file} ({progress['done']:,} of {progress['total']:,} notes done)"
     if export:
         contents.save(export.suffix.lower().lstrip("."), export)
         logger.info(f"exported {summary} to {export}")
     elif listener:
-        app = create_workstation(contents, Limits(token, max_bytes=50_000_000, max_queue=64))
+        app = create_workstation(contents, Limits(token, _REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE))
         logger.info(f"reviewing {summary}; Ctrl-C stops; open {address_of(host, listener)}")
         run(app, listener)
     raise Exit(1 if reading.refused else 0)
@@ -163,9 +165,18 @@ def serve(
     from codifica.server.guard import Limits, address_of, listen, run
 
     with listen(host, port, token) as listener:
-        local_rules = options.local_rules(rules, terms, model)
-        chosen = PipelineOptions(model, terminology, local_rules, document_type, 1, min_score, device, int8, scout)
-        pipeline = options.build_pipeline(chosen)
+        pipeline_options = PipelineOptions(
+            model,
+            terminology,
+            rules=options.local_rules(rules, terms, model),
+            document_type=document_type,
+            workers=1,
+            min_score=min_score,
+            device=device,
+            int8=int8,
+            scout=scout,
+        )
+        pipeline = options.build_pipeline(pipeline_options)
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)
         app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)

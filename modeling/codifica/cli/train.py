@@ -12,7 +12,7 @@ from codifica.core.errors import CodificaError
 
 logger = logging.getLogger(__name__)
 
-Public = Annotated[bool, Option("--public", help="Push in public. A model can hold words of its training notes.")]
+_Public = Annotated[bool, Option("--public", help="Push in public. A model can hold words of its training notes.")]
 
 
 def prepare(
@@ -55,7 +55,7 @@ def train(
     push_to: Annotated[
         str | None, Option("--push", metavar="REPO_ID", help="Upload checkpoints and the model.")
     ] = None,
-    public: Public = False,
+    public: _Public = False,
 ) -> None:
     """Train the model that a recipe describes."""
     from codifica.training.recipe import parse_overrides, read_recipe
@@ -93,7 +93,7 @@ def ensemble(
 def push(
     model: Annotated[str, Argument(help="A bundled name, a checkpoint folder or a Hub id.")],
     repo_id: Annotated[str, Argument(help="Such as my-hospital/tumours.")],
-    public: Public = False,
+    public: _Public = False,
     revision: Annotated[str | None, Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""

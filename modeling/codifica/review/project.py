@@ -85,6 +85,7 @@ class ReviewReading(Reading):
     """Keeps an input record that has a coder's decisions in its note's columns, for `pop_kept_record`."""
 
     def keeps_record(self, row: Mapping[str, Any]) -> bool:
+        """Return whether a row's own record is kept, to stand in the place of the model's."""
         is_marked = any(isinstance(mention, dict) and mention.get("review") for mention in row["mentions"])
         return bool(is_marked or row.get("rejected")) or row.get("review") in REVIEW_STATES
 
@@ -194,15 +195,17 @@ class Notes:
             self._run("REPLACE INTO settings VALUES (?, ?)", (name, json.dumps(value)))
 
     def progress(self) -> dict[str, int]:
+        """Return how many notes are `done`, and the `total`."""
         totals = dict(self._run("SELECT * FROM totals"))
         return {"done": totals["done"], "total": sum(totals.values())}
 
     def where(self, condition: str, *values: object) -> list[Note]:
         """Return the notes that meet an SQL condition."""
         notes = []
-        for *head, id, text, columns, record in self._run(f"{_SELECT_NOTES} WHERE {condition}", values):
+        rows = self._run(f"{_SELECT_NOTES} WHERE {condition}", values)
+        for key, revision, patient, date, id, text, columns, record in rows:
             fields = json.loads(record) | {"id": id, "text": text, "columns": json.loads(columns)}
-            notes.append(Note._make([*head, Document.from_dict(fields)]))
+            notes.append(Note(key, revision, patient, date, Document.from_dict(fields)))
         return notes
 
     def get(self, key: int) -> Note:
@@ -245,10 +248,12 @@ class Notes:
             where += f" AND key IN (SELECT rowid FROM words WHERE words MATCH ? UNION {exact})"
             values += [phrases, search, search]
             order, order_values = f"key IN ({exact}) DESC, {order}", [search, search]
+        # The notes of each state are already counted in `totals`.
         count = "count(*) FROM notes" if search or code or site else "ifnull(sum(notes), 0) FROM totals"
         [total] = self._run(f"SELECT {count} WHERE {where}", values).fetchone()
         sql = f"SELECT key FROM notes WHERE {where} ORDER BY {order} LIMIT ?, ?"
-        return total, [self.get(key) for [key] in self._run(sql, [*values, *order_values, offset, limit]).fetchall()]
+        keys = self._run(sql, [*values, *order_values, offset, limit]).fetchall()
+        return total, [self.get(key) for [key] in keys]
 
     def versions(self, note: Note) -> list[Version]:
         """Return a note's history, oldest first."""

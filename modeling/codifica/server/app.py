@@ -74,6 +74,7 @@ async def _unless_abandoned(request: Request, work: Future[list[Document]], aban
 
 
 def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
+    """Return the service: `POST /annotate`, `GET /health`, and a page to paste a note into."""
     # The interactive documentation pages would fetch their scripts from outside.
     app = FastAPI(title="codifica", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(Guard, limits=limits)

@@ -123,9 +123,12 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def address_of(host: str, listener: socket.socket) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    """Return the URL of a listening socket, whose port the system may have chosen."""
+    name = f"[{host}]" if ":" in host else host
+    return f"http://{name}:{listener.getsockname()[1]}"
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
+    """Serve an application on the socket until Ctrl-C."""
     # No access log: a client may put a note in a URL.
     uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

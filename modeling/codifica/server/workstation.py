@@ -85,6 +85,7 @@ class _OpenNote(NamedTuple):
 
 
 def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
+    """Return the application through which coders list, open, decide and export a project's notes."""
     project, task, terminology = export.project, export.task, export.terminology
     with project.open() as notes:
         project_id = notes.settings()["id"]
@@ -94,12 +95,15 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
     open_notes: dict[str, _OpenNote] = {}
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
 
+    def other_coders(key: int, tab: str) -> list[str]:
+        """Return the coders who have a note open in a tab other than this one."""
+        visits = [visit for other_tab, visit in open_notes.copy().items() if other_tab != tab]
+        return sorted({visit.coder for visit in visits if visit.key == key and visit.expiry > time.monotonic()})
+
     def to_json(note: Note, tab: str = "", with_text: bool = True) -> dict[str, Any]:
         """Return a note as the page takes it. Given the tab that asks, name the coders who have it open elsewhere."""
         record = refreshed(note.record, task.scheme, terminology).to_dict() | ({} if with_text else {"text": ""})
-        elsewhere = [seen for other_tab, seen in open_notes.copy().items() if tab and other_tab != tab]
-        others = {seen.coder for seen in elsewhere if seen.key == note.key and seen.expiry > time.monotonic()}
-        return note._asdict() | {"record": record, "others": sorted(others)}
+        return note._asdict() | {"record": record, "others": other_coders(note.key, tab) if tab else []}
 
     @app.middleware("http")
     async def check_and_answer(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
@@ -133,9 +137,9 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
     def list_notes(listing: _Listing) -> JSONResponse:
         search = json_safe(listing.search).strip()
         with project.open() as notes:
-            total, page = notes.find(search, listing.states, listing.code, listing.site, listing.offset, listing.limit)
+            total, hits = notes.find(search, listing.states, listing.code, listing.site, listing.offset, listing.limit)
             progress = notes.progress()
-        listed = [to_json(note, listing.tab, with_text=False) for note in page]
+        listed = [to_json(note, listing.tab, with_text=False) for note in hits]
         return JSONResponse({"total": total, "notes": listed, "progress": progress})
 
     @app.post("/notes/{key}")
@@ -186,7 +190,8 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
             if is_reportable(tumour.morphology, tumour.topography)
         ]
         primaries = find_primaries(note.patient or "", sightings)
-        return JSONResponse({"reports": [to_json(each, with_text=False) for each in reports], "primaries": primaries})
+        listed = [to_json(report, with_text=False) for report in reports]
+        return JSONResponse({"reports": listed, "primaries": primaries})
 
     @app.post("/export")
     def download(wanted: _Download) -> FileResponse:

@@ -95,9 +95,9 @@ def test_a_workbook_that_is_stopped_leaves_no_temporary_file(cli, tmp_path, fate
             time.sleep(0.005)
         if fate != "full disk":
             run.send_signal(getattr(signal, fate))
-        said = run.communicate()[1].decode()
-    assert run.returncode != 0 and "Traceback" not in said and not any(scratch.iterdir())
-    assert fate != "full disk" or "a.xlsx: file too large; the records are kept" in said
+        errors = run.communicate()[1].decode()
+    assert run.returncode != 0 and "Traceback" not in errors and not any(scratch.iterdir())
+    assert fate != "full disk" or "a.xlsx: file too large; the records are kept" in errors
     assert fate == "SIGKILL" or [path.name for path in out.iterdir()] == ["a.xlsx.partial.jsonl"]
     assert cli(*arguments, "--resume").status == 0 and [path.name for path in out.iterdir()] == ["a.xlsx"]
 
@@ -107,10 +107,10 @@ def test_a_second_run_is_refused_while_the_first_still_loads_its_model(cli, tmp_
 
     notes, build, second = write_notes(tmp_path / "n.jsonl", a="Melanoma."), options.build_pipeline, []
 
-    def build_slowly(chosen):
+    def build_slowly(pipeline_options):
         command = [sys.executable, "-m", "codifica", "annotate", notes, "-o", tmp_path / "out.csv", "-f", "jsonl"]
         second.append(subprocess.run(command, capture_output=True, text=True))
-        return build(chosen)
+        return build(pipeline_options)
 
     monkeypatch.setattr(options, "build_pipeline", build_slowly)
     assert cli("annotate", notes, "-o", tmp_path / "out.csv").status == 0

@@ -19,12 +19,12 @@ def pipeline():
     return PipelineOptions().build()
 
 
-def client_of(pipeline, token=None, max_queue=8):
+def make_client(pipeline, token=None, max_queue=8):
     return TestClient(create_app(pipeline, Limits(token, 1000, max_queue), "en"), base_url="http://127.0.0.1")
 
 
 def test_one_text_many_texts_health_and_openapi(pipeline):
-    client = client_of(pipeline)
+    client = make_client(pipeline)
     assert client.post("/annotate", json={"text": NOTE}).json() == codifica.load().annotate(NOTE).to_dict()
     many = client.post("/annotate", json={"texts": ["", NOTE]}).json()
     assert [(record["id"], len(record["mentions"])) for record in many] == [("0", 0), ("1", 1)]
@@ -44,18 +44,18 @@ def test_one_text_many_texts_health_and_openapi(pipeline):
     ],
 )
 def test_a_refusal_never_echoes_the_note(pipeline, request_, status):
-    response = client_of(pipeline).post("/annotate", **request_)
+    response = make_client(pipeline).post("/annotate", **request_)
     assert response.status_code == status and "melanoma" not in response.text
 
 
 def test_a_failure_of_the_model_neither_echoes_nor_logs_the_note(pipeline, monkeypatch, capsys, caplog):
     monkeypatch.setattr(pipeline, "annotate", lambda notes: int(next(notes).text))
-    response = client_of(pipeline).post("/annotate", json={"text": NOTE})
+    response = make_client(pipeline).post("/annotate", json={"text": NOTE})
     assert response.status_code == 500 and "melanoma" not in response.text + capsys.readouterr().err + caplog.text
 
 
 def test_a_token_is_checked_and_is_needed_beyond_loopback(pipeline, cli, monkeypatch):
-    client = client_of(pipeline, token="secreto")
+    client = make_client(pipeline, token="secreto")
     statuses = [
         client.post("/annotate", json={"text": NOTE}, headers={"authorization": header}).status_code
         for header in ("", "Bearer otro", "Bearer secreto")
@@ -69,7 +69,7 @@ def test_a_token_is_checked_and_is_needed_beyond_loopback(pipeline, cli, monkeyp
 def test_a_full_queue_is_refused_at_once_and_health_still_answers(pipeline, monkeypatch):
     entered, release, code = threading.Event(), threading.Event(), pipeline.annotate
     monkeypatch.setattr(pipeline, "annotate", lambda notes: (entered.set(), release.wait(60), code(notes))[2])
-    with client_of(pipeline, max_queue=1) as client, ThreadPoolExecutor() as pool:
+    with make_client(pipeline, max_queue=1) as client, ThreadPoolExecutor() as pool:
         first = pool.submit(client.post, "/annotate", json={"text": NOTE})
         entered.wait(60)
         statuses = client.post("/annotate", json={"text": NOTE}).status_code, client.get("/health").status_code
@@ -92,19 +92,19 @@ def test_a_full_queue_is_refused_at_once_and_health_still_answers(pipeline, monk
     ],
 )
 def test_a_bad_body_is_told_what_is_wrong(pipeline, content, kind, cause):
-    response = client_of(pipeline).post("/annotate", content=content, headers={"content-type": f"application/{kind}"})
+    response = make_client(pipeline).post("/annotate", content=content, headers={"content-type": f"application/{kind}"})
     assert response.status_code in (400, 422) and cause in response.json()["detail"] and "melanoma" not in response.text
 
 
 def test_a_new_route_is_guarded_by_default(pipeline):
-    client = client_of(pipeline, token="secreto")
+    client = make_client(pipeline, token="secreto")
     client.app.get("/notes")(lambda: NOTE)
     assert [client.get(path).status_code for path in ("/notes", "/none", "/", "/health")] == [401, 401, 200, 200]
     assert client.get("/notes", headers={"authorization": "Bearer secreto"}).json() == NOTE
 
 
 async def post(app, *messages):
-    """A client that sends these messages and then waits. Gives the status."""
+    """Send these messages as a client that then waits, and return the status."""
     sent, queue = [], asyncio.Queue()
     for message in messages:
         queue.put_nowait(message)

@@ -10,7 +10,7 @@ import pytest
 from datasets import Dataset
 
 import codifica
-from codifica.batch.journal import Journal
+from codifica.batch.run import _append_to_journal
 from codifica.core.storage import locked
 from tests import invented
 
@@ -19,7 +19,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory, checkpoint):
-    """The arguments of a run of several chunks, in which ids and even whole rows repeat."""
+    """Return the arguments of a run of several chunks, in which ids and even whole rows repeat."""
     path = tmp_path_factory.mktemp("archive") / "notes.jsonl"
     rows = [{"id": str(number % 900), "text": note.text} for number, note in enumerate(invented.tumour_notes(1500) * 2)]
     path.write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, rows[0]]), encoding="utf-8")
@@ -72,15 +72,13 @@ def test_a_stopped_run_holds_whole_records_and_resumes(cli, archive, unbroken, t
 
 
 def test_other_formats_resume_too_and_appear_only_when_whole(cli, archive, tmp_path, monkeypatch):
-    append = Journal.append
-
     def stopping(journal, batches):
-        append(journal, [next(iter(batches))])
+        _append_to_journal(journal, [next(iter(batches))])
         raise KeyboardInterrupt
 
     command = [*archive, "-o", tmp_path / "out.csv", "--rows", "documents"]
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "append", stopping)
+        patch.setattr("codifica.batch.run._append_to_journal", stopping)
         cli(*command)
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv.partial.jsonl"]
     assert "resuming after" in cli(*command, "--resume").err
