@@ -19,9 +19,9 @@ from typing import Any
 
 import pyarrow.parquet
 
-from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.batch.options import PipelineOptions, absolute_model, progress_bar
 from codifica.batch.run import Destination, check_resumable
-from codifica.compact.checkpoint import BUNDLED, locate
+from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError, require
 from codifica.core.record import Document
 from codifica.core.storage import replacing
@@ -41,7 +41,6 @@ _ACTORS_PER_READER = 32
 
 
 def check_cluster_inputs(sources: Sequence[Source]) -> None:
-    """Refuse any input that is not Parquet or JSON Lines."""
     for source in sources:
         if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
             raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
@@ -61,7 +60,10 @@ def run_on_cluster(
     # A resumed run keeps its schema, though a later release may have more fields: one output needs one schema.
     schemas = (pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path))
     schema = next(schemas, None) or record_schema(pipeline.task)
-    coder = PartCoder(_options_for_nodes(options), pipeline.terminology, str(pipeline.identity), schema, folder)
+    # The nodes have other working folders, and get the terminology itself in place of its file.
+    linker, scout = (name and absolute_model(name) for name in (options.linker, options.scout))
+    options = replace(options, model=absolute_model(options.model), linker=linker, scout=scout, terminology=None)
+    coder = PartCoder(options, pipeline.terminology, str(pipeline.identity), schema, folder)
     with _connect(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
         for part in _code_parts(ray, coder, sources, reading):
             if part["failure"]:
@@ -95,16 +97,6 @@ def _prepare_folder(folder: Path, identity: Identity, resume: bool) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     with replacing(folder / _RUN_FILE) as partial:
         partial.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
-
-
-def _options_for_nodes(options: PipelineOptions) -> PipelineOptions:
-    """Return the options with absolute paths to local models. The nodes get the terminology itself, not its path."""
-    changes: dict[str, Any] = {"terminology": None}
-    for name in ("model", "linker", "scout"):
-        model = getattr(options, name)
-        if model and model not in BUNDLED and Path(model, "config.json").exists():
-            changes[name] = os.path.abspath(model)
-    return replace(options, **changes)
 
 
 @contextmanager

@@ -9,9 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.options import PipelineOptions, progress_bar
+from codifica.batch.options import PipelineOptions, absolute_model, progress_bar
 from codifica.batch.patients import check_has_columns, check_holds_note, read_cell
-from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
@@ -51,6 +50,7 @@ _OUTCOMES = {
 class ProjectReading(ReviewReading):
     """Reads notes and records for a project, and finds their patients and dates."""
 
+    keeps_every_record = True
     #: A column that is not named, or that a table lacks, is guessed from the headings.
     patient_column: str | None = None
     date_column: str | None = None
@@ -60,9 +60,6 @@ class ProjectReading(ReviewReading):
     @property
     def kept_columns(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.patient_column, self.date_column)))
-
-    def keeps_record(self, row: Mapping[str, Any]) -> bool:
-        return True
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         check_holds_note(note, row, place)
@@ -84,14 +81,18 @@ class ProjectReading(ReviewReading):
         """Return the heading of the patients' column: the one that was named, or else the best guess."""
         if _is_among(self.patient_column, headings):
             return self.patient_column
-        guesses = [name for name in headings if _names_patient(set(heading_words(name)))]
+        guesses = filter(_names_patient, headings)
         return min(guesses, key=lambda name: heading_words(name) in _VAGUE_HEADINGS, default=None)
 
     def date_heading(self, headings: Collection[str]) -> str | None:
         """Return the heading of the dates' column: the one that was named, or else the first that is not of birth."""
         if _is_among(self.date_column, headings):
             return self.date_column
-        return next((name for name in headings if _names_report_date(heading_words(name))), None)
+        for name in headings:
+            words = heading_words(name)
+            if _DATE_WORDS.intersection(words) and not any(word.startswith(("nac", "naix", "birth")) for word in words):
+                return name
+        return None
 
     def patient_and_date(self, note: Document) -> tuple[str | None, str | None]:
         """Return a note's patient and its ISO date. Either is None if it is missing or cannot be read."""
@@ -112,12 +113,9 @@ def _is_among(column: str | None, headings: Collection[str]) -> bool:
     return heading_words(column) in map(heading_words, ["id", *headings]) if column else False
 
 
-def _names_patient(words: set[str]) -> bool:
+def _names_patient(heading: str) -> bool:
+    words = set(heading_words(heading))
     return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | _NUMBER_WORDS
-
-
-def _names_report_date(words: list[str]) -> bool:
-    return not _DATE_WORDS.isdisjoint(words) and not any(word.startswith(("nac", "naix", "birth")) for word in words)
 
 
 class Intake:
@@ -168,11 +166,10 @@ class Intake:
         pipeline = self._build(self._options)
         pipeline.check_finds_mentions()
         model, rules = self._options.model, self._options.rules
-        # The next command may be run from another folder.
-        absolute = model if model in BUNDLED or not Path(model).exists() else str(Path(model).resolve())
         # A coder may choose the codes of the local terms too.
         codes = {*pipeline.task.codes, *(term.code for term in rules.terms.entries if term.code)}
-        self._adopt_task(replace(pipeline.task, codes=sorted(codes)), model, model=absolute, rules=rules.to_dict())
+        task = replace(pipeline.task, codes=sorted(codes))
+        self._adopt_task(task, model, model=absolute_model(model), rules=rules.to_dict())
         return pipeline
 
     def _adopt_task(self, task: Task, source: str, **settings: object) -> None:

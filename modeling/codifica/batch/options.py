@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from codifica.compact.checkpoint import SENTENCE_ENCODER, locate
+from codifica.compact.checkpoint import BUNDLED, SENTENCE_ENCODER, locate
 from codifica.compact.loading import load_compact_pipeline, runs_on_numpy
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.task import Terminology
@@ -83,6 +83,11 @@ class PipelineOptions:
         if self.linker is not None:
             model.set_linker(named_linker(self.linker, model, self.sentence_encoder))
         return accelerate(model, int8=self.int8, scout=self.scout).pipeline()
+
+
+def absolute_model(model: str) -> str:
+    """Return a model's name in a form that holds in any working folder."""
+    return model if model in BUNDLED or not Path(model, "config.json").exists() else os.path.abspath(model)
 
 
 def progress_bar(notes: int) -> Any:

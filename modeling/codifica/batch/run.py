@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from codifica.batch.options import progress_bar
-from codifica.batch.writers import Writer, protect_inputs
+from codifica.batch.writers import Rereadable, Writer
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.storage import create_like, locked
@@ -34,13 +34,14 @@ _RECORD_START = b'{"id": '
 
 @dataclass
 class Destination:
-    """Where a run writes, and what it may do with an output that is already there."""
+    """Where a command writes, and what it may do with an output that is already there."""
 
     path: Path
     format: str
-    resume: bool
     overwrite: bool
-    on_ray: bool
+    #: None for a command that has no `--resume`, and so no journal.
+    resume: bool | None = None
+    on_ray: bool = False
 
     @property
     def unfinished(self) -> Path:
@@ -48,24 +49,23 @@ class Destination:
         path = self.path.resolve()
         if self.on_ray:
             return path.with_name(f"{path.name}.partial")
-        return path if self.format == "jsonl" else path.with_name(f"{path.name}.partial.jsonl")
+        return path if self.format == "jsonl" or self.resume is None else path.with_name(f"{path.name}.partial.jsonl")
 
     @property
     def has_output(self) -> bool:
         return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
 
     @contextmanager
-    def claimed(self, sources: Sequence[Source], terms: Path | None) -> Iterator[None]:
-        """Check that the run may write here, and lock other runs out."""
+    def claimed(self, sources: Sequence[Source], *other_inputs: Path | None) -> Iterator[None]:
+        """Check that the command may write here, and lock other runs out."""
         if self.resume and self.overwrite:
             raise CodificaError("give --resume or --overwrite, not both")
         is_folder = self.on_ray or self.format in ("brat", "submission")
         if self.path.exists() and not (self.path.is_dir() if is_folder else self.path.is_file()):
-            writer = "Ray" if self.on_ray else f"-f {self.format}"
             wanted = "a folder" if is_folder else "an ordinary file"
-            raise CodificaError(f"{self.path}: {writer} writes {wanted}, and this is not one")
-        for path in {self.path.resolve(), self.unfinished}:
-            protect_inputs(path, sources, terms)
+            raise CodificaError(f"{self.path}: this command writes {wanted}, and this is not one")
+        for path in filter(Path.exists, {self.path.resolve(), self.unfinished}):
+            _protect_inputs(path, chain((source.path for source in sources), filter(None, other_inputs)))
         # Checked before the lock, which tidies the folder, and again under it, since another run may have just ended.
         self._check_is_free()
         with locked(self.path):
@@ -75,7 +75,17 @@ class Destination:
     def _check_is_free(self) -> None:
         if not (self.resume or self.overwrite) and (self.has_output or self.unfinished.exists()):
             path = self.path if self.has_output else self.unfinished
-            raise CodificaError(f"{path}: already exists; go on with --resume, or replace it with --overwrite")
+            go_on = "" if self.resume is None else "go on with --resume, or "
+            raise CodificaError(f"{path}: already exists; {go_on}replace it with --overwrite")
+
+
+def _protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse an output that is, or holds, an input or the gold `.ann` beside one. No flag overrides this."""
+    target = os.path.join(os.path.realpath(output), "")
+    for given in inputs:
+        annotations = f"{os.path.splitext(given)[0]}.ann"
+        if any(f"{os.path.realpath(path)}{os.sep}".startswith(target) for path in (given, annotations)):
+            raise CodificaError(f"{output}: this would write over the inputs or their .ann files; choose another -o")
 
 
 def check_resumable(run: Path, earlier_models: Iterable[str], identity: Identity) -> None:
@@ -83,8 +93,7 @@ def check_resumable(run: Path, earlier_models: Iterable[str], identity: Identity
     others = sorted(set(earlier_models) - {str(identity)})
     for other in others:
         if not identity.is_same_model(other):
-            remedy = "name that model with --model"
-            raise CodificaError(f"{run}: begun with the model {other}, and this is {identity}; {remedy}")
+            raise CodificaError(f"{run}: begun with the model {other}, not {identity}; name that one with --model")
     if others:
         logger.warning("%s: begun under another release; the notes that are left get this release's rules", run)
 
@@ -109,7 +118,7 @@ class Run:
             # The other formats go through the documents several times.
             with tempfile.TemporaryFile() as stream:
                 stream.writelines(map(_json_lines, self._coded_chunks()))
-                self._writer.write_text(_RecordFile(stream), None)
+                self._writer.write_text(Rereadable(lambda: _read_records(stream)), None)
         return self._count
 
     def _save(self, destination: Destination) -> None:
@@ -125,7 +134,7 @@ class Run:
                 logger.warning(f"{unmatched:,} records of the stopped run match none of these inputs, and were kept")
             if destination.format != "jsonl":
                 with journal.open("rb") as stream:
-                    self._writer.save(_RecordFile(stream), destination.path)
+                    self._writer.save(Rereadable(lambda: _read_records(stream)), destination.path)
                 journal.unlink()
         except OSError as error:
             cause = (error.strerror or "cannot be written").lower()
@@ -148,15 +157,9 @@ class Run:
                 yield note
 
 
-@dataclass
-class _RecordFile:
-    """The documents in an open JSON Lines file, which can be read many times, one pass after another."""
-
-    stream: IO[bytes]
-
-    def __iter__(self) -> Iterator[Document]:
-        self.stream.seek(0)
-        yield from (Document.from_dict(json.loads(line)) for line in self.stream)
+def _read_records(stream: IO[bytes]) -> Iterator[Document]:
+    stream.seek(0)
+    yield from (Document.from_dict(json.loads(line)) for line in stream)
 
 
 def _append_to_journal(journal: Path, batches: Iterable[bytes]) -> None:

@@ -1,17 +1,15 @@
 """Writing documents, primaries and a project's records in each output format. A file appears whole or not at all."""
 
 import json
-import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.batch.patients import Primary
-from codifica.core.errors import CodificaError
 from codifica.core.local_rules import LocalRules
 from codifica.core.record import REVIEW_STATES, Document, has_referents
 from codifica.core.storage import replacing
@@ -23,7 +21,6 @@ from codifica.io.exports.fhir import write_bundle
 from codifica.io.exports.rows import TUMOUR_COLUMNS, Sheet, sheets, tumour_cells
 from codifica.io.exports.terminal import print_documents, print_primaries
 from codifica.io.exports.xlsx import write_xlsx
-from codifica.io.sources import Source
 from codifica.io.tables.delimited import write_csv
 from codifica.io.tables.jsonl import write_records
 from codifica.io.tables.parquet import write_parquet
@@ -33,16 +30,26 @@ from codifica.review.project import Project, refreshed
 
 
 @dataclass
+class Rereadable:
+    """Documents that are read anew for each pass: a table needs several passes, and memory must stay flat."""
+
+    read: Callable[[], Iterable[Document]]
+
+    def __iter__(self) -> Iterator[Document]:
+        return iter(self.read())
+
+
+@dataclass
 class Writer:
     """Writes documents in one of the formats of `codifica annotate`."""
 
-    format: str
-    #: What one row of a table stands for: `mentions`, `documents` or `tumours`.
-    rows: str
-    language: str
     task: Task
     terminology: Terminology | None
     rules: LocalRules
+    language: str
+    format: str
+    #: What one row of a table stands for: `mentions`, `documents` or `tumours`.
+    rows: str
 
     def save(self, documents: Iterable[Document], path: Path) -> None:
         """Write any format to a file, or to a folder for `brat` and `submission`."""
@@ -76,25 +83,12 @@ class Writer:
             else:
                 print_documents(documents, stream, self.rows != "tumours")
 
+    def save_project(self, project: Project, path: Path, done_only: bool) -> None:
+        def read() -> Iterator[Document]:
+            for record in project.records(("done",) if done_only else REVIEW_STATES):
+                yield refreshed(record, self.task.scheme, self.terminology)
 
-@dataclass
-class ProjectExport:
-    """A review project's records, ready to be written. The tables go through the records more than once."""
-
-    project: Project
-    task: Task
-    terminology: Terminology | None
-    language: str
-    rules: LocalRules
-    done_only: bool
-
-    def __iter__(self) -> Iterator[Document]:
-        records = self.project.records(("done",) if self.done_only else REVIEW_STATES)
-        return (refreshed(record, self.task.scheme, self.terminology) for record in records)
-
-    def save(self, format: str, path: Path) -> None:
-        rows = "tumours" if self.task.scheme.codes_tumours else "mentions"
-        Writer(format, rows, self.language, self.task, self.terminology, self.rules).save(self, path)
+        self.save(Rereadable(read), path)
 
 
 def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None, language: str) -> None:
@@ -132,22 +126,3 @@ def _text_output(path: Path | None, format: str) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if format == "csv" else "utf-8"
         with replacing(path) as partial, partial.open("w", encoding=encoding, newline="") as stream:
             yield stream
-
-
-def protect_inputs(output: Path, sources: Sequence[Source], *other_inputs: Path | None) -> None:
-    """Refuse an output that is, or holds, an input or the gold `.ann` beside one. No flag overrides this."""
-    if not output.exists():
-        return
-    target = os.path.join(os.path.realpath(output), "")
-    for given in chain((source.path for source in sources), map(str, filter(None, other_inputs))):
-        annotations = f"{os.path.splitext(given)[0]}.ann"
-        if any(f"{os.path.realpath(path)}{os.sep}".startswith(target) for path in (given, annotations)):
-            raise CodificaError(f"{output}: this would write over the inputs or their .ann files; choose another -o")
-
-
-def check_output_file(output: Path, overwrite: bool, sources: Sequence[Source], *other_inputs: Path | None) -> None:
-    """Refuse an output that exists, unless it is a file, is no input, and `--overwrite` was given."""
-    protect_inputs(output, sources, *other_inputs)
-    if output.exists() and not (overwrite and output.is_file()):
-        remedy = "choose a file" if overwrite else "replace it with --overwrite"
-        raise CodificaError(f"{output}: already exists; {remedy}")

@@ -58,7 +58,6 @@ def annotate(
     document_type: options.DocumentType = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
-    from codifica.batch.options import PipelineOptions
     from codifica.batch.run import Destination, Run
     from codifica.batch.writers import Writer
     from codifica.io.sources import count_notes, find_sources, read_notes
@@ -76,7 +75,7 @@ def annotate(
     reading = reading_class(text_column or (), id_column, max_characters, encoding, repair, join_rows)
     if not (sources := find_sources(inputs, reading)):
         raise Exit(2)
-    destination = Destination(output, format, resume, overwrite, on_ray) if output else None
+    destination = Destination(output, format, overwrite, resume, on_ray) if output else None
     if destination:
         context.with_resource(destination.claimed(sources, terms))
         if resume and destination.has_output and not destination.unfinished.exists():
@@ -84,20 +83,7 @@ def annotate(
 
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
-    local_rules = options.local_rules(rules, terms, model)
-    pipeline_options = PipelineOptions(
-        model,
-        terminology,
-        rules=local_rules,
-        document_type=document_type,
-        workers=workers,
-        min_score=min_score,
-        device=device,
-        int8=int8,
-        scout=scout,
-        linker=linker,
-        sentence_encoder=sentence_encoder,
-    )
+    pipeline_options = options.for_pipeline(locals())
     if on_ray:
         from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
 
@@ -115,7 +101,7 @@ def annotate(
         if destination and on_ray:
             count = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
         else:
-            writer = Writer(format, rows, language, pipeline.task, pipeline.terminology, local_rules)
+            writer = Writer(pipeline.task, pipeline.terminology, pipeline_options.rules, language, format, rows)
             count = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
     except KeyboardInterrupt:
         logger.info("stopped; --resume goes on from here" if destination else "stopped")
@@ -151,10 +137,9 @@ def primaries(
     document_type: options.DocumentType = None,
 ) -> None:
     """Give each patient's primaries, by the IARC rules."""
-    from codifica.batch.options import PipelineOptions
     from codifica.batch.patients import PatientStore, ReportReading, fill_store
-    from codifica.batch.writers import check_output_file, write_primaries
-    from codifica.core.storage import locked
+    from codifica.batch.run import Destination
+    from codifica.batch.writers import write_primaries
     from codifica.io.sources import find_sources
 
     format = given_format or options.infer_format(output, _PrimariesFormat)
@@ -165,11 +150,8 @@ def primaries(
     if not (sources := find_sources(inputs, reading)):
         raise Exit(2)
     if output:
-        if output.is_file() or not output.exists():
-            context.with_resource(locked(output))
-        check_output_file(output, overwrite, sources, terms)
-    local_rules = options.local_rules(rules, terms, model)
-    pipeline_options = PipelineOptions(model, terminology, local_rules, document_type, workers)
+        context.with_resource(Destination(output, format, overwrite).claimed(sources, terms))
+    pipeline_options = options.for_pipeline(locals())
     with closing(PatientStore(keeps_details=format == "canreg")) as store:
         fill_store(store, sources, reading, lambda: options.build_pipeline(pipeline_options))
         if reading.refused and not store.reports:
@@ -195,12 +177,9 @@ def link(
     terms_file: options.TermsFile = None,
 ) -> None:
     """Give the best codes of bare terms."""
-    from codifica.batch.options import PipelineOptions
     from codifica.io.exports.terminal import print_table, scheme_cells
 
-    rules = options.local_rules(None, terms_file, model)
-    pipeline_options = PipelineOptions(model, terminology, rules, linker=linker, sentence_encoder=sentence_encoder)
-    pipeline = options.build_pipeline(pipeline_options)
+    pipeline = options.build_pipeline(options.for_pipeline(locals() | {"terms": terms_file}))
     if label is not None and label not in pipeline.task.labels:
         raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
     for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):

@@ -40,20 +40,15 @@ for command in (
     app.command()(command)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(__version__)
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
     """Find mentions in Spanish clinical text and give them codes.
 
     Exit status: 0 all done, 1 finished but some input was refused, 2 wrong call or nothing could be done.
     """
+    if version:
+        print(__version__)
+        raise typer.Exit
 
 
 def main() -> None:
@@ -71,14 +66,13 @@ def main() -> None:
         app(prog_name="codifica")
     except (CodificaError, WrongTable) as error:
         logger.error("%s", error)
-        sys.exit(2)
     except MemoryError:
         logger.error("out of memory; a lower --max-characters refuses the longest notes, and --resume goes on")
-        sys.exit(2)
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         logger.error(f"{place}{(error.strerror or str(error)).lower()}")
-        sys.exit(2)
     finally:
         for number in signals:
             signal.signal(number, signal.SIG_DFL)
+    # `app` always ends by raising `SystemExit`, so only the failures above get here.
+    sys.exit(2)

@@ -25,10 +25,7 @@ def evaluate(
     gold: Annotated[Path, Option(help="A submission layout, a BRAT folder, JSON Lines, or a registry's coded table.")],
     pred: Annotated[Path, Option(help="The predictions, in any of the same forms. For tumours, records.")],
     task: Annotated[
-        str,
-        Option(
-            help="cantemist, meddoprof, custom (another corpus), tumours or primaries. A registry's table needs none."
-        ),
+        str, Option(help="cantemist, meddoprof, custom (any other), tumours or primaries. Registry tables need none.")
     ] = "custom",
     terminology: options.TerminologyFile = None,
     split: Annotated[str | None, Option(help="The split to take, where --gold is a whole corpus.")] = None,

@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
@@ -50,8 +50,7 @@ RulesFile = Annotated[
     Path | None, Option("--rules", metavar="FILE", help="Your own cues, headings and abbreviations, in TOML.")
 ]
 TermsFile = Annotated[
-    Path | None,
-    Option("--terms", metavar="FILE", help="A table of your own wordings and codes, which win over the model."),
+    Path | None, Option("--terms", metavar="FILE", help="A table of your wordings and codes, which win over the model.")
 ]
 DocumentType = Annotated[
     Literal["report", "case"] | None,
@@ -64,8 +63,7 @@ SentenceEncoder = Annotated[str, Option(metavar="NAME", help="The encoder of the
 MinScore = Annotated[float | None, Option(min=0, max=1, help="Mark the mentions below it as needing review.")]
 Workers = Annotated[int | None, Option(min=1, help="Processes that code. By default, up to 4 for a compact model.")]
 Device = Annotated[
-    str,
-    Option(metavar="NAME", help="auto (the CPU for a compact model, else the best present), cpu, cuda, cuda:1, mps..."),
+    str, Option(metavar="NAME", help="auto (CPU for a compact model, else the best present), cpu, cuda, cuda:1, mps...")
 ]
 Int8 = Annotated[bool, Option("--int8", help="Run a pretrained encoder in int8 (the onnx extra).")]
 Scout = Annotated[
@@ -89,16 +87,22 @@ def infer_format(output: Path | None, formats: Any) -> str:
     return name
 
 
-def local_rules(rules: Path | None, terms: Path | None, model: str, stored: LocalRules = NO_LOCAL_RULES) -> LocalRules:
-    """Read the files of `--rules` and `--terms`. Each replaces its own part of a project's `stored` rules."""
+def for_pipeline(arguments: dict[str, Any], rules: LocalRules = NO_LOCAL_RULES) -> "PipelineOptions":
+    """Gather the pipeline's options from a command's `locals()`: each field takes the argument of the same name.
+
+    The files of `--rules` and `--terms` are read here. Each replaces its own part of `rules`, which a project stores.
+    """
+    from codifica.batch.options import PipelineOptions
     from codifica.io.lists.local_rules import read_rules, read_terms
 
-    local = replace(read_rules(rules), terms=stored.terms) if rules else stored
-    if terms is None:
-        return local
-    if not (task := locate(model)[1].get("task")):
-        raise CodificaError(f"{model}: not a codifica model; its config has no task")
-    return replace(local, terms=read_terms(terms, Task.from_dict(task)))
+    if arguments.get("rules"):
+        rules = replace(read_rules(arguments["rules"]), terms=rules.terms)
+    if arguments["terms"]:
+        if not (task := locate(arguments["model"])[1].get("task")):
+            raise CodificaError(f"{arguments['model']}: not a codifica model; its config has no task")
+        rules = replace(rules, terms=read_terms(arguments["terms"], Task.from_dict(task)))
+    given = {field.name: arguments[field.name] for field in fields(PipelineOptions) if field.name in arguments}
+    return PipelineOptions(**given | {"rules": rules})
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
@@ -12,15 +12,11 @@ from codifica.core.errors import CodificaError
 from codifica.core.local_rules import LocalRules
 from codifica.core.task import Task
 
-if TYPE_CHECKING:
-    from codifica.review.project import Project
-
 logger = logging.getLogger(__name__)
 
 _Host = Annotated[str, Option(help="Any address but loopback needs a token.")]
 _Port = Annotated[int, Option(min=0, max=65535)]
 _Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
-_EXPORT_SUFFIXES = (".jsonl", ".csv", ".xlsx", ".html")
 #: The workstation's limits. Its largest request is a decision, which holds a note's mentions but not the text.
 _REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE = 50_000_000, 64
 
@@ -45,8 +41,7 @@ def review(
         bool, Option("--remove", help="Take the inputs' notes out, if no one has worked on them, and end.")
     ] = False,
     model: Annotated[
-        str | None,
-        Option("--model", "-m", metavar="MODEL", help="Codes the notes. By default, the last one or cantemist."),
+        str | None, Option("--model", "-m", metavar="MODEL", help="By default, the project's last model, or cantemist.")
     ] = None,
     patient_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")] = None,
     date_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")] = None,
@@ -64,16 +59,17 @@ def review(
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch.intake import Intake, ProjectReading
-    from codifica.batch.options import PipelineOptions
-    from codifica.batch.writers import ProjectExport, check_output_file
+    from codifica.batch.run import Destination
+    from codifica.batch.writers import Writer
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
     from codifica.review.project import Project
     from codifica.server.guard import Limits, address_of, listen, run
     from codifica.server.workstation import create_workstation
 
-    if export and export.suffix.lower() not in _EXPORT_SUFFIXES:
-        raise CodificaError(f"{export}: an export ends in {', '.join(_EXPORT_SUFFIXES)}")
+    format = export.suffix.lower().lstrip(".") if export else "jsonl"
+    if format not in ("jsonl", "csv", "xlsx", "html"):
+        raise CodificaError(f"{export}: an export ends in .jsonl, .csv, .xlsx or .html")
     if done_only and not export:
         raise CodificaError("--done-only goes with --export")
     if (patient_column or date_column) and not inputs:
@@ -89,12 +85,13 @@ def review(
     if inputs and not sources:
         raise Exit(2)
     if export:
-        check_output_file(export, overwrite, sources, terms, project_file)
+        context.with_resource(Destination(export, format, overwrite).claimed(sources, terms, project_file))
 
     is_new = not project_file.exists()
     project = Project(project_file, may_create=bool(sources))
     if is_new:
-        context.call_on_close(lambda: _remove_if_empty(project))
+        # An empty project would hold the next command to the task of one that failed.
+        context.call_on_close(project.delete_if_empty)
     with project.open() as notes:
         settings = notes.settings()
     reading.required_columns = list(filter(None, (patient_column, date_column)))
@@ -103,8 +100,8 @@ def review(
     # A project that was filled from records has had no model yet, and takes the bundled one of its task.
     task_name = settings.get("task", {}).get("name")
     model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
-    local_rules = options.local_rules(rules, terms, model_name, LocalRules.from_dict(settings.get("rules", {})))
-    pipeline_options = PipelineOptions(model_name, terminology, local_rules, document_type, workers)
+    stored_rules = LocalRules.from_dict(settings.get("rules", {}))
+    pipeline_options = options.for_pipeline(locals() | {"model": model_name}, stored_rules)
     intake = Intake(project, reading, pipeline_options, options.build_pipeline)
     if remove:
         intake.remove(sources)
@@ -121,25 +118,17 @@ def review(
     if done_only and not progress["done"]:
         raise CodificaError(f"{project_file}: no note is marked done, so --done-only has nothing to export")
     task = Task.from_dict(stored_task)
-    code_list = find_terminology(terminology, task.scheme)
-    contents = ProjectExport(project, task, code_list, language, local_rules, done_only)
+    rows = "tumours" if task.scheme.codes_tumours else "mentions"
+    writer = Writer(task, find_terminology(terminology, task.scheme), pipeline_options.rules, language, format, rows)
     summary = f"{project_file} ({progress['done']:,} of {progress['total']:,} notes done)"
     if export:
-        contents.save(export.suffix.lower().lstrip("."), export)
+        writer.save_project(project, export, done_only)
         logger.info(f"exported {summary} to {export}")
     elif listener:
-        app = create_workstation(contents, Limits(token, _REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE))
+        app = create_workstation(project, writer, Limits(token, _REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE))
         logger.info(f"reviewing {summary}; Ctrl-C stops; open {address_of(host, listener)}")
         run(app, listener)
     raise Exit(1 if reading.refused else 0)
-
-
-def _remove_if_empty(project: "Project") -> None:
-    """Delete a new project that got no note, since it would hold the next command to its task."""
-    with project.open() as notes:
-        is_empty = not notes.progress()["total"]
-    if is_empty:
-        project.path.unlink()
 
 
 def serve(
@@ -160,23 +149,11 @@ def serve(
     document_type: options.DocumentType = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
-    from codifica.batch.options import PipelineOptions
     from codifica.server.app import create_app
     from codifica.server.guard import Limits, address_of, listen, run
 
     with listen(host, port, token) as listener:
-        pipeline_options = PipelineOptions(
-            model,
-            terminology,
-            rules=options.local_rules(rules, terms, model),
-            document_type=document_type,
-            workers=1,
-            min_score=min_score,
-            device=device,
-            int8=int8,
-            scout=scout,
-        )
-        pipeline = options.build_pipeline(pipeline_options)
+        pipeline = options.build_pipeline(options.for_pipeline(locals() | {"workers": 1}))
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)
         app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)

@@ -39,10 +39,7 @@ def prepare(
 def train(
     recipe: Annotated[str, Argument(help="A built-in recipe's name, or a YAML file.")],
     data: Annotated[
-        Path,
-        Option(
-            help="A corpus zip or folder, prepared data, a BRAT folder or JSON Lines. To adapt an encoder, any notes."
-        ),
+        Path, Option(help="A corpus zip or folder, prepared data, BRAT or JSON Lines. To adapt an encoder, any notes.")
     ],
     out: Annotated[Path, Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
     terminology: options.TerminologyFile = None,

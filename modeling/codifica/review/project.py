@@ -1,14 +1,13 @@
-"""A review project: the records as a review sees them, and the SQLite file that holds them with every decision.
-
-`schema.sql` describes the tables.
-"""
+"""A review project: records as a review sees them, and the SQLite file (see `schema.sql`) of notes and decisions."""
 
 import hashlib
 import json
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ _KEPT_RECORD = " record"
 _FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"codi")
 _WAIT_SECONDS = 20
+_CodeCheck = Callable[[str, str], bool]
 _SELECT_NOTES = """
     SELECT key, notes.revision, patient, date, id, text, columns, record
     FROM notes JOIN texts ON texts.note = key
@@ -50,7 +50,7 @@ def refreshed(document: Document, scheme: Scheme, terminology: Terminology | Non
     return document
 
 
-def checked_record(record: Mapping[str, Any], place: object) -> Document:
+def _checked_record(record: Mapping[str, Any], place: object) -> Document:
     """Return a record as a document, if the page can draw it. Each mention's text is taken from the note."""
     # Imported here, so that a run which reads no records does not wait for pydantic.
     from codifica.io.json_schema import check_record
@@ -68,15 +68,17 @@ def checked_record(record: Mapping[str, Any], place: object) -> Document:
     return document
 
 
-def used_codes(record: Document) -> set[tuple[str, str]]:
+def _used_codes(record: Document, with_alternatives: bool) -> set[tuple[str, str]]:
     """Return the codes and the sites of a record's mentions and tumours, each after its kind: `code` or `site`."""
     codes = {("code", mention.code) for mention in record.mentions if mention.code}
+    if with_alternatives:
+        codes |= {("code", other.code) for mention in record.mentions for other in mention.alternatives}
     for tumour in record.tumours or ():
         codes |= {("code", tumour.morphology), ("site", tumour.topography)}
     return codes
 
 
-def unversioned_fields(record: Document) -> dict[str, Any]:
+def _unversioned_fields(record: Document) -> dict[str, Any]:
     """Return the fields that no decision changes, and that are stored once for all versions of a note."""
     return {"id": record.id, "text": record.text, "columns": record.columns}
 
@@ -84,14 +86,13 @@ def unversioned_fields(record: Document) -> dict[str, Any]:
 class ReviewReading(Reading):
     """Keeps an input record that has a coder's decisions in its note's columns, for `pop_kept_record`."""
 
-    def keeps_record(self, row: Mapping[str, Any]) -> bool:
-        """Return whether a row's own record is kept, to stand in the place of the model's."""
-        is_marked = any(isinstance(mention, dict) and mention.get("review") for mention in row["mentions"])
-        return bool(is_marked or row.get("rejected")) or row.get("review") in REVIEW_STATES
+    keeps_every_record = False
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        if isinstance(row.get("mentions"), list) and self.keeps_record(row):
-            note.columns[_KEPT_RECORD] = checked_record({**row, **unversioned_fields(note)}, place).to_dict()
+        if isinstance(row.get("mentions"), list):
+            is_marked = any(isinstance(mention, dict) and mention.get("review") for mention in row["mentions"])
+            if self.keeps_every_record or is_marked or row.get("rejected") or row.get("review") in REVIEW_STATES:
+                note.columns[_KEPT_RECORD] = _checked_record({**row, **_unversioned_fields(note)}, place).to_dict()
         return note
 
 
@@ -169,6 +170,10 @@ class Project:
             yield from (note.record for note in batch)
             last_key = batch[-1].key
 
+    def delete_if_empty(self) -> None:
+        if not any(self.records()):
+            self.path.unlink()
+
     @contextmanager
     def _connect(self) -> Iterator[sqlite3.Connection]:
         if not self.path.is_file():
@@ -233,7 +238,7 @@ class Notes:
     ) -> tuple[int, list[Note]]:
         """Return how many notes match, and one page of them, the doubtful first.
 
-        `search` is an id or a patient, whose notes come first, or the beginnings of words. `code` and `site` are prefixes.
+        `search` is an id or a patient, whose notes come first, or the starts of words. `code` and `site` are prefixes.
         """
         where, values = _state_condition(states), list(states)
         for kind, prefix in (("code", code), ("site", site)):
@@ -258,7 +263,7 @@ class Notes:
     def versions(self, note: Note) -> list[Version]:
         """Return a note's history, oldest first."""
         rows = self._run("SELECT revision, action, record FROM versions WHERE note = ? ORDER BY revision", (note.key,))
-        shared = unversioned_fields(note.record)
+        shared = _unversioned_fields(note.record)
         return [Version(number, action, Document.from_dict(json.loads(row) | shared)) for number, action, row in rows]
 
     def add(self, record: Document, action: str) -> int:
@@ -285,7 +290,7 @@ class Notes:
     def add_to_history(self, key: int, record: Document, action: str) -> int:
         """Add a version without making it the current one, and return its revision."""
         [revision] = self._run("SELECT ifnull(max(revision), 0) + 1 FROM versions WHERE note = ?", (key,)).fetchone()
-        shared = unversioned_fields(record)
+        shared = _unversioned_fields(record)
         fields = {name: value for name, value in record.to_dict().items() if name not in shared}
         stored = json.dumps(fields | {"review": review_state(record)}, ensure_ascii=False, separators=(",", ":"))
         self._run("INSERT INTO versions VALUES (?, ?, ?, ?)", (key, revision, action, stored))
@@ -299,8 +304,25 @@ class Notes:
         if action in ("predicted", "imported"):
             self._run("UPDATE notes SET certainty = ? WHERE key = ?", (certainty(record), key))
         self._run("DELETE FROM codes WHERE note = ?", (key,))
-        for kind, code in sorted(used_codes(record)):
+        for kind, code in sorted(_used_codes(record, with_alternatives=False)):
             self._run("INSERT INTO codes VALUES (?, ?, ?)", (key, kind, code))
+
+    def decide(self, key: int, revision: int, wanted: dict[str, Any], action: str, code_exists: _CodeCheck) -> bool:
+        """Store the record that a coder wants. Return False if the note has changed since they saw `revision`."""
+        current = self.get(key)
+        decided = _checked_record(wanted | _unversioned_fields(current.record) | {"reviewed_at": None}, "the record")
+        decided.review = review_state(decided)
+        if current.revision != revision:
+            # A page sends a decision again if the answer was lost.
+            return replace(current.record, reviewed_at=None) == decided
+        # A code of an earlier version may stay, though no list has it.
+        earlier = [_used_codes(version.record, with_alternatives=True) for version in self.versions(current)]
+        for kind, code in _used_codes(decided, with_alternatives=True).difference(*earlier):
+            if not code_exists(kind, code):
+                raise CodificaError(f"the record has a {kind} that does not exist")
+        decided.reviewed_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        self.save(key, decided, action)
+        return True
 
 
 def _digest(note: Document) -> bytes:

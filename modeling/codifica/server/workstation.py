@@ -6,38 +6,26 @@ Whatever names a patient or quotes a note travels in a body, and never in a URL.
 import logging
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Body, FastAPI, Request, Response
 from fastapi import Path as InPath
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, StringConstraints
 from starlette.background import BackgroundTask
 
-from codifica.batch.writers import ProjectExport
+from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
-from codifica.core.migrations import review_state
-from codifica.core.record import Document
-from codifica.core.schemes import Scheme
 from codifica.io.reading import json_safe
 from codifica.registry.codes import is_reportable
 from codifica.registry.primaries import Sighting, find_primaries
 from codifica.registry.site_names import known_sites
 from codifica.review.page import render_page
-from codifica.review.project import (
-    NoSuchNote,
-    Note,
-    StorageError,
-    checked_record,
-    refreshed,
-    unversioned_fields,
-    used_codes,
-)
+from codifica.review.project import NoSuchNote, Note, Project, StorageError, refreshed
 from codifica.review.vocabulary import valid_codes
 from codifica.server.guard import Guard, Limits
 
@@ -48,6 +36,7 @@ _PRESENCE_SECONDS = 75
 _Key = Annotated[int, InPath(ge=0, lt=2**63)]
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 _Words = Annotated[str, Field(max_length=1000)]
+_DownloadFormat = Annotated[Literal["jsonl", "csv", "xlsx"], Body()]
 
 
 class _Listing(BaseModel):
@@ -73,32 +62,26 @@ class _Decision(BaseModel):
     coder: _Name
 
 
-class _Download(BaseModel):
-    format: Literal["jsonl", "csv", "xlsx"]
-    done_only: bool = False
-
-
-class _OpenNote(NamedTuple):
-    key: int
-    coder: str
-    expiry: float
-
-
-def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
+def create_workstation(project: Project, writer: Writer, limits: Limits) -> FastAPI:
     """Return the application through which coders list, open, decide and export a project's notes."""
-    project, task, terminology = export.project, export.task, export.terminology
+    task, terminology = writer.task, writer.terminology
     with project.open() as notes:
         project_id = notes.settings()["id"]
-    page = render_page([], task, terminology, export.language, "workstation", project_id)
+    page = render_page([], task, terminology, writer.language, "workstation", project_id)
     valid = valid_codes(task, terminology)
-    # The note that each tab has open. It only warns: the revisions are what keep one coder from overwriting another.
-    open_notes: dict[str, _OpenNote] = {}
+    # Each tab's open note, coder and expiry. This only warns: revisions keep one coder from overwriting another.
+    open_notes: dict[str, tuple[int, str, float]] = {}
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
+
+    def code_exists(kind: str, code: str) -> bool:
+        if kind == "site":
+            return code in known_sites()
+        return code in valid if valid else task.scheme.fits(code)
 
     def other_coders(key: int, tab: str) -> list[str]:
         """Return the coders who have a note open in a tab other than this one."""
         visits = [visit for other_tab, visit in open_notes.copy().items() if other_tab != tab]
-        return sorted({visit.coder for visit in visits if visit.key == key and visit.expiry > time.monotonic()})
+        return sorted({coder for open_key, coder, expiry in visits if open_key == key and expiry > time.monotonic()})
 
     def to_json(note: Note, tab: str = "", with_text: bool = True) -> dict[str, Any]:
         """Return a note as the page takes it. Given the tab that asks, name the coders who have it open elsewhere."""
@@ -146,7 +129,7 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
     def open_note(key: _Key, visit: _Visit) -> JSONResponse:
         with project.open() as notes:
             note = notes.get(key)
-        open_notes[visit.tab] = _OpenNote(key, visit.coder, time.monotonic() + _PRESENCE_SECONDS)
+        open_notes[visit.tab] = key, visit.coder, time.monotonic() + _PRESENCE_SECONDS
         return JSONResponse(to_json(note, visit.tab))
 
     @app.post("/leave")
@@ -155,21 +138,11 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
 
     @app.put("/notes/{key}")
     def save_decision(key: _Key, decision: _Decision) -> JSONResponse:
-        """Store a coder's decision, unless it is unsound or the note has changed since they opened it."""
+        wanted = json_safe(decision.record) | {"reviewer": decision.coder}
         with project.open(writes=True) as notes:
+            is_stored = notes.decide(key, decision.revision, wanted, decision.action, code_exists)
             current = notes.get(key)
-            fixed = unversioned_fields(current.record) | {"reviewer": decision.coder, "reviewed_at": None}
-            decided = checked_record(json_safe(decision.record) | fixed, "the record")
-            decided.review = review_state(decided)
-            if current.revision != decision.revision:
-                # A page sends a decision again if the answer was lost.
-                is_repeat = replace(current.record, reviewed_at=None) == decided
-                return JSONResponse(to_json(current), 200 if is_repeat else 409)
-            _check_new_codes(decided, [version.record for version in notes.versions(current)], task.scheme, valid)
-            decided.reviewed_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-            notes.save(key, decided, decision.action)
-            saved = notes.get(key)
-        return JSONResponse(to_json(saved))
+        return JSONResponse(to_json(current), 200 if is_stored else 409)
 
     @app.get("/notes/{key}/history")
     def history(key: _Key) -> JSONResponse:
@@ -194,24 +167,11 @@ def create_workstation(export: ProjectExport, limits: Limits) -> FastAPI:
         return JSONResponse({"reports": listed, "primaries": primaries})
 
     @app.post("/export")
-    def download(wanted: _Download) -> FileResponse:
+    def download(format: _DownloadFormat, done_only: Annotated[bool, Body()] = False) -> FileResponse:
         # Beside the project, where the notes are allowed to be.
         folder = tempfile.TemporaryDirectory(".tmp", f".{project.path.name}.", project.path.parent)
         path = Path(folder.name, "export")
-        replace(export, done_only=wanted.done_only).save(wanted.format, path)
+        replace(writer, format=format).save_project(project, path, done_only)
         return FileResponse(path, background=BackgroundTask(folder.cleanup))
 
     return app
-
-
-def _check_new_codes(decided: Document, earlier: list[Document], scheme: Scheme, valid: Collection[str]) -> None:
-    """Refuse a code or a site that does not exist. One from an earlier version may stay, though a list lacks it."""
-
-    def codes(record: Document) -> set[tuple[str, str]]:
-        alternatives = {("code", other.code) for mention in record.mentions for other in mention.alternatives}
-        return used_codes(record) | alternatives
-
-    for kind, code in codes(decided).difference(*map(codes, earlier)):
-        is_valid_code = code in valid if valid else scheme.fits(code)
-        if not (code in known_sites() if kind == "site" else is_valid_code):
-            raise CodificaError(f"the record has a {kind} that does not exist")
