@@ -103,11 +103,6 @@ class ProjectReading(ReviewReading):
         except CodificaError:
             return patient, None
 
-    def tells_apart(self, first: Document, second: Document) -> bool:
-        """Return whether two notes state different patients or dates."""
-        pairs = zip(self.patient_and_date(first), self.patient_and_date(second), strict=True)
-        return any(one and other and one != other for one, other in pairs)
-
 
 def _is_among(column: str | None, headings: Collection[str]) -> bool:
     return heading_words(column) in map(heading_words, ["id", *headings]) if column else False
@@ -233,11 +228,17 @@ class Intake:
 
     def _find_same(self, stored: Notes, note: Document) -> Note | None:
         """Return the stored note that is the same report as `note`, if there is one."""
-        candidates = [known for known in stored.similar_to(note) if not self._reading.tells_apart(known.record, note)]
-        agreeing = (known for known in candidates if _columns_agree(known.record, note))
-        # A later export may change a note's other columns. Within one command, rows that differ are two notes.
-        unmatched = (known for known in candidates if known.key not in self._matched)
-        return next(chain(agreeing, unmatched), None)
+        unmatched = None
+        for known in stored.similar_to(note):
+            if not _agree(self._reading.patient_and_date(known.record), self._reading.patient_and_date(note)):
+                continue
+            shared = known.record.columns.keys() & note.columns.keys()
+            if _agree((read_cell(known.record, name) for name in shared), (read_cell(note, name) for name in shared)):
+                return known
+            # A later export may change a note's other columns. Within one command, rows that differ are two notes.
+            if not unmatched and known.key not in self._matched:
+                unmatched = known
+        return unmatched
 
     def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document, outcome: str) -> None:
         """Update a stored note's columns, patient and date from the input `note`, and count its outcome."""
@@ -262,10 +263,9 @@ class Intake:
                 logger.info(f"{patients} and {dates}; --patient-column and --date-column say otherwise")
 
 
-def _columns_agree(first: Document, second: Document) -> bool:
-    """Return whether two notes have the same value in every column that both fill."""
-    pairs = ((read_cell(first, name), read_cell(second, name)) for name in first.columns.keys() & second.columns.keys())
-    return all(one == other for one, other in pairs if one and other)
+def _agree(first: Iterable[str | None], second: Iterable[str | None]) -> bool:
+    """Return whether two rows of cells are equal wherever both are filled."""
+    return all(one == other for one, other in zip(first, second, strict=True) if one and other)
 
 
 def _version_content(record: Document) -> list[object]:

@@ -40,6 +40,44 @@ class Primary(NamedTuple):
     details: dict[str, str]
 
 
+@dataclass
+class ReportReading(Reading):
+    """Reads each row's patient and date, and the tumours of a row that is a finished record."""
+
+    patient_column: str = ""
+    date_column: str = ""
+    #: Once a row has had both columns, one that lacks them is a bad row, and no sign of a wrong table.
+    _has_seen_columns: bool = False
+
+    @property
+    def kept_columns(self) -> tuple[str, ...]:
+        return self.patient_column, self.date_column
+
+    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
+        check_holds_note(note, row, place)
+        lacks_patient = not self._has_seen_columns and read_cell(note, self.patient_column) is None
+        if "mentions" in row and lacks_patient and may_be_id(self.patient_column):
+            # In a table with no other id, `annotate` took the patient's number for the record's id.
+            logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
+            self.patient_column = "id"
+        check_has_columns(note, self.kept_columns, place, CodificaError if self._has_seen_columns else WrongTable)
+        patient = _read_patient(note, self.patient_column, place)
+        if "mentions" in row and row.get("reportable") is not None:
+            try:
+                note.tumours = list(map(Tumour.from_dict, row["tumours"]))
+            except (KeyError, TypeError, AttributeError):
+                raise CodificaError(f"{place}: 'tumours' is not a list of tumours") from None
+            note.reportable, note.needs_review = row["reportable"], row.get("needs_review")
+            _check_tumours(note, place)
+        self._has_seen_columns = True
+        note.columns[_PATIENT] = patient
+        try:
+            note.columns[_DATE] = read_date(read_cell(note, self.date_column)).isoformat()
+        except CodificaError as error:
+            self.refuse(CodificaError(f"{place}: {error}. The report counts, without a date"))
+        return note
+
+
 class PatientStore:
     """Holds reportable tumours in a temporary SQLite database, which sorts them on disk, so that memory stays flat."""
 
@@ -60,6 +98,32 @@ class PatientStore:
                 details = patient_details(report, tumour) if self._keeps_details else {"Bas": ""}
                 row = patient, report.id, date, json.dumps(tumour.to_dict()), json.dumps(details)
                 self._database.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", row)
+
+    def add_files(self, sources: Sequence[Source], reading: ReportReading, load_model: Callable[[], Pipeline]) -> None:
+        """Add the reports in some files. The model is loaded only if some report has no tumours yet."""
+        for source in sources:
+            if not is_table(source, reading):
+                raise CodificaError(f"{source.path}: not a table, so it has no patient and no date")
+
+        def add(report: Document) -> None:
+            self.add(report.columns[_PATIENT], report.columns.get(_DATE), report)
+            bar.update()
+
+        def uncoded_reports() -> Iterator[Document]:
+            for report in read_notes(sources, reading):
+                if report.tumours is None:
+                    yield report
+                else:
+                    add(report)
+
+        with progress_bar(count_notes(sources, reading)) as bar:
+            uncoded = uncoded_reports()
+            if first := next(uncoded, None):
+                pipeline = load_model()
+                if "registry" not in pipeline.stages:
+                    raise CodificaError(f"{pipeline.identity.name} is no tumour model")
+                for report in pipeline.annotate(chain([first], uncoded)):
+                    add(report)
 
     def primaries(self) -> Iterator[Primary]:
         """Yield the primaries, by patient and then by date."""
@@ -99,73 +163,6 @@ def primaries(documents: Iterable[Document | Mapping[str, Any]], patient: str, d
                 iso_date = None
             store.add(patient_id, iso_date, report)
         return [primary.row for primary in store.primaries()]
-
-
-@dataclass
-class ReportReading(Reading):
-    """Reads each row's patient and date, and the tumours of a row that is a finished record."""
-
-    patient_column: str = ""
-    date_column: str = ""
-    #: Once a row has had both columns, one that lacks them is a bad row, and no sign of a wrong table.
-    _has_seen_columns: bool = False
-
-    @property
-    def kept_columns(self) -> tuple[str, ...]:
-        return self.patient_column, self.date_column
-
-    def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        check_holds_note(note, row, place)
-        lacks_patient = not self._has_seen_columns and read_cell(note, self.patient_column) is None
-        if "mentions" in row and lacks_patient and may_be_id(self.patient_column):
-            # In a table with no other id, `annotate` took the patient's number for the record's id.
-            logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
-            self.patient_column = "id"
-        check_has_columns(note, self.kept_columns, place, CodificaError if self._has_seen_columns else WrongTable)
-        patient = _read_patient(note, self.patient_column, place)
-        if "mentions" in row and row.get("reportable") is not None:
-            try:
-                note.tumours = list(map(Tumour.from_dict, row["tumours"]))
-            except (KeyError, TypeError, AttributeError):
-                raise CodificaError(f"{place}: 'tumours' is not a list of tumours") from None
-            note.reportable, note.needs_review = row["reportable"], row.get("needs_review")
-            _check_tumours(note, place)
-        self._has_seen_columns = True
-        note.columns[_PATIENT] = patient
-        try:
-            note.columns[_DATE] = read_date(read_cell(note, self.date_column)).isoformat()
-        except CodificaError as error:
-            self.refuse(CodificaError(f"{place}: {error}. The report counts, without a date"))
-        return note
-
-
-def fill_store(
-    store: PatientStore, sources: Sequence[Source], reading: ReportReading, load_pipeline: Callable[[], Pipeline]
-) -> None:
-    """Add the reports in some files to the store. The model is loaded only if some report has no tumours yet."""
-    for source in sources:
-        if not is_table(source, reading):
-            raise CodificaError(f"{source.path}: not a table, so it has no patient and no date")
-
-    def add(report: Document) -> None:
-        store.add(report.columns[_PATIENT], report.columns.get(_DATE), report)
-        bar.update()
-
-    def uncoded_reports() -> Iterator[Document]:
-        for report in read_notes(sources, reading):
-            if report.tumours is None:
-                yield report
-            else:
-                add(report)
-
-    with progress_bar(count_notes(sources, reading)) as bar:
-        uncoded = uncoded_reports()
-        if first := next(uncoded, None):
-            pipeline = load_pipeline()
-            if "registry" not in pipeline.stages:
-                raise CodificaError(f"{pipeline.identity.name} is no tumour model")
-            for report in pipeline.annotate(chain([first], uncoded)):
-                add(report)
 
 
 def read_cell(note: Document, column: str | None) -> str | None:

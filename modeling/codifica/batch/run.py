@@ -1,7 +1,7 @@
-"""A run of `annotate` that can be stopped and resumed.
+"""Where a command may write, and a run of `annotate` that can be stopped and resumed.
 
-Its records go into a journal, in JSON Lines. For `-f jsonl` that is the output itself. Any other format is written from
-the journal at the end.
+A run's records go into a journal, in JSON Lines. For `-f jsonl` that is the output itself. Any other format is written
+from the journal at the end.
 """
 
 import hashlib

@@ -137,7 +137,7 @@ def primaries(
     document_type: options.DocumentType = None,
 ) -> None:
     """Give each patient's primaries, by the IARC rules."""
-    from codifica.batch.patients import PatientStore, ReportReading, fill_store
+    from codifica.batch.patients import PatientStore, ReportReading
     from codifica.batch.run import Destination
     from codifica.batch.writers import write_primaries
     from codifica.io.sources import find_sources
@@ -153,7 +153,7 @@ def primaries(
         context.with_resource(Destination(output, format, overwrite).claimed(sources, terms))
     pipeline_options = options.for_pipeline(locals())
     with closing(PatientStore(keeps_details=format == "canreg")) as store:
-        fill_store(store, sources, reading, lambda: options.build_pipeline(pipeline_options))
+        store.add_files(sources, reading, lambda: options.build_pipeline(pipeline_options))
         if reading.refused and not store.reports:
             raise Exit(2)
         write_primaries(store.primaries(), format, output, language)

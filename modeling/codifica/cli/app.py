@@ -9,7 +9,9 @@ from typing import Annotated
 
 import typer
 
-from codifica.cli import annotate, evaluate, review, train
+from codifica.cli.annotate import annotate, link, primaries, terminology
+from codifica.cli.models import ensemble, evaluate, prepare, push, train
+from codifica.cli.review import review, serve
 from codifica.core import __version__
 from codifica.core.errors import CodificaError, StandardErrorHandler
 from codifica.io.reading import WrongTable
@@ -24,19 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    annotate.annotate,
-    annotate.primaries,
-    review.review,
-    annotate.link,
-    annotate.terminology,
-    review.serve,
-    train.prepare,
-    train.train,
-    train.ensemble,
-    evaluate.evaluate,
-    train.push,
-):
+for command in (annotate, primaries, review, link, terminology, serve, prepare, train, ensemble, evaluate, push):
     app.command()(command)
 
 

@@ -17,8 +17,6 @@ logger = logging.getLogger(__name__)
 _Host = Annotated[str, Option(help="Any address but loopback needs a token.")]
 _Port = Annotated[int, Option(min=0, max=65535)]
 _Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
-#: The workstation's limits. Its largest request is a decision, which holds a note's mentions but not the text.
-_REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE = 50_000_000, 64
 
 
 def review(
@@ -125,7 +123,8 @@ def review(
         writer.save_project(project, export, done_only)
         logger.info(f"exported {summary} to {export}")
     elif listener:
-        app = create_workstation(project, writer, Limits(token, _REVIEW_MAX_BYTES, _REVIEW_MAX_QUEUE))
+        # The largest request is a decision, which holds a note's mentions but not the text.
+        app = create_workstation(project, writer, Limits(token, max_bytes=50_000_000, max_queue=64))
         logger.info(f"reviewing {summary}; Ctrl-C stops; open {address_of(host, listener)}")
         run(app, listener)
     raise Exit(1 if reading.refused else 0)

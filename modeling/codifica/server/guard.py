@@ -3,16 +3,15 @@
 import asyncio
 import hmac
 import ipaddress
+import re
 import socket
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
 
 from codifica.core.errors import CodificaError
 
@@ -44,15 +43,13 @@ class Guard:
         headers = Headers(scope=scope)
         try:
             self._check_sender(headers)
-            if scope["type"] != "http":
-                return await self._app(scope, receive, send)
             self._check_room(int(headers.get("content-length", 0)))
             # A request takes its place in the queue only once it is whole, so a slow sender holds up nobody.
             unread = [await self._receive_body(receive)]
             self._check_room(0)
         except HTTPException as refusal:
             response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-            return await (response if scope["type"] == "http" else WebSocketClose(1008))(scope, receive, send)
+            return await response(scope, receive, send)
 
         async def replay_body() -> Message:
             return unread.pop() if unread else await receive()
@@ -79,12 +76,13 @@ class Guard:
         raise HTTPException(400, "the body was cut short")
 
     def _check_sender(self, headers: Headers) -> None:
+        host = re.sub(r":\d+$", "", headers.get("host", "")).strip("[]").lower()
         if self._limits.token:
             given = headers.get("authorization", "").encode("latin-1")
             if given[:7].lower() != b"bearer " or not hmac.compare_digest(given[7:], self._limits.token.encode()):
                 remedy = "send the token as `Authorization: Bearer TOKEN`"
                 raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
-        elif not _is_loopback(_host_name(headers.get("host", ""))):
+        elif not _is_loopback(host):
             # Any web page can point a name of its own at 127.0.0.1.
             raise HTTPException(403, "without a token, only requests addressed to localhost are answered")
 
@@ -100,13 +98,6 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def _host_name(header: str) -> str:
-    try:
-        return urlsplit(f"//{header}").hostname or ""
-    except ValueError:
-        return ""
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
