@@ -111,8 +111,9 @@ def _connect(address: str | None) -> Iterator[Any]:
         # Despite its name, on any system this keeps the cluster's ports, and so the notes, off the network.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     ray = require("ray", "ray")
+    local = {} if address else {"include_dashboard": False}
     try:
-        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, include_dashboard=False)
+        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
     except (ConnectionError, ValueError) as error:
         raise CodificaError(f"{address}: no Ray cluster answers there") from error
     try:

@@ -106,7 +106,6 @@ def for_pipeline(arguments: dict[str, Any], rules: LocalRules = NO_LOCAL_RULES) 
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":
-    """Load the pipeline for a process that keeps it to the end."""
     # Loading makes many lasting objects, which the collector would otherwise walk again and again.
     gc.disable()
     try:
