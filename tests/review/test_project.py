@@ -284,3 +284,10 @@ def test_a_stored_project_keeps_its_rules_and_terms_for_new_notes(export, root, 
     old, new = lines(export("out.jsonl", tmp_path / "B2.txt"))
     assert [old] == lines(stored / "project-1-local.jsonl")
     assert [(m["code"], m["score"], m["section"]) for m in new["mentions"]] == [("8140/3", 1, "diagnosis")]
+
+
+def test_the_page_downloads_every_note_or_those_that_are_done(ana):
+    ana.save(ana.open("B1"), review="done")
+    bodies = {"format": "jsonl"}, {"format": "jsonl", "done_only": True}
+    assert [len(ana.client.post("/export", json=body).content.splitlines()) for body in bodies] == [4, 1]
+    assert ana.client.post("/export", json={"format": "brat"}).status_code == 422

@@ -139,3 +139,11 @@ def test_a_request_whose_client_has_gone_is_not_coded(pipeline, monkeypatch):
         return await first, await post(app, body(NOTE))
 
     assert (asyncio.run(clients()), len(coded)) == ((200, 200), 2)
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [("LocalHost:8000", 200), ("[::1]:8000", 200), ("[::1]", 200), ("localhost.a.test:8000", 403), ("[", 403)],
+)
+def test_without_a_token_the_host_header_must_name_loopback(pipeline, host, status):
+    assert make_client(pipeline).post("/annotate", json={"text": ""}, headers={"host": host}).status_code == status

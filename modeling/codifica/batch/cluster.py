@@ -56,7 +56,7 @@ def run_on_cluster(
 ) -> int:
     """Code the notes on the cluster at `address`, or on a new local one, and return how many were coded."""
     folder, files, count = destination.unfinished, [], 0
-    _prepare_folder(folder, pipeline.identity, destination.resume)
+    _prepare_folder(folder, pipeline.identity, bool(destination.resume))
     # A resumed run keeps its schema, though a later release may have more fields: one output needs one schema.
     schemas = (pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path))
     schema = next(schemas, None) or record_schema(pipeline.task)

@@ -102,7 +102,7 @@ def for_pipeline(arguments: dict[str, Any], rules: LocalRules = NO_LOCAL_RULES) 
             raise CodificaError(f"{arguments['model']}: not a codifica model; its config has no task")
         rules = replace(rules, terms=read_terms(arguments["terms"], Task.from_dict(task)))
     given = {field.name: arguments[field.name] for field in fields(PipelineOptions) if field.name in arguments}
-    return PipelineOptions(**given | {"rules": rules})
+    return replace(PipelineOptions(**given), rules=rules)
 
 
 def build_pipeline(options: "PipelineOptions") -> "Pipeline":
