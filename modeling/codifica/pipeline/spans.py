@@ -19,7 +19,7 @@ MOST_FRAGMENTS = 3
 #: A discontinuous span's probability halves with every so many words between its fragments.
 _HALF_DISTANCE = 16
 #: A word is in a mention, however doubtful its edges are, if the tagger is this sure and the reranker does not object.
-#: That costs 0.1 F1 on CANTEMIST, but finds 92% rather than 85% of the unseen terms in `benchmarks/terms.py`.
+#: That gains nothing on CANTEMIST, but finds 92% rather than 85% of the unseen terms in `benchmarks/terms.py`.
 _SURE_WORD = 0.99
 #: No real note has so many likely spans, and linking them all would fill the memory.
 _MOST_SUGGESTIONS = 50_000
