@@ -65,7 +65,7 @@ def accelerate(model: Model, *, int8: bool = False, scout: Any = None) -> Model:
             if not isinstance(scout, Annotator) or not scout.task.matches(tagger.task):
                 raise CodificaError(f"{scout.config.name} cannot scout for {tagger.config.name}: it does another task")
             # Plain assignment would make the scout a submodule, and so a part of the checkpoint.
-            vars(tagger)["scout"] = scout
+            object.__setattr__(tagger, "scout", scout)
         if int8:
             tagger.int8_encoder = int8_encoder(tagger)
     return model

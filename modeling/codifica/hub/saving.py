@@ -65,22 +65,25 @@ def save_classes(model: Any, folder: Path, written: Mapping[type, str]) -> tuple
     """
     # A model's class keeps its file as it was imported, since that is the code that was trained.
     bases = [base for base in type(model).__mro__[::-1] if vars(base).get("source_code")]
-    imported = {Path(inspect.getfile(base)): vars(base)["source_code"] for base in bases}
+    imported_sources = {Path(inspect.getfile(base)): vars(base)["source_code"] for base in bases}
     saved, copied = [], set[Path]()
-    for wanted in (type(model.config), type(model)):
-        cls = next(base for base in wanted.__mro__ if base in written or _is_importable(base))
-        if cls is not wanted:
+    for actual_class in (type(model.config), type(model)):
+        cls = next(base for base in actual_class.__mro__ if base in written or _is_importable(base))
+        if cls is not actual_class:
             cause = "it is defined in a notebook, a function or the running script"
             remedy = f"Define it in a module, or load the folder with {type(model).__name__}.from_pretrained"
-            warn_once(f"the code of {wanted.__name__} is not saved, because {cause}. {remedy}.")
+            warn_once(f"the code of {actual_class.__name__} is not saved, because {cause}. {remedy}.")
+        if cls in written:
+            saved.append((written[cls], cls.__name__))
+            continue
         file = Path(inspect.getfile(cls))
-        module = written.get(cls) or (f"own_{file.stem}" if file.stem in written.values() else file.stem)
+        # A user's file must not overwrite the package's file of the same name.
+        module = f"own_{file.stem}" if file.stem in written.values() else file.stem
         saved.append((module, cls.__name__))
-        if cls not in written:
-            for path in (*map(Path, get_relative_import_files(file)), file):
-                name = f"{module}.py" if path == file else path.name
-                (folder / name).write_bytes(imported.get(path) or path.read_bytes())
-                copied.add(path)
+        for path in (*map(Path, get_relative_import_files(file)), file):
+            name = f"{module}.py" if path == file else path.name
+            (folder / name).write_bytes(imported_sources.get(path) or path.read_bytes())
+            copied.add(path)
     for base in bases:
         is_users = base not in written and _is_importable(base) and not base.__module__.startswith("codifica.")
         if is_users and Path(inspect.getfile(base)) not in copied:
