@@ -3,19 +3,21 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
 
 import psutil
 import pyarrow.parquet
 import pytest
 
 import codifica
-from tests import invented
+from tests import invented, loopback
 
 pytestmark = pytest.mark.slow
 ROWS = [{"id": f"{n:05}", "text": note.text, "ward": "Cirugía"} for n, note in enumerate(invented.tumour_notes(6000))]
 CLUSTER = """
 import os, sys
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
+os.environ |= {"http_proxy": "http://", "no_proxy": "127.0.0.1,localhost", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 import ray
 print(ray.init("local", num_cpus=1, include_dashboard=False, log_to_driver=False)["gcs_address"], flush=True)
 sys.stdin.read()
@@ -95,6 +97,22 @@ def test_a_local_cluster_gives_the_local_records_even_if_a_worker_is_killed(argu
     assert status == 0 and "core_worker" not in log, log
     assert {host.removeprefix("::ffff:") for host in hosts} - {"::1"} == {"127.0.0.1"}
     assert_local_records(tmp_path / "out", arguments[2], ROWS)
+
+
+def test_a_local_cluster_sends_no_request(arguments, tmp_path, monkeypatch):
+    requests = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+    (tmp_path / "one.jsonl").write_text(json.dumps(ROWS[0]), encoding="utf-8")
+    with loopback.serving(Proxy) as address:
+        monkeypatch.setenv("http_proxy", address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+        status, log = run([*arguments, tmp_path / "one.jsonl", "--ray"], tmp_path)
+    assert (status, requests) == (0, []), log
 
 
 def test_a_killed_job_resumes_and_keeps_the_parts_that_are_done(cli, arguments, archive, tmp_path):

@@ -110,6 +110,9 @@ def _connect(address: str | None) -> Iterator[Any]:
     if address is None:
         # Despite its name, on any system this keeps the cluster's ports, and so the notes, off the network.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # Even with usage reporting off, Ray asks the clouds' metadata addresses where it runs. A proxy that has no
+        # host makes those requests fail before they open a connection.
+        os.environ |= {"http_proxy": "http://", "no_proxy": "127.0.0.1,localhost"}
     ray = require("ray", "ray")
     local = {} if address else {"include_dashboard": False}
     try:

@@ -23,7 +23,10 @@ SAMPLE_BYTES = 1 << 20
 #: The encodings that are detected. The earlier one wins a tie.
 _ENCODINGS = ["utf_8", "utf_16_le", "utf_16_be", "cp1252", "cp850", "latin_1"]
 #: A character that is odd in Spanish, Catalan or Galician, such as a small letter amid capitals or the reverse.
-_NOT_SPANISH = re.compile(r"[^\t\n\r -~áéíóúüñàèòïç·ÁÉÍÓÚÜÑÀÈÒÇ¿ºª“”’–\ufeff]|(?<=[A-Z]{2})[àé]|(?<=[a-z])[ÁÓÚÀÈÒÇ]")
+#: UTF-8's accents come out as "├" and a second character in CP850, and that one is odd too.
+_NOT_SPANISH = re.compile(
+    r"[^\t\n\r -~áéíóúüñàèòïç·ÁÉÍÓÚÜÑÀÈÒÇ¿ºª“”’–\ufeff]|(?<=[A-Z]{2})[àé]|(?<=[a-z])[ÁÓÚÀÈÒÇ]|(?<=├)."
+)
 #: No real export is compressed by a higher factor.
 _HIGHEST_RATIO = 100
 
@@ -135,7 +138,8 @@ def check_size(place: object, unpacked: int, packed: int, limit: int) -> None:
 def detect_encoding(data: bytes, place: object) -> str:
     """Return the encoding that gives the most Spanish text, among those that charset-normalizer finds to fit.
 
-    The library's own ranking confuses Windows-1252 with CP850 in a text of a sentence or two, and so does chardet's.
+    The library's own ranking confuses Windows-1252 with CP850 in a short text. So does chardet's, which reads
+    "Cáncer, SAI" in a Windows code list as CP850, and half of all CP850 sentences in capitals as Windows-1252.
     """
     # The sample must not end inside a character, as it may where the file or the sample was cut.
     sample = data.rstrip(b"\xc2\xc3")

@@ -138,6 +138,11 @@ def test_one_word_is_enough_to_tell_the_encoding(tmp_path, text, encoding):
     assert texts(tmp_path) == [text]
 
 
+def test_one_stray_byte_does_not_spoil_the_accents_of_a_utf8_file(tmp_path):
+    (tmp_path / "a.txt").write_bytes((NOTE * 5).encode() + "Lesión".encode("cp1252"))
+    assert texts(tmp_path) == [NOTE * 5 + "Lesión"]
+
+
 def test_the_encoding_can_be_given(cli, capsys):
     result = cli("annotate", "-", "-f", "jsonl", "--encoding", "mac-roman", stdin="Lesión".encode("mac-roman"))
     assert json.loads(result.out)["text"] == "Lesión"
