@@ -10,10 +10,11 @@ from contextlib import contextmanager
 import pytest
 
 BROWSERS = ("chromium", "firefox")
-_FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+_CHROMIUM_FLAGS = """headless disable-gpu disable-quic no-first-run disable-background-networking
+    disable-component-update disable-sync disable-dev-shm-usage"""
 #: What a window of 1366 by 768 leaves for the page.
 _WIDTH, _HEIGHT = 1366, 650
-_WATCH = """
+_COLLECT_FAULTS = """
     window.faults = [];
     addEventListener("error", (event) => faults.push(event.message));
     addEventListener("unhandledrejection", (event) => faults.push(String(event.reason)));
@@ -30,9 +31,10 @@ def start_browser(name, downloads):
     if name == "chromium":
         options = webdriver.ChromeOptions()
         options.binary_location = _program("chromium", "chromium-browser")
-        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
-        for flag in [*_FLAGS.split(), "disable-sync", "disable-dev-shm-usage", *["no-sandbox"] * is_root]:
+        for flag in _CHROMIUM_FLAGS.split():
             options.add_argument(f"--{flag}")
+        if hasattr(os, "geteuid") and os.geteuid() == 0:
+            options.add_argument("--no-sandbox")
         allowed = {"profile.default_content_setting_values.automatic_downloads": 1}
         options.add_experimental_option("prefs", {"download.default_directory": str(downloads), **allowed})
         driver = webdriver.Chrome(options, webdriver.ChromeService(_program("chromedriver")))
@@ -51,7 +53,7 @@ def start_browser(name, downloads):
 
 
 class Tab:
-    """Each input waits until the page has carried it out."""
+    """A browser tab, whose every input waits until the page has carried it out."""
 
     def __init__(self, driver, downloads, url):
         self._driver, self._downloads = driver, downloads
@@ -68,11 +70,13 @@ class Tab:
     def run(self, script, *arguments):
         return self.driver.execute_script(script, *arguments)
 
-    def evaluate(self, expression):
-        """Among the page's own names, which Firefox hides from `run`."""
-        source = f"document.currentScript.dataset.value = JSON.stringify({expression})"
-        script = "document.body.appendChild(Object.assign(document.createElement('script'), {text: arguments[0]}))"
-        return json.loads(self.run(f"return {script}.dataset.value", source))
+    def evaluate(self, imports, expression):
+        """Return the value of an expression in a new module of the page, which begins with `imports`."""
+        source = f"{imports}; document.body.dataset.value = JSON.stringify({expression})"
+        self.run("delete document.body.dataset.value")
+        script = "Object.assign(document.createElement('script'), {type: 'module', text: arguments[0]})"
+        self.run(f"document.body.append({script})", source)
+        return json.loads(self.wait(lambda: self.run("return document.body.dataset.value")))
 
     def wait(self, condition):
         from selenium.webdriver.support.wait import WebDriverWait
@@ -85,16 +89,20 @@ class Tab:
         self.wait(lambda: not self.texts("body[aria-busy=true]") or self.texts("dialog[open], #notice.failure"))
 
     def go(self, url=None):
-        assert not (url is None and self.run("return faults"))
-        self.driver.get(url) if url else self.driver.refresh()
-        self.run(_WATCH)
+        """Open a URL, or with none reload the page."""
+        if url:
+            self.driver.get(url)
+        else:
+            assert not self.run("return faults")
+            self.driver.refresh()
+        self.run(_COLLECT_FAULTS)
         self.settle()
 
     def find(self, selector):
         return self.driver.find_element("css selector", selector)
 
     def texts(self, selector):
-        return self.run("return [...document.querySelectorAll(arguments[0])].map((its) => its.textContent)", selector)
+        return self.run("return [...document.querySelectorAll(arguments[0])].map((node) => node.textContent)", selector)
 
     def text(self, selector):
         return self.texts(selector)[0]
@@ -112,7 +120,7 @@ class Tab:
         self.click(f"{selector} option[value='{value}']")
 
     def press(self, *groups):
-        """`{ENTER}` is that key, and `{SHIFT+RIGHT}` a chord. The page settles after each group."""
+        """Type groups of keys, and let the page settle after each. `{ENTER}` is a key, and `{SHIFT+RIGHT}` a chord."""
         from selenium.webdriver import Keys
 
         for group in groups:
@@ -128,7 +136,7 @@ class Tab:
             self.settle()
 
     def drag_over(self, words):
-        """With the mouse, from inside the first letter to inside the last."""
+        """Select words of the note with the mouse, from inside the first letter to inside the last."""
         script = """
             const walker = document.createTreeWalker(document.getElementById("note"), NodeFilter.SHOW_TEXT);
             const letters = [];
@@ -150,10 +158,13 @@ class Tab:
         return not self.run("return dispatchEvent(new Event('beforeunload', {cancelable: true}))")
 
     def download(self, start=None):
-        """The file that `start` downloads, which by default is to press D."""
+        """Return the file that is downloaded by calling `start`, or else by pressing D."""
         for path in self._downloads.iterdir():
             path.unlink()
-        start() if start else self.press("d")
+        if start:
+            start()
+        else:
+            self.press("d")
 
         def finished():
             files = list(self._downloads.iterdir())
@@ -162,13 +173,13 @@ class Tab:
         return self.wait(finished)
 
     def records(self, start=None):
-        return {its["id"]: its for its in map(json.loads, self.download(start).read_bytes().splitlines())}
+        lines = self.download(start).read_bytes().splitlines()
+        return {record["id"]: record for record in map(json.loads, lines)}
 
     def close(self):
-        """Gives the page's errors, and whatever it asked for from elsewhere."""
-        outside = (
-            "performance.getEntriesByType('resource').map((its) => its.name).filter((its) => !its.startsWith(origin))"
-        )
+        """Close the tab, and return the page's errors and whatever it asked for from elsewhere."""
+        requested = "performance.getEntriesByType('resource').map((entry) => entry.name)"
+        outside = f"{requested}.filter((url) => !url.startsWith(origin))"
         faults = self.run(f"try {{ localStorage.clear() }} catch {{}} return [...(window.faults ?? []), ...{outside}]")
         self.driver.close()
         self._driver.switch_to.window(self._driver.window_handles[0])
@@ -177,7 +188,7 @@ class Tab:
 
 @contextmanager
 def running(*arguments):
-    """A command that serves, as its process, with its `address`."""
+    """Run a command that serves, and yield its process with an added `address`."""
     command = [sys.executable, "-m", "codifica", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:

@@ -13,7 +13,8 @@ from tests.review.notes import reports, write_records
 def in_a_thread(app):
     with listen("127.0.0.1", 0, None) as listener:
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning"))
-        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
         try:
             yield address_of("127.0.0.1", listener)
         finally:
@@ -23,14 +24,14 @@ def in_a_thread(app):
 
 @pytest.fixture
 def serve():
-    """Gives the address of an application, which runs until the test ends."""
+    """Yield a function that serves an application until the test ends, and returns its address."""
     with ExitStack() as stack:
         yield lambda app: stack.enter_context(in_a_thread(app))
 
 
 @pytest.fixture
 def workstation(cli, monkeypatch, tmp_path):
-    """Gives the application that `codifica review` would run."""
+    """Return a function that builds the application that `codifica review` would run."""
 
     def build(*arguments):
         apps = []
@@ -53,7 +54,7 @@ def page_of(tmp_path):
 
 @pytest.fixture(params=["file", "workstation"])
 def review(request, workstation, serve, page_of, open_tab, tmp_path):
-    """Opens some records in each of the two forms. `another` opens a second tab, and `result` gives the records."""
+    """Return a function that opens records in a tab. Its `another` opens one more, and `result` returns the records."""
 
     def start(documents=None):
         documents = documents or reports()

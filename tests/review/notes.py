@@ -17,16 +17,16 @@ def mention(text, words, code, score, label="MORFOLOGIA_NEOPLASIA", **more):
 
 
 def report(id, text, words, morphology, place, topography, score, others=(), **columns):
-    found = [(words, morphology), *others]
-    mentions = [mention(text, *its, score, alternatives=[ScoredCode("8000/3", 0.1)]) for its in found]
-    codes = [*(ScoredCode(its.code, score) for its in mentions), ScoredCode("8000/3", 0.1, suggested=True)]
+    coded = [(words, morphology), *others]
+    mentions = [mention(text, *pair, score, alternatives=[ScoredCode("8000/3", 0.1)]) for pair in coded]
+    codes = [*(ScoredCode(code, score) for _, code in coded), ScoredCode("8000/3", 0.1, suggested=True)]
     evidence = [Evidence("morphology", *span(text, words)), Evidence("topography", *span(text, place))]
     tumours = [Tumour(morphology, topography, score=score, needs_review=False, evidence=evidence)]
     return Document(id, text, mentions, codes, "m@1", columns=columns, reportable=True, tumours=tumours)
 
 
 def reports():
-    """In the order of the list, they are B1, B2, B3 and B4."""
+    """Return four reports, which the page lists as B1, B2, B3 and B4."""
     others = [("linfoma", "9590/3"), ("sarcoma", "8800/3")]
     woman, man = {"nhc": "007", "sexo": "Mujer"}, {"nhc": "008", "sexo": "Hombre", "x": MARKUP}
     return [

@@ -1,10 +1,14 @@
 """The single file, and the service's page."""
 
 import json
+import re
+import shutil
 import threading
+from collections import Counter
 from itertools import product
 
 import pytest
+from fastapi.staticfiles import StaticFiles
 
 import codifica
 from codifica import Document
@@ -13,6 +17,7 @@ from codifica.io.exports.rows import phrases
 from codifica.registry.checks import failed_checks, sex_in
 from codifica.registry.codes import is_reportable
 from codifica.registry.site_names import known_sites, site_labels
+from codifica.review.page import _TEMPLATES, _join_modules
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
 from tests.review.notes import reports, write_records
@@ -28,15 +33,22 @@ def test_the_page_holds_no_raw_markup_of_a_note():
     assert "Download the review" in view.html and "Descargar" in codifica.show(reports()[0].to_dict()).html
 
 
-def test_both_languages_have_the_same_phrases_and_every_site_a_label():
-    def keys(language):
-        own = {name: its for name, its in phrases(language).items() if name != "reasons"}
-        return {
-            name: list(its) if isinstance(its, dict) else isinstance(its, list) and len(its)
-            for name, its in own.items()
-        }
+@pytest.mark.parametrize("form", ["file", "service", "workstation"])
+def test_the_modules_can_be_joined_into_one_inline_script(form):
+    script = _join_modules(form, set())
+    assert not re.search(r"^import|</script|<!--", script, re.MULTILINE)
+    declared = re.findall(r"^(?:export )?(?:async )?(?:const|let|function|class) (\w+)", script, re.MULTILINE)
+    assert "startPage" in declared and [name for name, count in Counter(declared).items() if count > 1] == []
 
-    assert keys("es") == keys("en")
+
+def test_both_languages_have_the_same_phrases_and_every_site_a_label():
+    def shape(phrase):
+        return list(phrase) if isinstance(phrase, dict) else isinstance(phrase, list) and len(phrase)
+
+    def shapes(language):
+        return {name: shape(phrase) for name, phrase in phrases(language).items() if name != "reasons"}
+
+    assert shapes("es") == shapes("en")
     assert len({site_labels()[site] for site in known_sites()}) == len(known_sites())
 
 
@@ -45,8 +57,9 @@ def test_a_page_made_from_a_reviewed_file_keeps_its_decisions_and_other_formats_
     done.review, by_release_one.mentions[0].review = "done", "accepted"
     source = write_records(tmp_path / "reviewed.jsonl", [done, by_release_one, untouched])
     records = records_in(cli("annotate", source, "-f", "html").out)
-    assert [(its["review"], its["model"] == "m@1") for its in records] == [("done", 1), ("started", 1), ("pending", 0)]
-    assert [its["columns"] for its in records] == [done.columns, by_release_one.columns, untouched.columns]
+    states = [(record["review"], record["model"] == "m@1") for record in records]
+    assert states == [("done", True), ("started", True), ("pending", False)]
+    assert [record["columns"] for record in records] == [done.columns, by_release_one.columns, untouched.columns]
     assert '"review"' not in cli("annotate", source, "-f", "jsonl").out
 
 
@@ -78,9 +91,9 @@ def test_the_decisions_that_release_one_left_in_the_browser_are_taken_up(open_ta
     tab = open_tab(page_of(stored["records"]))
     tab.run("Object.assign(localStorage, arguments[0])", stored["localStorage"])
     tab.go()
-    [found], [expected] = tab.records().values(), stored["downloaded"]
+    [record], [expected] = tab.records().values(), stored["downloaded"]
     for field in ("mentions", "rejected"):
-        assert [(m["code"], m["review"]) for m in found[field]] == [(m["code"], m["review"]) for m in expected[field]]
+        assert [(m["code"], m["review"]) for m in record[field]] == [(m["code"], m["review"]) for m in expected[field]]
 
 
 @pytest.mark.slow
@@ -98,9 +111,18 @@ def test_the_notebook_view_works_in_its_frame(open_tab, tmp_path):
     tab.driver.switch_to.default_content()
 
 
+@pytest.fixture
+def unjoined_page(serve, tmp_path):
+    """Return the address of a page that imports the modules as they are written, so that a test can import them too."""
+    folder = shutil.copytree(_TEMPLATES, tmp_path / "modules")
+    page = codifica.show(reports()).html.replace(_join_modules("file", set()), 'import "./file.js";')
+    (folder / "index.html").write_text(page.replace("script-src", "script-src 'self'"), encoding="utf-8")
+    return serve(StaticFiles(directory=folder, html=True))
+
+
 @pytest.mark.slow
-def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
-    tab = open_tab(page_of(reports()))
+def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, unjoined_page):
+    tab = open_tab(unjoined_page)
     searches = {
         "morphologies": {
             "M-8140/3": "8140/3",
@@ -125,8 +147,9 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
         },
     }
     for name, expected in searches.items():
-        first = f"{list(expected)}.map((query) => {name}.search(query).found[0]?.code ?? null)"
-        assert dict(zip(expected, tab.evaluate(first), strict=True)) == expected
+        first = f"{list(expected)}.map((query) => {name}.search(query).results[0]?.code ?? null)"
+        codes = tab.evaluate(f'import {{ {name} }} from "./codes.js"', first)
+        assert dict(zip(expected, codes, strict=True)) == expected
     tab.press("c")
     assert "codifica terminology" in tab.find("#no-terminology").text
 
@@ -137,7 +160,8 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, page_of):
     script = """.map(([morphology, topography, tnm, columns]) =>
         [failing(editChecks({morphology, topography, tnm}, sexIn(columns))), isReportable({morphology, topography})])"""
     expected = [[failed_checks(m, site, tnm, sex_in(cells)), is_reportable(m, site)] for m, site, tnm, cells in cases]
-    assert tab.evaluate(json.dumps(cases) + script) == expected
+    imports = 'import { editChecks, failing, isReportable, sexIn } from "./checks.js"'
+    assert tab.evaluate(imports, json.dumps(cases) + script) == expected
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 
 def decided(record, field="mentions"):
-    return [(its["text"], its["code"], its.get("review")) for its in record.get(field, ())]
+    return [(m["text"], m["code"], m.get("review")) for m in record.get(field, ())]
 
 
 def test_a_review_by_keyboard_is_what_evaluate_train_and_primaries_read(review, cli, tmp_path):
@@ -37,8 +37,8 @@ def test_a_review_by_keyboard_is_what_evaluate_train_and_primaries_read(review, 
     done, started = records["B1"], records["B2"]
     assert decided(done) == [("melanoma nodular", "8721/3", "recoded"), ("linfoma", "9590/3", "corrected")]
     assert decided(done, "rejected") == [("sarcoma", "8800/3", "rejected")]
-    assert [(its["code"], its["affirmed"]) for its in done["codes"]] == [("9590/3", False), ("8721/3", True)]
-    assert [its["review"] for its in records.values()] == ["pending", "done", "started", "pending"]
+    assert [(code["code"], code["affirmed"]) for code in done["codes"]] == [("9590/3", False), ("8721/3", True)]
+    assert [record["review"] for record in records.values()] == ["pending", "done", "started", "pending"]
     assert (done["reviewer"], decided(started)) == ("Ana", [("carcinoma", "8000/3", "recoded")])
 
     gold = write_records(tmp_path / "reviewed.jsonl", map(Document.from_dict, records.values()))
@@ -84,7 +84,7 @@ def test_a_tumour_is_corrected_by_mouse_with_its_checks_live(review):
     [tumour] = record["tumours"]
     fields = [tumour[name] for name in ("morphology", "topography", "laterality", "grade", "tnm", "review")]
     assert fields == ["8071/1", "C44.6", "right", "1", "pT1N0", "added"]
-    evidence = {its["field"]: (its["start"], its["end"]) for its in tumour["evidence"]}
+    evidence = {place["field"]: (place["start"], place["end"]) for place in tumour["evidence"]}
     assert evidence == {"morphology": span(TEXT, "queratoacantoma"), "laterality": span(TEXT, "derecho")}
     assert (record["reportable"], record["review"]) == (False, "done")
 
@@ -110,15 +110,16 @@ def test_a_key_changes_only_the_tumour_that_the_coder_is_at(review):
     tab.click("#metastatic-0")
     tab.press("n", " {DOWN}")
     records = tab.result()
-    found = [[its.get(name) for name in ("laterality", "grade", "metastatic")] for its in records["B1"]["tumours"]]
-    assert found == [["right", "2", True], ["left", "3", None]]
+    tumours = records["B1"]["tumours"]
+    fields = [[tumour.get(name) for name in ("laterality", "grade", "metastatic")] for tumour in tumours]
+    assert fields == [["right", "2", True], ["left", "3", None]]
     assert ("rejected" in records["B1"], tab.text("#note-id"), records["B2"]["review"]) == (False, "B2", "pending")
 
 
 def test_one_gesture_makes_one_decision_the_buttons_stay_put_and_all_can_be_undone(review):
     tab = review()
     places = """return [...document.querySelectorAll("#mention > .bar button, #done")]
-        .map((its) => [its.offsetTop, its.offsetLeft])"""
+        .map((button) => [button.offsetTop, button.offsetLeft])"""
     before = tab.run(places)
     tab.actions().double_click(tab.find("#accept")).perform()
     tab.settle()
@@ -191,8 +192,8 @@ def test_a_second_tab_neither_overwrites_nor_undoes_the_first_unawares(review):
 
 def test_an_occupation_takes_another_label_class_and_group(review):
     text = "Albañil. Su hijo es soldado."
-    own = {"label": "PROFESION", "attributes": {"class": "PACIENTE"}}
-    mentions = [mention(text, "Albañil", "7112.1", 0.9, **own), mention(text, "soldado", "310.2", 0.8, **own)]
+    job = {"label": "PROFESION", "attributes": {"class": "PACIENTE"}}
+    mentions = [mention(text, "Albañil", "7112.1", 0.9, **job), mention(text, "soldado", "310.2", 0.8, **job)]
     # As release 1.0 wrote it.
     mentions[1].isco_group = "310"
     tab = review([Document("a", text, mentions, [ScoredCode("310.2", 0.8, isco_group="310")])])
@@ -201,6 +202,6 @@ def test_an_occupation_takes_another_label_class_and_group(review):
     tab.choose("#attribute-0", "FAMILIAR")
     assert "ISCO 0310" in tab.text("#summary")
     record = tab.result()["a"]
-    found = [(its["label"], its["attributes"]["class"], its["code"], its["isco_group"]) for its in record["mentions"]]
-    assert found == [("ACTIVIDAD", "PACIENTE", "0110.8", "0110"), ("PROFESION", "FAMILIAR", "310.2", "0310")]
-    assert [(its["isco_group"], its["affirmed"]) for its in record["codes"]] == [("0310", False), ("0110", True)]
+    fields = [(m["label"], m["attributes"]["class"], m["code"], m["isco_group"]) for m in record["mentions"]]
+    assert fields == [("ACTIVIDAD", "PACIENTE", "0110.8", "0110"), ("PROFESION", "FAMILIAR", "310.2", "0310")]
+    assert [(code["isco_group"], code["affirmed"]) for code in record["codes"]] == [("0310", False), ("0110", True)]

@@ -1,6 +1,7 @@
-"""The coder's screen: one page that holds its own data, style and script."""
+"""The coder's screen: one HTML page that holds its own data, style and script."""
 
 import html
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from codifica.review.project import certainty, refreshed, with_decisions
 from codifica.review.vocabulary import task_of, vocabulary
 
 _TEMPLATES = Path(__file__).parent / "templates"
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
+_SANDBOX = "allow-scripts allow-downloads allow-modals allow-forms"
 
 
 def render_page(
@@ -24,42 +27,47 @@ def render_page(
     form: Literal["file", "service", "workstation"] = "file",
     project_id: str | None = None,
 ) -> str:
-    """The service's page takes pasted notes. The workstation's holds none, and asks its server for them."""
+    """Return the page's HTML. The service's page takes pasted notes, and the workstation's asks its server for them."""
     import jinja2
 
     notes = [refreshed(with_decisions(document), task.scheme, terminology) for document in documents]
     data = {
         "records": [note.to_dict() for note in notes],
-        "certainties": [*map(certainty, notes)],
+        "certainties": [certainty(note) for note in notes],
         "phrases": phrases(language),
         "projectId": project_id,
         "vocabulary": vocabulary(task, terminology),
     }
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True)
-    # Records are downloaded again, in the order of their fields.
+    # Jinja would sort the keys, but a downloaded record must keep the order of its fields.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("page.html").render(
-        data=data, language=language, say=data["phrases"], form=form, has_tumours=task.scheme.codes_tumours
-    )
+    template = environment.get_template("page.html")
+    return template.render(data=data, language=language, form=form, script=_join_modules(form, set()))
+
+
+def _join_modules(name: str, joined: set[str]) -> str:
+    """Return a JavaScript module preceded by all that it imports, since a page at file:// may import no file."""
+    joined.add(name)
+    source = (_TEMPLATES / f"{name}.js").read_text(encoding="utf-8")
+    imported = [_join_modules(other, joined) for other in _IMPORT.findall(source) if other not in joined]
+    return "".join(imported) + _IMPORT.sub("", source)
 
 
 @dataclass(repr=False)
 class View:
-    """Shows itself in a notebook. `html` is the whole page."""
+    """A page that shows itself in a notebook. `html` is the whole page."""
 
     html: str
 
     def _repr_html_(self) -> str:
-        frame = (
-            'sandbox="allow-scripts allow-downloads allow-modals allow-forms" style="width:100%;height:680px;border:0"'
-        )
-        return f'<iframe title="codifica" {frame} srcdoc="{html.escape(self.html)}"></iframe>'
+        frame = f'title="codifica" sandbox="{_SANDBOX}" style="width:100%;height:680px;border:0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
 def show(
     documents: Document | Mapping[str, Any] | Iterable[Document | Mapping[str, Any]], language: str = "es"
 ) -> View:
-    """The highlighted view of one document or record, or of several."""
+    """Return the highlighted view of one document or record, or of several."""
     given: Any = [documents] if is_document(documents) or isinstance(documents, Mapping) else documents
     copies = [Document.from_dict(as_document(document).to_dict()) for document in given]
     task = task_of(copies)

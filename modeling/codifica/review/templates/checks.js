@@ -1,31 +1,80 @@
 // The edit checks, as registry/checks.py has them, over the same tables.
-const isAmong = (code, listed) =>
-  listed.trim().split(/\s+/).some((range) => {
-    const [low, high = low] = range.split("-");
-    return low <= code.slice(0, low.length) && code.slice(0, low.length) <= high;
-  });
-const isMalignant = (morphology) => !"01".includes(morphology[5]);
-const isReportable = ({ morphology, topography }) => isMalignant(morphology) || isAmong(topography, registry.nervous_system);
-// A mention's code as a tumour has it.
-const recorded = (code) => code && code.slice(0, 5) + ("69".includes(code[5]) ? "3" : code[5]);
+import { registry } from "./data.js";
+import { required } from "./dom.js";
+import { wordsOf } from "./strings.js";
+/** @import { Tumour } from "./types.js" */
 
-function sexIn(columns) {
-  const heading = Object.keys(columns ?? {}).find((name) => wordsOf(name).some((word) => registry.sexColumns.includes(word)));
-  return heading && new Map(Object.entries(registry.sexes)).get(wordsOf(String(columns[heading])).join(" "));
+/**
+ * Return whether a code is in a list of beginnings and ranges, such as "C40-C42 C47".
+ * @param {string} code
+ * @param {string} ranges
+ */
+function isAmong(code, ranges) {
+  /** @param {string} range */
+  const holdsCode = (range) => {
+    const [low, high = low] = range.split("-");
+    const beginning = code.slice(0, low.length);
+    return low <= beginning && beginning <= high;
+  };
+  return ranges.trim().split(/\s+/).some(holdsCode);
 }
 
-// Each check, and whether it fails.
-function editChecks({ morphology, topography, tnm }, sex) {
-  const { checks } = registry;
-  const other = { male: "female", female: "male" }[sex];
-  const against = checks.stages_against[morphology[5]];
-  const lacksEpithelium = isAmong(morphology, checks.common_carcinomas) && isAmong(topography, checks.without_epithelium);
-  const isElsewhere = Object.entries(checks.only_at).some(([types, at]) => isAmong(morphology, types) && !isAmong(topography, at));
+/** @param {string} morphology */
+const isMalignant = (morphology) => !"01".includes(morphology[5]);
+
+/**
+ * Return whether a registry records a tumour: any that is malignant or in situ, and any of the nervous system.
+ * @param {Tumour} tumour
+ */
+export function isReportable({ morphology, topography }) {
+  return isMalignant(morphology) || isAmong(topography, required(registry).nervous_system);
+}
+
+/**
+ * Return the morphology that a tumour has for a mention's code: without the grade, and with /3 for /6 and /9.
+ * @param {string | null | undefined} code
+ */
+export function asMorphology(code) {
+  if (!code) return "";
+  return code.slice(0, 5) + ("69".includes(code[5]) ? "3" : code[5]);
+}
+
+/**
+ * Return the patient's sex, if one of a note's columns states it.
+ * @param {Record<string, unknown>} [columns]
+ */
+export function sexIn(columns = {}) {
+  const { sexColumns, sexes } = required(registry);
+  const heading = Object.keys(columns).find((name) => wordsOf(name).some((word) => sexColumns.includes(word)));
+  if (!heading) return undefined;
+  return new Map(Object.entries(sexes)).get(wordsOf(String(columns[heading])).join(" "));
+}
+
+/**
+ * Return the message of each edit check, with true where the tumour fails that check.
+ * @param {Tumour} tumour
+ * @param {"male" | "female" | undefined} sex
+ */
+export function editChecks({ morphology, topography, tnm }, sex) {
+  const { checks } = required(registry);
+  const otherSex = sex === "male" ? "female" : "male";
+  const contraryStages = checks.stages_against[morphology[5]];
+  const lacksEpithelium =
+    isAmong(morphology, checks.common_carcinomas) && isAmong(topography, checks.without_epithelium);
+  const isElsewhere = Object.entries(checks.only_at).some(
+    ([types, sites]) => isAmong(morphology, types) && !isAmong(topography, sites),
+  );
   return {
     "the morphology is unusual at this site": isMalignant(morphology) && (lacksEpithelium || isElsewhere),
     "this site has no in-situ tumours": morphology[5] === "2" && isAmong(topography, checks.never_in_situ),
-    "the behaviour does not fit the stage": Boolean(against) && new RegExp(against).test(tnm ?? ""),
-    "the site does not fit the patient's sex": Boolean(other) && isAmong(topography, checks[`${other}_sites`]),
-    "the morphology does not fit the patient's sex": Boolean(other) && isAmong(morphology, checks[`${other}_types`]),
+    "the behaviour does not fit the stage": Boolean(contraryStages) && new RegExp(contraryStages).test(tnm ?? ""),
+    "the site does not fit the patient's sex": Boolean(sex) && isAmong(topography, checks[`${otherSex}_sites`]),
+    "the morphology does not fit the patient's sex": Boolean(sex) && isAmong(morphology, checks[`${otherSex}_types`]),
   };
 }
+
+/**
+ * Return the messages of the checks that fail.
+ * @param {Record<string, boolean>} checks
+ */
+export const failing = (checks) => Object.keys(checks).filter((reason) => checks[reason]);

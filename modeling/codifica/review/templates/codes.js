@@ -1,166 +1,331 @@
 // What a code means, and the search for one by its digits or by words.
-const MOST_FOUND = 40;
+import { phrases, registry, scheme, vocabulary } from "./data.js";
+import { fold, joinWithDots, wordsOf } from "./strings.js";
+
+/** @typedef {{ code: string, text?: string }} Result A code, with the term that matched if that may be shown. */
+/** @typedef {Result & { words: string[][] }} Term `words` has the stems that may stand for each of its words. */
+/** @typedef {Result & { score: number, likenesses: number[] }} Match There is a likeness for each query word. */
+
+/**
+ * @typedef {object} Search
+ * @property {Result[]} results
+ * @property {boolean} [isCode] True where the query is a code rather than words.
+ * @property {boolean} [isSure] True where Enter may take the first result.
+ */
+
+/**
+ * @typedef {object} Choices A list that the coder picks from.
+ * @property {string[]} codes
+ * @property {(code: string) => string} label
+ * @property {(code: string) => string} explain
+ * @property {(query: string) => Search} search
+ */
+
+const MOST_RESULTS = 40;
 const STOP_WORDS = new Set("a al con d de del e el en l la las los o u y sai nos neom".split(" "));
 const NUMERALS = new Map(Object.entries({ i: "1", ii: "2", iii: "3", iv: "4", g: "grad" }));
 const descriptions = new Map(Object.entries(vocabulary.descriptions ?? {}));
 const synonyms = new Map(Object.entries(vocabulary.terms));
 
+/**
+ * Return the code that a code refines, such as 8140/3 for 8140/31, or "" if there is none.
+ * @param {string} code
+ */
 function broader(code) {
   const shorter = scheme.refinement ? code.replace(new RegExp(scheme.refinement), "") : code;
-  return shorter === code ? undefined : shorter;
+  return shorter === code ? "" : shorter;
 }
 
-const describe = (code) => code && (descriptions.get(code) ?? describe(broader(code)));
-// With no terminology, one of the project's own terms stands in on the screen. It never enters a record.
-const ownTerm = (code) => code && (synonyms.get(code)?.[0] ?? ownTerm(broader(code)));
-const labelOf = (code, description) => description ?? describe(code) ?? ownTerm(code) ?? "";
-const siteLabel = (code) => registry.sites.labels[code] ?? "";
+/**
+ * Return the terminology's description of a code, or else of a broader one.
+ * @param {string | null} code
+ * @returns {string | undefined}
+ */
+export function describe(code) {
+  return code ? (descriptions.get(code) ?? describe(broader(code))) : undefined;
+}
 
-function columnsOf(code) {
-  const values = {};
+/**
+ * Return a term that stands in on the screen where no terminology is installed. It never enters a record.
+ * @param {string | null} code
+ * @returns {string | undefined}
+ */
+function everydayTerm(code) {
+  return code ? (synonyms.get(code)?.[0] ?? everydayTerm(broader(code))) : undefined;
+}
+
+/**
+ * @param {string | null} code
+ * @param {string} [description]
+ */
+export const codeLabel = (code, description) => description ?? describe(code) ?? everydayTerm(code) ?? "";
+/** @param {string} code */
+export const siteLabel = (code) => registry?.sites.labels[code] ?? "";
+
+/**
+ * Return the named parts of a code, such as a morphology's behaviour or an occupation's ISCO group.
+ * @param {string | null} code
+ */
+function partsOf(code) {
+  /** @type {Record<string, string>} */
+  const parts = {};
   for (const [name, pattern, prefix] of scheme.columns) {
-    const found = code?.match(pattern);
-    if (found) values[name] ??= prefix + found[0];
+    const match = code?.match(pattern);
+    if (match) parts[name] ??= prefix + match[0];
   }
-  return values;
+  return parts;
 }
 
-// Such as a tumour's behaviour, or an occupation's ISCO group.
-function factsOf(code) {
-  const { recordColumns } = vocabulary;
-  const inWords = ([name, value]) => phrases.columns[name]?.[value] ?? (recordColumns[name] && `${recordColumns[name]} ${value}`);
-  return joined(...Object.entries(columnsOf(code)).map(inWords));
+/**
+ * Return in words what a code's parts mean.
+ * @param {string | null} code
+ */
+export function explainCode(code) {
+  const meanings = Object.entries(partsOf(code)).map(([name, value]) => {
+    const heading = vocabulary.recordColumns[name];
+    return phrases.columns[name]?.[value] ?? (heading && `${heading} ${value}`);
+  });
+  return joinWithDots(...meanings);
 }
 
-// The fields that the record holds beside a code.
-function detailsOf(code) {
-  const columns = columnsOf(code);
-  const kept = Object.keys(vocabulary.recordColumns).map((name) => [name, columns[name]]);
-  return { description: describe(code) ?? undefined, ...Object.fromEntries(kept) };
+/**
+ * Return the fields that a record holds beside a code.
+ * @param {string | null} code
+ * @returns {{ description?: string }}
+ */
+export function fieldsBeside(code) {
+  const parts = partsOf(code);
+  const recorded = Object.keys(vocabulary.recordColumns).map((name) => [name, parts[name]]);
+  return { description: describe(code), ...Object.fromEntries(recorded) };
 }
 
-// Without gender and number: "enfermeras" finds "enfermero".
-const stem = (word) => NUMERALS.get(word) ?? (word.length > 3 ? word.replace(/[aeo]s?$/, "") : word);
-// "No Hodgkin" is one word, which "Hodgkin" does not find.
-const stemsOf = (text) => wordsOf(fold(text).replace(/\b(no|sin)[ -]+(?=\p{L})/gu, "no")).filter((word) => !STOP_WORDS.has(word)).map(stem);
+/**
+ * Return a word without its gender and number, so that "enfermeras" finds "enfermero".
+ * @param {string} word
+ */
+const stemOf = (word) => NUMERALS.get(word) ?? (word.length > 3 ? word.replace(/[aeo]s?$/, "") : word);
 
+/** @param {string} text */
+function stemsOf(text) {
+  // "No Hodgkin" becomes one word, which "Hodgkin" does not find.
+  const words = wordsOf(fold(text).replace(/\b(no|sin)[ -]+(?=\p{L})/gu, "no"));
+  return words.filter((word) => !STOP_WORDS.has(word)).map(stemOf);
+}
+
+/**
+ * Return whether two words differ by one letter that is changed, added, dropped or swapped with the next.
+ * @param {string} first
+ * @param {string} second
+ */
 function isOneEditApart(first, second) {
   let start = 0;
   while (start < first.length && first[start] === second[start]) start++;
-  const agree = (a, b) => first.slice(start + a) === second.slice(start + b);
-  return agree(1, 1) || agree(1, 0) || agree(0, 1) || (agree(2, 2) && first[start] === second[start + 1] && first[start + 1] === second[start]);
+  /** @type {(inFirst: number, inSecond: number) => boolean} */
+  const agreeAfter = (inFirst, inSecond) => first.slice(start + inFirst) === second.slice(start + inSecond);
+  const isSwap = first[start] === second[start + 1] && first[start + 1] === second[start];
+  return agreeAfter(1, 1) || agreeAfter(1, 0) || agreeAfter(0, 1) || (isSwap && agreeAfter(2, 2));
 }
 
-class CodeList {
-  // `terms` gives each term's code, its text if it may be shown, and the choices for each of its words.
-  constructor({ codes, terms, prefix, label, facts = () => "", isOpen = false }) {
-    Object.assign(this, { codes, terms, prefix, label, facts, isOpen });
+/**
+ * Return the known stems that a query's stem may mean, each with its likeness from 0 to 1.
+ * @param {string} typed
+ * @param {string[]} known
+ */
+function similarStems(typed, known) {
+  const begun = known.filter((stem) => stem === typed || (stem.startsWith(typed) && !/\d/.test(typed)));
+  if (begun.length || typed.length <= 3) return new Map(begun.map((stem) => [stem, stem === typed ? 1 : 0.8]));
+  return new Map(known.filter((stem) => isOneEditApart(stem, typed)).map((stem) => [stem, 0.7]));
+}
+
+/**
+ * @param {string} code
+ * @param {string} text
+ * @returns {Term}
+ */
+const termOf = (code, text) => ({ code, text, words: stemsOf(text).map((stem) => [stem]) });
+
+/** Codes that are searched by their digits or by their terms. The indexes are built at the first search. */
+export class CodeList {
+  /** @type {{ bare: string, code: string }[] | undefined} */
+  #spellings;
+  /** @type {{ terms: Term[], counts: Map<string, number> } | undefined} */
+  #index;
+
+  /**
+   * @param {object} list
+   * @param {string[]} list.codes
+   * @param {() => Term[]} list.terms
+   * @param {string} list.prefix The letter that may be typed before a code.
+   * @param {Choices["label"]} list.label
+   * @param {Choices["explain"]} [list.explain]
+   * @param {boolean} [list.isOpen] True where any well-formed code may be entered.
+   */
+  constructor({ codes, terms, prefix, label, explain = () => "", isOpen = false }) {
+    this.codes = codes;
+    this.terms = terms;
+    this.prefix = prefix;
+    this.label = label;
+    this.explain = explain;
+    this.isOpen = isOpen;
   }
 
-  // M-8140/3, 8140/3 and 81403 are one code, and so are C18.7 and 187.
+  /**
+   * Return a code without punctuation or prefix: M-8140/3, 8140/3 and 81403 are one code, and so are C18.7 and 187.
+   * @param {string} typed
+   */
   bare(typed) {
-    return typed.toUpperCase().replace(/[^\p{L}\p{N}]/gu, "").replace(new RegExp(`^${this.prefix}(?=\\d)`), "");
+    const lettersAndDigits = typed.toUpperCase().replace(/[^\p{L}\p{N}]/gu, "");
+    return lettersAndDigits.replace(new RegExp(`^${this.prefix}(?=\\d)`), "");
   }
 
-  // The codes that it spells, and then those that it begins.
-  spelled(typed) {
-    this.byBare ??= this.codes.map((code) => [this.bare(code), code]);
-    const bare = this.bare(typed);
-    const begun = bare ? this.byBare.filter(([its]) => its.startsWith(bare)) : [];
-    const whole = begun.filter(([its]) => its === bare).map(([, code]) => code);
+  /**
+   * Return the codes that the typed characters spell, and the longer ones that they begin.
+   * @param {string} typed
+   */
+  byDigits(typed) {
+    this.#spellings ??= this.codes.map((code) => ({ bare: this.bare(code), code }));
+    const wanted = this.bare(typed);
+    const begun = wanted ? this.#spellings.filter(({ bare }) => bare.startsWith(wanted)) : [];
+    const whole = begun.filter(({ bare }) => bare === wanted).map(({ code }) => code);
     // 2211.11 and 2211.1.1 have the same digits.
     const exact = whole.includes(typed) ? [typed] : whole;
-    return { exact, longer: begun.map(([, code]) => code).filter((code) => !exact.includes(code)) };
+    return { exact, longer: begun.map(({ code }) => code).filter((code) => !exact.includes(code)) };
   }
 
-  // `isSure` where Enter may take the first: a code that is only begun is never completed unasked.
+  /**
+   * @param {string} query
+   * @returns {Search}
+   */
   search(query) {
     const typed = query.trim();
-    const { exact, longer } = this.spelled(typed);
+    const { exact, longer } = this.byDigits(typed);
     const isCode = /^\d/.test(this.bare(typed)) && !/\p{L}{3}/u.test(this.bare(typed));
-    const isPlain = (code) => descriptions.has(code) || synonyms.has(code) || !broader(code);
-    const isNamed = (code) => Boolean(this.label(code));
-    const begun = longer.filter(isPlain).sort((a, b) => isNamed(b) - isNamed(a));
-    const found = [...exact, ...(begun.length ? begun : longer)].map((code) => ({ code }));
-    if (!isCode) found.push(...this.worded(typed).filter(({ code }) => !exact.includes(code)));
-    const isNew = this.isOpen && typed && !exact.length && new RegExp(`^(?:${scheme.pattern})$`).test(typed);
-    if (isNew) found.unshift({ code: typed });
-    return { found: found.slice(0, MOST_FOUND), isCode, isSure: Boolean(isNew) || (isCode ? exact.length === 1 : found.length > 0) };
+    const plain = longer.filter((code) => descriptions.has(code) || synonyms.has(code) || !broader(code));
+    const labelledFirst = [...plain.filter((code) => this.label(code)), ...plain.filter((code) => !this.label(code))];
+    const results = [...exact, ...(plain.length ? labelledFirst : longer)].map((code) => ({ code }));
+    if (!isCode) results.push(...this.#byWords(typed).filter(({ code }) => !exact.includes(code)));
+    const isNew = this.isOpen && typed !== "" && !exact.length && new RegExp(`^(?:${scheme.pattern})$`).test(typed);
+    if (isNew) results.unshift({ code: typed });
+    // A code that is only begun is never completed unasked.
+    const isSure = isNew || (isCode ? exact.length === 1 : results.length > 0);
+    return { results: results.slice(0, MOST_RESULTS), isCode, isSure };
   }
 
-  // By how much of the query a term has, rare words counting most, and then by how little else it has.
-  worded(query) {
-    this.index ??= this.indexed();
-    const { terms, counts } = this.index;
-    const wanted = [...new Set(stemsOf(query))].map((word) => {
-      const likeness = (its) => (its === word ? 1 : its.startsWith(word) && !/\d/.test(word) ? 0.8 : 0);
-      let matches = [...counts.keys()].map((its) => [its, likeness(its)]).filter(([, value]) => value);
-      if (!matches.length && word.length > 3) matches = [...counts.keys()].filter((its) => isOneEditApart(its, word)).map((its) => [its, 0.7]);
-      const uses = matches.reduce((sum, [its]) => sum + counts.get(its), 0);
-      return { matches: new Map(matches), weight: Math.log(1 + terms.length / (uses || terms.length / 20)) };
+  /**
+   * Rank the codes by how much of the query a term has, rare words counting most, and then by how little else it has.
+   * @param {string} query
+   */
+  #byWords(query) {
+    this.#index ??= this.#buildIndex();
+    const { terms, counts } = this.#index;
+    const queryWords = [...new Set(stemsOf(query))].map((typed) => {
+      const similar = similarStems(typed, [...counts.keys()]);
+      const uses = [...similar.keys()].reduce((sum, stem) => sum + (counts.get(stem) ?? 0), 0);
+      return { similar, weight: Math.log(1 + terms.length / (uses || terms.length / 20)) };
     });
-    const whole = wanted.reduce((sum, { weight }) => sum + weight, 0);
-    const share = (likenesses) => likenesses.reduce((sum, its, index) => sum + (its * wanted[index].weight) / whole, 0);
-    const best = new Map();
+    const totalWeight = queryWords.reduce((sum, { weight }) => sum + weight, 0);
+    /** @param {number[]} likenesses */
+    const shareOfQuery = (likenesses) =>
+      likenesses.reduce((sum, likeness, index) => sum + (likeness * queryWords[index].weight) / totalWeight, 0);
+
+    /** @type {Map<string, Match>} */
+    const bestByCode = new Map();
     for (const { code, text, words } of terms) {
-      const likenesses = wanted.map(({ matches }) => words.reduce((most, choices) => Math.max(most, ...choices.map((its) => matches.get(its) ?? 0)), 0));
-      const score = 2 * share(likenesses) + Math.min(likenesses.filter(Boolean).length / words.length, 1);
-      if (score > (best.get(code)?.score ?? 0)) best.set(code, { code, text, score, likenesses });
+      const likenesses = queryWords.map(({ similar }) => {
+        let best = 0;
+        for (const stems of words) for (const stem of stems) best = Math.max(best, similar.get(stem) ?? 0);
+        return best;
+      });
+      const score = 2 * shareOfQuery(likenesses) + Math.min(likenesses.filter(Boolean).length / words.length, 1);
+      if (score > (bestByCode.get(code)?.score ?? 0)) bestByCode.set(code, { code, text, score, likenesses });
     }
+
     // A graded code has the synonyms of its plain one, and comes before it only where the query has more of it.
-    for (const found of best.values()) {
-      const plain = best.get(broader(found.code));
-      const both = plain?.likenesses.map((its, index) => Math.max(its, found.likenesses[index]));
-      if (plain) found.score = plain.score + 2 * (share(both) - share(plain.likenesses)) - (share(both) > share(plain.likenesses) ? 0.05 : 0.4);
+    for (const match of bestByCode.values()) {
+      const plain = bestByCode.get(broader(match.code));
+      if (!plain) continue;
+      const together = plain.likenesses.map((likeness, index) => Math.max(likeness, match.likenesses[index]));
+      const gain = shareOfQuery(together) - shareOfQuery(plain.likenesses);
+      match.score = plain.score + 2 * gain - (gain > 0 ? 0.05 : 0.4);
     }
-    const fitting = [...best.values()].filter(({ likenesses }) => share(likenesses) > 0.25);
+
     // Of a type's behaviours, a registry most often wants the malignant one.
-    const isCancer = ({ code }) => /^\d{4}\/3/.test(code);
-    return fitting.sort((a, b) => b.score - a.score || isCancer(b) - isCancer(a) || a.code.length - b.code.length);
+    /** @param {Match} match */
+    const malignancy = ({ code }) => Number(/^\d{4}\/3/.test(code));
+    return [...bestByCode.values()]
+      .filter(({ likenesses }) => shareOfQuery(likenesses) > 0.25)
+      .sort((a, b) => b.score - a.score || malignancy(b) - malignancy(a) || a.code.length - b.code.length);
   }
 
-  indexed() {
+  /** Return the terms of this list's codes, and the number of terms that each stem is in. */
+  #buildIndex() {
     const allowed = new Set(this.codes);
-    const counts = new Map();
     const terms = this.terms().filter(({ code }) => allowed.has(code));
-    for (const term of terms) {
-      term.words = term.words?.map((choices) => choices.flatMap(stemsOf)).filter((its) => its.length) ?? stemsOf(term.text).map((its) => [its]);
-      for (const word of new Set(term.words.flat())) counts.set(word, (counts.get(word) ?? 0) + 1);
+    /** @type {Map<string, number>} */
+    const counts = new Map();
+    for (const { words } of terms) {
+      for (const stem of new Set(words.flat())) counts.set(stem, (counts.get(stem) ?? 0) + 1);
     }
     return { terms, counts };
   }
 }
 
-const mentionCodes = new CodeList({
-  codes: vocabulary.codes.flatMap(({ stems, endings }) => stems.flatMap((its) => endings.map((end) => its + end))).sort(),
-  terms: () => [...synonyms].flatMap(([code, texts]) => texts.map((text) => ({ code, text }))),
-  prefix: scheme.prefix,
-  label: labelOf,
-  facts: factsOf,
-  isOpen: !vocabulary.isListed,
-});
-// A tumour has its grade apart, and a metastasis the behaviour of its primary.
-const morphologies = registry && new CodeList({ ...mentionCodes, codes: mentionCodes.codes.filter((code) => /^\d{4}\/[0-3]$/.test(code)) });
-const sites =
-  registry &&
-  new CodeList({
-    codes: Object.keys(registry.sites.synonyms),
-    terms: () =>
-      Object.entries(registry.sites.synonyms).flatMap(([code, its]) => [{ code, text: siteLabel(code) }, ...its.map((words) => ({ code, words }))]),
-    prefix: "C",
-    label: siteLabel,
-  });
-
-// A few named values, found by the beginnings of their words. "" is for none.
-function choicesOf(names) {
-  const codes = [...Object.keys(names), ""];
-  const label = (code) => (code ? (names[code] ?? code) : phrases.notStated);
-  const fits = (code, query) => stemsOf(query).every((word) => stemsOf(label(code)).some((its) => its.startsWith(word)));
-  const search = (query) => {
-    const begun = codes.filter((code) => fold(label(code)).startsWith(fold(query)));
-    const found = (begun.length ? begun : codes.filter((code) => fits(code, query))).map((code) => ({ code }));
-    return { found, isSure: found.length === 1 };
-  };
-  return { codes, label, search, facts: () => "" };
+/** Return each site's label, and its synonyms. A synonym is a set of choices for each word, so it cannot be shown. */
+function siteTerms() {
+  /** @type {Term[]} */
+  const terms = [];
+  for (const [code, siteSynonyms] of Object.entries(registry?.sites.synonyms ?? {})) {
+    terms.push(termOf(code, siteLabel(code)));
+    for (const synonym of siteSynonyms) {
+      const words = synonym.map((choices) => choices.flatMap(stemsOf));
+      terms.push({ code, words: words.filter((stems) => stems.length) });
+    }
+  }
+  return terms;
 }
-const [grades, sides] = [phrases.grades, phrases.sides].map(choicesOf);
+
+/**
+ * Return a list of a few named values, which are searched by the beginnings of their words. "" is for none.
+ * @param {Record<string, string>} names
+ * @returns {Choices}
+ */
+function namedChoices(names) {
+  const codes = [...Object.keys(names), ""];
+  /** @param {string} code */
+  const label = (code) => (code ? (names[code] ?? code) : phrases.notStated);
+  /** @param {string} query */
+  const search = (query) => {
+    /** @param {string} code */
+    const hasEveryWord = (code) =>
+      stemsOf(query).every((typed) => stemsOf(label(code)).some((stem) => stem.startsWith(typed)));
+    const begun = codes.filter((code) => fold(label(code)).startsWith(fold(query)));
+    const results = (begun.length ? begun : codes.filter(hasEveryWord)).map((code) => ({ code }));
+    return { results, isSure: results.length === 1 };
+  };
+  return { codes, label, search, explain: () => "" };
+}
+
+const schemeList = {
+  codes: vocabulary.codes
+    .flatMap(({ stems, endings }) => stems.flatMap((stem) => endings.map((end) => stem + end)))
+    .sort(),
+  terms: () => [...synonyms].flatMap(([code, texts]) => texts.map((text) => termOf(code, text))),
+  prefix: scheme.prefix,
+  label: codeLabel,
+  explain: explainCode,
+  isOpen: !vocabulary.isListed,
+};
+export const mentionCodes = new CodeList(schemeList);
+// A tumour has its grade apart, and a metastasis the behaviour of its primary.
+export const morphologies = new CodeList({
+  ...schemeList,
+  codes: schemeList.codes.filter((code) => /^\d{4}\/[0-3]$/.test(code)),
+});
+export const sites = new CodeList({
+  codes: Object.keys(registry?.sites.synonyms ?? {}),
+  terms: siteTerms,
+  prefix: "C",
+  label: siteLabel,
+});
+export const grades = namedChoices(phrases.grades);
+export const sides = namedChoices(phrases.sides);

@@ -1,7 +1,39 @@
 // The keyboard, and the rule that one press or one double click makes one decision.
-const pick = (field) => () => pickField(session.tumour, field);
-const ANYWHERE = { u: undo, y: redo, d: store.download, f: () => focusOn("search"), "?": byId("help").onclick, n: () => stepNote(1), p: () => stepNote(-1) };
-const ON_A_NOTE = {
+import { vocabulary } from "./data.js";
+import { focusAndSelect, showDialog, targetOf } from "./dom.js";
+import { showHistory } from "./history.js";
+import { stepNote } from "./list.js";
+import {
+  accept,
+  addSelection,
+  moveToSelection,
+  recode,
+  reject,
+  setAttribute,
+  stepMention,
+  takeRunnerUp,
+} from "./mentions.js";
+import { toggleDone } from "./note.js";
+import { redo, session, store, undo } from "./session.js";
+import { stepSelectionEnd, stepWord, takeSelection } from "./text.js";
+import { addTumour, pickField } from "./tumours.js";
+
+/** @typedef {Record<string, ((event: KeyboardEvent) => unknown) | undefined>} Keys Actions by key, in lower case. */
+
+/** @type {Keys} */
+const CONTROL_KEYS = { z: ({ shiftKey }) => (shiftKey ? redo() : undo()), y: redo };
+/** @type {Keys} */
+const PAGE_KEYS = {
+  u: undo,
+  y: redo,
+  d: () => store.download(),
+  f: () => focusAndSelect("search"),
+  "?": () => showDialog("help-view"),
+  n: () => stepNote(1),
+  p: () => stepNote(-1),
+};
+/** @type {Keys} */
+const NOTE_KEYS = {
   a: accept,
   r: reject,
   c: recode,
@@ -10,49 +42,97 @@ const ON_A_NOTE = {
   x: () => vocabulary.flags.includes("negated") && setAttribute("negated"),
   t: toggleDone,
   h: showHistory,
-  v: byId("patient")?.onclick,
-  ...Object.fromEntries([0, 1, 2].map((index) => [index + 1, () => takeRunnerUp(index)])),
-  ...(registry && { s: pick("topography"), o: pick("morphology"), g: pick("grade"), l: pick("laterality"), "+": addTumour }),
+  1: () => takeRunnerUp(0),
+  2: () => takeRunnerUp(1),
+  3: () => takeRunnerUp(2),
 };
-// These decide nothing, so they may be held down.
-const MOVES = {
+/** @type {Keys} */
+export const TUMOUR_KEYS = {
+  s: () => pickField(session.tumour, "topography"),
+  o: () => pickField(session.tumour, "morphology"),
+  g: () => pickField(session.tumour, "grade"),
+  l: () => pickField(session.tumour, "laterality"),
+  "+": addTumour,
+};
+/**
+ * These keys decide nothing, so they may be held down.
+ * @type {Keys}
+ */
+const MOVING_KEYS = {
   j: () => stepMention(1),
   k: () => stepMention(-1),
   arrowdown: () => stepMention(1),
   arrowup: () => stepMention(-1),
-  arrowright: ({ shiftKey }) => stepWord(1, shiftKey),
-  arrowleft: ({ shiftKey }) => stepWord(-1, shiftKey),
+  arrowright: ({ shiftKey }) => (shiftKey ? stepSelectionEnd(1) : stepWord(1)),
+  arrowleft: ({ shiftKey }) => (shiftKey ? stepSelectionEnd(-1) : stepWord(-1)),
 };
 
 // A drop-down list takes the keys of whoever came to it by Tab. After the mouse, they stay the page's.
 let cameByTab = false;
-addEventListener("pointerdown", () => (cameByTab = false));
 
-addEventListener("keydown", (event) => {
-  const { target, repeat } = event;
-  const key = event.key?.toLowerCase() ?? "";
+/**
+ * Make more keys work while a note is open.
+ * @param {Keys} keys
+ */
+export function addNoteKeys(keys) {
+  Object.assign(NOTE_KEYS, keys);
+}
+
+/**
+ * @param {KeyboardEvent} event
+ * @param {string} key
+ */
+function actionFor(event, key) {
+  if (event.altKey) return undefined;
+  if (event.ctrlKey || event.metaKey) return CONTROL_KEYS[key];
+  if (!session.note) return PAGE_KEYS[key];
+  return PAGE_KEYS[key] ?? NOTE_KEYS[key] ?? MOVING_KEYS[key];
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
   if (document.querySelector("dialog[open]")) return;
+  const target = targetOf(event);
+  // A browser's autofill sends events that have no key.
+  const key = event.key?.toLowerCase() ?? "";
   cameByTab ||= key === "tab";
   if (key === "escape" || (key === "enter" && target.matches("#tumours input"))) {
     event.preventDefault();
     target.blur();
-    return void (key === "escape" && takeSelection());
+    if (key === "escape") takeSelection();
+    return;
   }
   if (target.matches("textarea, input:not([type=checkbox])") || (cameByTab && target.matches("select"))) return;
-  const isCommand = event.ctrlKey || event.metaKey;
-  const commands = { z: event.shiftKey ? redo : undo, y: redo };
-  const action = event.altKey ? null : isCommand ? commands[key] : (ANYWHERE[key] ?? (session.note && (ON_A_NOTE[key] ?? MOVES[key])));
+  const action = actionFor(event, key);
   if (!action) return;
   event.preventDefault();
   if (target.matches("select")) target.blur();
-  if (!repeat || key in MOVES) action(event);
-});
+  if (!event.repeat || key in MOVING_KEYS) action(event);
+}
 
+/** @param {Event} event */
 function swallow(event) {
   event.preventDefault();
   event.stopPropagation();
 }
 
-// The key that opened a dialog, or that pressed a button, may still be down.
-addEventListener("keydown", (event) => event.repeat && (event.key === "Enter" || (event.target.matches("button") && event.key === " ")) && swallow(event), true);
-addEventListener("click", (event) => event.detail > 1 && event.target.closest("button:not([data-repeats]), label, [type=checkbox]") && swallow(event), true);
+/**
+ * Ignore a key that is still down after it opened a dialog or pressed a button.
+ * @param {KeyboardEvent} event
+ */
+function ignoreHeldKey(event) {
+  const presses = event.key === "Enter" || (event.key === " " && targetOf(event).matches("button"));
+  if (event.repeat && presses) swallow(event);
+}
+
+/** @param {MouseEvent} event */
+function ignoreSecondClick(event) {
+  if (event.detail > 1 && targetOf(event).closest("button:not([data-repeats]), label, [type=checkbox]")) swallow(event);
+}
+
+export function setUpKeys() {
+  addEventListener("pointerdown", () => (cameByTab = false));
+  addEventListener("keydown", onKey);
+  addEventListener("keydown", ignoreHeldKey, { capture: true });
+  addEventListener("click", ignoreSecondClick, { capture: true });
+}

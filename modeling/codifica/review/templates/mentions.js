@@ -1,145 +1,251 @@
 // The note's mentions, and the panel that corrects the current one.
-const currentMention = () => session.note && mentionsOf(session.note.record)[session.mention];
-const nameOf = (value) => phrases.names[value] ?? value;
+import { codeLabel, explainCode, mentionCodes } from "./codes.js";
+import { phrases, registry, vocabulary } from "./data.js";
+import { buttonById, buttonRow, byId, div, element, fill, keepingFocus, oneLine, required, span } from "./dom.js";
+import { addMention, allMentions, isSameSpan, markMention, moveMention, recodeMention, restsOn } from "./edits.js";
+import { listedNotes } from "./list.js";
+import { pickCode } from "./picker.js";
+import { currentMention, currentRecord, decide, inTurn, notify, session } from "./session.js";
+import { badge, excerpt, formatPercent, joinWithDots, say } from "./strings.js";
+import { drawSelectionButtons, flagsOf, markPieces, pointAt, queryAt, takeSelection } from "./text.js";
+import { selectTumour } from "./tumours.js";
+/** @import { Mention, NoteRecord, ScoredCode, Span } from "./types.js" */
 
+/** @param {string} name */
+const translated = (name) => phrases.names[name] ?? name;
+
+/** @param {ScoredCode} scored */
 function codeCells({ code, description, score }) {
-  return [span("code", code), line("grow", labelOf(code, description) || factsOf(code)), span("percent", percent(score))];
+  const label = codeLabel(code, description) || explainCode(code);
+  return [span("code", code), oneLine("grow", label), span("percent", formatPercent(score))];
 }
 
-function choice(id, label, values, value, onchange) {
-  const options = [...new Set([...values, value ?? ""])].map((its) => new Option(nameOf(its), its, false, its === (value ?? "")));
-  return element("select", { id, ariaLabel: label, title: label, onchange: ({ target }) => onchange(target.value) }, ...options);
+/**
+ * Return a drop-down list of values, which has the current one even if the task does not.
+ * @param {string} id
+ * @param {string} label
+ * @param {string[]} values
+ * @param {string} current
+ * @param {(value: string) => void} onChoice
+ */
+function dropDown(id, label, values, current, onChoice) {
+  const options = [...new Set([...values, current])].map(
+    (value) => new Option(translated(value), value, false, value === current),
+  );
+  const select = element("select", { id, ariaLabel: label, title: label }, ...options);
+  select.onchange = () => onChoice(select.value);
+  return select;
+}
+
+/** @param {Mention} mention */
+function mentionSummary({ text, label, code, description, score, review, section = "", attributes = {} }) {
+  const labelList =
+    vocabulary.labels.length > 1 && dropDown("label", phrases.label, vocabulary.labels, label, setLabel);
+  const attributeLists = Object.entries(vocabulary.attributes).map(([name, values], index) =>
+    dropDown(`attribute-${index}`, translated(name), values, String(attributes[name] ?? ""), (value) =>
+      setAttribute(name, value),
+    ),
+  );
+  const meaning = joinWithDots(codeLabel(code, description), explainCode(code), phrases.sections[section]);
+  return [
+    div("bar", oneLine("code", text), review && badge(review), span("grow"), labelList, ...attributeLists),
+    div(
+      "bar",
+      span("code", code ?? phrases.withoutCode),
+      oneLine("grow", meaning),
+      span("percent", formatPercent(score)),
+    ),
+  ];
+}
+
+/**
+ * @param {Mention} mention
+ * @param {string} flag
+ */
+function flagBox(mention, flag) {
+  const box = element("input", { type: "checkbox", id: `flag-${flag}`, checked: mention.attributes?.[flag] === true });
+  box.onchange = () => setAttribute(flag, box.checked);
+  return element("label", {}, box, phrases.badges[flag]);
+}
+
+/**
+ * @param {ScoredCode} runnerUp
+ * @param {number} index
+ */
+function runnerUpRow(runnerUp, index) {
+  const key = element("kbd", {}, `${index + 1}`);
+  return buttonRow({ id: `runner-up-${index}`, onclick: () => takeRunnerUp(index) }, key, ...codeCells(runnerUp));
 }
 
 function drawMentionPanel() {
   const mention = currentMention();
-  for (const id of ["accept", "reject", "recode"]) byId(id).disabled = !mention;
+  for (const id of ["accept", "reject", "recode"]) buttonById(id).disabled = !mention;
   drawSelectionButtons();
-  if (!mention) return ["attributes", "alternatives"].forEach((id) => fill(id)), fill("summary", span("quiet", phrases.addHint));
-  const { text, label, code, description, score, section, attributes = {}, alternatives = [] } = mention;
-  const choices = Object.entries(vocabulary.attributes).map(([name, values], index) =>
-    choice(`attribute-${index}`, nameOf(name), values, attributes[name], (value) => setAttribute(name, value)),
-  );
-  const relabel = (value) => editMention("label", (_, its) => ((its.label = value), markMention(its, "corrected")));
-  const labels = vocabulary.labels.length > 1 && choice("label", phrases.label, vocabulary.labels, label, relabel);
-  const facts = joined(labelOf(code, description), factsOf(code), phrases.sections[section]);
-  fill(
-    "summary",
-    element("div", { className: "bar" }, line("code", text), mention.review && badge(mention.review), span("grow"), labels, ...choices),
-    element("div", { className: "bar" }, span("code", code ?? phrases.withoutCode), line("grow", facts), span("percent", percent(score))),
-  );
-  const flagBox = (flag) => {
-    const box = { type: "checkbox", id: `flag-${flag}`, checked: attributes[flag] === true, onchange: ({ target }) => setAttribute(flag, target.checked) };
-    return element("label", {}, element("input", box), phrases.badges[flag]);
-  };
-  fill("attributes", ...vocabulary.flags.map(flagBox));
-  const runnerUp = (its, index) => row({ id: `runner-up-${index}`, onclick: () => takeRunnerUp(index) }, element("kbd", {}, `${index + 1}`), ...codeCells(its));
-  fill("alternatives", ...alternatives.slice(0, 3).map(runnerUp));
+  fill("summary", ...(mention ? mentionSummary(mention) : [span("quiet", phrases.addHint)]));
+  fill("attributes", ...(mention ? vocabulary.flags.map((flag) => flagBox(mention, flag)) : []));
+  fill("alternatives", ...(mention?.alternatives ?? []).slice(0, 3).map(runnerUpRow));
 }
 
-function drawMentionList(record) {
-  const mentionRow = (mention, index) =>
-    row({ id: `mention-${index}`, onclick: () => selectMention(index) }, line("grow", mention.text), ...flagsOf(mention).map(badge), span("code", mention.code));
-  const mentions = mentionsOf(record);
-  fill("mentions", ...(mentions.length ? mentions.map(mentionRow) : [element("li", { className: "quiet" }, phrases.noMentions)]));
-  const suggestedRow = (its) => {
-    const source = mentions.findIndex(({ alternatives }) => alternatives?.some(({ code }) => code === its.code));
-    return row({ onclick: () => selectMention(source), disabled: source < 0 }, ...codeCells(its));
-  };
-  fill("suggested", ...record.codes.filter(({ suggested }) => suggested).map(suggestedRow));
-  byId("suggestions").hidden = !byId("suggested").children.length;
+/**
+ * Draw the list of mentions, and the suggested codes, each of which leads to a mention that has it as a runner-up.
+ * @param {NoteRecord} record
+ */
+export function drawMentionList(record) {
+  const mentions = allMentions(record);
+  const mentionRows = mentions.map((mention, index) => {
+    const cells = [oneLine("grow", mention.text), ...flagsOf(mention).map(badge), span("code", mention.code)];
+    return buttonRow({ id: `mention-${index}`, onclick: () => selectMention(index) }, ...cells);
+  });
+  fill("mentions", ...mentionRows, !mentions.length && element("li", { className: "quiet" }, phrases.noMentions));
+  const suggestions = record.codes.filter(({ suggested }) => suggested);
+  const suggestionRows = suggestions.map((suggestion) => {
+    const source = mentions.findIndex(({ alternatives }) => alternatives?.some(({ code }) => code === suggestion.code));
+    return buttonRow({ onclick: () => selectMention(source), disabled: source < 0 }, ...codeCells(suggestion));
+  });
+  fill("suggested", ...suggestionRows);
+  byId("suggestions").hidden = !suggestions.length;
 }
 
-function drawCurrentMention() {
+export function drawCurrentMention() {
   pointAt(null);
-  markPieces("current", ({ over }) => over.includes(session.mention));
-  byId("mentions").querySelectorAll("button").forEach((node, index) => (node.ariaCurrent = String(index === session.mention)));
+  markPieces("current", ({ mentionIndexes }) => mentionIndexes.includes(session.mention));
+  const buttons = byId("mentions").querySelectorAll("button");
+  buttons.forEach((button, index) => (button.ariaCurrent = String(index === session.mention)));
   keepingFocus(drawMentionPanel);
 }
 
-// The tumour's keys go with the mention, to the tumour that rests on it.
-function setMention(index) {
-  const isAnother = index !== session.mention;
+/**
+ * Make a mention the current one. The tumour's keys go with it, to the tumour that rests on it.
+ * @param {number} index
+ */
+export function setCurrentMention(index) {
+  if (index === session.mention) return;
   session.mention = index;
-  const mention = isAnother && registry && currentMention();
-  const tumour = mention ? session.note.record.tumours?.findIndex((its) => restsOn(its, mention)) : -1;
-  if (tumour >= 0) selectTumour(tumour);
+  const mention = currentMention();
+  if (!registry || !mention) return;
+  const tumourIndex = (currentRecord().tumours ?? []).findIndex((tumour) => restsOn(tumour, mention));
+  if (tumourIndex >= 0) selectTumour(tumourIndex);
 }
 
-function selectMention(index) {
+/** @param {number} index */
+export function selectMention(index) {
   inTurn(() => {
-    setMention(index);
+    setCurrentMention(index);
     drawCurrentMention();
   });
 }
 
-function stepMention(step) {
+/** @param {1 | -1} step */
+export function stepMention(step) {
   takeSelection();
   inTurn(() => {
-    const total = mentionsOf(session.note.record).length;
-    setMention(total ? (session.mention + step + total) % total : -1);
+    const total = allMentions(currentRecord()).length;
+    setCurrentMention(total ? (session.mention + step + total) % total : -1);
     drawCurrentMention();
   });
 }
 
-// With `goesOn`, the next undecided mention becomes the current one.
-function editMention(action, edit, goesOn = false, applies = () => true) {
-  const step = (draft, mention) => {
-    edit(draft, mention);
-    const around = [...draft.mentions.slice(session.mention), ...draft.mentions];
-    return (goesOn && around.find(({ review }) => !review)) || mention;
-  };
-  inTurn(() => currentMention() && applies(currentMention()) && decide(action, step));
+/**
+ * Make a decision on the mention that is current when this input's turn comes.
+ * @param {string} action
+ * @param {(mention: Mention, draft: NoteRecord) => void} edit
+ * @param {object} [options]
+ * @param {boolean} [options.advances] Go on to the next undecided mention.
+ * @param {(mention: Mention) => boolean} [options.appliesTo]
+ */
+function editMention(action, edit, { advances = false, appliesTo = () => true } = {}) {
+  inTurn(async () => {
+    const current = currentMention();
+    if (!current || !appliesTo(current)) return;
+    await decide(action, (draft) => {
+      const mention = draft.mentions[session.mention];
+      edit(mention, draft);
+      if (!advances) return mention;
+      const fromHereRound = [...draft.mentions.slice(session.mention), ...draft.mentions];
+      return fromHereRound.find(({ review }) => !review) ?? mention;
+    });
+  });
 }
 
-// With no value, a flag is turned over.
-function setAttribute(name, value) {
-  editMention("flag", (_, mention) => {
+export const accept = () => editMention("accept", (mention) => markMention(mention, "accepted"), { advances: true });
+export const reject = () => editMention("reject", (mention) => markMention(mention, "rejected"), { advances: true });
+
+/** @param {string} label */
+function setLabel(label) {
+  editMention("label", (mention) => {
+    mention.label = label;
+    markMention(mention, "corrected");
+  });
+}
+
+/**
+ * Set an attribute of the current mention. With no value, toggle a flag.
+ * @param {string} name
+ * @param {string | boolean} [value]
+ */
+export function setAttribute(name, value) {
+  editMention("flag", (mention) => {
     mention.attributes = { ...mention.attributes, [name]: value ?? !mention.attributes?.[name] };
     markMention(mention, "corrected");
   });
 }
 
-const accept = () => editMention("accept", (_, mention) => markMention(mention, "accepted"), true);
-const reject = () => editMention("reject", (_, mention) => markMention(mention, "rejected"), true);
-const recodeTo = (code) => editMention("recode", (draft, mention) => recodeMention(draft, mention, code), true);
-
-function takeRunnerUp(index) {
-  const edit = (draft, mention) => recodeMention(draft, mention, mention.alternatives[index].code);
-  editMention("recode", edit, true, (mention) => mention.alternatives?.[index]);
+/** @param {number} index */
+export function takeRunnerUp(index) {
+  editMention("recode", (mention, draft) => recodeMention(draft, mention, required(mention.alternatives)[index].code), {
+    advances: true,
+    appliesTo: ({ alternatives = [] }) => index < alternatives.length,
+  });
 }
 
-async function recode() {
-  const mention = currentMention();
-  if (!mention) return;
-  const code = await pickCode(mentionCodes, say("codeOf", mention), { query: mention.text, mayLack: true });
-  if (code !== undefined) recodeTo(code);
+export async function recode() {
+  const current = currentMention();
+  if (!current) return;
+  const { text } = current;
+  const code = await pickCode(mentionCodes, say("codeOf", { text }), { query: text, allowsNoCode: true });
+  if (code === undefined) return;
+  editMention("recode", (mention, draft) => recodeMention(draft, mention, code), { advances: true });
 }
 
+/**
+ * Return whether a span is already a mention's.
+ * @param {Span} place
+ * @param {Mention} [except]
+ */
 function isTaken(place, except) {
-  const other = session.note.record.mentions.find((its) => !inTextOrder(its, place) && its !== except);
-  if (other) notify(phrases.alreadyAMention);
-  return Boolean(other);
+  return currentRecord().mentions.some((mention) => mention !== except && isSameSpan(mention, place));
 }
 
-function moveToSelection() {
+export function moveToSelection() {
   const place = takeSelection();
   if (!place) return notify(phrases.moveHint);
-  if (!isTaken(place, currentMention())) editMention("move", (draft, mention) => moveMention(draft, mention, place));
+  if (isTaken(place, currentMention())) return notify(phrases.alreadyAMention);
+  editMention("move", (mention, draft) => moveMention(draft, mention, place));
 }
 
-async function addSelection() {
+/** Return the label that is commonest among the listed notes. */
+function commonestLabel() {
+  const used = listedNotes().flatMap(({ record }) => record.mentions.map(({ label }) => label));
+  /** @param {string} label */
+  const uses = (label) => used.filter((other) => other === label).length;
+  return [...vocabulary.labels].sort((a, b) => uses(b) - uses(a))[0] ?? "MENTION";
+}
+
+export async function addSelection() {
   const place = takeSelection();
   if (!place) return notify(phrases.addHint);
-  if (isTaken(place)) return;
-  const text = excerpt(session.note.record.text, place.start, place.end);
-  const code = await pickCode(mentionCodes, say("codeOf", { text }), { query: text.slice(0, 200), mayLack: true });
+  if (isTaken(place)) return notify(phrases.alreadyAMention);
+  const title = say("codeOf", { text: excerpt(currentRecord().text, place.start, place.end) });
+  const code = await pickCode(mentionCodes, title, { query: queryAt(place), allowsNoCode: true });
   if (code === undefined) return;
-  // The label that is commonest among the listed notes. The panel changes it.
-  const seen = listing.notes.flatMap(({ record }) => record.mentions.map(({ label }) => label));
-  const uses = (label) => seen.filter((its) => its === label).length;
-  const [label = "MENTION"] = [...vocabulary.labels].sort((a, b) => uses(b) - uses(a));
+  const label = commonestLabel();
   inTurn(() => decide("add", (draft) => addMention(draft, place, code, label)));
 }
 
-Object.entries({ accept, reject, recode, move: moveToSelection, add: addSelection }).forEach(([id, action]) => (byId(id).onclick = action));
+export function setUpMentions() {
+  byId("accept").onclick = accept;
+  byId("reject").onclick = reject;
+  byId("recode").onclick = recode;
+  byId("move").onclick = moveToSelection;
+  byId("add").onclick = addSelection;
+}

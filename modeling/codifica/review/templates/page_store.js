@@ -1,142 +1,267 @@
 // The single file's store: the records are in the page, and the decisions in the browser until they are downloaded.
-const storage = browserStorage("localStorage");
-const PREFIX = "codifica:2:";
-const held = [];
-const occurrences = new Map();
+import { certainties, phrases, records, scheme } from "./data.js";
+import { browserStorage, byId, required, saveFile } from "./dom.js";
+import { draftOf, haveSameLabels, markMention, recodeMention, recordOf } from "./edits.js";
+import { catchUp, Conflict, inTurn, session } from "./session.js";
+import { excerpt, fold, offsetsOf, wordsOf } from "./strings.js";
+/** @import { Mention, Note, NoteRecord, Query, Store, Version } from "./types.js" */
 
+/**
+ * @typedef {object} Entry What the browser keeps of a note's latest version.
+ * @property {number} revision
+ * @property {string} [base] When the record that the coder started from was reviewed.
+ * @property {string} action
+ * @property {NoteRecord} record
+ * @property {boolean} isDownloaded
+ */
+
+/**
+ * @typedef {object} PageNote
+ * @property {number} key
+ * @property {NoteRecord} original The record that the page was written with.
+ * @property {number} certainty
+ * @property {string} storageKey
+ * @property {Entry | null} entry
+ * @property {Version[]} versions
+ * @property {boolean} [isUnstored] True where the browser refused to keep the entry.
+ * @property {string} [words] The words that a search looks in.
+ */
+
+const STORAGE_PREFIX = "codifica:2:";
+const storage = browserStorage("localStorage");
+/** @type {PageNote[]} */
+export const pageNotes = [];
+/** @type {Map<bigint, number>} */
+const notesPerHash = new Map();
+
+/**
+ * Return a 64-bit hash. Browsers hold decisions under these values, so they must not change.
+ * @param {...unknown} parts
+ */
 function hashOf(...parts) {
   let hash = 0n;
   const content = JSON.stringify(parts);
-  for (let i = 0; i < content.length; i += 64) {
-    let part = 0;
-    for (let j = i; j < Math.min(i + 64, content.length); j++) part = (Math.imul(part, 31) + content.charCodeAt(j)) >>> 0;
-    hash = BigInt.asUintN(64, hash * 1099511628211n + BigInt(part));
+  for (let start = 0; start < content.length; start += 64) {
+    let block = 0;
+    for (let index = start; index < Math.min(start + 64, content.length); index++) {
+      block = (Math.imul(block, 31) + content.charCodeAt(index)) >>> 0;
+    }
+    hash = BigInt.asUintN(64, hash * 1099511628211n + BigInt(block));
   }
   return hash;
 }
 
-// Decisions are kept under a hash of the id and the text, so they outlive a new order of notes and a new model.
-function hold(given, certainty = 1) {
-  const original = { ...given, review: given.review ?? "pending" };
+/** @param {string} storageKey */
+const readStored = (storageKey) => JSON.parse(storage?.getItem(storageKey) ?? "null");
+
+/**
+ * Add a record to the page's notes, with any decisions that the browser has for it.
+ * @param {NoteRecord} record
+ */
+export function addPageNote(record, certainty = 1) {
+  const original = { ...record, review: record.review ?? "pending" };
+  // Decisions are kept under a hash of the id and the text, so they outlive a new order of notes and a new model.
   const hash = hashOf(scheme.isOfficial ? scheme.name : original.model?.split("@")[0], original.id, original.text);
-  occurrences.set(hash, (occurrences.get(hash) ?? 0) + 1);
-  const item = { key: held.length, original, certainty, name: `${PREFIX}${hash}:${occurrences.get(hash)}`, entry: null, versions: [] };
-  held.push(reread(item));
-  return item;
+  const occurrence = (notesPerHash.get(hash) ?? 0) + 1;
+  notesPerHash.set(hash, occurrence);
+  const storageKey = `${STORAGE_PREFIX}${hash}:${occurrence}`;
+  /** @type {PageNote} */
+  const pageNote = { key: pageNotes.length, original, certainty, storageKey, entry: null, versions: [] };
+  pageNotes.push(readEntry(pageNote));
+  return pageNote;
 }
 
-function reread(item) {
-  const kept = !item.isUnstored && storage?.getItem(item.name);
-  if (kept && JSON.parse(kept).revision !== item.entry?.revision) item.versions.push(restored(item, JSON.parse(kept)));
-  if (kept) item.entry = JSON.parse(kept);
-  return item;
+/**
+ * Update a note from the browser's storage, which another tab may have changed, and return the note.
+ * @param {PageNote} pageNote
+ */
+function readEntry(pageNote) {
+  /** @type {Entry | null} */
+  const entry = pageNote.isUnstored ? null : readStored(pageNote.storageKey);
+  if (!entry) return pageNote;
+  if (entry.revision !== pageNote.entry?.revision) {
+    pageNote.versions.push({ action: entry.action, record: withPatientData(entry.record, pageNote.original) });
+  }
+  pageNote.entry = entry;
+  return pageNote;
 }
 
-// No id, column or word of the note is left in the browser.
-function stripped(record) {
-  const bare = (mentions) => mentions?.map((mention) => ({ ...mention, text: "" }));
-  return { ...record, id: "", text: "", columns: undefined, entities: undefined, mentions: bare(record.mentions), rejected: bare(record.rejected) };
-}
-
-function restored({ original }, { revision, action, record }) {
-  const { id, text, columns, entities } = original;
-  const quoted = (mentions) => mentions?.map((its) => ({ ...its, text: offsetsOf(its).map((piece) => excerpt(text, ...piece)).join(" ") }));
-  return { revision, action, record: { ...record, id, text, columns, entities, mentions: quoted(record.mentions), rejected: quoted(record.rejected) } };
-}
-
-// The page may have been written from a reviewed file. Then the later decisions count, and the others are in the history.
-function noteOf({ key, original, entry, versions }) {
-  const mine = versions.at(-1)?.record;
-  const isOnTop = mine && entry.base === original.reviewed_at && (mine.review !== "pending" || original.review !== "pending");
-  const isLater = mine && mine.review !== "pending" && mine.reviewed_at >= (original.reviewed_at ?? "");
-  const isContested = Boolean(mine) && !isOnTop && ![mine.review, original.review].includes("pending") && !sameLabels(mine, original);
-  return { key, revision: entry?.revision, record: isOnTop || isLater ? mine : original, isContested };
-}
-
-function write(item, mayTidy = true) {
+/**
+ * Put a note's entry in the browser's storage. If that is full, make room from what other pages have downloaded.
+ * @param {PageNote} pageNote
+ */
+function writeEntry(pageNote, mayMakeRoom = true) {
   try {
-    storage.setItem(item.name, JSON.stringify(item.entry));
-    item.isUnstored = false;
+    required(storage).setItem(pageNote.storageKey, JSON.stringify(pageNote.entry));
+    pageNote.isUnstored = false;
   } catch {
-    item.isUnstored = true;
-    if (!storage || !mayTidy) return;
-    // Room is made from what other pages have downloaded.
-    const own = new Set(held.map(({ name }) => name));
-    const isSpare = (name) => name.startsWith(PREFIX) && !own.has(name) && JSON.parse(storage.getItem(name)).isDownloaded;
-    for (const name of Object.keys(storage).filter(isSpare)) storage.removeItem(name);
-    write(item, false);
+    pageNote.isUnstored = true;
+    if (!storage || !mayMakeRoom) return;
+    const keysInUse = new Set(pageNotes.map(({ storageKey }) => storageKey));
+    for (const key of Object.keys(storage)) {
+      if (key.startsWith(STORAGE_PREFIX) && !keysInUse.has(key) && readStored(key).isDownloaded)
+        storage.removeItem(key);
+    }
+    writeEntry(pageNote, false);
   }
 }
 
-function keep(item, given, action) {
-  const record = { ...given, reviewer: session.coder || undefined, reviewed_at: new Date().toISOString() };
-  item.entry = { revision: Math.random(), base: item.original.reviewed_at, action, record: stripped(record), isDownloaded: false };
-  item.versions.push({ revision: item.entry.revision, action, record });
-  write(item);
+/**
+ * Return a record that may be left in the browser: it has no id, column or word of the note.
+ * @param {NoteRecord} record
+ * @returns {NoteRecord}
+ */
+function withoutPatientData(record) {
+  /** @param {Mention} mention */
+  const withoutText = (mention) => ({ ...mention, text: "" });
+  const mentions = record.mentions.map(withoutText);
+  const rejected = record.rejected?.map(withoutText);
+  return { ...record, id: "", text: "", columns: undefined, entities: undefined, mentions, rejected };
 }
 
-// Release 1.0 kept each mention's decision, under a hash that took in the note's place and model.
-function adoptFormerDecisions() {
-  if (!Object.keys(storage ?? {}).some((name) => /^codifica(:\d+){3}$/.test(name))) return;
-  for (const item of held.filter(({ entry }) => !entry)) {
-    const { id, model, text } = item.original;
-    const [hash, draft] = [hashOf(item.key, id, model, text), draftOf(item.original)];
-    const decided = draft.mentions.map((its) => [its, JSON.parse(storage.getItem(`codifica:${hash}:${its.start}:${its.end}`))]).filter(([, its]) => its);
-    for (const [mention, { review, code }] of decided) review === "recoded" ? recodeMention(draft, mention, code) : markMention(mention, review);
-    if (decided.length) keep(item, finished(draft), "imported");
+/**
+ * Return a stored record with the original's id, columns and words put back.
+ * @param {NoteRecord} record
+ * @param {NoteRecord} original
+ * @returns {NoteRecord}
+ */
+function withPatientData(record, { id, text, columns, entities }) {
+  /** @param {Mention} mention */
+  const withText = (mention) => {
+    const fragments = offsetsOf(mention).map(([start, end]) => excerpt(text, start, end));
+    return { ...mention, text: fragments.join(" ") };
+  };
+  const mentions = record.mentions.map(withText);
+  const rejected = record.rejected?.map(withText);
+  return { ...record, id, text, columns, entities, mentions, rejected };
+}
+
+/**
+ * Return the version of a note that counts. The page may have been written from a reviewed file. Then the later
+ * decisions count, the file's or the browser's, and the others are in the history.
+ * @param {PageNote} pageNote
+ * @returns {Note}
+ */
+function latestNote({ key, original, entry, versions }) {
+  const local = versions.at(-1)?.record;
+  if (!local || !entry) return { key, revision: undefined, record: original };
+  const [isLocalReviewed, isFileReviewed] = [local.review !== "pending", original.review !== "pending"];
+  const buildsOnFile = entry.base === original.reviewed_at && (isLocalReviewed || isFileReviewed);
+  const isLater = isLocalReviewed && (local.reviewed_at ?? "") >= (original.reviewed_at ?? "");
+  const isContested = !buildsOnFile && isLocalReviewed && isFileReviewed && !haveSameLabels(local, original);
+  return { key, revision: entry.revision, record: buildsOnFile || isLater ? local : original, isContested };
+}
+
+/**
+ * @param {PageNote} pageNote
+ * @param {NoteRecord} edited
+ * @param {string} action
+ */
+function saveVersion(pageNote, edited, action) {
+  const record = { ...edited, reviewer: session.coder || undefined, reviewed_at: new Date().toISOString() };
+  const base = pageNote.original.reviewed_at;
+  pageNote.entry = { revision: Math.random(), base, action, record: withoutPatientData(record), isDownloaded: false };
+  pageNote.versions.push({ action, record });
+  writeEntry(pageNote);
+}
+
+/** Take up the decisions of release 1.0, which kept one a mention, under a hash of the note's place and model. */
+function adoptReleaseOneDecisions() {
+  if (!Object.keys(storage ?? {}).some((key) => /^codifica(:\d+){3}$/.test(key))) return;
+  for (const pageNote of pageNotes.filter(({ entry }) => !entry)) {
+    const { id, model, text } = pageNote.original;
+    const hash = hashOf(pageNote.key, id, model, text);
+    const draft = draftOf(pageNote.original);
+    let isDecided = false;
+    for (const mention of draft.mentions) {
+      const decision = readStored(`codifica:${hash}:${mention.start}:${mention.end}`);
+      if (!decision) continue;
+      isDecided = true;
+      if (decision.review === "recoded") recodeMention(draft, mention, decision.code);
+      else markMention(mention, decision.review);
+    }
+    if (isDecided) saveVersion(pageNote, recordOf(draft), "imported");
   }
 }
 
-function fits(item, { search, states, code, site }) {
-  const { record } = noteOf(item);
+/**
+ * @param {PageNote} pageNote
+ * @param {Query} query
+ */
+function matchesQuery(pageNote, { search, states, code, site }) {
+  const { record } = latestNote(pageNote);
   const tumours = record.tumours ?? [];
-  const codes = [...record.mentions.map((its) => its.code), ...tumours.map((its) => its.morphology)];
-  if (!states.includes(record.review) || (code && !codes.some((its) => its?.startsWith(code)))) return false;
+  const codes = [...record.mentions.map((mention) => mention.code), ...tumours.map(({ morphology }) => morphology)];
+  if (!states.includes(record.review)) return false;
+  if (code && !codes.some((candidate) => candidate?.startsWith(code))) return false;
   if (site && !tumours.some(({ topography }) => topography.startsWith(site))) return false;
-  if (search) item.words ??= ` ${wordsOf([record.id, ...Object.values(record.columns ?? {}), record.text].join(" ")).join(" ")}`;
-  return search.split(/\s+/).every((part) => !part || item.words.includes(` ${wordsOf(part).join(" ")}`));
+  if (!search) return true;
+  pageNote.words ??= searchable([record.id, ...Object.values(record.columns ?? {}), record.text].join(" "));
+  const { words } = pageNote;
+  return search.split(/\s+/).every((part) => words.includes(searchable(part)));
 }
 
-const store = {
-  start() {
-    setCoder(browserStorage("sessionStorage")?.getItem("codifica:coder"));
-    records.forEach((record, index) => hold(record, certainties[index]));
-    adoptFormerDecisions();
+/**
+ * Return a text's words, each after a space, so that a search matches only at the beginning of a word.
+ * @param {string} text
+ */
+const searchable = (text) => ` ${wordsOf(text).join(" ")}`;
+
+/** @param {NoteRecord} record */
+function jsonLine(record) {
+  /** @param {string} character */
+  const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  // JSON allows these characters raw, but many readers take them for line breaks.
+  return `${JSON.stringify(record).replace(/[\x85\u2028\u2029]/g, escaped)}\n`;
+}
+
+function downloadRecords() {
+  const lines = pageNotes.map((pageNote) => jsonLine(latestNote(readEntry(pageNote)).record));
+  saveFile(new Blob(lines, { type: "application/x-ndjson" }), "reviewed.jsonl");
+  for (const pageNote of pageNotes) {
+    if (!pageNote.entry || pageNote.entry.isDownloaded) continue;
+    pageNote.entry.isDownloaded = true;
+    writeEntry(pageNote);
+  }
+  byId("saving").textContent = pageStore.status();
+}
+
+/** @type {Store} */
+export const pageStore = {
+  async start() {
+    records.forEach((record, index) => addPageNote(record, certainties[index]));
+    adoptReleaseOneDecisions();
     addEventListener("storage", ({ key }) => {
-      held.filter(({ name }) => name === key).forEach(reread);
+      pageNotes.filter(({ storageKey }) => storageKey === key).forEach(readEntry);
       catchUp();
     });
   },
-  lastOpened: () => null,
-  open: (key) => noteOf(reread(held[key])),
-  peek: (key) => store.open(key),
-  list(query) {
-    const isNamed = ({ original }) => Boolean(query.search) && fold(original.id) === fold(query.search);
-    const found = held.filter((item) => fits(item, query)).sort((a, b) => isNamed(b) - isNamed(a) || a.certainty - b.certainty);
-    const progress = { done: held.filter((item) => noteOf(item).record.review === "done").length, total: held.length };
-    return { total: found.length, notes: found.slice(query.offset, query.offset + query.limit).map(noteOf), progress };
+  lastOpened: () => undefined,
+  open: async (key) => latestNote(readEntry(pageNotes[key])),
+  peek: (key) => pageStore.open(key),
+  async list(query) {
+    /** @param {PageNote} pageNote */
+    const idMatch = ({ original }) => Number(query.search !== "" && fold(original.id) === fold(query.search));
+    const matching = pageNotes.filter((pageNote) => matchesQuery(pageNote, query));
+    matching.sort((a, b) => idMatch(b) - idMatch(a) || a.certainty - b.certainty);
+    const notes = matching.slice(query.offset, query.offset + query.limit).map(latestNote);
+    const done = pageNotes.filter((pageNote) => latestNote(pageNote).record.review === "done").length;
+    return { total: matching.length, notes, progress: { done, total: pageNotes.length } };
   },
-  save({ key, revision }, record, action) {
-    if (store.open(key).revision !== revision) throw new Conflict(store.open(key));
-    keep(held[key], record, action);
-    return noteOf(held[key]);
+  async save({ key, revision }, record, action) {
+    const latest = latestNote(readEntry(pageNotes[key]));
+    if (latest.revision !== revision) throw new Conflict(latest);
+    saveVersion(pageNotes[key], record, action);
+    return latestNote(pageNotes[key]);
   },
-  history({ key }) {
-    const { original, versions } = held[key];
+  async history({ key }) {
+    const { original, versions } = pageNotes[key];
     return [{ action: original.review === "pending" ? "predicted" : "imported", record: original }, ...versions];
   },
-  isUnsaved: () => held.some(({ entry }) => entry && !entry.isDownloaded),
-  status: () => (!store.isUnsaved() ? "" : held.some((its) => its.isUnstored) ? phrases.onlyInThisPage : phrases.notDownloaded),
-  download: () =>
-    inTurn(() => {
-      // JSON allows these raw, but many readers take them for line breaks.
-      const escaped = (json) => json.replace(/[\x85\u2028\u2029]/g, (its) => `\\u${its.charCodeAt(0).toString(16).padStart(4, "0")}`);
-      const lines = held.map((item) => `${escaped(JSON.stringify(noteOf(reread(item)).record))}\n`);
-      saveFile(new Blob(lines, { type: "application/x-ndjson" }), "reviewed.jsonl");
-      for (const item of held.filter(({ entry }) => entry && !entry.isDownloaded)) {
-        item.entry.isDownloaded = true;
-        write(item);
-      }
-      byId("saving").textContent = store.status();
-    }),
+  isUnsaved: () => pageNotes.some(({ entry }) => entry && !entry.isDownloaded),
+  status() {
+    if (!pageStore.isUnsaved()) return "";
+    return pageNotes.some(({ isUnstored }) => isUnstored) ? phrases.onlyInThisPage : phrases.notDownloaded;
+  },
+  download: () => inTurn(downloadRecords),
 };

@@ -1,137 +1,217 @@
-// The open note, and the one way in which a decision is made, stored and undone.
-// A note is {key, revision, record}. `store` is the page's own or the workstation's server.
-const session = { note: null, mention: -1, tumour: 0, coder: "", undone: [], done: [], waiting: 0, isStalled: false };
-let lastStep = Promise.resolve();
+// The coder and the open note, and the one way in which a decision is made, stored and undone.
+import { phrases } from "./data.js";
+import { browserStorage, byId, inputById, required, showDialog } from "./dom.js";
+import { allMentions, draftOf, haveSameLabels, recordOf } from "./edits.js";
+import { drawList } from "./list.js";
+import { drawNote, drawOtherCoders, showNote } from "./note.js";
+import { formatTime, say } from "./strings.js";
+/** @import { Mention, Note, NoteRecord, Store } from "./types.js" */
+
+/** @typedef {{ key: number, mention: number, from: NoteRecord, to: NoteRecord }} Step A way back from a decision. */
+
+export const session = {
+  /** @type {Note | null} */
+  note: null,
+  /** The current mention's index among all the note's mentions, or -1. */
+  mention: -1,
+  /** The index of the tumour that the keys change. */
+  tumour: 0,
+  coder: "",
+  /** @type {Step[]} */
+  undoSteps: [],
+  /** @type {Step[]} */
+  redoSteps: [],
+  /** The number of inputs that are not yet carried out. */
+  waiting: 0,
+  /** True while the server cannot be reached or cannot write. */
+  isStalled: false,
+};
+
+/**
+ * The page's own store or the workstation's server.
+ * @type {Store}
+ */
+export let store;
+/** @type {Promise<unknown>} */
+let lastTurn = Promise.resolve();
 let interruptions = 0;
 
-// The note has changed elsewhere since it was opened here.
-class Conflict extends Error {
+/** The error for a note that has changed elsewhere since it was opened here. */
+export class Conflict extends Error {
+  /** @param {Note} current */
   constructor(current) {
     super();
     this.current = current;
   }
 }
 
-// Input is carried out in order, each step on what the one before left. What waits behind a failure is dropped.
-function inTurn(step) {
+export const currentNote = () => required(session.note);
+export const currentRecord = () => currentNote().record;
+/** @returns {Mention | undefined} */
+export const currentMention = () => (session.note ? allMentions(session.note.record)[session.mention] : undefined);
+
+/**
+ * Start a store, and open the note that this tab last had, or else the first that no other coder has open.
+ * @param {Store} chosenStore
+ */
+export function startSession(chosenStore) {
+  store = chosenStore;
+  addEventListener("beforeunload", (event) => store.isUnsaved() && event.preventDefault());
+  setCoder(browserStorage("sessionStorage")?.getItem("codifica:coder") ?? "");
+  inTurn(async () => {
+    await store.start();
+    const { notes } = await drawList();
+    const firstFree = notes.find(({ others }) => !others?.length) ?? notes.at(0);
+    const key = store.lastOpened() ?? firstFree?.key;
+    await showNote(key === undefined ? null : await store.open(key));
+  });
+}
+
+/**
+ * Carry out an input once those before it are done. Whatever waits behind a failure is dropped.
+ * @param {() => unknown} action
+ */
+export function inTurn(action) {
   if (session.isStalled) return;
-  const before = interruptions;
+  const interruptionsBefore = interruptions;
   session.waiting++;
   document.body.ariaBusy = "true";
-  lastStep = lastStep
-    .then(() => before === interruptions && step())
+  lastTurn = lastTurn
+    .then(() => interruptions === interruptionsBefore && action())
     .catch(reportFailure)
-    .finally(() => (document.body.ariaBusy = String(--session.waiting > 0)));
+    .finally(() => {
+      session.waiting--;
+      document.body.ariaBusy = String(session.waiting > 0);
+    });
 }
 
-function reportFailure(error) {
+export function dropWaitingInput() {
   interruptions++;
-  if (error instanceof Conflict) return showNote(error.current).then(() => notify(changedBy("conflict", error.current), true));
-  drawNote();
-  notify(phrases.notSaved, true);
-  reportError(error);
 }
 
-function changedBy(phrase, { record }) {
-  const [who, when] = record.reviewed_at ? [record.reviewer ?? phrases.anotherTab, timeOf(record.reviewed_at)] : [phrases.theModel, "—"];
-  return say(phrase, { who, when });
+/** @param {unknown} error */
+async function reportFailure(error) {
+  dropWaitingInput();
+  if (error instanceof Conflict) {
+    await showNote(error.current);
+    notify(whoChanged("conflict", error.current), true);
+  } else {
+    drawNote();
+    notify(phrases.notSaved, true);
+    reportError(error);
+  }
 }
 
-function notify(text, isFailure = false) {
-  Object.assign(byId("notice"), { hidden: !text, textContent: text, className: `notice ${isFailure ? "failure" : ""}` });
+/**
+ * Return a message that says who last changed a note, and when.
+ * @param {"conflict" | "changedElsewhere"} phrase
+ * @param {Note} note
+ */
+function whoChanged(phrase, { record }) {
+  if (!record.reviewed_at) return say(phrase, { who: phrases.theModel, when: "—" });
+  return say(phrase, { who: record.reviewer ?? phrases.anotherTab, when: formatTime(record.reviewed_at) });
 }
 
-// `edit` changes a draft, and may give the mention that is to be the current one.
-async function decide(action, edit) {
+/**
+ * Show a message above the note, or hide it for "".
+ * @param {string} text
+ */
+export function notify(text, isFailure = false) {
+  const notice = byId("notice");
+  notice.hidden = !text;
+  notice.textContent = text;
+  notice.classList.toggle("failure", isFailure);
+}
+
+/**
+ * Make a decision on the open note, then save and show the result.
+ * @param {string} action The decision's name in the note's history.
+ * @param {(draft: NoteRecord) => Mention | void} edit Changes the draft, and may return the next current mention.
+ */
+export async function decide(action, edit) {
   const { note, mention } = session;
   if (!note) return;
   const draft = draftOf(note.record);
-  const chosen = edit(draft, draft.mentions[mention]);
-  const record = finished(draft);
-  // A change opens a finished note again, but accepting what it already has is none.
-  const isIdle = action !== "reopen" && note.record.review === "done" && sameLabels(finished({ ...draft, review: "done" }), note.record);
-  const saved = isIdle || sameLabels(record, note.record) ? note : await commit(record, action);
-  await showNote(saved, chosen ? mentionsOf(record).indexOf(chosen) : mention);
+  const nextMention = edit(draft);
+  const record = recordOf(draft);
+  // A change opens a finished note again, but accepting what it already has is no change.
+  const staysDone =
+    action !== "reopen" &&
+    note.record.review === "done" &&
+    haveSameLabels(recordOf({ ...draft, review: "done" }), note.record);
+  const saved = staysDone || haveSameLabels(record, note.record) ? note : await commit(record, action);
+  await showNote(saved, nextMention ? allMentions(record).indexOf(nextMention) : mention);
 }
 
-async function commit(record, action) {
-  const { note, mention } = session;
+/**
+ * Save a new record of the open note, so that it can be undone.
+ * @param {NoteRecord} record
+ * @param {string} action
+ */
+export async function commit(record, action) {
+  const note = currentNote();
+  const { mention } = session;
   const saved = await store.save(note, record, action);
-  session.done.push({ key: note.key, mention, from: saved.record, to: note.record });
-  session.undone = [];
+  session.undoSteps.push({ key: note.key, mention, from: saved.record, to: note.record });
+  session.redoSteps = [];
   return saved;
 }
 
-// Whoever wrote them down, and in whatever order of fields.
-function sameLabels(first, second) {
-  const ignored = ["text", "columns", "description", "reviewer", "reviewed_at"];
-  const plain = (key, value) => {
-    if (ignored.includes(key) || value == null || value.length === 0) return undefined;
-    return typeof value === "object" && !Array.isArray(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
-  };
-  return JSON.stringify(first, plain) === JSON.stringify(second, plain);
-}
-
-// Undoing is a decision like any other, so it is stored, and it never takes back another coder's.
-async function retrace(from, to, action) {
-  const step = from.at(-1);
+/**
+ * Undo or redo one step. This is a decision like any other, so it is stored, and it never takes back another coder's.
+ * @param {Step[]} steps
+ * @param {Step[]} oppositeSteps
+ * @param {string} action
+ */
+async function retrace(steps, oppositeSteps, action) {
+  const step = steps.at(-1);
   if (!step) return;
   const note = await store.open(step.key);
-  from.pop();
-  if (!sameLabels(note.record, step.from)) throw new Conflict(note);
+  steps.pop();
+  if (!haveSameLabels(note.record, step.from)) throw new Conflict(note);
   const saved = await store.save(note, step.to, action);
-  to.push({ ...step, from: saved.record, to: note.record });
+  oppositeSteps.push({ ...step, from: saved.record, to: note.record });
   await showNote(saved, step.mention);
 }
 
-const undo = () => inTurn(() => retrace(session.done, session.undone, "undo"));
-const redo = () => inTurn(() => retrace(session.undone, session.done, "redo"));
-const openNote = (key) => inTurn(async () => showNote(await store.open(key)));
+export const undo = () => inTurn(() => retrace(session.undoSteps, session.redoSteps, "undo"));
+export const redo = () => inTurn(() => retrace(session.redoSteps, session.undoSteps, "redo"));
+/** @param {number} key */
+export const openNote = (key) => inTurn(async () => showNote(await store.open(key)));
 
-// Shows what another tab or coder has done. It waits while something is being typed; saving then finds the conflict.
-async function catchUp() {
-  const isBusy = () => session.waiting || document.querySelector("dialog[open], #tumours input:focus, button:active");
-  const before = session.note;
-  const note = before && (await store.peek(before.key));
-  if (isBusy() || session.note !== before) return;
-  if (note && note.revision !== before.revision) {
-    await showNote(note, session.mention);
-    return notify(changedBy("changedElsewhere", note));
+/** Show what another tab or coder has done, unless something is being typed: saving that then finds the conflict. */
+export async function catchUp() {
+  const shown = session.note;
+  if (!shown) return;
+  const latest = await store.peek(shown.key);
+  const isBusy = session.waiting || document.querySelector("dialog[open], #tumours input:focus, button:active");
+  if (!latest || isBusy || session.note !== shown) return;
+  if (latest.revision !== shown.revision) {
+    await showNote(latest, session.mention);
+    notify(whoChanged("changedElsewhere", latest));
+  } else {
+    drawOtherCoders(latest);
+    if (!byId("list").matches(":hover")) await drawList();
   }
-  if (note) drawOthers(note);
-  if (note && !byId("list").matches(":hover")) await drawList();
 }
 
-function remember(name, value) {
+export async function askName() {
+  const field = inputById("name");
+  field.value = session.coder || (browserStorage("localStorage")?.getItem("codifica:coder") ?? "");
+  const answered = showDialog("sign-in");
+  field.select();
+  if (await answered) setCoder(field.value.trim());
+}
+
+/** @param {string} name */
+function setCoder(name) {
+  session.coder = name;
+  byId("coder").textContent = name || phrases.coder;
+  if (!name) return;
+  browserStorage("sessionStorage")?.setItem("codifica:coder", name);
   try {
-    browserStorage("localStorage")?.setItem(name, value);
+    browserStorage("localStorage")?.setItem("codifica:coder", name);
   } catch {
     // The storage is full, and the name is only a convenience.
   }
 }
-
-async function askName() {
-  byId("name").value = session.coder || (browserStorage("localStorage")?.getItem("codifica:coder") ?? "");
-  const answered = ask("sign-in");
-  byId("name").select();
-  if (await answered) setCoder(byId("name").value.trim());
-}
-
-function setCoder(name) {
-  session.coder = name ?? "";
-  byId("coder").textContent = name || phrases.coder;
-  if (!name) return;
-  remember("codifica:coder", name);
-  browserStorage("sessionStorage")?.setItem("codifica:coder", name);
-}
-
-function start() {
-  inTurn(async () => {
-    await store.start();
-    const { notes } = await drawList();
-    const first = store.lastOpened() ?? (notes.find(({ others }) => !others?.length) ?? notes[0])?.key;
-    await showNote(first == null ? null : await store.open(first));
-  });
-}
-
-addEventListener("beforeunload", (event) => store.isUnsaved() && event.preventDefault());

@@ -1,171 +1,356 @@
 // The note's tumours: each field beside the words that it rests on, and the edit checks under them.
+import { asMorphology, failing, isReportable } from "./checks.js";
+import {
+  codeLabel,
+  describe,
+  explainCode,
+  grades,
+  mentionCodes,
+  morphologies,
+  sides,
+  siteLabel,
+  sites,
+} from "./codes.js";
+import { phrases, registry } from "./data.js";
+import { byId, div, element, fill, paragraph, required, reveal, span } from "./dom.js";
+import {
+  evidenceFor,
+  isRejected,
+  objectionsTo,
+  recodeMention,
+  restsOn,
+  setEvidence,
+  setFact,
+  setField,
+} from "./edits.js";
+import { pickCode } from "./picker.js";
+import { currentMention, currentNote, currentRecord, decide, inTurn, session } from "./session.js";
+import { excerpt, formatPercent, joinWithDots, reasonText, say } from "./strings.js";
+import { pointAt, queryAt, takeSelection } from "./text.js";
+/** @import { Mention, NoteRecord, PickedField, Span, Tumour, TumourField } from "./types.js" */
+
+/** @typedef {(tumour: Tumour, draft: NoteRecord) => void} TumourEdit */
+
+/** The most characters that are quoted on each side of a field's evidence. */
 const QUOTE_CONTEXT = 14;
-const reasonText = (reason) => (phrases.reasons[reason] ?? reason).replace(/^./, (first) => first.toUpperCase());
+const FIELD_CHOICES = { topography: sites, morphology: morphologies, grade: grades, laterality: sides };
+
+/** @param {number} index */
 const tumourAt = (index) => session.note?.record.tumours?.[index];
+/** @param {number} index */
 const tumourName = (index) => (index ? `${phrases.tumour} ${index + 1}` : phrases.principalTumour);
 
-function tumourLine({ morphology, topography, description, grade, laterality, tnm, metastatic }) {
-  const rest = joined(grade && `${phrases.fields.grade} ${grade}`, phrases.sides[laterality], tnm, metastatic && phrases.fields.metastatic);
-  const named = (code, label) => [span("code", code), ` ${label} · `];
-  const parts = [...named(topography, siteLabel(topography)), span("code", morphology), ` ${joined(labelOf(morphology, description), rest)}`];
-  return element("div", {}, ...parts);
-}
-
+/**
+ * Make a decision on a tumour, unless another note is open by the time this input's turn comes.
+ * @param {number} index
+ * @param {string} action
+ * @param {TumourEdit} edit
+ */
 function editTumour(index, action, edit) {
-  const { key } = session.note;
-  inTurn(() => session.note.key === key && tumourAt(index) && decide(action, (draft) => void edit(draft.tumours[index], draft)));
+  const { key } = currentNote();
+  inTurn(async () => {
+    if (currentNote().key !== key || !tumourAt(index)) return;
+    await decide(action, (draft) => {
+      edit(required(draft.tumours)[index], draft);
+    });
+  });
 }
 
+/**
+ * @param {number} index
+ * @param {TumourField} field
+ * @param {string | boolean} value
+ * @param {Span | null} place
+ */
 function changeField(index, field, value, place = takeSelection()) {
   editTumour(index, field, (tumour) => setField(tumour, field, value, place));
 }
 
-async function pickField(index, field) {
+/**
+ * Ask the coder for a field's value. Any selected words become its evidence.
+ * @param {number} index
+ * @param {PickedField} field
+ */
+export async function pickField(index, field) {
   const tumour = tumourAt(index);
   if (!tumour) return;
   const place = takeSelection();
-  const list = { topography: sites, morphology: morphologies, grade: grades, laterality: sides }[field];
-  const isCoded = list instanceof CodeList;
-  const offered = isCoded ? list.codes.filter((code) => code.startsWith(tumour[field].slice(0, 3)) && list.label(code)) : list.codes;
-  const query = isCoded && place ? excerpt(session.note.record.text, place.start, place.end).slice(0, 200) : "";
-  const which = `${tumourName(index)}: ${tumour.topography} ${tumour.morphology}`;
-  reveal(byId(`${field}-${index}`), byId("findings"));
-  const code = await pickCode(list, joined(phrases.fields[field], which), { query, offered });
-  if (code !== undefined) changeField(index, field, code, place);
+  const list = FIELD_CHOICES[field];
+  const options = { query: "", offered: list.codes };
+  if (field === "topography" || field === "morphology") {
+    options.query = place ? queryAt(place) : "";
+    options.offered = list.codes.filter((code) => code.startsWith(tumour[field].slice(0, 3)) && list.label(code));
+  }
+  const title = joinWithDots(phrases.fields[field], `${tumourName(index)}: ${tumour.topography} ${tumour.morphology}`);
+  reveal(document.getElementById(`${field}-${index}`), byId("findings"));
+  const code = await pickCode(list, title, options);
+  if (code != null) changeField(index, field, code, place);
 }
 
-async function addTumour() {
+/** Ask for a new tumour's morphology and site, starting from the selected words or else from the current mention. */
+export async function addTumour() {
   const selected = takeSelection();
-  const mention = !selected && currentMention();
-  const query = selected ? excerpt(session.note.record.text, selected.start, selected.end).slice(0, 200) : (recorded(mention?.code) ?? "");
-  const morphology = await pickCode(morphologies, `${phrases.newTumour} · ${phrases.fields.morphology}`, { query });
-  const topography = morphology && (await pickCode(sites, `${phrases.newTumour} · ${phrases.fields.topography}`));
+  const mention = currentMention();
+  const query = selected ? queryAt(selected) : asMorphology(mention?.code);
+  const morphology = await pickCode(morphologies, joinWithDots(phrases.newTumour, phrases.fields.morphology), {
+    query,
+  });
+  if (!morphology) return;
+  const topography = await pickCode(sites, joinWithDots(phrases.newTumour, phrases.fields.topography));
   if (!topography) return;
-  const add = (draft) => {
-    const tumour = { morphology, topography, description: describe(morphology), review: "added" };
-    setEvidence(tumour, "morphology", selected ?? (recorded(mention?.code) === morphology && mention));
-    draft.tumours = [...(draft.tumours ?? []), tumour];
-    session.tumour = draft.tumours.length - 1;
-  };
-  inTurn(() => decide("addTumour", add).then(() => reveal(document.querySelector(".tumour.current"), byId("findings"))));
+  const evidence = selected ?? (asMorphology(mention?.code) === morphology ? mention : null);
+  inTurn(async () => {
+    await decide("addTumour", (draft) => {
+      const tumour = { morphology, topography, description: describe(morphology), review: "added" };
+      setEvidence(tumour, "morphology", evidence);
+      draft.tumours = [...(draft.tumours ?? []), tumour];
+      session.tumour = draft.tumours.length - 1;
+    });
+    reveal(document.querySelector(".tumour.current"), byId("findings"));
+  });
 }
 
-function quoteOf(text, place) {
-  if (!place) return span("quiet");
-  // Whole words of its own line.
-  const before = excerpt(text, place.start - QUOTE_CONTEXT, place.start).replace(/^[^]*\n/, " ").replace(place.start > QUOTE_CONTEXT ? /^\S*/ : /^/, "");
-  const after = excerpt(text, place.end, place.end + QUOTE_CONTEXT).replace(/\n[^]*$/, " ").replace(/\s\S*$/, "");
+/**
+ * Return a tumour on one line, for the history and the patient's view.
+ * @param {Tumour} tumour
+ */
+export function tumourLine({ morphology, topography, description, grade, laterality = "", tnm, metastatic }) {
+  const details = joinWithDots(
+    codeLabel(morphology, description),
+    grade && `${phrases.fields.grade} ${grade}`,
+    phrases.sides[laterality],
+    tnm,
+    metastatic && phrases.fields.metastatic,
+  );
+  return element(
+    "div",
+    {},
+    span("code", topography),
+    ` ${siteLabel(topography)} · `,
+    span("code", morphology),
+    ` ${details}`,
+  );
+}
+
+/**
+ * Return a button that quotes evidence among a few whole words of its line, and points at it in the text.
+ * @param {Span} place
+ */
+function quoteButton(place) {
+  const { text } = currentRecord();
   const words = excerpt(text, place.start, place.end);
-  const context = words.length < 2 * QUOTE_CONTEXT;
+  let before = excerpt(text, place.start - QUOTE_CONTEXT, place.start).replace(/^[^]*\n/, " ");
+  if (place.start > QUOTE_CONTEXT) before = before.replace(/^\S*/, "");
+  const after = excerpt(text, place.end, place.end + QUOTE_CONTEXT)
+    .replace(/\n[^]*$/, " ")
+    .replace(/\s\S*$/, "");
+  const hasRoom = words.length < 2 * QUOTE_CONTEXT;
   const properties = { className: "quote", tabIndex: -1, title: words, onclick: () => pointAt(place) };
-  return element("button", properties, context && before, element("b", {}, words), context && after);
+  return element("button", properties, hasRoom && before, element("b", {}, words), hasRoom && after);
 }
 
-function controlsOf(tumour, index) {
-  const code = (field, label) => element("button", { className: "value", title: label, onclick: () => pickField(index, field) }, span("code", tumour[field]), label);
-  const choice = (field, list) => element("button", { onclick: () => pickField(index, field) }, list.label(tumour[field] ?? ""));
-  const stage = ({ target }) => changeField(index, "tnm", target.value.replace(/\s/g, ""));
-  return {
-    topography: code("topography", siteLabel(tumour.topography)),
-    morphology: code("morphology", labelOf(tumour.morphology, tumour.description) || factsOf(tumour.morphology)),
-    grade: choice("grade", grades),
-    laterality: choice("laterality", sides),
-    tnm: element("input", { value: tumour.tnm ?? "", maxLength: 40, autocomplete: "off", placeholder: phrases.notStated, onchange: stage }),
-    metastatic: element("input", { type: "checkbox", checked: Boolean(tumour.metastatic), onchange: ({ target }) => changeField(index, "metastatic", target.checked) }),
-  };
-}
-
-// A list for a fact with a few values, and a number for the others.
-function factControl(tumour, index, name) {
-  const values = registry.facts[name];
-  const stated = tumour.facts?.[name];
-  const onchange = ({ target }) => {
-    if (!target.reportValidity()) return;
-    const value = target.value === "" ? undefined : values.length ? values.find((its) => String(its) === target.value) : Number(target.value);
+/**
+ * Return the row of a field or a fact: its name, its control, its evidence, and a button that changes the evidence.
+ * @param {Tumour} tumour
+ * @param {number} index
+ * @param {string} field
+ * @param {HTMLElement} control
+ */
+function fieldRow(tumour, index, field, control) {
+  control.id = `${field}-${index}`;
+  const label = element("label", { htmlFor: control.id }, phrases.fields[field] ?? field);
+  const evidence = evidenceFor(tumour, field);
+  const pin = element(
+    "button",
+    { className: "pin", title: phrases.useAsEvidence, ariaLabel: phrases.useAsEvidence },
+    "❞",
+  );
+  pin.onclick = () => {
     const place = takeSelection();
-    editTumour(index, "fact", (its) => setFact(its, name, value, place));
+    editTumour(index, "evidence", (edited) => setEvidence(edited, field, place));
   };
-  const step = registry.counts.includes(name) ? "1" : "any";
-  if (!values.length) return element("input", { type: "number", min: 0, step, value: stated ?? "", placeholder: phrases.notStated, onchange });
-  const option = (value) => element("option", { value: String(value), selected: value === stated }, phrases.factValues[value] ?? value);
-  return element("select", { onchange }, element("option", { value: "" }, phrases.notStated), ...values.map(option));
+  return div("field", label, control, evidence ? quoteButton(evidence) : span("quiet"), pin);
 }
 
-// The facts that the report states, and a list from which the coder adds another.
-function factRows(record, tumour, index) {
-  const row = (name) => fieldRow(record, tumour, index, name, factControl(tumour, index, name));
-  const names = Object.keys(registry.facts);
-  const isStated = (name) => name in (tumour.facts ?? {});
-  const onchange = ({ target }) => {
-    const name = target.value;
-    target.before(row(name));
-    target.selectedOptions[0].remove();
+/**
+ * @param {Tumour} tumour
+ * @param {number} index
+ */
+function fieldRows(tumour, index) {
+  /** @type {(field: PickedField, label: string) => HTMLElement} */
+  const codeButton = (field, label) => {
+    const properties = { className: "value", title: label, onclick: () => pickField(index, field) };
+    return element("button", properties, span("code", tumour[field]), label);
+  };
+  /** @param {PickedField} field */
+  const choiceButton = (field) =>
+    element("button", { onclick: () => pickField(index, field) }, FIELD_CHOICES[field].label(tumour[field] ?? ""));
+  const tnm = element("input", {
+    value: tumour.tnm ?? "",
+    maxLength: 40,
+    autocomplete: "off",
+    placeholder: phrases.notStated,
+  });
+  tnm.onchange = () => changeField(index, "tnm", tnm.value.replace(/\s/g, ""));
+  const metastatic = element("input", { type: "checkbox", checked: Boolean(tumour.metastatic) });
+  metastatic.onchange = () => changeField(index, "metastatic", metastatic.checked);
+  const controls = {
+    topography: codeButton("topography", siteLabel(tumour.topography)),
+    morphology: codeButton(
+      "morphology",
+      codeLabel(tumour.morphology, tumour.description) || explainCode(tumour.morphology),
+    ),
+    grade: choiceButton("grade"),
+    laterality: choiceButton("laterality"),
+    tnm,
+    metastatic,
+  };
+  return Object.entries(controls).map(([field, control]) => fieldRow(tumour, index, field, control));
+}
+
+/**
+ * Return the row of a fact, with a drop-down list if it has a few values, and a field for a number otherwise.
+ * @param {Tumour} tumour
+ * @param {number} index
+ * @param {string} name
+ */
+function factRow(tumour, index, name) {
+  const { facts, counts } = required(registry);
+  const values = facts[name];
+  const stated = tumour.facts?.[name];
+  const options = values.map(
+    (value) => new Option(phrases.factValues[`${value}`] ?? `${value}`, `${value}`, false, value === stated),
+  );
+  const step = counts.includes(name) ? "1" : "any";
+  const control = values.length
+    ? element("select", {}, new Option(phrases.notStated, ""), ...options)
+    : element("input", { type: "number", min: "0", step, value: `${stated ?? ""}`, placeholder: phrases.notStated });
+  const enteredValue = () => {
+    if (control.value === "") return undefined;
+    return values.length ? values.find((value) => `${value}` === control.value) : Number(control.value);
+  };
+  control.onchange = () => {
+    if (!control.reportValidity()) return;
+    const value = enteredValue();
+    const place = takeSelection();
+    editTumour(index, "fact", (edited) => setFact(edited, name, value, place));
+  };
+  return fieldRow(tumour, index, name, control);
+}
+
+/**
+ * Return the rows of the facts that the report states, and a list from which the coder adds another.
+ * @param {Tumour} tumour
+ * @param {number} index
+ */
+function factRows(tumour, index) {
+  const names = Object.keys(required(registry).facts);
+  const stated = names.filter((name) => name in (tumour.facts ?? {}));
+  const unstated = names.filter((name) => !stated.includes(name));
+  const adder = element(
+    "select",
+    { id: `add-fact-${index}`, className: "add-fact", ariaLabel: phrases.addFact },
+    element("option", { value: "", disabled: true, selected: true }, phrases.addFact),
+    ...unstated.map((name) => new Option(phrases.fields[name] ?? name, name)),
+  );
+  adder.onchange = () => {
+    const name = adder.value;
+    adder.before(factRow(tumour, index, name));
+    adder.selectedOptions[0].remove();
     byId(`${name}-${index}`).focus();
   };
-  const options = names.filter((name) => !isStated(name)).map((name) => element("option", { value: name }, phrases.fields[name] ?? name));
-  const adding = element("select", { id: `add-fact-${index}`, className: "add-fact", ariaLabel: phrases.addFact, onchange }, element("option", { value: "", disabled: true, selected: true }, phrases.addFact), ...options);
-  return [...names.filter(isStated).map(row), options.length > 0 && adding];
+  return [...stated.map((name) => factRow(tumour, index, name)), unstated.length > 0 && adder];
 }
 
-function fieldRow(record, tumour, index, field, control) {
-  control.id = `${field}-${index}`;
-  const onclick = () => {
-    const place = takeSelection();
-    editTumour(index, "evidence", (its) => setEvidence(its, field, place));
-  };
-  const pin = element("button", { className: "pin", title: phrases.useAsEvidence, ariaLabel: phrases.useAsEvidence, onclick }, "❞");
-  const quote = quoteOf(record.text, tumour.evidence?.find((its) => its.field === field));
-  return element("div", { className: "field" }, element("label", { htmlFor: control.id }, phrases.fields[field] ?? field), control, quote, pin);
-}
-
-// A model learns from the mentions, so a corrected morphology should reach the mention too. The coder says whether.
-function mentionOffer(record, tumour, index) {
-  const differs = (its) => restsOn(tumour, its) && !isRejected(its) && recorded(its.code) !== tumour.morphology;
-  const mention = ["corrected", "added"].includes(tumour.review) && record.review !== "done" && record.mentions.find(differs);
+/**
+ * Return an offer to give a corrected morphology to the tumour's mention too, since a model learns from the mentions.
+ * @param {NoteRecord} record
+ * @param {Tumour} tumour
+ * @param {number} index
+ */
+function recodingOffer(record, tumour, index) {
+  if (record.review === "done" || (tumour.review !== "corrected" && tumour.review !== "added")) return null;
+  /** @param {Mention} mention */
+  const differs = (mention) =>
+    restsOn(tumour, mention) && !isRejected(mention) && asMorphology(mention.code) !== tumour.morphology;
+  const mention = record.mentions.find(differs);
   if (!mention) return null;
   // The mention keeps its grade, and a metastasis its /6.
-  const kept = tumour.morphology.slice(0, 5) + mention.code?.slice(5).replace("/H", "");
-  const code = recorded(kept) === tumour.morphology && mentionCodes.codes.includes(kept) ? kept : tumour.morphology;
-  const onclick = () => editTumour(index, "recode", (_, draft) => recodeMention(draft, draft.mentions.find(differs), code));
-  const button = element("button", { id: `match-${index}`, onclick }, say("changeTo", { code }));
-  return element("p", { className: "notice" }, `${say("mentionDiffers", { text: mention.text, code: mention.code ?? "—" })} `, button);
+  const withEnding = tumour.morphology.slice(0, 5) + (mention.code ?? "").slice(5).replace("/H", "");
+  const keepsEnding = asMorphology(withEnding) === tumour.morphology && mentionCodes.codes.includes(withEnding);
+  const code = keepsEnding ? withEnding : tumour.morphology;
+  const button = element("button", { id: `match-${index}` }, say("changeTo", { code }));
+  button.onclick = () =>
+    editTumour(index, "recode", (_, draft) => recodeMention(draft, required(draft.mentions.find(differs)), code));
+  return paragraph("notice", `${say("mentionDiffers", { text: mention.text, code: mention.code ?? "—" })} `, button);
 }
 
-function tumourCard(record, tumour, index) {
-  const button = (name, edit) => element("button", { id: `${name}-${index}`, onclick: () => editTumour(index, name, edit) }, phrases[name]);
-  const heading = element(
-    "div",
-    { className: "bar" },
+/**
+ * @param {Tumour} tumour
+ * @param {number} index
+ */
+function tumourHeading(tumour, index) {
+  /** @type {(action: "makePrincipal" | "removeTumour", edit: TumourEdit) => HTMLElement} */
+  const button = (action, edit) =>
+    element("button", { id: `${action}-${index}`, onclick: () => editTumour(index, action, edit) }, phrases[action]);
+  /** @type {TumourEdit} */
+  const remove = (_, draft) => draft.tumours?.splice(index, 1);
+  /** @type {TumourEdit} */
+  const moveToFront = (edited, draft) => {
+    remove(edited, draft);
+    draft.tumours?.unshift(edited);
+  };
+  return div(
+    "bar",
     element("b", {}, tumourName(index)),
-    span("percent", percent(tumour.score)),
+    span("percent", formatPercent(tumour.score)),
     tumour.review && span(`flag ${tumour.review}`, phrases.tumourBadges[tumour.review] ?? tumour.review),
     !isReportable(tumour) && span("flag", phrases.notReportable.toLowerCase()),
     span("grow"),
-    index > 0 && button("makePrincipal", (its, draft) => (draft.tumours = [its, ...draft.tumours.filter((other) => other !== its)])),
-    button("removeTumour", (_, draft) => draft.tumours.splice(index, 1)),
+    index > 0 && button("makePrincipal", moveToFront),
+    button("removeTumour", remove),
   );
-  const fields = Object.entries(controlsOf(tumour, index)).map(([field, control]) => fieldRow(record, tumour, index, field, control));
+}
+
+/**
+ * @param {NoteRecord} record
+ * @param {Tumour} tumour
+ * @param {number} index
+ */
+function tumourCard(record, tumour, index) {
   const objections = failing(objectionsTo(tumour, record));
-  const reasons = [...new Set([...objections, ...(tumour.reasons ?? [])])].map((reason) =>
-    element("p", { className: `notice ${objections.includes(reason) ? "failure" : ""}` }, reasonText(reason)),
+  const reasons = [...new Set([...objections, ...(tumour.reasons ?? [])])];
+  const card = element(
+    "section",
+    { className: "tumour" },
+    tumourHeading(tumour, index),
+    ...fieldRows(tumour, index),
+    ...reasons.map((reason) =>
+      paragraph(objections.includes(reason) ? "notice failure" : "notice", reasonText(reason)),
+    ),
+    recodingOffer(record, tumour, index),
+    ...factRows(tumour, index),
   );
-  const card = element("section", { className: "tumour" }, heading, ...fields, ...reasons, mentionOffer(record, tumour, index), ...factRows(record, tumour, index));
   for (const type of ["focusin", "pointerdown"]) card.addEventListener(type, () => selectTumour(index));
   return card;
 }
 
-function selectTumour(index) {
-  session.tumour = index;
-  document.querySelectorAll(".tumour").forEach((card, its) => card.classList.toggle("current", its === index));
+/**
+ * Make a tumour the one that the keys change.
+ * @param {number} selected
+ */
+export function selectTumour(selected) {
+  session.tumour = selected;
+  document.querySelectorAll(".tumour").forEach((card, index) => card.classList.toggle("current", index === selected));
 }
 
-function drawTumours(record) {
+/** @param {NoteRecord} record */
+export function drawTumours(record) {
   const { tumours, reportable, reasons = [] } = record;
-  byId("reportable").textContent = !tumours ? phrases.noRegistry : reportable ? phrases.reportable : phrases.notReportable;
-  const doubts = reportable ? [] : reasons.map((reason) => element("p", { className: "notice" }, reasonText(reason)));
-  const none = tumours?.length === 0 && element("p", { className: "quiet" }, phrases.noTumourFound);
+  const verdict = reportable ? phrases.reportable : phrases.notReportable;
+  byId("reportable").textContent = tumours ? verdict : phrases.noRegistry;
+  const none = tumours?.length === 0 && paragraph("quiet", phrases.noTumourFound);
+  const doubts = reportable ? [] : reasons.map((reason) => paragraph("notice", reasonText(reason)));
   fill("tumours", none, ...doubts, ...(tumours ?? []).map((tumour, index) => tumourCard(record, tumour, index)));
   selectTumour(tumours?.[session.tumour] ? session.tumour : 0);
 }
-
-if (registry) byId("add-tumour").onclick = addTumour;

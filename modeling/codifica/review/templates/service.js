@@ -1,0 +1,55 @@
+// The entry point of the service's page, which codes pasted notes and adds each to the review once.
+import { phrases } from "./data.js";
+import { buttonById, byId, focusAndSelect, focused, inputById, requestHeaders } from "./dom.js";
+import { addPageNote, pageNotes, pageStore } from "./page_store.js";
+import { openNote } from "./session.js";
+import { startPage } from "./start.js";
+/** @import { PhraseName } from "./types.js" */
+
+/** @type {Record<number, PhraseName | undefined>} */
+const REFUSALS = { 401: "wrongToken", 403: "notLocal", 413: "tooLong", 503: "serverBusy" };
+
+/**
+ * Have the service code a text, and return the new note. If that fails, say why and return null.
+ * @param {string} text
+ */
+async function annotate(text) {
+  const token = inputById("token").value.trim();
+  const body = JSON.stringify({ text, id: String(pageNotes.length + 1) });
+  const response = await fetch("annotate", { method: "POST", headers: requestHeaders(token), body }).catch(() => null);
+  const record = response?.ok && (await response.json().catch(() => null));
+  if (record) return addPageNote(record);
+  let cause = response ? (REFUSALS[response.status] ?? "failed") : "unreachable";
+  if (response?.status === 401) {
+    if (!token) cause = "needsToken";
+    byId("token").hidden = false;
+    focusAndSelect("token");
+  }
+  byId("failure").textContent = phrases[cause];
+  return null;
+}
+
+/** @param {boolean} isSending */
+function drawPasteForm(isSending) {
+  inputById("text").readOnly = isSending;
+  buttonById("send").disabled = isSending;
+  byId("send").textContent = isSending ? phrases.sending : phrases.send;
+}
+
+/** @param {SubmitEvent} event */
+async function submitPasted(event) {
+  event.preventDefault();
+  if (buttonById("send").disabled) return;
+  const text = inputById("text").value;
+  byId("failure").textContent = "";
+  drawPasteForm(true);
+  const note = pageNotes.find(({ original }) => original.text === text) ?? (await annotate(text));
+  drawPasteForm(false);
+  if (!note) return;
+  inputById("text").value = "";
+  focused().blur();
+  openNote(note.key);
+}
+
+byId("paste").onsubmit = submitPasted;
+startPage(pageStore);
