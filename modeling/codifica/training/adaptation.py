@@ -7,6 +7,7 @@ import math
 import os
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,9 @@ def adapt_encoder(recipe: Recipe, data: DataSource, out: Path, more_notes: Seque
     folder = RunFolder(out, recipe, hashlib.sha256(json.dumps(texts).encode()).hexdigest())
     if folder.results is not None:
         logger.info(f"{out}: this run has already ended")
-        return _load(str(out))[0]
+        return _load_masked_lm(str(out))[0]
     set_seed(recipe.seed)
-    model, tokenizer = _load(recipe.encoder.name)
+    model, tokenizer = _load_masked_lm(recipe.encoder.name)
     if recipe.encoder.frozen_layers is not None:
         freeze_lower_layers(model.base_model, recipe.encoder.frozen_layers)
     logger.info(f"adapting to {len(texts) - held_out} notes; holding out {held_out} to score")
@@ -76,16 +77,16 @@ def adapt_encoder(recipe: Recipe, data: DataSource, out: Path, more_notes: Seque
 
 
 def _texts(data: DataSource, more_notes: Sequence[Document]) -> list[str]:
-    """Return the notes' texts. Of a corpus, the splits that are held out stay out, with any copies of their texts."""
-    if not isinstance(data, str | os.PathLike):
+    """Return the notes' texts. A corpus's held-out splits stay out, and so do any copies of their texts."""
+    if isinstance(data, str | os.PathLike):
+        splits = {}
+        if Path(data).is_dir() or Path(data).suffix.lower() == ".zip":
+            with suppress(NoCorpusError):
+                splits = read_splits(Path(data))
+        splits = splits or {UNSPLIT: read_texts([data])}
+    else:
         given: Any = data if hasattr(data, "keys") else {UNSPLIT: data}
         splits = {str(name): [Document("", _text_of(row)) for row in rows] for name, rows in given.items()}
-    else:
-        try:
-            is_corpus = Path(data).is_dir() or Path(data).suffix.lower() == ".zip"
-            splits = read_splits(Path(data)) if is_corpus else {UNSPLIT: read_texts([data])}
-        except NoCorpusError:
-            splits = {UNSPLIT: read_texts([data])}
     kept_out = [document for name, documents in splits.items() if is_held_out(name) for document in documents]
     notes = [document for name, documents in splits.items() if not is_held_out(name) for document in documents]
     return sorted({note.text for note in without_copies([*notes, *more_notes], kept_out) if note.text.strip()})
@@ -95,7 +96,7 @@ def _text_of(row: Any) -> str:
     return row if isinstance(row, str) else row.text if isinstance(row, Document) else row["text"]
 
 
-def _load(name: str) -> tuple[Any, Any]:
+def _load_masked_lm(name: str) -> tuple[Any, Any]:
     try:
         with quietly():
             tokenizer = load_tokenizer(name)
@@ -118,5 +119,6 @@ def _perplexity(model: Any, batches: Sequence[Any]) -> float:
     total, count = 0.0, 0
     for batch in batches:
         if masked := int((batch["labels"] >= 0).sum()):
-            total, count = total + masked * model.eval()(**batch.to(model.device)).loss.item(), count + masked
+            total += masked * model.eval()(**batch.to(model.device)).loss.item()
+            count += masked
     return round(math.exp(total / max(count, 1)), 2)

@@ -3,7 +3,7 @@
 import json
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +14,34 @@ from transformers.trainer_callback import ProgressCallback
 from codifica.core.errors import CodificaError
 from codifica.hub.devices import choose_device, fast_half_precision, quietly
 from codifica.models.base import hosted
+from codifica.training.dataset import Mixture
 from codifica.training.recipe import Schedule
-
-# MERGED Pushing a complete repository at each checkpoint, which the Trainer's own pushes do not.
 
 logger = logging.getLogger(__name__)
 
+_LOSS_REPORTS = 20
+
 
 class PushCheckpoints(TrainerCallback):
-    """A `Trainer` callback. A failed push is a warning, so that it cannot cost the run."""
+    """A `Trainer` callback that pushes a complete repository at each checkpoint, which the Trainer's own pushes do not.
+
+    A failed push is only a warning, so that it cannot cost the run.
+    """
 
     def __init__(self, repo_id: str, private: bool = True) -> None:
         self._repo_id, self._private = repo_id, private
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if state.is_world_process_zero:
+            model, message = hosted(kwargs["model"]), f"Step {state.global_step}"
             try:
-                hosted(kwargs["model"]).push_to_hub(
-                    self._repo_id, private=self._private, commit_message=f"Step {state.global_step}"
-                )
+                model.push_to_hub(self._repo_id, private=self._private, commit_message=message)
             except CodificaError as error:
                 logger.warning(f"{error}")
 
 
-# MERGED A recipe's schedule, run by the `Trainer`, resumable after a kill.
-
-
-_REPORTS = 20
-
-
 class _Progress(ProgressCallback):
-    """The bar, and reports on standard error, where the Trainer's go to standard output."""
+    """The progress bar, with its reports on standard error rather than on standard output."""
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **kwargs: Any) -> None:
         shown = {key: value for key, value in logs.items() if key in ("epoch", "loss", "eval_f1")}
@@ -53,11 +50,8 @@ class _Progress(ProgressCallback):
 
 
 class _RedrawWindows(TrainerCallback):
-    def __init__(self, draw: Callable[[int], None]) -> None:
-        self._draw = draw
-
     def on_epoch_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self._draw(int(state.epoch or 0))
+        kwargs["train_dataloader"].dataset.draw(int(state.epoch or 0))
 
 
 def fit(
@@ -66,22 +60,21 @@ def fit(
     folder: Path,
     seed: int,
     callbacks: Sequence[TrainerCallback] = (),
+    trainer_class: Any = Trainer,
     **trainer_arguments: Any,
 ) -> list[dict[str, float]]:
     """Train in place, from the last whole checkpoint in `folder` if there is one, and return the log.
 
     With an `eval_dataset`, the checkpoint with the best `f1` is the one that is kept.
     """
-    evaluates = trainer_arguments.get("eval_dataset") is not None
-    added = [_Progress(), *callbacks]
+    dataset, evaluates = trainer_arguments["train_dataset"], trainer_arguments.get("eval_dataset") is not None
+    arguments, added = _arguments(schedule, folder, seed, evaluates), [_Progress(), *callbacks]
     if evaluates and schedule.patience:
         added.append(EarlyStoppingCallback(schedule.patience))
-    if draw := getattr(trainer_arguments["train_dataset"], "draw", None):
-        added.append(_RedrawWindows(draw))
-    trainer_class = trainer_arguments.pop("trainer_class", Trainer)
-    arguments = _arguments(schedule, folder, seed, evaluates)
-    if getattr(trainer_arguments["train_dataset"], "is_shuffled", False):
-        arguments.train_sampling_strategy = "sequential"
+    if isinstance(dataset, Mixture):
+        added.append(_RedrawWindows())
+        if dataset.batch_size is not None:
+            arguments.train_sampling_strategy = "sequential"
     optimizers = (_optimizer(model.to(arguments.device), schedule), None)
     try:
         trainer = trainer_class(model, arguments, callbacks=added, optimizers=optimizers, **trainer_arguments)
@@ -135,7 +128,7 @@ def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> 
         label_names=["labels"],
         remove_unused_columns=False,
         dataloader_pin_memory=device.type == "cuda",
-        logging_steps=1 / _REPORTS,
+        logging_steps=1 / _LOSS_REPORTS,
         ddp_find_unused_parameters=True,
         disable_tqdm=True,
         report_to=schedule.report_to or "none",
@@ -143,6 +136,7 @@ def _arguments(schedule: Schedule, folder: Path, seed: int, evaluates: bool) -> 
 
 
 def _optimizer(model: torch.nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    """Return AdamW with the heads' own learning rate, and with no weight decay on biases and norms."""
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
@@ -154,7 +148,7 @@ def _optimizer(model: torch.nn.Module, schedule: Schedule) -> torch.optim.Optimi
 
 
 def _last_checkpoint(folder: Path) -> Path | None:
-    """The Trainer writes its state last, so a checkpoint with a readable state is whole."""
+    """Return the last whole checkpoint. The Trainer writes its state last, so one with a readable state is whole."""
     for checkpoint in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
         try:
             json.loads((checkpoint / "trainer_state.json").read_bytes())
@@ -162,3 +156,14 @@ def _last_checkpoint(folder: Path) -> Path | None:
             continue
         return checkpoint
     return None
+
+
+@torch.no_grad()
+def copy_shared_rows(
+    new: Iterable[torch.Tensor], new_names: Iterable[object], old: Iterable[torch.Tensor], old_names: Iterable[object]
+) -> None:
+    """Start new weights from a trained model's. Each row has a name, such as a tag or a code, that decides its source."""
+    old_rows = {name: row for row, name in enumerate(old_names)}
+    shared = {row: old_rows[name] for row, name in enumerate(new_names) if name in old_rows}
+    for new_tensor, old_tensor in zip(new, old, strict=True):
+        new_tensor[list(shared)] = old_tensor[list(shared.values())]

@@ -6,40 +6,35 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-)
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from codifica.compact.checkpoint import SENTENCE_ENCODER
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import migrate_recipe
 from codifica.io.files import read_text
 
-# MERGED What a recipe may say. `docs/recipes.md` explains each field.
+COMPACT = "compact"
+_BUILT_IN_FOLDER = Path(__file__).parent / "recipes"
+#: An LSTM's rate would wipe out what a pretrained encoder knows, and at that encoder's rate an LSTM learns nothing.
+_COMPACT_RATES = {"learning_rate": 3e-3, "head_learning_rate": None}
+_FINE_TUNING_RATES = {"learning_rate": 5e-5, "head_learning_rate": 1e-3}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
-COMPACT = "compact"
 
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class Section(BaseModel, extra="forbid", allow_inf_nan=False):
+    """A group of settings that refuses an unknown field."""
 
 
 class Splits(Section):
-    #: None for the splits that are named like `train`, or for the only one that is not held out.
+    """The names of the corpus's splits that a run learns from and holds out."""
+
+    #: None takes the splits that are named like `train`, or the only one that is not held out.
     train: list[str] | None = None
-    #: Picks the best checkpoint. `sample1`, `sample2` and so on are seeded, disjoint samples of the `train` split.
+    #: These pick the best checkpoint. `sample1`, `sample2` and so on are fixed, disjoint samples of the `train` split.
     dev: list[str] = []
-    #: Only scored, once training has ended.
+    #: These are only scored, once training has ended.
     test: list[str] = []
     #: The size of a sample, as a share of the `train` split.
     sample_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
@@ -48,15 +43,17 @@ class Splits(Section):
 
 
 class Encoder(Section):
+    """A tagger's encoder. The fields from `level` down apply only to the compact encoder."""
+
     #: `compact`, or the Hub id or folder of a pretrained encoder.
     name: str = COMPACT
-    #: Of a pretrained encoder: None trains all; a number freezes the embeddings and that many layers.
+    #: A number freezes a pretrained encoder's embeddings and that many of its lowest layers.
     frozen_layers: NonNegativeInt | None = None
-    #: Of the compact encoder: whether it takes a step for each subword, or for each word with its lexicon features.
+    #: Whether the LSTM takes a step for each subword, or for each word with its lexicon features.
     level: Literal["subword", "word"] = "subword"
-    #: Of the word-level encoder: the taggers that it averages, each of `hidden_size` and trained for all the epochs.
+    #: How many word-level LSTMs are averaged, each of `hidden_size` and trained for all the epochs.
     members: PositiveInt = 1
-    #: Of the compact encoder: the model whose input embeddings give the frozen vectors.
+    #: The model whose input embeddings give the frozen vectors.
     vectors: str | None = None
     vocabulary_size: PositiveInt = 26_000
     frozen_size: PositiveInt = 192
@@ -68,12 +65,12 @@ class Encoder(Section):
 
 
 class Heads(Section):
-    """These fields go into the tagger's config under the same names."""
+    """A tagger's windows, heads and decoding. The fields go into its config under the same names."""
 
     sentences: bool = False
     window: PositiveInt = 300
     context: NonNegativeInt = 100
-    #: Only for pretrained encoders.
+    #: This applies only to pretrained encoders.
     padded: bool = False
     batch_size: PositiveInt = 32
     dropout: Dropout = 0.1
@@ -84,32 +81,34 @@ class Heads(Section):
     valid_codes_only: bool = False
     whole_labels: bool = False
     ranking: Literal["best", "any"] = "best"
-    #: None has the reranker's cross-validation choose it. Without a reranker, it is then 0.5.
+    #: Less likely spans are dropped. None leaves it to the reranker's cross-validation, or else means 0.5.
     span_floor: Share | None = 0.0
-    #: The same for the probability that span and code are both right. Without a reranker, it is then 0.
+    #: The floor on the probability that span and code are both right. Without a reranker, None means 0.
     score_floor: Share | None = 0.0
     suggest: bool = False
-    #: None fits it on the held-out splits, if there are any and the ranking is `any`.
+    #: A slope and an intercept. None fits them on the held-out splits, if there are any and the ranking is `any`.
     calibration: tuple[PositiveFloat, float] | None = None
 
 
 class Schedule(Section):
+    """The settings of one run of the `Trainer`."""
+
     epochs: PositiveFloat = 8
-    #: Wins over `epochs`.
+    #: If this is given, `epochs` is ignored.
     steps: PositiveInt | None = None
     batch_size: PositiveInt = 32
     accumulation: PositiveInt = 1
     learning_rate: PositiveFloat = 2e-5
-    #: For all but the encoder. None for the same rate.
+    #: The rate of every layer but the encoder. None means `learning_rate`.
     head_learning_rate: PositiveFloat | None = None
-    #: Steps or, below 1, a share of all the steps.
+    #: A number of steps or, below 1, a share of all the steps.
     warmup: NonNegativeFloat = 0
     weight_decay: NonNegativeFloat = 0.01
-    #: 0 for no clipping.
+    #: 0 means no clipping.
     max_gradient_norm: NonNegativeFloat = 1.0
     #: Evaluations without a better score before training stops.
     patience: PositiveInt | None = None
-    #: Steps between checkpoints and evaluations. None for each epoch.
+    #: Steps between checkpoints and evaluations. None means one epoch.
     checkpoint_steps: PositiveInt | None = None
     mixed_precision: bool = True
     #: The `Trainer`'s integrations that get the losses and scores, such as `tensorboard`.
@@ -117,56 +116,65 @@ class Schedule(Section):
 
 
 class Sampling(Section):
+    """Which windows an epoch takes, besides every window with a mention."""
+
     #: The share of the windows without a mention that an epoch takes.
     empty_share: Share = 1.0
     #: How strongly that choice favours windows with words that are often in mentions. 0 is uniform.
     focus: NonNegativeFloat = 0
     #: Whether the windows' edges move each epoch. With `heads.sentences`, some sentences are then read together.
     shift: bool = False
-    #: Synthetic texts in an epoch, for each window of the gold.
+    #: Synthetic texts in an epoch, for each window of the annotated documents.
     synthetic: NonNegativeFloat = 0
 
 
 class Distillation(Section):
-    #: They vote. Each is a model (bundled name, folder or Hub id), or a recipe to train first: changes to
-    #: this one, unless it `extends` another.
+    """Learning from what other models predict in unlabelled notes."""
+
+    #: Each is a model's name or folder, or a recipe to train first: changes to this one, unless it `extends` another.
     teachers: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
     #: Whether pretrained teachers read in int8 on a CPU, which needs the onnx extra.
     int8: bool = False
-    #: Windows that the teachers labelled, for each window of the gold.
+    #: Windows that the teachers labelled in an epoch, for each window of the annotated documents.
     windows: PositiveFloat = 1.0
-    #: The share of the windows in which they find nothing that may be drawn.
+    #: The share of the windows in which the teachers find nothing that may be drawn.
     empty_share: Share = 0.05
 
 
 class Reranker(Section):
-    #: One more tagger is trained for each, to find candidates in the documents that it did not see.
+    """The boosted trees that correct the probabilities of a tagger's spans."""
+
+    #: One more tagger is trained for each fold, to find candidates in the documents that it did not see.
     folds: Annotated[int, Field(ge=2)] = 4
     trees: PositiveInt = 300
     depth: Annotated[int, Field(gt=0, le=8)] = 4
 
 
-class NgramLinker(Section):
+class NgramSettings(Section):
+    """A linker that classifies hashed character and word n-grams."""
+
     kind: Literal["ngram"]
     buckets: PositiveInt = 16384
     hidden_size: PositiveInt = 96
     dropout: Dropout = 0.3
     #: The weight of a synonym. A wording that was annotated once weighs 3.
     terminology_weight: NonNegativeFloat = 0.9
-    #: Whether it keeps a table of whole terms, the word list's cues, and the usual codes.
+    #: Whether the linker keeps a table of whole terms, the word list's cues, and the usual codes.
     rules: bool = False
     #: Whether a label rules out the parts of the code tree that only other labels have.
     by_label: bool = False
-    #: How many words on each side of a mention it reads, where the term alone leaves the code in doubt.
+    #: How many words on each side of a mention are read, where the term alone leaves the code in doubt.
     context_words: NonNegativeInt = 0
-    #: Synthetic terms to learn from, such as a known term with a grade.
+    #: How many synthetic terms to learn from, such as a known term with a grade.
     synthetic: NonNegativeInt = 0
     training: Schedule = Schedule(
         epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False
     )
 
 
-class Seq2SeqLinker(Section):
+class Seq2SeqSettings(Section):
+    """The MEDDOPROF paper's linker that translates a term into a code."""
+
     kind: Literal["seq2seq"]
     hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 128
     layers: PositiveInt = 1
@@ -178,17 +186,18 @@ class Seq2SeqLinker(Section):
     training: Schedule = Schedule(steps=10_000, checkpoint_steps=1000)
 
 
-class SemanticLinker(Section):
+class SemanticSettings(Section):
+    """The MEDDOPROF paper's linker that searches the terminology's sentence embeddings."""
+
     kind: Literal["semantic"]
     encoder: str = SENTENCE_ENCODER
     #: Whether a mention's label decides between SNOMED CT and ESCO.
     separate: bool = False
 
 
-Linker = NgramLinker | Seq2SeqLinker | SemanticLinker
-
-
 class Recipe(Section):
+    """Everything that decides which model a run trains on its data."""
+
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
     #: One or two sentences for the model card.
@@ -204,14 +213,13 @@ class Recipe(Section):
     corpus_terms: bool = False
     #: A trained tagger to start from. It takes the place of `encoder`.
     base: str | None = None
-    #: For the model card.
     licence: str = "other"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
     splits: Splits = Splits()
     #: Adds the project's own terms to the terminology's, and its lines to the synthetic texts.
     wordlist: Literal["tumours", "occupations"] | None = None
     encoder: Encoder = Encoder()
-    #: Makes a two-experts model.
+    #: A second encoder makes a two-experts model.
     second_encoder: Encoder | None = None
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
@@ -222,62 +230,46 @@ class Recipe(Section):
     #: Adds a convolutional tagger of this size, which spares the LSTMs what it is sure of. Only at the word level.
     convolution: PositiveInt | None = None
     reranker: Reranker | None = None
-    linker: Annotated[Linker, Field(discriminator="kind")] | None = None
+    linker: Annotated[NgramSettings | Seq2SeqSettings | SemanticSettings, Field(discriminator="kind")] | None = None
     #: Whether to round the weights to half precision, which halves the file.
     half_precision_file: bool = False
-    #: Of `rotations`: the splits that are held out in turn.
+    #: For the kind `rotations`: the splits that are held out in turn.
     rotations: list[str] = []
-    #: Of `rotations`: by name, what each system changes in this recipe.
+    #: For the kind `rotations`: what each named system changes in this recipe.
     systems: dict[str, dict[str, Any]] = {}
 
 
-# MERGED Reading recipes: built-in ones by name, YAML files, `extends`, and overrides.
-
-BUILT_IN_FOLDER = Path(__file__).parent / "recipes"
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any] | Recipe
-#: An LSTM's rate would wipe out what a pretrained encoder knows, and at that encoder's rate an LSTM learns nothing.
-_COMPACT_RATES = {"learning_rate": 3e-3, "head_learning_rate": None}
-_FINE_TUNING_RATES = {"learning_rate": 5e-5, "head_learning_rate": 1e-3}
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, whose first value YAML would drop in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
 
 
 def built_in_recipes() -> list[str]:
-    return sorted(path.stem for path in BUILT_IN_FOLDER.glob("*.yaml"))
+    return sorted(path.stem for path in _BUILT_IN_FOLDER.glob("*.yaml"))
 
 
 def read_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A validated recipe. The keys of `overrides` are dotted, as in `training.epochs`."""
+    """Return a validated recipe. The keys of `overrides` are dotted, as in `training.epochs`."""
     files: list[Path] = []
-    values = source.model_dump() if isinstance(source, Recipe) else _values(source, Path(), files)
+    values = source.model_dump() if isinstance(source, Recipe) else _read_values(source, Path(), files)
     # The encoder goes first, since a change of its kind resets the learning rates.
     for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].startswith("encoder")):
         for name in reversed(key.split(".")):
             value = {name: value}
-        values = overlaid(values, value)
+        values = with_changes(values, value)
     try:
         return Recipe.model_validate(migrate_recipe(values))
     except ValidationError as error:
         first = error.errors()[0]
         # Pydantic puts the linker's kind in the path.
         keys = [str(key) for key in first["loc"] if key not in ("ngram", "seq2seq", "semantic")]
-        field, cause = ".".join(keys), "no such field" if first["type"] == "extra_forbidden" else first["msg"]
-        overridden = any(f"{key}.".startswith(f"{field}.") for key in overrides or {})
-        places = (place for path in files if not overridden and (place := _place_of(keys, path)))
-        raise CodificaError(f"{next(places, 'recipe')}: {field}: {cause}") from None
+        field = ".".join(keys)
+        cause = "no such field" if first["type"] == "extra_forbidden" else first["msg"]
+        is_overridden = any(f"{key}.".startswith(f"{field}.") for key in overrides or {})
+        places = [_line_of_field(keys, path) for path in files if not is_overridden]
+        raise CodificaError(f"{next(filter(None, places), 'recipe')}: {field}: {cause}") from None
 
 
 def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
+    """Parse the KEY=VALUE arguments of `--set`, whose values are YAML."""
     overrides = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -290,13 +282,13 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+def with_changes(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Return a recipe's values with some of them changed. Another kind of encoder comes with rates that suit it."""
-    base, changes = migrate_recipe(base), migrate_recipe(changes)
-    merged = _merged(base, changes)
-    if _is_compact(merged) == _is_compact(base) or not isinstance(base.get("training"), Mapping):
-        return merged
-    return _merged(_merged(base, {"training": _COMPACT_RATES if _is_compact(merged) else _FINE_TUNING_RATES}), changes)
+    values, changes = migrate_recipe(values), migrate_recipe(changes)
+    is_compact = _is_compact(_merged(values, changes))
+    if is_compact != _is_compact(values) and isinstance(values.get("training"), Mapping):
+        values = _merged(values, {"training": _COMPACT_RATES if is_compact else _FINE_TUNING_RATES})
+    return _merged(values, changes)
 
 
 def _is_compact(values: Mapping[str, Any]) -> bool:
@@ -304,22 +296,23 @@ def _is_compact(values: Mapping[str, Any]) -> bool:
     return not isinstance(encoder, Mapping) or encoder.get("name", COMPACT) == COMPACT
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in changes.items():
-        old = result.get(key)
-        # Another kind of linker shares no field with the old one.
-        is_update = isinstance(value, Mapping) and isinstance(old, Mapping)
-        keeps_kind = is_update and (key != "linker" or value.get("kind", old.get("kind")) == old.get("kind"))  # type: ignore[union-attr]
-        result[key] = _merged(result[key], value) if keeps_kind else value
-    return result
+def _merged(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = {**values, **changes}
+    for key, new in changes.items():
+        old = values.get(key)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            # Another kind of linker shares no field with the old one.
+            is_other_linker = key == "linker" and new.get("kind", old.get("kind")) != old.get("kind")
+            merged[key] = new if is_other_linker else _merged(old, new)
+    return merged
 
 
-def _values(source: str | os.PathLike[str] | Mapping[str, Any], folder: Path, files: list[Path]) -> dict[str, Any]:
+def _read_values(source: str | os.PathLike[str] | Mapping[str, Any], folder: Path, files: list[Path]) -> dict[str, Any]:
+    """Return a recipe's values over those of the recipe that it `extends`. Each file read is added to `files`."""
     if isinstance(source, Mapping):
         values = dict(source)
     else:
-        path = BUILT_IN_FOLDER / f"{source}.yaml" if source in built_in_recipes() else folder / source
+        path = _BUILT_IN_FOLDER / f"{source}.yaml" if source in built_in_recipes() else folder / source
         if not path.is_file():
             raise CodificaError(f"{source}: no such recipe file; the built-in ones are {', '.join(built_in_recipes())}")
         if path.resolve() in map(Path.resolve, files):
@@ -327,16 +320,27 @@ def _values(source: str | os.PathLike[str] | Mapping[str, Any], folder: Path, fi
         files.append(path)
         values, folder = _parse(path), path.parent
     parent = values.pop("extends", None)
-    return values if parent is None else overlaid(_values(str(parent), folder, files), values)
+    return values if parent is None else with_changes(_read_values(str(parent), folder, files), values)
+
+
+class _Loader(yaml.SafeLoader):
+    """A YAML loader that refuses a repeated key, whose first value would otherwise be dropped in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
 
 
 def _parse(path: Path) -> dict[str, Any]:
     try:
         values = yaml.load(read_text(path), _Loader)
     except yaml.MarkedYAMLError as error:
-        raise CodificaError(
-            f"{path}:{error.problem_mark.line + 1 if error.problem_mark else 1}: {error.problem}"
-        ) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise CodificaError(f"{path}:{line}: {error.problem}") from None
     except yaml.YAMLError:
         raise CodificaError(f"{path}: not a YAML file") from None
     if not isinstance(values, dict):
@@ -344,13 +348,14 @@ def _parse(path: Path) -> dict[str, Any]:
     return values
 
 
-def _place_of(keys: Iterable[str], path: Path) -> str | None:
+def _line_of_field(keys: Iterable[str], path: Path) -> str | None:
+    """Return `path:line` for the field that the nested keys lead to, or None if this file does not set it."""
     node, line = yaml.compose(read_text(path), _Loader), 0
     for key in keys:
         if not isinstance(node, yaml.MappingNode):
             break
-        found = [pair for pair in node.value if key in migrate_recipe({str(pair[0].value): None})]
-        if not found:
+        fields = migrate_recipe({str(name.value): (child, name.start_mark.line) for name, child in node.value})
+        if key not in fields:
             return None
-        node, line = found[0][1], found[0][0].start_mark.line
+        node, line = fields[key]
     return f"{path}:{line + 1}"

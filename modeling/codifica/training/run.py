@@ -4,12 +4,12 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document
 from codifica.hub.devices import choose_device, describe_hardware, quietly
 from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_checkpoint, load_general
@@ -21,61 +21,20 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.stages import joined_hashes, text_hash
 from codifica.training.adaptation import adapt_encoder
 from codifica.training.card import draw_precision, write_card
-from codifica.training.data import Corpus, DataSource, TrainingData, gather, read_corpus, read_texts
+from codifica.training.data import DataSource, FilePath, TrainingData, gather, read_corpus, read_texts
 from codifica.training.fitting import PushCheckpoints
-from codifica.training.linkers.training import train_linker
-from codifica.training.recipe import Recipe, RecipeSource, overlaid, read_recipe
+from codifica.training.linkers import train_linker
+from codifica.training.recipe import Recipe, RecipeSource, read_recipe, with_changes
 from codifica.training.run_folder import RUN_FILE, RunFolder, processes, recipe_for_folder, score_table
-from codifica.training.scores import calibrate, compare
+from codifica.training.scores import calibrate, score_with_baselines
 from codifica.training.taggers.corrections import learn_corrections
 from codifica.training.taggers.dictionary import build_dictionary
 from codifica.training.taggers.training import assemble_teacher, train_tagger
 
-# MERGED The CANTEMIST paper's procedure: each system trained once for each development set, then the five ensembles.
-
-
-def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
-    """By system, one recipe for each rotation."""
-    if not recipe.systems or not recipe.rotations:
-        raise CodificaError("a recipe of kind rotations needs `systems` and `rotations`")
-    shared = recipe.model_dump(exclude={"systems", "rotations"}) | {"kind": "tagger"}
-    return {
-        system: [
-            read_recipe(
-                overlaid(shared, changes),
-                {"name": f"{system}-{dev}", "splits.dev": [dev], "splits.test": recipe.splits.test}
-                | {"seed": recipe.seed + number * len(recipe.rotations) + turn},
-            )
-            for turn, dev in enumerate(recipe.rotations)
-        ]
-        for number, (system, changes) in enumerate(recipe.systems.items())
-    }
-
-
-def ensembles(recipe: Recipe, out: Path, load: Callable[[Path], CodificaModel]) -> Iterator[Ensemble]:
-    """One for each system (S1 to S3 in the paper), the flat vote of all members (S4), and the vote of votes (S5)."""
-    groups: list[Sequence[CodificaModel]] = [
-        [load(out / member.name) for member in members] for members in member_recipes(recipe).values()
-    ]
-    first_round = [Ensemble.of(group, f"S{number}") for number, group in enumerate(groups, 1)]
-    yield from first_round
-    yield Ensemble.of([member for group in groups for member in group], f"S{len(groups) + 1}")
-    yield Ensemble.of(first_round, f"S{len(groups) + 2}")
-
-
 logger = logging.getLogger(__name__)
 
-FilePath = str | os.PathLike[str]
-
-
-@dataclass
-class _Sources:
-    corpus: Corpus
-    terminology: FilePath | None
-    unlabelled: list[Document]
-
-    def gathered(self, recipe: Recipe) -> TrainingData:
-        return gather(recipe, self.corpus, self.terminology, self.unlabelled)
+#: Divides the run's corpus for a recipe. A teacher or a member of an ensemble may have splits of its own.
+_DataFor = Callable[[Recipe], TrainingData]
 
 
 def train(
@@ -93,21 +52,23 @@ def train(
 
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
     """
-    recipe = recipe_for_folder(Path(out), read_recipe(recipe, overrides))
+    out = Path(out)
+    recipe = recipe_for_folder(out, read_recipe(recipe, overrides))
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.
         push_to = create_repository(push_to, private, None)
     texts = read_texts([unlabelled] if isinstance(unlabelled, str | os.PathLike) else unlabelled)
     if recipe.kind == "encoder":
-        encoder = adapt_encoder(recipe, data, Path(out), texts)
+        encoder = adapt_encoder(recipe, data, out, texts)
         if push_to and processes().is_main_process:
-            upload_folder(Path(out), push_to, None, ignore_patterns=[RUN_FILE])
+            upload_folder(out, push_to, None, ignore_patterns=[RUN_FILE])
         return encoder
-    sources = _Sources(read_corpus(data, recipe.splits.by_name), terminology, texts)
+    corpus = read_corpus(data, recipe.splits.by_name)
+    data_for = partial(gather, corpus=corpus, terminology_file=terminology, texts=texts)
     if recipe.kind == "rotations":
-        model = _train_rotations(recipe, sources, Path(out))
+        model = _train_rotations(recipe, data_for, out)
     else:
-        model = _train_model(recipe, sources, Path(out), [PushCheckpoints(push_to, private)] if push_to else [])
+        model = _train_model(recipe, data_for, out, [PushCheckpoints(push_to, private)] if push_to else [])
     model.terminology = find_terminology(Path(terminology) if terminology else None, model.task.scheme)
     if push_to and processes().is_main_process:
         with quietly():
@@ -115,28 +76,10 @@ def train(
     return unhosted(model)
 
 
-def _train_rotations(recipe: Recipe, sources: _Sources, out: Path) -> CodificaModel:
-    """Each member and each ensemble gets a folder in `out`. Returns the two-step ensemble."""
-    members = [member for group in member_recipes(recipe).values() for member in group]
-    data = sources.gathered(recipe)
-    folder = RunFolder(out, recipe, data.digest())
-    rows = []
-    for number, member in enumerate(members, 1):
-        logger.info(f"model {number} of {len(members)}: {member.name}")
-        _train_model(member, sources, out / member.name)
-        rows += score_table(out / member.name)[:1]
-    for model in ensembles(recipe, out, load_checkpoint):
-        its_folder = RunFolder(out / model.config.name, recipe, data.digest())
-        if its_folder.results is None:
-            _finish(model.to(choose_device()), recipe, data, its_folder, {})
-        rows += score_table(its_folder.path)[:1]
-    folder.finish({"table": rows + score_table(its_folder.path)[1:]})
-    return load_checkpoint(its_folder.path)
-
-
-def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
+def _train_model(recipe: Recipe, data_for: _DataFor, out: Path, callbacks: Sequence[PushCheckpoints] = ()) -> Any:
+    """Train one dictionary, linker or tagger into `out`, or load it if that run has ended."""
     began, recipe = time.monotonic(), recipe_for_folder(out, recipe)
-    data = sources.gathered(recipe)
+    data = data_for(recipe)
     folder = RunFolder(out, recipe, data.digest(), data.base and data.base._identify())
     if folder.results is not None:
         logger.info(f"{out}: this run has already ended")
@@ -149,43 +92,42 @@ def _train_model(recipe: Recipe, sources: _Sources, out: Path, callbacks: Sequen
     elif recipe.kind == "linker":
         model = train_linker(recipe, data, folder.checkpoints)
     else:
-        teacher = _teacher(recipe, sources, data, folder.checkpoints)
+        teacher = _teacher(recipe, data_for, data, folder.checkpoints)
         model = train_tagger(recipe, data, folder.checkpoints, teacher, callbacks)
     if recipe.half_precision_file:
         model.half().float()
     if isinstance(model, Tagger) and data.base:
-        # The run has trained the base's encoder in place.
+        # The base is loaded again, since the run has trained its encoder in place.
         count = learn_corrections(model, data.train, load_general(str(recipe.base)))
         logger.info(f"phrases that it remembers as they were corrected: {count}")
     if isinstance(model, Annotator):
         inherited = [earlier.config.training_texts for earlier in (data.base, teacher) if earlier is not None]
         model.config.training_texts = joined_hashes([*inherited, *(text_hash(note.text) for note in data.train)])
     model = as_paper_host(model)
-    _finish(model, recipe, data, folder, {"minutes": round((time.monotonic() - began) / 60, 1)})
+    _finish(model, recipe, data, folder, minutes=round((time.monotonic() - began) / 60, 1))
     return model
 
 
-def _teacher(recipe: Recipe, sources: _Sources, data: TrainingData, checkpoints: Path) -> Annotator | None:
+def _teacher(recipe: Recipe, data_for: _DataFor, data: TrainingData, checkpoints: Path) -> Annotator | None:
+    """Load or train the recipe's teachers, and return their ensemble."""
     if recipe.distillation is None:
         return None
     if not data.unlabelled:
-        raise CodificaError(
-            "distillation needs unlabelled notes; give them with --unlabelled, or set distillation=null"
-        )
-    shared = overlaid(recipe.model_dump(), {"distillation": None, "linker": None})
+        remedy = "give them with --unlabelled, or set distillation=null"
+        raise CodificaError(f"distillation needs unlabelled notes; {remedy}")
+    shared = recipe.model_dump() | {"distillation": None, "linker": None}
     members = []
     for number, teacher in enumerate(recipe.distillation.teachers, 1):
         if isinstance(teacher, str):
             members.append(load_checkpoint(teacher))
         else:
-            its_recipe = read_recipe(teacher if "extends" in teacher else overlaid(shared, teacher))
-            members.append(_train_model(its_recipe, sources, checkpoints / f"teacher{number}"))
+            teacher_recipe = read_recipe(teacher if "extends" in teacher else with_changes(shared, teacher))
+            members.append(_train_model(teacher_recipe, data_for, checkpoints / f"teacher{number}"))
     return assemble_teacher(members, recipe.distillation.int8)
 
 
-def _finish(
-    model: CodificaModel, recipe: Recipe, data: TrainingData, folder: RunFolder, results: dict[str, Any]
-) -> None:
+def _finish(model: CodificaModel, recipe: Recipe, data: TrainingData, folder: RunFolder, **results: Any) -> None:
+    """Score and calibrate a trained model, save it with its card, and record the results in its folder."""
     if processes().is_main_process:
         results |= {
             "name": model.config.name,
@@ -195,16 +137,57 @@ def _finish(
             "hardware": describe_hardware(model.device),
             "processes": processes().num_processes,
         }
-        results |= compare(model, recipe, data)
+        results |= score_with_baselines(model, recipe, data)
         if isinstance(model, BaseTagger) and model.config.ranking == "any" and model.config.calibration is None:
             results |= calibrate(model, data)
-            if (
-                data.base
-                and model.config.calibration is None
-                and getattr(model, "reranker", None) is data.base.reranker
-            ):
+            # Too little was held out to calibrate anew, but the base's curve holds as long as its reranker does.
+            if "calibration" not in results and data.base and getattr(model, "reranker", None) is data.base.reranker:
                 model.config.calibration = data.base.config.calibration
         model.card, model.plot = write_card(recipe, results), draw_precision(results)
         with quietly():
             model.save_pretrained(folder.path)
     folder.finish(results)
+
+
+def _train_rotations(recipe: Recipe, data_for: _DataFor, out: Path) -> CodificaModel:
+    """Follow the CANTEMIST paper (2.4): train each system once for each development set, then build the ensembles.
+
+    Each member and each ensemble gets a folder in `out`. Return the last ensemble, the vote of the systems' votes.
+    """
+    systems = member_recipes(recipe).values()
+    members = [member for system in systems for member in system]
+    data = data_for(recipe)
+    folder = RunFolder(out, recipe, data.digest())
+    rows = []
+    for number, member in enumerate(members, 1):
+        logger.info(f"model {number} of {len(members)}: {member.name}")
+        _train_model(member, data_for, out / member.name)
+        rows.append(score_table(out / member.name)[0])
+    for ensemble in _ensembles([[load_checkpoint(out / member.name) for member in system] for system in systems]):
+        ensemble_folder = RunFolder(out / ensemble.config.name, recipe, data.digest())
+        if ensemble_folder.results is None:
+            _finish(ensemble.to(choose_device()), recipe, data, ensemble_folder)
+        row, *baselines = score_table(ensemble_folder.path)
+        rows.append(row)
+    folder.finish({"table": rows + baselines})
+    return load_checkpoint(ensemble_folder.path)
+
+
+def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
+    """Return, for each system of a recipe of kind `rotations`, one recipe for each split that is held out."""
+    if not recipe.systems or not recipe.rotations:
+        raise CodificaError("a recipe of kind rotations needs `systems` and `rotations`")
+    shared = recipe.model_dump(exclude={"systems", "rotations"}) | {"kind": "tagger"}
+    members: dict[str, list[Recipe]] = {system: [] for system in recipe.systems}
+    for seed, (system, dev) in enumerate(product(recipe.systems, recipe.rotations), recipe.seed):
+        overrides = {"name": f"{system}-{dev}", "splits.dev": [dev], "splits.test": recipe.splits.test, "seed": seed}
+        members[system].append(read_recipe(with_changes(shared, recipe.systems[system]), overrides))
+    return members
+
+
+def _ensembles(systems: Sequence[Sequence[CodificaModel]]) -> Iterator[Ensemble]:
+    """Yield each system's vote (S1 to S3 in the paper), the flat vote of all members (S4) and the vote of votes (S5)."""
+    votes = [Ensemble.of(members, f"S{number}") for number, members in enumerate(systems, 1)]
+    yield from votes
+    yield Ensemble.of([member for members in systems for member in members], f"S{len(systems) + 1}")
+    yield Ensemble.of(votes, f"S{len(systems) + 2}")

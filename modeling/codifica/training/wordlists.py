@@ -5,38 +5,33 @@ import tomllib
 from functools import cache
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
-
 from codifica.core.schemes import Scheme
 from codifica.io.lists.terminology import OWN_TERMS, read_terminology
+from codifica.training.recipe import Section
 
 _FOLDER = Path(__file__).parent / "wordlists"
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Templates(_Table):
+class Templates(Section):
     """Lines with one slot, `{}`, and the attributes of the mention in it."""
 
     attributes: dict[str, str] = {}
     texts: list[str]
 
 
-class Variant(_Table):
+class Variant(Section):
     """Words that join a term, and what they do to its code."""
 
-    #: Finds the terms that it suits.
+    #: Matches the terms that the variant suits.
     terms: re.Pattern[str] = re.compile("")
-    #: Finds the codes that it suits. What it finds is replaced by `becomes`.
+    #: Matches the codes that the variant suits. The match is replaced by `becomes`.
     codes: re.Pattern[str] = re.compile("$")
     becomes: str = ""
-    #: Each has a slot for the term.
+    #: Each text has a slot, `{}`, for the term.
     texts: list[str]
 
 
-class Cue(_Table):
+class Cue(Section):
     """Words that decide a part of a code. They are looked for in a folded wording."""
 
     words: str
@@ -45,17 +40,19 @@ class Cue(_Table):
     values: str
 
 
-class Wordlist(_Table):
+class Wordlist(Section):
+    """One TOML file of `wordlists/`. Its fields, in this order, are part of the digest of a run's data."""
+
     #: The files of its terms, which are laid out as terminologies.
     term_files: list[str] = []
-    #: Finds the codes whose terms in the terminology are written as a mention would be.
+    #: Matches the codes whose terms in the terminology are written as a mention would be.
     codes: re.Pattern[str] = re.compile("")
     #: Whether only a code's description is such a term, and not its other wordings.
     descriptions_only: bool = False
-    #: Of the mentions in the templates.
+    #: The label of the mentions in the templates.
     label: str = ""
     templates: list[Templates] = []
-    #: With no mention.
+    #: Lines that hold no mention.
     lines: list[str] = []
     #: What `{name}` may stand for, in a template, a line or a variant.
     fillers: dict[str, list[str]] = {}
@@ -63,9 +60,9 @@ class Wordlist(_Table):
     cues: list[Cue] = []
 
     def terms(self, scheme: Scheme) -> list[tuple[str, str]]:
-        """Each of its own terms, with its code."""
-        lists = (read_terminology(OWN_TERMS / name, scheme) for name in self.term_files)
-        return [(term, code) for its in lists for code, terms in its.terms.items() for term in terms]
+        """Return each term of the word list's files, with its code."""
+        tables = [read_terminology(OWN_TERMS / name, scheme).terms for name in self.term_files]
+        return [(term, code) for table in tables for code, terms in table.items() for term in terms]
 
 
 @cache

@@ -1,0 +1,237 @@
+"""Training the linker that a recipe names, on the gold mentions and the terminology."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer, models
+from transformers import BertConfig, EncoderDecoderConfig, Trainer, set_seed
+
+from codifica.compact.linker import context_features, ngram_features, stem, wording_hashes
+from codifica.core.errors import CodificaError
+from codifica.core.task import SEVERAL_CODES
+from codifica.hub.devices import choose_device
+from codifica.hub.encoders import build_semantic_linker
+from codifica.models.base import CodificaModel
+from codifica.models.configuration import NgramLinkerConfig, Seq2SeqLinkerConfig
+from codifica.models.ngram_linker import NgramLinker
+from codifica.models.seq2seq_linker import (
+    LONGEST_TERM,
+    PADDING,
+    SPECIAL_TOKENS,
+    UNKNOWN,
+    Seq2SeqLinker,
+    source_words,
+    target_vocabulary,
+)
+from codifica.pipeline.tags import IGNORED
+from codifica.text.segmentation import segment
+from codifica.text.windows import pad
+from codifica.text.words import Words, wording
+from codifica.training.data import TrainingData
+from codifica.training.fitting import copy_shared_rows, fit
+from codifica.training.recipe import NgramSettings, Recipe, SemanticSettings, Seq2SeqSettings
+from codifica.training.synthetic import synthetic_terms
+
+#: An annotation is one vote. So it takes two to overrule the terminology, and one to overrule the word list.
+_OFFICIAL_VOTES, _LISTED_VOTES = 1.5, 0.9
+_MENTION_REPEATS = 3
+_NO_CONTEXT = np.zeros(0, np.int64)
+
+
+def train_linker(recipe: Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:
+    set_seed(recipe.seed)
+    settings = recipe.linker
+    if settings is None:
+        raise CodificaError("the recipe has no `linker` section")
+    if isinstance(settings, SemanticSettings):
+        return build_semantic_linker(
+            settings.encoder, settings.separate, data.task, data.terminology, recipe.name, choose_device()
+        )
+    if not data.coded_mentions() and not data.synonyms() and not data.base:
+        raise CodificaError("a linker needs coded mentions or a terminology with descriptions")
+    if isinstance(settings, NgramSettings):
+        return _train_ngram(settings, data, checkpoints / "linker", recipe.name, recipe.seed)
+    return _train_seq2seq(settings, data, checkpoints / "linker", recipe.name, recipe.seed)
+
+
+class _NgramExample(NamedTuple):
+    features: np.ndarray
+    labels: list[int] | None
+    weight: float
+    #: The features of each context that the wording was annotated in.
+    contexts: Sequence[np.ndarray]
+
+
+def _train_ngram(settings: NgramSettings, data: TrainingData, folder: Path, name: str, seed: int) -> NgramLinker:
+    base = None
+    if data.base and data.base.task.scheme is data.task.scheme and isinstance(data.base.linker, NgramLinker):
+        base = data.base.linker
+    linker = _new_ngram_linker(settings, data, base, name)
+
+    def example(term: str, code: str, weight: float, contexts: Sequence[np.ndarray] = ()) -> _NgramExample:
+        return _NgramExample(ngram_features(term, linker.config.buckets), linker.axes.encode(code), weight, contexts)
+
+    # The square root keeps the commonest wordings from drowning the rare ones.
+    annotated = _mention_contexts(data, linker.config).items()
+    examples = [example(*pair, len(contexts) ** 0.5, contexts) for pair, contexts in annotated] * _MENTION_REPEATS
+    terms = data.synonyms()
+    if data.wordlist.term_files:
+        terms = list(dict.fromkeys(terms + data.terms()))
+    if base is not None:
+        # The base has learned the terminology. Learning it again would outweigh the mentions that the base knew.
+        known = set(base.task.codes)
+        terms = [(term, code) for term, code in terms if code not in known]
+    terms += synthetic_terms(data, settings.synthetic, seed)
+    examples += [example(term, code, settings.terminology_weight) for term, code in terms]
+
+    def collate(batch: Sequence[_NgramExample]) -> dict[str, torch.Tensor]:
+        features, labels, weights, contexts = zip(*batch, strict=True)
+        tensors = {**NgramLinker.stack(features), "labels": torch.tensor(labels), "weights": torch.tensor(weights)}
+        if linker.reads_context:
+            # Half of the mentions come without their context, so that a term alone gets its codes too.
+            draws = zip(contexts, (2 * torch.rand(len(batch))).tolist(), strict=True)
+            chosen = [seen[int(draw * len(seen))] if seen and draw < 1 else _NO_CONTEXT for seen, draw in draws]
+            tensors |= {f"context_{key}": values for key, values in NgramLinker.stack(chosen).items()}
+        return tensors
+
+    if examples:
+        fit(linker, settings.training, folder, seed, train_dataset=examples, data_collator=collate)
+    return linker
+
+
+@torch.no_grad()
+def _new_ngram_linker(settings: NgramSettings, data: TrainingData, base: NgramLinker | None, name: str) -> NgramLinker:
+    """Build an n-gram linker that has yet to learn the data. A base gives it its sizes, its rules and its weights."""
+    fields: dict[str, Any] = settings.model_dump(include={"buckets", "hidden_size", "dropout", "context_words"})
+    scheme, table = data.task.scheme, []
+    if base is not None:
+        fields |= {key: getattr(base.config, key) for key in ("buckets", "hidden_size", "context_words", "cues")}
+    inherited, annotated = (base and base.config.label_roots) or {}, data.roots_by_label()
+    roots = {label: sorted({*inherited.get(label, ()), *annotated.get(label, ())}) for label in inherited | annotated}
+    if inherited or (settings.by_label and len(roots) > 1):
+        fields["label_roots"] = roots
+    if settings.rules or (base is not None and base.config.known_terms):
+        table = _known_terms(data, base)
+        fields["cues"] = [cue.model_dump() for cue in data.wordlist.cues] or fields.get("cues")
+        if len(scheme.part_names) > 1:
+            used = {stem(scheme, code) for _, code in (*data.synonyms(), *data.listed_terms(), *data.coded_mentions())}
+            fields["usual_stems"] = sorted(used.union((base and base.config.usual_stems) or ()))
+    linker = NgramLinker(NgramLinkerConfig(name=name, task=data.task.to_dict(), known_terms=len(table), **fields))
+    if table:
+        numbers = {code: number for number, code in enumerate(linker.task.codes)}
+        linker.term_hashes = torch.tensor([key for key, _ in table])
+        linker.term_codes = torch.tensor([numbers[code] for _, code in table], dtype=torch.int32)
+    if base is not None:
+        linker.feature_vectors.copy_(base.feature_vectors)
+        copy_shared_rows([linker.node_vectors], linker.nodes, [base.node_vectors], base.nodes)
+        copy_shared_rows([linker.bias], _classes(linker), [base.bias], _classes(base))
+    return linker
+
+
+def _classes(linker: NgramLinker) -> list[tuple[int, str]]:
+    return [(axis, value) for axis, values in enumerate(linker.axes.values) for value in values]
+
+
+def _known_terms(data: TrainingData, base: NgramLinker | None) -> list[tuple[int, str]]:
+    """Return the wordings whose code is beyond doubt, as sorted pairs of a hash and a code."""
+    table: dict[int, list[str]] = {}
+    if base is not None and base.config.known_terms:
+        for key, number in zip(base.term_hashes.tolist(), base.term_codes.tolist(), strict=True):
+            table.setdefault(key, []).append(base.task.codes[number])
+    old_codes, as_written = set(base.task.codes if base else ()), data.task.scheme.as_written
+    official = [(form, code) for term, code in data.synonyms() for form in (term, as_written(term))]
+    votes: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for terms, weight in ((official, _OFFICIAL_VOTES), (data.listed_terms(), _LISTED_VOTES)):
+        for plain, code in dict.fromkeys((wording(term), code) for term, code in terms if code not in old_codes):
+            votes[plain][code] += weight
+    for text, code in data.coded_mentions():
+        votes[wording(text)][code] += 1
+    together = _codes_together(data) if SEVERAL_CODES in data.task.overlaps else {}
+    for key, (plain, by_code) in zip(wording_hashes(votes).tolist(), votes.items(), strict=True):
+        winner, *others = sorted(by_code, key=by_code.__getitem__, reverse=True)
+        is_clear = all(by_code[other] <= 1 and by_code[other] < by_code[winner] for other in others)
+        # A base's entry stays unless the data always gives one other code.
+        if (is_clear or plain in together) and not (others and key in table):
+            table[key] = together.get(plain, [winner])
+    return sorted((key, code) for key, codes in table.items() for code in codes)
+
+
+def _codes_together(data: TrainingData) -> dict[str, list[str]]:
+    """Return, by wording, any set of several codes that most of its spans have."""
+    spans: dict[str, dict[object, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for number, document in enumerate(data.train):
+        for mention in document.mentions:
+            if mention.code and data.task.scheme.fits(mention.code):
+                spans[wording(mention.text)][number, mention.offsets].add(mention.code)
+    together = {}
+    for plain, codes_by_span in spans.items():
+        [(codes, count)] = Counter(map(frozenset, codes_by_span.values())).most_common(1)
+        if len(codes) > 1 and 2 * count > len(codes_by_span):
+            together[plain] = sorted(codes)
+    return together
+
+
+def _mention_contexts(data: TrainingData, config: NgramLinkerConfig) -> dict[tuple[str, str], list[np.ndarray]]:
+    """Return, by wording and code, the features of the context of each mention that has them."""
+    contexts = defaultdict(list)
+    for document in data.train:
+        coded = [(m, m.code) for m in document.mentions if m.code and data.task.scheme.fits(m.code)]
+        words = segment(Words.of(document.text if coded and config.context_words else "")).words
+        for mention, code in coded:
+            span = words.touching(mention.start, mention.end)
+            features = context_features(words, span, config.context_words, config.buckets)
+            contexts[wording(mention.text), code].append(features)
+    return contexts
+
+
+class _DecodingTrainer(Trainer):
+    """A `Trainer` that scores the codes that a linker really gives. With one code a mention, micro-F1 is accuracy."""
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        terms, codes = zip(*self.eval_dataset, strict=True)
+        rankings = self.model.link(terms, top_k=1)
+        right = sum(ranking[0].code == code for ranking, code in zip(rankings, codes, strict=True) if ranking)
+        metrics = {"eval_f1": right / len(codes)}
+        self.log(dict(metrics))
+        self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+
+def _train_seq2seq(settings: Seq2SeqSettings, data: TrainingData, folder: Path, name: str, seed: int) -> Seq2SeqLinker:
+    """Train the MEDDOPROF paper's translator from scratch, on the gold mentions and every synonym."""
+    mentions = data.coded_mentions()
+    random.Random(seed).shuffle(mentions)
+    dev_size = int(len(mentions) * settings.dev_share)
+    pairs = mentions[dev_size:] + data.synonyms()
+    words = [*SPECIAL_TOKENS, *sorted({word for term, _ in pairs for word in source_words(term)})]
+    shared = {
+        "hidden_size": settings.hidden_size,
+        "intermediate_size": 2 * settings.hidden_size,
+        "num_hidden_layers": settings.layers,
+        "num_attention_heads": 4,
+        "max_position_embeddings": LONGEST_TERM,
+        "hidden_dropout_prob": settings.dropout,
+        "attention_probs_dropout_prob": 0.0,
+        # Tied weights would be stored once, and read back as missing.
+        "tie_word_embeddings": False,
+    }
+    encoder = BertConfig(vocab_size=len(words), **shared)
+    decoder = BertConfig(vocab_size=len(target_vocabulary(data.task.codes)), **shared)
+    translator = EncoderDecoderConfig.from_encoder_decoder_configs(encoder, decoder)
+    linker = Seq2SeqLinker(Seq2SeqLinkerConfig(name=name, task=data.task.to_dict(), translator=translator.to_dict()))
+    linker.tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, SPECIAL_TOKENS[UNKNOWN]))
+
+    def collate(batch: Sequence[tuple[str, str]]) -> dict[str, torch.Tensor]:
+        sources = torch.from_numpy(pad([linker.source(term) for term, _ in batch], PADDING))
+        sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < settings.word_dropout)] = UNKNOWN
+        labels = torch.from_numpy(pad([linker.target(code) for _, code in batch], IGNORED))
+        return {"input_ids": sources, "labels": labels}
+
+    datasets: dict[str, Any] = {"train_dataset": pairs, "eval_dataset": mentions[:dev_size] or None}
+    fit(linker, settings.training, folder, seed, trainer_class=_DecodingTrainer, data_collator=collate, **datasets)
+    return linker
