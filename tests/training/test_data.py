@@ -30,8 +30,8 @@ def write_folder(folder, splits):
 
 
 def roles(recipe, data, **splits):
-    found = gather(read_recipe(recipe, {f"splits.{key}": value for key, value in splits.items()}), data, None).splits
-    return tuple(" ".join(names) for names in (found.train, found.dev, found.test))
+    resolved = gather(read_recipe(recipe, {f"splits.{key}": value for key, value in splits.items()}), data, None).splits
+    return tuple(" ".join(names) for names in (resolved.train, resolved.dev, resolved.test))
 
 
 @pytest.mark.parametrize("recipe", ["compact", "cantemist", "cantemist-multihead", "cantemist-finetune"])
@@ -86,7 +86,7 @@ def test_a_run_never_learns_from_held_out_data_and_says_so(form, tmp_path, caplo
     )
     splits = {"train": invented.tumour_notes(4), "validation": [secret], "test": [replace(secret, id="t")]}
     if form == "DatasetDict":
-        data = DatasetDict({name: Dataset.from_list([n.to_dict() for n in its]) for name, its in splits.items()})
+        data = DatasetDict({name: Dataset.from_list([n.to_dict() for n in notes]) for name, notes in splits.items()})
     elif form == "records":
         for name, notes in splits.items():
             (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(note.to_dict()) + "\n" for note in notes))
@@ -146,3 +146,16 @@ def test_the_calibration_is_fitted_and_reported_on_different_documents(checkpoin
 
     clean, spoilt = calibrated(False), calibrated(True)
     assert clean["curve"] == spoilt["curve"] and clean["error"] < spoilt["error"]
+
+
+def test_held_out_cases_stay_out_of_training_even_under_another_name(data):
+    corpus = dict(read_corpus(data.cantemist))
+    fresh = codifica.Document("fresh", " ".join(f"con{'a' * length} sin" for length in range(30)))
+    corpus["background"] = [codifica.Document("copy", "Caso 1. " + corpus["dev2"][0].text.upper()), fresh]
+    first, second = (
+        gather(read_recipe("cantemist", {"splits.dev": [s]}), corpus, None) for s in ("sample1", "sample2")
+    )
+    ids = [{document.id for document in documents} for documents in (first.train, first.dev, second.dev)]
+    assert [len(group) for group in ids] == [30, 6, 6]
+    assert not ids[0] & ids[1] and not ids[1] & ids[2]
+    assert first.unlabelled == [fresh]

@@ -1,14 +1,10 @@
 import json
-from dataclasses import replace
 
 import pytest
-from transformers import Trainer, TrainingArguments
+from transformers import Trainer
 
 import codifica
-from codifica.training.data import gather, read_corpus
-from codifica.training.dataset import Mixture, SampledWindows
-from codifica.training.recipe import Sampling, read_recipe
-from tests import invented, tiny
+from tests import tiny
 
 SHORT = tiny.COMPACT | {"linker": None, "training.epochs": 3, "training.checkpoint_steps": 4}
 SHORT |= {"sampling.empty_share": 0.5, "half_precision_file": False}
@@ -59,66 +55,6 @@ def test_a_folder_with_something_else_in_it_is_left_alone(checkpoint, data, tmp_
     (tmp_path / "tesis.docx").touch()
     with pytest.raises(codifica.CodificaError, match="not a training run"):
         codifica.train("cantemist", data.cantemist, tmp_path, overrides=SHORT)
-
-
-def test_a_plain_trainer_works_with_the_parts(data, tmp_path):
-    notes = [note.to_dict() for note in invented.tumour_notes(30)]
-    model = codifica.new_tagger("cantemist-multihead", notes, overrides=tiny.quick_paper(data.bert))
-    trainer = Trainer(
-        model,
-        TrainingArguments(tmp_path, num_train_epochs=12, learning_rate=0.01, use_cpu=True, save_strategy="no"),
-        train_dataset=codifica.WindowDataset(model, notes),
-        eval_dataset=codifica.WindowDataset(model, invented.tumour_notes(5, seed=1)),
-        data_collator=codifica.WindowCollator(),
-        compute_metrics=codifica.SpanF1(model),
-    )
-    before = trainer.evaluate()["eval_f1"]
-    trainer.train()
-    assert before < 0.2 < 0.8 < trainer.evaluate()["eval_f1"]
-    trainer.save_model()
-    assert codifica.load(tmp_path).identity == model.identity
-
-
-def test_mentions_that_the_scheme_cannot_represent_are_counted(checkpoint):
-    label = "MORFOLOGIA_NEOPLASIA"
-    spans = [(0, 16, label, "8500/3"), (0, 9, label, "8500/3"), (19, 23, label, "8720/3"), (28, 33, label, "1/2")]
-    note = codifica.Document(
-        "a", "carcinoma ductal y melanoma tumor", [codifica.Mention(a, b, "", *c) for a, b, *c in spans]
-    )
-    assert codifica.WindowDataset(codifica.load(checkpoint("multihead")), [note]).unrepresentable == {
-        "a longer mention over it": 1,
-        "an edge that is not a word's": 1,
-        "a code outside the scheme": 1,
-    }
-
-
-def test_each_epoch_keeps_every_mention_and_draws_other_empty_windows(checkpoint):
-    notes = [replace(note, text=note.text + "Buen estado. " * 99) for note in invented.tumour_notes(5)]
-    windows = SampledWindows(
-        codifica.load(checkpoint("compact")), [(n, None) for n in notes], Sampling(empty_share=0.2, shift=True), 0
-    )
-    epochs = []
-    for epoch in range(2):
-        Mixture([windows]).draw(epoch)
-        items = [windows[index]["labels"] for index in range(len(windows))]
-        assert sum((labels > 0).sum() for labels in items) == sum(
-            len(mention.text.split()) for note in notes for mention in note.mentions
-        )
-        epochs.append([labels.tolist() for labels in items])
-    assert len(epochs[0]) == len(epochs[1]) and epochs[0] != epochs[1]
-
-
-def test_held_out_cases_stay_out_of_training_even_under_another_name(data):
-    corpus = dict(read_corpus(data.cantemist))
-    fresh = codifica.Document("fresh", " ".join(f"con{'a' * length} sin" for length in range(30)))
-    corpus["background"] = [codifica.Document("copy", "Caso 1. " + corpus["dev2"][0].text.upper()), fresh]
-    first, second = (
-        gather(read_recipe("cantemist", {"splits.dev": [s]}), corpus, None) for s in ("sample1", "sample2")
-    )
-    ids = [{document.id for document in documents} for documents in (first.train, first.dev, second.dev)]
-    assert [len(group) for group in ids] == [30, 6, 6]
-    assert not ids[0] & ids[1] and not ids[1] & ids[2]
-    assert first.unlabelled == [fresh]
 
 
 def test_a_window_too_long_for_the_encoder_is_refused(data):

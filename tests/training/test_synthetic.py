@@ -6,7 +6,7 @@ import pytest
 import codifica
 from codifica.training.data import gather, read_corpus
 from codifica.training.recipe import read_recipe
-from codifica.training.synthetic import compounds, synthetic_texts, varied
+from codifica.training.synthetic import compounds, synthetic_texts, with_variant
 from codifica.training.wordlists import read_wordlist
 
 TASKS = {"cantemist": "tumour_codes", "meddoprof": "occupation_codes"}
@@ -18,17 +18,17 @@ def gathered(name, data):
 
 @pytest.mark.parametrize("name", TASKS)
 def test_synthetic_mentions_quote_their_text_and_some_lines_have_none(data, name):
-    its = gathered(name, data)
-    texts = synthetic_texts(its, 3000, 1)
-    assert texts == synthetic_texts(its, 3000, 1) != synthetic_texts(its, 3000, 2)
+    training_data = gathered(name, data)
+    texts = synthetic_texts(training_data, 3000, 1)
+    assert texts == synthetic_texts(training_data, 3000, 1) != synthetic_texts(training_data, 3000, 2)
     assert all(text.text[m.start : m.end] == m.text and "{" not in text.text for text in texts for m in text.mentions)
     assert 500 < sum(not text.mentions for text in texts) < 1000
     assert any(m.text == text.text for text in texts for m in text.mentions)
 
 
 def test_another_corpus_gets_its_own_sentences_and_none_of_the_word_lists_lines(data):
-    its = gathered("cantemist", data)
-    texts = synthetic_texts(replace(its, task=replace(its.task, labels=["OTHER"])), 200, 1)
+    training_data = gathered("cantemist", data)
+    texts = synthetic_texts(replace(training_data, task=replace(training_data.task, labels=["OTHER"])), 200, 1)
     openings = ("La biopsia muestra ", "Diagnóstico: ", "Se confirma ")
     assert len(texts) == 200 and all(text.text.startswith(openings) for text in texts)
 
@@ -42,7 +42,9 @@ def test_every_code_of_a_word_list_is_valid(name):
 
 def test_a_variant_changes_the_code_with_the_words():
     generator, wordlist = random.Random(0), read_wordlist("tumours")
-    made = dict(varied(*term, wordlist, generator) for term in [("CDI", "8500/3"), ("meningioma", "9530/0")] * 500)
+    made = dict(
+        with_variant(*term, wordlist, generator) for term in [("CDI", "8500/3"), ("meningioma", "9530/0")] * 500
+    )
     assert (made["CDI grado 2"], made["meningioma grado I"]) == ("8500/32", "9530/01")
     assert {code for term, code in made.items() if "meningioma" in term} == {"9530/01"}
 

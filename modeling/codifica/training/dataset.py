@@ -48,6 +48,11 @@ _JOINED_SHARE = 0.1
 _PADDING = {"input_ids": 0, "attention_mask": 0, "word_positions": NO_WORD}
 
 
+def segmented_words(text: str) -> Words:
+    """Return the words as a tagger reads them: in sentences, each with a full stop."""
+    return segment(Words.of(text)).words
+
+
 def span_of(mention: Mention, words: Words) -> Span:
     """Return the words that a mention touches. The span is empty if it touches none."""
     return Span.of(filter(None, (words.touching(*piece) for piece in sorted(mention.offsets))), mention.label)

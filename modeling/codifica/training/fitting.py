@@ -162,7 +162,7 @@ def _last_checkpoint(folder: Path) -> Path | None:
 def copy_shared_rows(
     new: Iterable[torch.Tensor], new_names: Iterable[object], old: Iterable[torch.Tensor], old_names: Iterable[object]
 ) -> None:
-    """Start new weights from a trained model's. Each row has a name, such as a tag or a code, that decides its source."""
+    """Copy each row of the old weights into the row of the new ones that has the same name, such as a tag or a code."""
     old_rows = {name: row for row, name in enumerate(old_names)}
     shared = {row: old_rows[name] for row, name in enumerate(new_names) if name in old_rows}
     for new_tensor, old_tensor in zip(new, old, strict=True):

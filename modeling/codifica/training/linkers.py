@@ -16,23 +16,16 @@ from codifica.core.errors import CodificaError
 from codifica.core.task import SEVERAL_CODES
 from codifica.hub.devices import choose_device
 from codifica.hub.encoders import build_semantic_linker
+from codifica.models import seq2seq_linker as seq2seq
 from codifica.models.base import CodificaModel
 from codifica.models.configuration import NgramLinkerConfig, Seq2SeqLinkerConfig
 from codifica.models.ngram_linker import NgramLinker
-from codifica.models.seq2seq_linker import (
-    LONGEST_TERM,
-    PADDING,
-    SPECIAL_TOKENS,
-    UNKNOWN,
-    Seq2SeqLinker,
-    source_words,
-    target_vocabulary,
-)
+from codifica.models.seq2seq_linker import Seq2SeqLinker
 from codifica.pipeline.tags import IGNORED
-from codifica.text.segmentation import segment
 from codifica.text.windows import pad
-from codifica.text.words import Words, wording
+from codifica.text.words import wording
 from codifica.training.data import TrainingData
+from codifica.training.dataset import segmented_words
 from codifica.training.fitting import copy_shared_rows, fit
 from codifica.training.recipe import NgramSettings, Recipe, SemanticSettings, Seq2SeqSettings
 from codifica.training.synthetic import synthetic_terms
@@ -44,6 +37,7 @@ _NO_CONTEXT = np.zeros(0, np.int64)
 
 
 def train_linker(recipe: Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:
+    """Train or build the kind of linker that the recipe's `linker` section names."""
     set_seed(recipe.seed)
     settings = recipe.linker
     if settings is None:
@@ -181,7 +175,7 @@ def _mention_contexts(data: TrainingData, config: NgramLinkerConfig) -> dict[tup
     contexts = defaultdict(list)
     for document in data.train:
         coded = [(m, m.code) for m in document.mentions if m.code and data.task.scheme.fits(m.code)]
-        words = segment(Words.of(document.text if coded and config.context_words else "")).words
+        words = segmented_words(document.text if coded and config.context_words else "")
         for mention, code in coded:
             span = words.touching(mention.start, mention.end)
             features = context_features(words, span, config.context_words, config.buckets)
@@ -208,27 +202,27 @@ def _train_seq2seq(settings: Seq2SeqSettings, data: TrainingData, folder: Path, 
     random.Random(seed).shuffle(mentions)
     dev_size = int(len(mentions) * settings.dev_share)
     pairs = mentions[dev_size:] + data.synonyms()
-    words = [*SPECIAL_TOKENS, *sorted({word for term, _ in pairs for word in source_words(term)})]
+    words = [*seq2seq.SPECIAL_TOKENS, *sorted({word for term, _ in pairs for word in seq2seq.source_words(term)})]
     shared = {
         "hidden_size": settings.hidden_size,
         "intermediate_size": 2 * settings.hidden_size,
         "num_hidden_layers": settings.layers,
         "num_attention_heads": 4,
-        "max_position_embeddings": LONGEST_TERM,
+        "max_position_embeddings": seq2seq.LONGEST_TERM,
         "hidden_dropout_prob": settings.dropout,
         "attention_probs_dropout_prob": 0.0,
         # Tied weights would be stored once, and read back as missing.
         "tie_word_embeddings": False,
     }
     encoder = BertConfig(vocab_size=len(words), **shared)
-    decoder = BertConfig(vocab_size=len(target_vocabulary(data.task.codes)), **shared)
+    decoder = BertConfig(vocab_size=len(seq2seq.target_vocabulary(data.task.codes)), **shared)
     translator = EncoderDecoderConfig.from_encoder_decoder_configs(encoder, decoder)
     linker = Seq2SeqLinker(Seq2SeqLinkerConfig(name=name, task=data.task.to_dict(), translator=translator.to_dict()))
-    linker.tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, SPECIAL_TOKENS[UNKNOWN]))
+    linker.tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, words[seq2seq.UNKNOWN]))
 
     def collate(batch: Sequence[tuple[str, str]]) -> dict[str, torch.Tensor]:
-        sources = torch.from_numpy(pad([linker.source(term) for term, _ in batch], PADDING))
-        sources[(sources > UNKNOWN) & (torch.rand(sources.shape) < settings.word_dropout)] = UNKNOWN
+        sources = torch.from_numpy(pad([linker.source(term) for term, _ in batch], seq2seq.PADDING))
+        sources[(sources > seq2seq.UNKNOWN) & (torch.rand(sources.shape) < settings.word_dropout)] = seq2seq.UNKNOWN
         labels = torch.from_numpy(pad([linker.target(code) for _, code in batch], IGNORED))
         return {"input_ids": sources, "labels": labels}
 

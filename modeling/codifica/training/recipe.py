@@ -34,9 +34,7 @@ class Splits(Section):
     train: list[str] | None = None
     #: These pick the best checkpoint. `sample1`, `sample2` and so on are fixed, disjoint samples of the `train` split.
     dev: list[str] = []
-    #: These are only scored, once training has ended.
     test: list[str] = []
-    #: The size of a sample, as a share of the `train` split.
     sample_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
     #: Whether splits and folders named like `dev`, `validation` or `test` are held out, unless `train` has them.
     by_name: bool = True
@@ -118,7 +116,6 @@ class Schedule(Section):
 class Sampling(Section):
     """Which windows an epoch takes, besides every window with a mention."""
 
-    #: The share of the windows without a mention that an epoch takes.
     empty_share: Share = 1.0
     #: How strongly that choice favours windows with words that are often in mentions. 0 is uniform.
     focus: NonNegativeFloat = 0
@@ -200,7 +197,6 @@ class Recipe(Section):
 
     format_version: Literal[1] = 1
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
-    #: One or two sentences for the model card.
     description: str = ""
     kind: Literal["tagger", "linker", "dictionary", "rotations", "encoder"] = "tagger"
     #: None infers the labels and the code scheme from the data.
@@ -219,7 +215,6 @@ class Recipe(Section):
     #: Adds the project's own terms to the terminology's, and its lines to the synthetic texts.
     wordlist: Literal["tumours", "occupations"] | None = None
     encoder: Encoder = Encoder()
-    #: A second encoder makes a two-experts model.
     second_encoder: Encoder | None = None
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
@@ -231,7 +226,6 @@ class Recipe(Section):
     convolution: PositiveInt | None = None
     reranker: Reranker | None = None
     linker: Annotated[NgramSettings | Seq2SeqSettings | SemanticSettings, Field(discriminator="kind")] | None = None
-    #: Whether to round the weights to half precision, which halves the file.
     half_precision_file: bool = False
     #: For the kind `rotations`: the splits that are held out in turn.
     rotations: list[str] = []

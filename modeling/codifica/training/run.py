@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
+from codifica.hub.acceleration import accelerate
 from codifica.hub.devices import choose_device, describe_hardware, quietly
 from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_checkpoint, load_general
@@ -27,9 +28,9 @@ from codifica.training.linkers import train_linker
 from codifica.training.recipe import Recipe, RecipeSource, read_recipe, with_changes
 from codifica.training.run_folder import RUN_FILE, RunFolder, processes, recipe_for_folder, score_table
 from codifica.training.scores import calibrate, score_with_baselines
-from codifica.training.taggers.corrections import learn_corrections
-from codifica.training.taggers.dictionary import build_dictionary
-from codifica.training.taggers.training import assemble_teacher, train_tagger
+from codifica.training.taggers.building import build_dictionary
+from codifica.training.taggers.retraining import learn_corrections
+from codifica.training.taggers.training import train_tagger
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +124,13 @@ def _teacher(recipe: Recipe, data_for: _DataFor, data: TrainingData, checkpoints
         else:
             teacher_recipe = read_recipe(teacher if "extends" in teacher else with_changes(shared, teacher))
             members.append(_train_model(teacher_recipe, data_for, checkpoints / f"teacher{number}"))
-    return assemble_teacher(members, recipe.distillation.int8)
+    device, taggers = choose_device(), [member for member in members if isinstance(member, BaseTagger)]
+    # The first compact teacher picks the passages that the pretrained ones read.
+    scout = next((tagger for tagger in taggers if tagger.is_compact), None)
+    for tagger in taggers:
+        if not tagger.is_compact:
+            accelerate(tagger, int8=recipe.distillation.int8 and device.type == "cpu", scout=scout)
+    return Ensemble.of(members, "teacher").to(device)
 
 
 def _finish(model: CodificaModel, recipe: Recipe, data: TrainingData, folder: RunFolder, **results: Any) -> None:
@@ -186,7 +193,7 @@ def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
 
 
 def _ensembles(systems: Sequence[Sequence[CodificaModel]]) -> Iterator[Ensemble]:
-    """Yield each system's vote (S1 to S3 in the paper), the flat vote of all members (S4) and the vote of votes (S5)."""
+    """Yield each system's vote (the paper's S1 to S3), the flat vote of all members (S4) and the vote of votes (S5)."""
     votes = [Ensemble.of(members, f"S{number}") for number, members in enumerate(systems, 1)]
     yield from votes
     yield Ensemble.of([member for members in systems for member in members], f"S{len(systems) + 1}")

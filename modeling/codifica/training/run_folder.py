@@ -26,7 +26,7 @@ _FREE_TO_CHANGE = ("description", "heads.batch_size", "training.report_to", "spl
 
 
 def processes() -> Any:
-    """Return the run's group of processes, joining it if need be. Under `torchrun`, all train and the main one writes."""
+    """Join and return the run's group of processes. Under `torchrun`, all of them train and the main one writes."""
     if int(os.environ.get("WORLD_SIZE", "1")) > 1:
         return PartialState(cpu=choose_device().type == "cpu")
     return SimpleNamespace(is_main_process=True, num_processes=1, wait_for_everyone=lambda: None)

@@ -16,7 +16,7 @@ from codifica.training.data import TrainingData, mentions_in
 from codifica.training.recipe import Recipe
 from codifica.training.run_folder import describe_held_out
 from codifica.training.synthetic import synthetic_texts
-from codifica.training.taggers.dictionary import build_dictionary
+from codifica.training.taggers.building import build_dictionary
 from codifica.training.wordlists import read_wordlist
 
 logger = logging.getLogger(__name__)

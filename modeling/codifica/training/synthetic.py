@@ -69,7 +69,7 @@ def _filled(text: str, wordlist: Wordlist, generator: random.Random) -> str:
 
 
 def _shuffled_terms(data: TrainingData, generator: random.Random) -> Iterator[tuple[str, str]]:
-    """Give the word list's terms and the terminology's in turn and without end, so that neither outnumbers the other."""
+    """Yield the word list's terms and the terminology's in turn, endlessly, so that neither outnumbers the other."""
     listed = data.listed_terms()
     # A single word, above all an abbreviation, has no other word to give it away, so it comes more often.
     single_words = [(term, code) for term, code in listed if " " not in term]

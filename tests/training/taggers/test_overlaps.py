@@ -14,7 +14,7 @@ from codifica.io.annotations.brat import read_brat
 from codifica.scoring.tracks import strict_figures
 from tests import tiny
 
-#: In a sentence, brackets hold a fragment. Each mention is a label, a code and the numbers of its fragments.
+#: In a sentence, brackets hold a fragment. Each mention is a label, a code and the numbers of pieces fragments.
 SENTENCES = [
     ("Presenta [fiebre] desde ayer.", [("DX", "R50.9", 0)]),
     ("Refiere [dolor] intenso en la zona [lumbar] al andar.", [("DX", "M54.5", 0, 1)]),
@@ -44,14 +44,16 @@ def notes(count, seed=0):
                 else:
                     text += piece
             for label, code, *places in labels:
-                its = [fragments[place] for place in places]
-                quote = " ".join(text[start:end] for start, end in its)
-                mentions.append(Mention(its[0][0], its[-1][1], quote, label, code, fragments=its * (len(its) > 1)))
+                pieces = [fragments[place] for place in places]
+                quote = " ".join(text[start:end] for start, end in pieces)
+                mentions.append(
+                    Mention(pieces[0][0], pieces[-1][1], quote, label, code, fragments=pieces * (len(pieces) > 1))
+                )
         made.append(Document(f"{seed}-{number}", text, mentions))
     return made
 
 
-def found(documents):
+def annotations(documents):
     return [sorted((m.offsets, m.text, m.label, m.code) for m in document.mentions) for document in documents]
 
 
@@ -65,21 +67,21 @@ def run(tmp_path_factory):
 def test_every_kind_of_mention_is_learned_and_predicted(run):
     model, gold = codifica.load(run), notes(8, 2)
     assert model.task.scheme.name == "icd10" and model.config.reranker["wordings"]
-    assert found(model.annotate(gold)) == found(gold)
+    assert annotations(model.annotate(gold)) == annotations(gold)
 
 
 def test_the_tagger_learns_them_without_a_reranker_or_the_corpus_wordings(tmp_path):
     overrides = SMALL | {"reranker": None, "corpus_terms": False, "encoder.members": 1, "training.epochs": 60}
     model, gold = codifica.train("compact", notes(24), tmp_path, overrides=overrides), notes(8, 2)
-    assert found(model.annotate(gold)) == found(gold)
-    assert found(codifica.ensemble([model, model]).annotate(gold)) == found(gold)
+    assert annotations(model.annotate(gold)) == annotations(gold)
+    assert annotations(codifica.ensemble([model, model]).annotate(gold)) == annotations(gold)
 
 
 def test_they_come_back_through_brat_from_the_command(cli, run, tmp_path):
     gold = notes(4, 2)
     (tmp_path / "notes.jsonl").write_text("".join(json.dumps({"id": d.id, "text": d.text}) + "\n" for d in gold))
     assert cli("annotate", tmp_path / "notes.jsonl", "-m", run, "-f", "brat", "-o", tmp_path / "out").status == 0
-    assert found(read_brat(tmp_path / "out")) == found(gold)
+    assert annotations(read_brat(tmp_path / "out")) == annotations(gold)
     for name in ("out.csv", "out.xlsx", "out.html", "out.parquet"):
         assert cli("annotate", tmp_path / "notes.jsonl", "-m", run, "-o", tmp_path / name).status == 0
 
@@ -88,7 +90,7 @@ def test_a_label_limits_the_codes(run):
     model = codifica.load(run)
     for label, root in (("DX", "diagnosis"), ("PR", "procedure")):
         rankings = model.link(["fiebre", "colostomía", "ecografía tiroides"], 9, [label] * 3)
-        assert {model.task.scheme.path(its.code)[0] for ranking in rankings for its in ranking} == {root}
+        assert {model.task.scheme.path(scored.code)[0] for ranking in rankings for scored in ranking} == {root}
 
 
 def test_a_run_prints_its_dictionarys_score_beside_its_own(cli, tmp_path):
@@ -145,7 +147,7 @@ def test_an_icd10_code_hangs_from_its_category():
     assert scheme.path("C50.411")[3:] == ("C50", "C50.4", "C50.41", "C50.411")
     assert [scheme.broader(code) for code in ("C50.411", "C50.4", "C50", "0TTB")] == ["C50.41", "C50", None, None]
     assert scheme.path("0TTB") == scheme.path("0TTB0ZZ")[:5] and not {*scheme.path("B20")} & {*scheme.path("B201")}
-    assert [scheme.differences("C50.4", its) for its in ("C50.9", "C51", "0TTB")] == [
+    assert [scheme.differences("C50.4", other) for other in ("C50.9", "C51", "0TTB")] == [
         ["subcategory"],
         ["category"],
         ["classification"],

@@ -55,13 +55,15 @@ def test_a_bundled_model_learns_a_new_label_and_code_and_keeps_what_it_knew(root
             note.mentions.append(codifica.Mention(start, start + 6, "fiebre", "SINTOMA"))
         note.mentions = [replace(m, code="8721/3") if m.text == "melanoma" else m for m in note.mentions]
     model = codifica.train("cantemist-finetune", notes, tmp_path)
-    found = model.annotate("Acude por fiebre de 3 días. Diagnóstico: melanoma. Antecedente de osteosarcoma.").mentions
-    assert [(m.text, m.label[:7]) for m in found] == [
+    mentions = model.annotate(
+        "Acude por fiebre de 3 días. Diagnóstico: melanoma. Antecedente de osteosarcoma."
+    ).mentions
+    assert [(m.text, m.label[:7]) for m in mentions] == [
         ("fiebre", "SINTOMA"),
         ("melanoma", "MORFOLO"),
         ("osteosarcoma", "MORFOLO"),
     ]
-    assert [m.code for m in found[1:]] == ["8721/3", "9180/3"]
+    assert [m.code for m in mentions[1:]] == ["8721/3", "9180/3"]
 
 
 @pytest.mark.slow

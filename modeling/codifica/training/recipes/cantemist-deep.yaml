@@ -1,6 +1,7 @@
+# One of the teachers of `cantemist-distilled`.
 extends: subword-level
 name: cantemist-deep
-description: Two subword-level compact encoders in a chain.
+description: A tumour tagger of two subword-level compact encoders in a chain, with no linker and with dev2 held out.
 task: cantemist
 splits:
   train: [train, dev1]

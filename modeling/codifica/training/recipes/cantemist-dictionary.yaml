@@ -1,5 +1,5 @@
 name: cantemist-dictionary
-description: The baseline, the longest match of a training mention.
+description: The tumour baseline, which finds the longest match of a training mention, with dev2 held out.
 kind: dictionary
 task: cantemist
 splits:

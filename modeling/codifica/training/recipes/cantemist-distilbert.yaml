@@ -1,5 +1,5 @@
 name: cantemist-distilbert
-description: The paper's four heads over distilled multilingual BERT, cut down to train on a CPU.
+description: The CANTEMIST paper's four heads over distilled multilingual BERT, cut down to train on a CPU.
 task: cantemist
 splits:
   train: [train, dev1]

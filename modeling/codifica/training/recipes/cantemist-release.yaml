@@ -1,3 +1,4 @@
+# This recipe trains the model that `-m cantemist` names. Its description is also in that model's card.
 extends: cantemist-reranked
 description: The bundled tumour model, trained on all three splits.
 licence: apache-2.0

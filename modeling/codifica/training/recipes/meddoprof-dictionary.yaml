@@ -1,5 +1,5 @@
 name: meddoprof-dictionary
-description: The baseline, the longest match of a training mention.
+description: The occupation baseline, which finds the longest match of a training mention, with dev held out.
 kind: dictionary
 task: meddoprof
 splits:

@@ -1,3 +1,4 @@
+# This recipe trains the model that `-m meddoprof` names. Its description is also in that model's card.
 extends: meddoprof-reranked
 description: The bundled occupation model, trained on all the training cases.
 licence: apache-2.0

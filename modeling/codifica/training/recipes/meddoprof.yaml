@@ -1,6 +1,7 @@
+# This recipe does not train the bundled model `meddoprof`: `meddoprof-release` does.
 extends: word-level
 name: meddoprof
-description: One word-level occupation tagger and its linker, with dev held out.
+description: One word-level occupation tagger and its linker, with dev held out. It is smaller than the bundled model.
 task: meddoprof
 wordlist: occupations
 splits:

@@ -1,9 +1,11 @@
-"""Fitting the span reranker to candidates from taggers that did not see their documents."""
+"""Fitting the span reranker and the floors, by cross-validation: each tagger finds candidates in unseen documents."""
 
 import logging
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -15,176 +17,148 @@ from codifica.compact.reranker import (
     KeyCounts,
     KnownWordings,
     Proposer,
-    SpanReranker,
     Trees,
     WordingCounts,
     find_candidates,
 )
-from codifica.core.record import Document
+from codifica.core.record import Document, Mention
 from codifica.models.heads import RerankerArrays
 from codifica.models.tagger import Tagger
 from codifica.pipeline.analysis import Query
 from codifica.pipeline.codes import TermCache
 from codifica.pipeline.spans import best_disjoint
-from codifica.scoring.ner_f1.span_f1 import count_matches, total
-from codifica.text.segmentation import segment
-from codifica.text.wordings import combined
+from codifica.text.wordings import combined, wording_hash
 from codifica.text.words import Words
-from codifica.training.data import TrainingData
+from codifica.training.data import TrainingData, mentions_in
+from codifica.training.dataset import segmented_words, span_of
 from codifica.training.recipe import Recipe, Reranker
 from codifica.training.synthetic import synthetic_texts
-from codifica.training.taggers.dictionary import build_dictionary, count_wordings
-from codifica.training.targets import span_of
-
-# MERGED Gradient boosting of oblivious trees, for a probability.
-
-_BINS = 24
-#: The learning rate is this over the number of trees.
-_TOTAL_RATE = 12
-_LEAF_PENALTY = 10
-_COLUMN_SHARE = 0.3
-
-
-def boost(features: np.ndarray, is_right: np.ndarray, log_odds: np.ndarray, count: int, depth: int, seed: int) -> Trees:
-    """The trees that correct the given log-odds."""
-    random = np.random.default_rng(seed)
-    # Most rows are easy, so the bins follow the uncertain ones.
-    weights = sigmoid(log_odds) * sigmoid(-log_odds) + 0.01
-    edges = np.quantile(features, np.arange(1, _BINS) / _BINS, 0, method="inverted_cdf", weights=weights).T
-    # In the precision of a checkpoint's file.
-    edges = edges.astype(np.float16).astype(np.float32)
-    bins = np.stack([its.searchsorted(column) for its, column in zip(edges, features.T, strict=True)])
-    trees = Trees(np.zeros((count, depth), np.int64), *(np.zeros((count, n), np.float32) for n in (depth, 2**depth)))
-    for tree in range(count):
-        predicted = sigmoid(log_odds)
-        moments = is_right - predicted, predicted * (1 - predicted)
-        reached = np.zeros(len(features), np.int64)
-        for level in range(depth):
-            columns = random.permutation(len(bins))[: round(_COLUMN_SHARE * len(bins))]
-            gains = np.stack([_gains(reached * _BINS + bins[column], moments, 2**level) for column in columns])
-            best, edge = np.unravel_index(gains.argmax(), gains.shape)
-            trees.columns[tree, level], trees.thresholds[tree, level] = columns[best], edges[columns[best], edge]
-            reached += (bins[columns[best]] > edge) << level
-        gradient, curvature = (np.bincount(reached, its, 2**depth) for its in moments)
-        trees.leaves[tree] = min(_TOTAL_RATE / count, 0.5) * gradient / (curvature + _LEAF_PENALTY)
-        log_odds = log_odds + trees.leaves[tree, reached]
-    return trees
-
-
-def _gains(cells: np.ndarray, moments: tuple[np.ndarray, np.ndarray], nodes: int) -> np.ndarray:
-    """Of splitting every node after each bin."""
-    gradient, curvature = (np.bincount(cells, its, nodes * _BINS).reshape(nodes, -1).cumsum(1) for its in moments)
-    left = gradient**2 / (curvature + _LEAF_PENALTY)
-    right = (gradient[:, -1:] - gradient) ** 2 / (curvature[:, -1:] - curvature + _LEAF_PENALTY)
-    return np.asarray((left + right).sum(0)[:-1])
-
-
-# MERGED Choosing the floors on a span's probability and on a mention's score, from cross-validated candidates.
-
-SPAN_FLOORS = np.arange(20, 81) / 100
-_SCORE_FLOORS = np.arange(0, 61) / 100
-#: Floors within this much F1 of the best, or within so many mentions, are as good. The middle one is taken.
-_TOLERANCE, _TOLERATED_MENTIONS = 0.001, 2
-
-
-class Chosen(NamedTuple):
-    """A span that the lowest floor would keep."""
-
-    probability: float
-    is_right: bool
-    #: The probability of the linker's best code, and whether that and the span are both right.
-    code_probability: float
-    is_coded_right: bool
-
-
-def choose_span_floor(chosen: Sequence[Chosen], mentions: int) -> tuple[float, float]:
-    """With the F1 of the spans."""
-    probabilities, is_right, _, _ = np.array(chosen).reshape(-1, 4).T
-    return _best(probabilities, is_right, SPAN_FLOORS, mentions)
-
-
-def choose_score_floor(chosen: Sequence[Chosen], mentions: int, span_floor: float) -> tuple[float, float]:
-    """With the F1 of spans and codes together."""
-    kept = [its for its in chosen if its.probability >= span_floor]
-    probabilities, _, code_probabilities, is_right = np.array(kept).reshape(-1, 4).T
-    return _best(probabilities * code_probabilities, is_right, _SCORE_FLOORS, mentions)
-
-
-def _best(scores: np.ndarray, is_right: np.ndarray, floors: np.ndarray, mentions: int) -> tuple[float, float]:
-    is_kept = scores >= floors[:, None]
-    f1 = 2 * (is_kept @ is_right) / (is_kept.sum(1) + mentions)
-    is_good = f1 >= f1.max() - max(_TOLERANCE, _TOLERATED_MENTIONS / mentions)
-    return round(float(np.median(floors[is_good])), 2), float(f1.max())
-
-
-# MERGED Cross-validation folds: candidates from taggers that did not see their documents, judged against the gold.
 
 logger = logging.getLogger(__name__)
 
-#: For each annotated mention. Without them, the reranker would doubt every term that the corpus lacks.
-_SYNTHETIC_TEXTS = 0.25
+#: Without synthetic texts, the reranker would doubt every term that the corpus lacks.
+_SYNTHETIC_TEXTS_PER_MENTION = 0.25
+_SPAN_FLOORS, _SCORE_FLOORS = np.arange(20, 81) / 100, np.arange(0, 61) / 100
+#: Floors within this much F1 of the best, or within so many mentions, are as good. The middle one is taken.
+_TOLERANCE, _TOLERATED_MENTIONS = 0.001, 2
+#: This is just under the probability of a wording that was annotated once, where the tagger sees nothing.
+_FLOOR_WITHOUT_TREES = 0.24
+_NO_COUNTS = KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32))
+_BINS, _LEAF_PENALTY, _COLUMN_SHARE = 24, 10, 0.3
+#: The boosting's learning rate is this over the number of trees.
+_TOTAL_RATE = 12
+
+_TrainTagger = Callable[[TrainingData, Path], Tagger]
+#: A span's probability and whether it is right, followed by its row of `_Judged.coding`.
+_Outcome = tuple[float, ...]
 
 
-class Judged(NamedTuple):
+class _Judged(NamedTuple):
+    """Candidate spans, compared with the gold."""
+
     candidates: Candidates
     is_right: np.ndarray
-    #: Candidates by the probability of the linker's best code, and whether that and the span are both right.
+    #: Each row has the probability of the linker's best code, and whether that code and the span are both right.
     coding: np.ndarray
 
 
-class Fold(NamedTuple):
-    gold: Judged
-    synthetic: Judged | None
+class _Fold(NamedTuple):
+    gold: _Judged
+    synthetic: _Judged | None
 
 
-TrainTagger = Callable[[TrainingData, Path], Tagger]
-
-
-def known_wordings(data: TrainingData) -> KnownWordings | None:
-    """None where only the outer layer of tags gives candidates."""
-    return count_wordings(data) if data.has_corpus_terms else KnownWordings() if data.task.overlaps else None
-
-
-def _splits(recipe: Recipe, data: TrainingData) -> Iterator[tuple[TrainingData, list[Document]]]:
-    """What each fold learns from, and the documents that it does not see."""
+def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, folder: Path, train: _TrainTagger) -> None:
+    """Fit the model's reranker, and any floors that the recipe leaves open. `train` trains each fold's tagger."""
     assert recipe.reranker is not None
-    # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
-    count, documents = recipe.reranker.folds, sorted(data.train, key=lambda document: not document.mentions)
-    for number in range(count):
-        seen = [its for place, its in enumerate(documents) if place % count != number]
-        yield replace(data, train=seen, dev=[]), documents[number::count]
+    known, depth = _known_wordings(data), recipe.reranker.depth
+    folds = list(_cross_validate(recipe, recipe.reranker.folds, data, folder, train))
+    if len(folds) == recipe.reranker.folds:
+        counts, trees, outcomes = _fit_trees(folds, data, recipe.reranker, recipe.seed)
+        _set_floors(model, recipe, data, folds, outcomes)
+    elif known:
+        # The known wordings still give their candidates, with the rates at which they were annotated.
+        counts, trees = _NO_COUNTS, _zero_trees(1, depth)
+        model.config.span_floor = _FLOOR_WITHOUT_TREES if recipe.heads.span_floor is None else recipe.heads.span_floor
+    else:
+        return
+    sizes = {"keys": len(counts.keys), "trees": len(trees.leaves), "depth": depth}
+    arrays = counts._asdict() | trees._asdict()
+    if known is not None:
+        sizes["wordings"] = len(known)
+        table = np.array([*known.values()], np.float32).reshape(len(known), len(WordingCounts._fields))
+        arrays |= {"wordings": np.array([*known], np.int64), "wording_counts": table}
+    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
+    model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
-def dictionary_f1(recipe: Recipe, data: TrainingData) -> float:
-    counts = [
-        count_matches(*([(m.offsets, m.code or "") for m in its.mentions] for its in pair))
-        for seen, unseen in _splits(recipe, data)
-        for pair in zip(build_dictionary(seen, "").annotate(unseen), unseen, strict=True)
-    ]
-    return total(counts).scores()["f1"]
+def _known_wordings(data: TrainingData) -> KnownWordings | None:
+    """Return the wordings that give further candidates, or None if only the outer layer of tags gives any."""
+    if data.has_corpus_terms:
+        return _count_wordings(data)
+    return KnownWordings() if data.task.overlaps else None
 
 
-def cross_validate(recipe: Recipe, data: TrainingData, checkpoints: Path, train: TrainTagger) -> list[Fold] | None:
-    assert recipe.reranker is not None
-    count, folds = recipe.reranker.folds, []
+def _count_wordings(data: TrainingData) -> KnownWordings:
+    """Return how often each term and each mention's wording occurs in the training texts, and how it was annotated."""
+    labels, known = data.task.labels, KnownWordings()
+    mentions_by_key: dict[int, list[Mention]] = defaultdict(list)
+    # Both this and `seen` count by a wording's hash, and by whether it has a gap.
+    annotated: Counter[tuple[int, bool]] = Counter()
+
+    def add(forms: list[str]) -> int:
+        # A search goes word by word, so each beginning of a wording needs an entry too.
+        for length in range(1, len(forms) + 1):
+            known.setdefault(wording_hash(forms[:length]), WordingCounts())
+        return wording_hash(forms)
+
+    texts = [segmented_words(document.text) for document in data.train]
+    for document, words in zip(data.train, texts, strict=True):
+        keys = {}
+        for mention in document.mentions:
+            if mention.label in labels and (span := span_of(mention, words)).words:
+                keys[span] = add(span.forms(words))
+                mentions_by_key[keys[span]].append(mention)
+        annotated.update((key, bool(span.gaps)) for span, key in keys.items())
+    label_of_root = {root: label for label, roots in data.roots_by_label().items() for root in roots}
+    for term, code in data.terms():
+        if forms := Words.of(term).forms:
+            label = label_of_root.get(data.task.scheme.path(code)[0], labels[0])
+            known[add(forms)] = WordingCounts(labels.index(label) + 1, is_term=1)
+    for key, mentions in mentions_by_key.items():
+        code_share = max(Counter(mention.code for mention in mentions).values()) / len(mentions)
+        known[key] = known[key]._replace(label=labels.index(mode(m.label for m in mentions)) + 1, code_share=code_share)
+    seen = Counter((key, bool(span.gaps)) for words in texts for span, key in known.find(words.forms, labels))
+    for key in {key for key, _ in (*seen, *annotated)}:
+        known[key] = known[key]._replace(seen=seen[key, False], annotated=annotated[key, False])
+        known[key] = known[key]._replace(seen_with_gap=seen[key, True], annotated_with_gap=annotated[key, True])
+    return known
+
+
+def _cross_validate(
+    recipe: Recipe, count: int, data: TrainingData, folder: Path, train: _TrainTagger
+) -> Iterator[_Fold]:
+    """Train a tagger without each fold, and yield its candidates in that fold. Stop with a warning if that fails."""
     if sum(bool(document.mentions) for document in data.train) < count:
         logger.warning(f"the model gets no reranker's trees: that takes {count} or more documents with mentions")
-        return None
-    for number, (seen, unseen) in enumerate(_splits(recipe, data)):
+        return
+    # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
+    documents = sorted(data.train, key=lambda document: not document.mentions)
+    for number in range(count):
         logger.info(f"the reranker's tagger {number + 1} of {count}")
-        tagger = train(seen, checkpoints / f"fold{number + 1}")
-        size = round(_SYNTHETIC_TEXTS * sum(len(its.mentions) for its in unseen)) if recipe.sampling.synthetic else 0
+        seen = replace(data, train=[document for place, document in enumerate(documents) if place % count != number])
+        tagger, unseen = train(seen, folder / f"fold{number + 1}"), documents[number::count]
+        size = round(_SYNTHETIC_TEXTS_PER_MENTION * len(mentions_in(unseen))) if recipe.sampling.synthetic else 0
         lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
-        proposer = Proposer(tagger.tag_set, known_wordings(seen))
+        proposer = Proposer(tagger.tag_set, _known_wordings(seen))
         if not (gold := _judged(tagger, unseen, proposer)):
             logger.warning("the model gets no reranker's trees: its taggers find no span in unseen documents")
-            return None
-        folds.append(Fold(gold, _judged(tagger, lines, proposer)))
-    return folds
+            return
+        yield _Fold(gold, _judged(tagger, lines, proposer))
 
 
-def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -> Judged | None:
-    texts = [segment(Words.of(document.text)).words for document in documents]
+def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -> _Judged | None:
+    """Return a tagger's candidates in some documents, compared with their mentions, or None if there are none."""
+    texts = [segmented_words(document.text) for document in documents]
     scores = tagger.score_words(texts, [[]] * len(texts), 1)
     if not (candidates := find_candidates(texts, [*map(proposer, texts, scores)], tagger.tag_set)):
         return None
@@ -195,79 +169,41 @@ def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -
         queries = [Query(span.quote(texts[n]), span.label, texts[n], span.words) for n, span in pairs]
         for row, ranking in enumerate(TermCache(tagger.linker).rank_codes(queries, 1)):
             coding[row] = (ranking[0][1], (*pairs[row], ranking[0][0]) in gold) if ranking else 0
-    spans = {its[:2] for its in gold}
-    return Judged(candidates, np.array([pair in spans for pair in pairs]), coding)
+    gold_spans = {(number, span) for number, span, _ in gold}
+    return _Judged(candidates, np.array([pair in gold_spans for pair in pairs]), coding)
 
 
-#: Just under the probability of a wording that was annotated once, where the tagger sees nothing.
-_KNOWN_ONCE = 0.24
-_NO_COUNTS = KeyCounts(np.zeros(1, np.int64), np.zeros((1, 3), np.float32))
-
-
-def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path, train: TrainTagger) -> None:
-    assert recipe.reranker is not None
-    known, depth = known_wordings(data), recipe.reranker.depth
-    if folds := cross_validate(recipe, data, checkpoints, train):
-        spans = sum(len({(m.offsets, m.label) for m in document.mentions}) for document in data.train)
-        reranker, plain, reranked = _fit(folds, data, recipe.reranker, recipe.seed)
-        (_, before), (floor, after) = choose_span_floor(plain, spans), choose_span_floor(reranked, spans)
-        logger.info(f"cross-validated F1: {before:.2%}, and {after:.2%} reranked, with a floor of {floor}")
-        if recipe.heads.span_floor is None:
-            model.config.span_floor = floor
-        if recipe.heads.score_floor is None and model.linker is not None:
-            model.config.score_floor, f1 = choose_score_floor(reranked, spans, model.config.span_floor)
-            rival = f"its dictionary has {dictionary_f1(recipe, data):.2%}"
-            logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score; {rival}")
-    elif known:
-        # The known wordings still give their candidates, with the rates at which they were annotated.
-        trees = Trees(np.zeros((1, depth), np.int64), *(np.zeros((1, n), np.float32) for n in (depth, 2**depth)))
-        reranker = SpanReranker(_NO_COUNTS, trees)
-        model.config.span_floor = _KNOWN_ONCE if recipe.heads.span_floor is None else recipe.heads.span_floor
-    else:
-        return
-    sizes = {"keys": len(reranker.counts.keys), "trees": len(reranker.trees.leaves), "depth": depth}
-    arrays = reranker.counts._asdict() | reranker.trees._asdict()
-    if known is not None:
-        sizes["wordings"] = len(known)
-        counts = np.array([*known.values()], np.float32).reshape(len(known), len(WordingCounts._fields))
-        arrays |= {"wordings": np.array([*known], np.int64), "wording_counts": counts}
-    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
-    model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
-
-
-def _fit(
-    folds: Sequence[Fold], data: TrainingData, settings: Reranker, seed: int
-) -> tuple[SpanReranker, list[Chosen], list[Chosen]]:
-    """With the spans that are chosen without it and with it. A fold's candidates get their counts from the others."""
-    features, targets, may_overlap = [], [], bool(data.task.overlaps)
-
-    def counts_of(its: Sequence[Fold]) -> KeyCounts:
-        # A fold's known wordings come from the other folds' gold, so counts of its candidates would give that away.
-        return _NO_COUNTS if data.has_corpus_terms else _counts([fold.gold for fold in its])
-
+def _fit_trees(
+    folds: Sequence[_Fold], data: TrainingData, settings: Reranker, seed: int
+) -> tuple[KeyCounts, Trees, list[_Outcome]]:
+    """Return the reranker's counts and trees, and the outcomes of each fold under trees fitted to the others."""
+    features, targets = [], []
     for fold in folds:
-        counts = counts_of([other for other in folds if other is not fold])
-        features.append(np.concatenate([counts.features(its.candidates) for its in fold if its]))
-        targets.append(np.concatenate([its.is_right for its in fold if its]))
+        counts = _count_keys([other for other in folds if other is not fold], data)
+        features.append(np.concatenate([counts.features(part.candidates) for part in fold if part]))
+        targets.append(np.concatenate([part.is_right for part in fold if part]))
 
     def trees(left_out: int | None) -> Trees:
         kept = [number for number in range(len(folds)) if number != left_out]
-        rows, is_right = (np.concatenate([its[number] for number in kept]) for its in (features, targets))
+        rows, is_right = np.concatenate([features[n] for n in kept]), np.concatenate([targets[n] for n in kept])
         return boost(rows, is_right, rows[:, 0], settings.trees, settings.depth, seed)
 
-    plain, reranked = [], []
+    outcomes: list[_Outcome] = []
     for number, (gold, _) in enumerate(folds):
-        plain += _chosen(gold, gold.candidates.probabilities, may_overlap)
-        correction = trees(number)(features[number][: len(gold.is_right)])
-        reranked += _chosen(gold, sigmoid(gold.candidates.log_odds + correction), may_overlap)
-    return SpanReranker(counts_of(folds), trees(None)), plain, reranked
+        correction = trees(left_out=number)(features[number][: len(gold.is_right)])
+        outcomes += _outcomes(gold, sigmoid(gold.candidates.log_odds + correction), data)
+    return _count_keys(folds, data), trees(left_out=None), outcomes
 
 
-def _counts(folds: Sequence[Judged]) -> KeyCounts:
+def _count_keys(folds: Sequence[_Fold], data: TrainingData) -> KeyCounts:
+    """Sum up how the folds' candidates fared under each of their keys, such as the wording or the next word."""
+    if data.has_corpus_terms:
+        # A fold's known wordings come from the other folds' gold, so counts of its candidates would give that away.
+        return _NO_COUNTS
     keys, values = [], []
-    for candidates, is_right, _ in folds:
-        its = combined(candidates.keys, candidates.documents[:, None]).ravel()
-        _, groups, repeats = np.unique(its, return_inverse=True, return_counts=True)
+    for candidates, is_right, _ in (fold.gold for fold in folds):
+        keys_in_document = combined(candidates.keys, candidates.documents[:, None]).ravel()
+        _, groups, repeats = np.unique(keys_in_document, return_inverse=True, return_counts=True)
         rows = np.stack([np.ones(len(is_right)), is_right, candidates.probabilities], 1)
         # An annotator repeats a choice within a document, so each repeat counts for less.
         values.append(rows.repeat(candidates.keys.shape[1], 0) / np.sqrt(repeats[groups])[:, None])
@@ -277,12 +213,75 @@ def _counts(folds: Sequence[Judged]) -> KeyCounts:
     return KeyCounts(distinct, np.stack(sums, 1, dtype=np.float32))
 
 
-def _chosen(judged: Judged, probabilities: np.ndarray, may_overlap: bool) -> list[Chosen]:
-    candidates, chosen = judged.candidates, []
-    for rows in np.split(np.arange(len(probabilities)), np.flatnonzero(np.diff(candidates.documents)) + 1):
-        places = {candidates.spans[row]: row for row in rows}
-        kept = best_disjoint({span: probabilities[row] for span, row in places.items()}, SPAN_FLOORS[0], may_overlap)
-        chosen += [
-            Chosen(its, judged.is_right[places[span]], *judged.coding[places[span]]) for span, its in kept.items()
-        ]
-    return chosen
+def _outcomes(judged: _Judged, probabilities: np.ndarray, data: TrainingData) -> Iterator[_Outcome]:
+    """Yield the outcome of each span that the lowest floor would keep."""
+    may_overlap = bool(data.task.overlaps)
+    for rows in np.split(np.arange(len(probabilities)), np.flatnonzero(np.diff(judged.candidates.documents)) + 1):
+        row_of = {judged.candidates.spans[row]: row for row in rows}
+        kept = best_disjoint({span: probabilities[row] for span, row in row_of.items()}, _SPAN_FLOORS[0], may_overlap)
+        for span, probability in kept.items():
+            yield probability, judged.is_right[row_of[span]], *judged.coding[row_of[span]]
+
+
+def _set_floors(
+    model: Tagger, recipe: Recipe, data: TrainingData, folds: list[_Fold], outcomes: list[_Outcome]
+) -> None:
+    """Choose the floors on a span's probability and on a mention's score, unless the recipe gives them."""
+    gold_count = sum(len({(m.offsets, m.label) for m in document.mentions}) for document in data.train)
+    plain = [row for gold, _ in folds for row in _outcomes(gold, gold.candidates.probabilities, data)]
+    before, after = np.reshape(plain, (-1, 4)), np.reshape(outcomes, (-1, 4))
+    _, plain_f1 = _best_floor(before[:, 0], before[:, 1], _SPAN_FLOORS, gold_count)
+    floor, f1 = _best_floor(after[:, 0], after[:, 1], _SPAN_FLOORS, gold_count)
+    logger.info(f"cross-validated F1: {plain_f1:.2%}, and {f1:.2%} reranked, with a floor of {floor}")
+    if recipe.heads.span_floor is None:
+        model.config.span_floor = floor
+    if recipe.heads.score_floor is None and model.linker is not None:
+        span_scores, _, code_scores, is_right = after[after[:, 0] >= model.config.span_floor].T
+        model.config.score_floor, f1 = _best_floor(span_scores * code_scores, is_right, _SCORE_FLOORS, gold_count)
+        logger.info(f"with the codes: {f1:.2%}, with a floor of {model.config.score_floor} on the score")
+
+
+def _best_floor(scores: np.ndarray, is_right: np.ndarray, floors: np.ndarray, gold_count: int) -> tuple[float, float]:
+    """Return the middle one of the best floors, and the best F1."""
+    is_kept = scores >= floors[:, None]
+    f1 = 2 * (is_kept @ is_right) / (is_kept.sum(1) + gold_count)
+    is_good = f1 >= f1.max() - max(_TOLERANCE, _TOLERATED_MENTIONS / gold_count)
+    return round(float(np.median(floors[is_good])), 2), float(f1.max())
+
+
+def boost(features: np.ndarray, is_right: np.ndarray, log_odds: np.ndarray, count: int, depth: int, seed: int) -> Trees:
+    """Fit oblivious trees that correct the given log-odds, by gradient boosting of the logistic loss."""
+    random, trees = np.random.default_rng(seed), _zero_trees(count, depth)
+    # Most rows are easy, so the bins follow the uncertain ones.
+    weights = sigmoid(log_odds) * sigmoid(-log_odds) + 0.01
+    edges = np.quantile(features, np.arange(1, _BINS) / _BINS, 0, method="inverted_cdf", weights=weights).T
+    # The edges become thresholds, which must survive the half precision of a checkpoint's file.
+    edges = edges.astype(np.float16).astype(np.float32)
+    bins = np.stack([*map(np.searchsorted, edges, features.T)])
+    for tree in range(count):
+        predicted = sigmoid(log_odds)
+        moments = is_right - predicted, predicted * (1 - predicted)
+        reached = np.zeros(len(features), np.int64)
+        for level in range(depth):
+            columns = random.permutation(len(bins))[: round(_COLUMN_SHARE * len(bins))]
+            gains = np.stack([_split_gains(reached * _BINS + bins[column], moments, 2**level) for column in columns])
+            best, edge = np.unravel_index(gains.argmax(), gains.shape)
+            trees.columns[tree, level], trees.thresholds[tree, level] = columns[best], edges[columns[best], edge]
+            reached += (bins[columns[best]] > edge) << level
+        gradient, curvature = (np.bincount(reached, moment, 2**depth) for moment in moments)
+        trees.leaves[tree] = min(_TOTAL_RATE / count, 0.5) * gradient / (curvature + _LEAF_PENALTY)
+        log_odds = log_odds + trees.leaves[tree, reached]
+    return trees
+
+
+def _zero_trees(count: int, depth: int) -> Trees:
+    thresholds, leaves = np.zeros((count, depth), np.float32), np.zeros((count, 2**depth), np.float32)
+    return Trees(np.zeros((count, depth), np.int64), thresholds, leaves)
+
+
+def _split_gains(cells: np.ndarray, moments: tuple[np.ndarray, np.ndarray], nodes: int) -> np.ndarray:
+    """Return, for each bin but the last, the gain from splitting every node after that bin."""
+    gradient, curvature = (np.bincount(cells, m, nodes * _BINS).reshape(nodes, -1).cumsum(1) for m in moments)
+    left = gradient**2 / (curvature + _LEAF_PENALTY)
+    right = (gradient[:, -1:] - gradient) ** 2 / (curvature[:, -1:] - curvature + _LEAF_PENALTY)
+    return np.asarray((left + right).sum(0)[:-1])

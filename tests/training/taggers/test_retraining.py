@@ -6,15 +6,15 @@ import pytest
 
 import codifica
 from codifica import Document, Mention
-from codifica.training.taggers.corrections import learn_corrections
+from codifica.training.taggers.retraining import learn_corrections
 from tests import invented
 
 LABEL = "MORFOLOGIA_NEOPLASIA"
 
 
 def note(text, *marked):
-    """Each mention is the first place of its wording, with a code."""
-    mentions = [Mention(text.index(its), text.index(its) + len(its), its, LABEL, code) for its, code in marked]
+    """Return a note with a mention at the first place of each marked term, which comes with its code."""
+    mentions = [Mention(text.index(term), text.index(term) + len(term), term, LABEL, code) for term, code in marked]
     return Document(text, text, mentions)
 
 
@@ -39,8 +39,8 @@ def retrained(tmp_path_factory):
 
 def test_corrections_are_learned_and_reach_other_notes(retrained):
     model = codifica.load(retrained)
-    assert [coded(model, its.text) for its in CORRECTED] == [
-        [(m.text, m.code) for m in its.mentions] for its in CORRECTED
+    assert [coded(model, document.text) for document in CORRECTED] == [
+        [(m.text, m.code) for m in document.mentions] for document in CORRECTED
     ]
     assert coded(model, "Sin datos de MELANOMA ni de nodulo de Sagunto.") == [
         ("MELANOMA", "8721/3"),
@@ -50,7 +50,7 @@ def test_corrections_are_learned_and_reach_other_notes(retrained):
 
 def test_what_the_notes_do_not_correct_stays(retrained):
     texts = ["Melanoma de extensión superficial.", "Presenta un linfoma.", "Glioblastoma.", "Gastritis crónica."]
-    texts += [its.text for its in invented.tumour_notes(20) if "melanoma" not in its.text.lower()]
+    texts += [document.text for document in invented.tumour_notes(20) if "melanoma" not in document.text.lower()]
     model, base = codifica.load(retrained), codifica.load()
     assert [coded(model, text) for text in texts] == [coded(base, text) for text in texts]
     assert model.config.reranker == base.config.reranker and model.config.calibration == base.config.calibration
@@ -59,7 +59,7 @@ def test_what_the_notes_do_not_correct_stays(retrained):
 def test_the_checkpoint_holds_no_corrected_wording_and_the_command_applies_them(cli, retrained):
     assert not [path.name for path in retrained.iterdir() if b"Sagunto" in path.read_bytes()]
     record = json.loads(cli("annotate", "-", "-m", retrained, "-f", "jsonl", stdin=b"Piel: melanoma.").out)
-    assert [its["morphology"] for its in record["tumours"]] == ["8721/3"]
+    assert [tumour["morphology"] for tumour in record["tumours"]] == ["8721/3"]
 
 
 def test_a_second_retraining_keeps_the_first_ones_corrections_unless_it_undoes_them(retrained):

@@ -1,4 +1,6 @@
-"""What people usually do with a `Trainer`."""
+"""The windows, the collator and the metric, and what people usually do with them in a plain `Trainer`."""
+
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,7 +10,9 @@ from transformers import AutoModel, Trainer, TrainingArguments
 import codifica
 from codifica.core.errors import warn_once
 from codifica.models import modeling_cantemist, modeling_meddoprof
-from tests import invented
+from codifica.training.dataset import Mixture, SampledWindows
+from codifica.training.recipe import Sampling
+from tests import invented, tiny
 
 MODELS = ["multihead", "joint", "occupations"]
 
@@ -58,10 +62,10 @@ def test_a_loss_made_from_the_logits_gives_the_gradient_of_the_models_own(checkp
     model = codifica.load(checkpoint(name)).train()
     model.dropout.p = 0
     batch = codifica.WindowCollator()([*codifica.WindowDataset(model, notes_for(name))])
-    own = torch.autograd.grad(model(**batch).loss, [*model.parameters()])
+    expected = torch.autograd.grad(model(**batch).loss, [*model.parameters()])
     labels = batch.pop("labels")
     loss = F.cross_entropy(model(**batch).logits.flatten(0, 1), labels.flatten())
-    torch.testing.assert_close(torch.autograd.grad(loss, [*model.parameters()]), own)
+    torch.testing.assert_close(torch.autograd.grad(loss, [*model.parameters()]), expected)
     with torch.autocast("cpu", torch.float16), pytest.raises(codifica.CodificaError, match="use bf16"):
         model(**batch)
 
@@ -116,3 +120,50 @@ def test_added_tokens_are_read_trained_and_saved(checkpoint, tmp_path, name):
 def test_a_compact_vocabulary_cannot_be_resized():
     with pytest.raises(codifica.CodificaError, match="its vocabulary is fixed"):
         codifica.load().resize_token_embeddings(30_000)
+
+
+def test_a_plain_trainer_works_with_the_parts(data, tmp_path):
+    notes = [note.to_dict() for note in invented.tumour_notes(30)]
+    model = codifica.new_tagger("cantemist-multihead", notes, overrides=tiny.quick_paper(data.bert))
+    trainer = Trainer(
+        model,
+        TrainingArguments(tmp_path, num_train_epochs=12, learning_rate=0.01, use_cpu=True, save_strategy="no"),
+        train_dataset=codifica.WindowDataset(model, notes),
+        eval_dataset=codifica.WindowDataset(model, invented.tumour_notes(5, seed=1)),
+        data_collator=codifica.WindowCollator(),
+        compute_metrics=codifica.SpanF1(model),
+    )
+    before = trainer.evaluate()["eval_f1"]
+    trainer.train()
+    assert before < 0.2 < 0.8 < trainer.evaluate()["eval_f1"]
+    trainer.save_model()
+    assert codifica.load(tmp_path).identity == model.identity
+
+
+def test_mentions_that_the_scheme_cannot_represent_are_counted(checkpoint):
+    label = "MORFOLOGIA_NEOPLASIA"
+    spans = [(0, 16, label, "8500/3"), (0, 9, label, "8500/3"), (19, 23, label, "8720/3"), (28, 33, label, "1/2")]
+    note = codifica.Document(
+        "a", "carcinoma ductal y melanoma tumor", [codifica.Mention(a, b, "", *c) for a, b, *c in spans]
+    )
+    assert codifica.WindowDataset(codifica.load(checkpoint("multihead")), [note]).unrepresentable == {
+        "a longer mention over it": 1,
+        "an edge that is not a word's": 1,
+        "a code outside the scheme": 1,
+    }
+
+
+def test_each_epoch_keeps_every_mention_and_draws_other_empty_windows(checkpoint):
+    notes = [replace(note, text=note.text + "Buen estado. " * 99) for note in invented.tumour_notes(5)]
+    windows = SampledWindows(
+        codifica.load(checkpoint("compact")), [(n, None) for n in notes], Sampling(empty_share=0.2, shift=True), 0
+    )
+    epochs = []
+    for epoch in range(2):
+        Mixture([windows]).draw(epoch)
+        items = [windows[index]["labels"] for index in range(len(windows))]
+        assert sum((labels > 0).sum() for labels in items) == sum(
+            len(mention.text.split()) for note in notes for mention in note.mentions
+        )
+        epochs.append([labels.tolist() for labels in items])
+    assert len(epochs[0]) == len(epochs[1]) and epochs[0] != epochs[1]
