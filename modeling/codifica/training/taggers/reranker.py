@@ -27,7 +27,7 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.analysis import Query
 from codifica.pipeline.codes import TermCache
 from codifica.pipeline.spans import best_disjoint
-from codifica.text.wordings import combined, wording_hash
+from codifica.text.wordings import combined
 from codifica.text.words import Words
 from codifica.training.data import TrainingData, mentions_in
 from codifica.training.dataset import segmented_words, span_of
@@ -105,25 +105,19 @@ def _count_wordings(data: TrainingData) -> KnownWordings:
     # Both this and `seen` count by a wording's hash, and by whether it has a gap.
     annotated: Counter[tuple[int, bool]] = Counter()
 
-    def add(forms: list[str]) -> int:
-        # A search goes word by word, so each beginning of a wording needs an entry too.
-        for length in range(1, len(forms) + 1):
-            known.setdefault(wording_hash(forms[:length]), WordingCounts())
-        return wording_hash(forms)
-
     texts = [segmented_words(document.text) for document in data.train]
     for document, words in zip(data.train, texts, strict=True):
         keys = {}
         for mention in document.mentions:
             if mention.label in labels and (span := span_of(mention, words)).words:
-                keys[span] = add(span.forms(words))
+                keys[span] = known.add(span.forms(words), WordingCounts())
                 mentions_by_key[keys[span]].append(mention)
         annotated.update((key, bool(span.gaps)) for span, key in keys.items())
     label_of_root = {root: label for label, roots in data.roots_by_label().items() for root in roots}
     for term, code in data.terms():
         if forms := Words.of(term).forms:
             label = label_of_root.get(data.task.scheme.path(code)[0], labels[0])
-            known[add(forms)] = WordingCounts(labels.index(label) + 1, is_term=1)
+            known[known.add(forms, WordingCounts())] = WordingCounts(labels.index(label) + 1, is_term=1)
     for key, mentions in mentions_by_key.items():
         code_share = max(Counter(mention.code for mention in mentions).values()) / len(mentions)
         known[key] = known[key]._replace(label=labels.index(mode(m.label for m in mentions)) + 1, code_share=code_share)
