@@ -56,7 +56,7 @@ def main() -> None:
     counts: dict[tuple[str, str], list[Counts]] = {}
     with unpacked(arguments.corpus) as root:
         for document in read_brat(root)[arguments.half == "report" :: 2]:
-            segmentation = segment(Words.of(document.text))
+            segmentation = segment(Words.from_text(document.text))
             words = segmentation.words
             # The full stops that segmentation adds are no words of the corpus.
             stops = {word for word in range(len(words)) if words.starts[word] == words.ends[word]}

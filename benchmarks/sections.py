@@ -18,7 +18,7 @@ def main() -> None:
     arguments = parser.parse_args()
     results = []
     for row in map(json.loads, arguments.reports.read_bytes().splitlines()):
-        segmentation = segment(Words.of(row["text"]))
+        segmentation = segment(Words.from_text(row["text"]))
         for probe in row["probes"]:
             start = row["text"].index(probe["phrase"])
             last = segmentation.words.touching(start, start + len(probe["phrase"]))[-1]

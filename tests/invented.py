@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 from codifica import Document, Mention
-from codifica.io.annotations.brat import codes_of, write_brat
+from codifica.io.annotations.brat import distinct_codes, write_brat
 
 TUMOURS = {
     "carcinoma ductal infiltrante": "8500/3",
@@ -36,7 +36,7 @@ def _note(name, sentences, rng):
         text += f"{filler} {before}"
         mentions.append(replace(mention, start=len(text), end=len(text) + len(mention.text)))
         text += f"{mention.text}{after}\n"
-    return Document(name, text, mentions, codes_of(mentions)), entities
+    return Document(name, text, mentions, distinct_codes(mentions)), entities
 
 
 def tumour_notes(count, seed=0):

@@ -38,7 +38,7 @@ RERANKED = WORDS | {"encoder.members": 2, "reranker.folds": 2, "reranker.trees":
 def write_bert(folder, size=32, seed=0):
     """A BERT with random weights whose tokenizer splits long words, to stand in for BETO or SciBERT."""
     notes = [*invented.tumour_notes(30), *invented.occupation_notes(30)]
-    words = sorted({word for note in notes for word in Words.of(note.text).forms})
+    words = sorted({word for note in notes for word in Words.from_text(note.text).forms})
     pieces = [piece for word in words for piece in ([word[:6], f"##{word[6:]}"] if len(word) > 6 else [word])]
     vocabulary = {
         piece: id for id, piece in enumerate(dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *pieces, "[MASK]"]))

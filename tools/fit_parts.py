@@ -141,7 +141,7 @@ def reprints(row, pieces):
 
 def line_example(report):
     """Return a report's lines as units, and the label of each: `furniture` or `content`."""
-    words = Words.of(report.text)
+    words = Words.from_text(report.text)
     lines = split_lines(words)
     is_furniture = [all(report.parts[words.starts[w]] in FURNITURE_PARTS for w in line.words) for line in lines]
     return line_units(words, lines), ["furniture" if holds else "content" for holds in is_furniture]
@@ -149,8 +149,8 @@ def line_example(report):
 
 def sentence_example(report, is_dropped):
     """Return a report's sentences as units, and the part of each. Three words of diagnosis make it the diagnosis."""
-    words = Words.of(report.text)
-    segmentation = segment(Words.of(without_unticked(without_lines(words, split_lines(words), is_dropped))))
+    words = Words.from_text(report.text)
+    segmentation = segment(Words.from_text(without_unticked(without_lines(words, split_lines(words), is_dropped))))
     labels = []
     for sentence in segmentation.segments:
         counts = Counter(report.parts[segmentation.words.ends[word] - 1] for word in sentence.words)
@@ -229,7 +229,7 @@ def sequence_loss(weights, transitions, features, offsets, openings, labels, mas
 
 
 def document_type_example(text):
-    segmentation = segment(Words.of(text))
+    segmentation = segment(Words.from_text(text))
     words, word_value, layout = document_type_features(segmentation, [*map(token, segmentation.words.forms)])
     return dict.fromkeys(filter(str.isalpha, words), word_value) | layout
 

@@ -27,7 +27,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import DOCUMENT_TYPES
 from codifica.corpora.splits import read_splits
-from codifica.io.annotations.coded_tables import GoldReport, plain_field, read_gold_reports
+from codifica.io.annotations.coded_tables import GoldReport, comparable_field, read_gold_reports
 from codifica.io.exports.terminal import print_table
 from codifica.pipeline.analysis import Analysis
 from codifica.registry.codes import is_malignant
@@ -182,7 +182,7 @@ def value_choices(finder, gold):
             if name in diagnosis.choices and (candidates := field_candidates(name, diagnosis, finder.values)):
                 values = [statement.value if statement else None for statement in candidates]
                 if name in coded.others:
-                    values, wanted = map(plain_field, values), plain_field(wanted)
+                    values, wanted = map(comparable_field, values), comparable_field(wanted)
                 right = [value == wanted for value in values]
                 yield "value", Choice(finder.report.document_type, list(candidates.values()), right)
 

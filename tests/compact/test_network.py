@@ -50,20 +50,20 @@ def model(request, data):
 
 
 def test_numpy_gives_the_probabilities_of_forward(model):
-    texts = [Words.of(text) for text in TEXTS]
+    texts = [Words.from_text(text) for text in TEXTS]
     for words, scores in zip(texts, model.score_words(texts, [[]] * len(texts), 5), strict=True):
         for window in cut_windows(model.splitter.split(words.forms), 7, 2, [], []):
-            output = model(*map(torch.from_numpy, Batch.of([window])))
-            expected = output.logits.softmax(-1)[0, window.own_slice].detach().numpy()
+            output = model(*map(torch.from_numpy, Batch.from_windows([window])))
+            expected = output.logits.softmax(-1)[0, window.predicted_slice].detach().numpy()
             if output.veto is not None:
                 expected = with_outside(
-                    expected, np.maximum(expected[:, 0], output.veto[0, window.own_slice].detach().numpy())
+                    expected, np.maximum(expected[:, 0], output.veto[0, window.predicted_slice].detach().numpy())
                 )
             np.testing.assert_allclose(scores.tags[window.own], expected, atol=1e-5)
 
 
 def test_numpy_gives_the_attributes_and_codes_of_the_torch_modules(model):
-    texts = [Words.of(text) for text in TEXTS]
+    texts = [Words.from_text(text) for text in TEXTS]
     arguments = texts, [[range(len(words))] for words in texts], 3
     with torch.no_grad():
         on_torch = WindowTagger(vars(model.config), model.layout, model.splitter, ForwardNetwork(model))

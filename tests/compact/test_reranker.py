@@ -30,7 +30,7 @@ def test_boosting_corrects_the_log_odds_by_two_features_at_once():
 @given(st.integers(0, 1000))
 def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(seed):
     random = np.random.default_rng(seed)
-    texts = [Words.of(" ".join(random.choice(["a", "B", "b", "("], 6))) for _ in range(2)]
+    texts = [Words.from_text(" ".join(random.choice(["a", "B", "b", "("], 6))) for _ in range(2)]
     scores = map(WordScores, random.dirichlet([1, 0.3, 0.3, 0.3, 0.3], (2, 6)))
     candidates = find_candidates(texts, [*map(Proposer(TAGS), texts, scores)], TAGS)
     rows = [

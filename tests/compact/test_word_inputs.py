@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import PreTrainedTokenizerFast
 
 import codifica
-from codifica.compact.wordings import TermLexicon, spelling, word_inputs
+from codifica.compact.word_inputs import TermLexicon, spelling, word_inputs
 from codifica.text.wordings import combined
 from codifica.text.words import Words
 
@@ -17,7 +17,7 @@ def test_the_encoder_runs_on_its_tokenizers_output_alone(checkpoint):
     model = codifica.load(checkpoint("reranked"))
     texts = ["DIAGNÓSTICO: Linfoma de Hodgkin (pT2), tras 15 días.", "Xantoastrocitoma"]
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=model.splitter.tokenizer, pad_token="[PAD]")
-    ours = [model.splitter.split(Words.of(text).forms) for text in texts]
+    ours = [model.splitter.split(Words.from_text(text).forms) for text in texts]
     batch = tokenizer(texts, padding=True, return_tensors="pt", return_token_type_ids=False)
     for states, ids, subwords in zip(model.encoder(**batch).last_hidden_state, batch.input_ids, ours, strict=True):
         assert ids[: len(subwords.ids)].tolist() == subwords.ids.tolist()
@@ -30,7 +30,7 @@ def test_a_words_affixes_do_not_depend_on_how_it_is_split():
     entries = ["sarcoma", "s", "sar", "lipoma", "a", "rco", "m", "coma"]
     ids = np.array([[0, 1, 4, 5, 6, 4, 2, 7, 3]])
     config, spellings = {"first_continuation": 4, "buckets": 2**40}, np.array([*map(spelling, entries)])
-    words = word_inputs(ids, np.ones_like(ids), config, spellings, TermLexicon.of([]))
+    words = word_inputs(ids, np.ones_like(ids), config, spellings, TermLexicon.from_terms([]))
     whole, letters, halves, other = words.buckets[words.entries[0], 1:].tolist()
     assert whole == letters == halves
     assert [mine == theirs for mine, theirs in zip(whole, other, strict=True)] == [False, False, True, True, False]
@@ -49,7 +49,7 @@ def test_lexicon_features_mark_the_longest_term_at_each_word_of_a_row(terms, row
                     features[place] |= 8
         expected += features
     lengths = np.array([*map(len, rows)])
-    lexicon = TermLexicon.of(combined(7, np.array(term)) for term in terms)
+    lexicon = TermLexicon.from_terms(combined(7, np.array(term)) for term in terms)
     assert lexicon.features(combined(7, np.concatenate(rows)), lengths.cumsum().repeat(lengths)).tolist() == expected
 
 
@@ -64,6 +64,6 @@ def test_a_notes_result_does_not_depend_on_the_notes_beside_it(root, name):
 def test_the_gate_skips_only_long_sentences_without_a_telling_word():
     model = codifica.load()
     empty = "Acude a la consulta acompañada de su hija porque desde hace dos días tiene tos y algo de fiebre"
-    texts = [Words.of(text) for text in (empty, f"{empty} y un linfoma", "Tiene tos")]
+    texts = [Words.from_text(text) for text in (empty, f"{empty} y un linfoma", "Tiene tos")]
     is_read = [bool((scores.tags[:, 0] < 1).any()) for scores in model.score_words(texts, [[]] * 3, 1)]
     assert is_read == [False, True, True]

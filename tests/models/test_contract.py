@@ -84,7 +84,7 @@ def tokenizes_raw_text_as_the_pipeline_does(folder):
     )
     batch = tokenized(folder, [text, "a"], return_offsets_mapping=True)
     places, subwords = splitter.regroup(batch.input_ids[0].numpy())
-    expected = splitter.split((words := Words.of(text)).forms)
+    expected = splitter.split((words := Words.from_text(text)).forms)
     assert (subwords.ids.tolist(), subwords.firsts.tolist()) == (expected.ids.tolist(), expected.firsts.tolist())
     assert batch.offset_mapping[0, places[subwords.firsts], 0].tolist() == words.starts.tolist()
     assert (

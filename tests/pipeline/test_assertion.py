@@ -21,7 +21,7 @@ CASES = [line.replace("⏎", "\n").split(" | ") for line in LINES if line and no
 
 
 def asserted(text, offsets):
-    analysis = Analysis.of(codifica.Document("", text))
+    analysis = Analysis.from_document(codifica.Document("", text))
     segment_texts([analysis])
     mentions = [codifica.Mention(start, end, text[start:end], "X") for start, end in offsets]
     analysis.mentions = {Span(analysis.words.touching(m.start, m.end), m.label): m for m in mentions}
@@ -43,7 +43,7 @@ def test_flags_in_any_letter_case_and_line_ending(expected, marked):
 @given(SOUP, st.integers(1, 4))
 @settings(max_examples=400)
 def test_any_words_of_any_text_get_their_flags(text, step):
-    words = Words.of(text)
+    words = Words.from_text(text)
     for mention in asserted(text, list(zip(words.starts, words.ends, strict=True))[::step]):
         assert list(mention.attributes) == list(FLAGS)
         assert not (mention.attributes["negated"] and mention.attributes["uncertain"])

@@ -11,7 +11,7 @@ from codifica.text.wordings import term_wording
 
 
 def rules_of(*terms):
-    return LocalRules(terms=LocalTerms.of(LocalTerm(term_wording(written), *rest) for written, *rest in terms))
+    return LocalRules(terms=LocalTerms.from_terms(LocalTerm(term_wording(written), *rest) for written, *rest in terms))
 
 
 def with_terms(*terms, model="cantemist"):

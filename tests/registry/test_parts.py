@@ -81,6 +81,6 @@ PIECES = [
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_what_is_left_to_read_keeps_its_offsets(text):
-    readable = bundled_part_models().readable_text(Words.of(text))
+    readable = bundled_part_models().readable_text(Words.from_text(text))
     assert len(readable) == len(text)
     assert all(new == old for new, old in zip(readable, text, strict=True) if new.isalnum())

@@ -5,7 +5,7 @@ import pytest
 import uvicorn
 
 import codifica
-from codifica.server.guard import address_of, listen
+from codifica.server.guard import listen, listening_url
 from tests.review.notes import reports, write_records
 
 
@@ -16,7 +16,7 @@ def in_a_thread(app):
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
-            yield address_of("127.0.0.1", listener)
+            yield listening_url("127.0.0.1", listener)
         finally:
             server.should_exit = server.force_exit = True
             thread.join()

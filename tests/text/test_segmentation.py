@@ -67,7 +67,7 @@ SOUP = st.lists(st.sampled_from(PIECES).flatmap(lambda p: st.sampled_from([p, f"
 
 
 def segments(text):
-    segmentation = segment(Words.of(text))
+    segmentation = segment(Words.from_text(text))
     return [(" ".join(segmentation.words.quote(part.words).split()), part) for part in segmentation.segments]
 
 
@@ -118,7 +118,7 @@ def test_a_writer_without_capitals_starts_new_lines_too(text):
 @pytest.mark.parametrize("style", [str, str.upper])
 def test_wrapped_prose_is_read_as_if_it_were_not(width, style):
     wrapped = textwrap.fill(style(PROSE), width, break_on_hyphens=False)
-    assert segment(Words.of(wrapped)).words.forms == Words.of(style(PROSE)).forms
+    assert segment(Words.from_text(wrapped)).words.forms == Words.from_text(style(PROSE)).forms
     assert sentences(wrapped) == sentences(style(PROSE))
 
 
@@ -147,7 +147,7 @@ def test_specimens_and_fields():
     quotes = segments(REPORT)
     specimens = {"Huso": "A", "Ganglio": "B", "Nidos": None, "Breslow": "A", "sin tumor": "2", "BRAF": None}
     assert {word: next(part.specimen for quoted, part in quotes if word in quoted) for word in specimens} == specimens
-    words = segment(Words.of(REPORT)).words
+    words = segment(Words.from_text(REPORT)).words
     fields = [part for quoted, part in quotes if re.match("A\\. |Breslow", quoted)]
     assert [words.forms[value] for part in fields for value in part.values] == ["melanoma", "2"]
 
@@ -179,7 +179,7 @@ def test_what_is_a_heading_and_how_far_it_reaches(text, section):
 @given(SOUP | st.text())
 @settings(max_examples=400)
 def test_segments_cover_the_words_and_no_offset_moves(text):
-    words = Words.of(text)
+    words = Words.from_text(text)
     segmentation = segment(words)
     assert [word for part in segmentation.segments for word in part.words] == list(range(len(segmentation.words)))
     triples = zip(segmentation.words.starts, segmentation.words.ends, segmentation.words.forms, strict=True)

@@ -36,7 +36,7 @@ def test_real_tokenizers_give_each_word_its_own_subwords(name):
         tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer
     except (OSError, CodificaError):
         pytest.skip(f"{name} cannot be downloaded")
-    words = Words.of("\ufeffNiño con  meta\u0301stasis (pT2N0),\r\ncarci\u00adnoma\u00a0ÓSEO; 5% de ñandú.")
+    words = Words.from_text("\ufeffNiño con  meta\u0301stasis (pT2N0),\r\ncarci\u00adnoma\u00a0ÓSEO; 5% de ñandú.")
     splitter = SubwordSplitter(tokenizer, folded=False)
     subwords = splitter.split(words.forms)
     pieces = np.split(subwords.ids, subwords.firsts[1:])
@@ -50,6 +50,6 @@ def test_a_batch_of_all_the_windows_is_that_of_each_in_turn(lengths, size, conte
     starts = range(0, len(lengths), 7)
     windows = cut_sentences(subwords, starts, size, context, [1] * is_framed, [2, 3] * is_framed)
     for variant in (windows, windows.left_padded(context)):
-        np.testing.assert_equal(variant.batch(), Batch.of(list(variant)))
+        np.testing.assert_equal(variant.batch(), Batch.from_windows(list(variant)))
     assert [word for window in windows for word in window.own] == list(range(len(lengths)))
     assert all(window.seen[0] // 7 == window.seen[-1] // 7 for window in windows)

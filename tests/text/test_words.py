@@ -21,19 +21,19 @@ from codifica.text.words import _WORD, Words, matches_at, wording
     ],
 )
 def test_words(text, forms):
-    assert Words.of(text).forms == forms
+    assert Words.from_text(text).forms == forms
 
 
 @given(st.text())
 def test_offsets_slice_the_text_in_order(text):
-    words = Words.of(text)
+    words = Words.from_text(text)
     assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == words.forms
     assert all(end <= start for end, start in zip(words.ends, words.starts[1:], strict=False))
 
 
 @given(st.text("aé1²٣_ .😀\x00\u0301\u00ad\u200d\u200b\ufe0f"))
 def test_the_table_of_characters_splits_as_the_pattern_does(text):
-    assert Words.of(text).forms == _WORD.findall(text)
+    assert Words.from_text(text).forms == _WORD.findall(text)
 
 
 @given(st.text(":.-_ \t\r\n\x85a1"))
@@ -61,6 +61,6 @@ def test_a_wording_ignores_capitals_accents_and_spacing():
     ],
 )
 def test_only_a_hyphen_that_the_line_end_added_is_joined_over(text, expected):
-    words = Words.of(text)
+    words = Words.from_text(text)
     assert wording(text) == expected
     assert [text[start:end] for start, end in zip(words.starts, words.ends, strict=True)] == words.forms

@@ -159,7 +159,7 @@ def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading
 
 def _read_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
     """Yield a table's parts. Each is named after its place and content, so one that is done again replaces itself."""
-    silent = SilentReading.like(reading)
+    silent = SilentReading.from_reading(reading)
     for number, notes in enumerate(_in_parts(read_notes([Source(table["name"], table["path"])], silent))):
         content = json.dumps([[(note.id, note.text, note.columns) for note in notes], silent.errors])
         remarks = json.dumps(silent.remarks)

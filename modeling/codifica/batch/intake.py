@@ -21,7 +21,7 @@ from codifica.io.reading import WrongTable
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
 from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kept_record
-from codifica.review.vocabulary import task_of
+from codifica.review.vocabulary import infer_task
 
 logger = logging.getLogger(__name__)
 
@@ -192,7 +192,7 @@ class Intake:
             records = [record for _, record in pairs if record]
             notes = [note for note, record in pairs if not record]
             if records:
-                self._adopt_task(task_of(records), "the file of records")
+                self._adopt_task(infer_task(records), "the file of records")
             identity = str(self._pipeline.identity) if notes else None
             uncoded = []
             with self._project.open(writes=True) as stored:

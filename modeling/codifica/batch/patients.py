@@ -16,11 +16,11 @@ from codifica.core.record import Document, Tumour, as_document
 from codifica.io.columns import find_cell, may_be_id
 from codifica.io.dates import read_date
 from codifica.io.exports.canreg import patient_details
-from codifica.io.reading import Reading, WrongTable, check_is_no_result
+from codifica.io.reading import Reading, WrongTable, refuse_result_table
 from codifica.io.sources import Source, count_notes, is_table, read_notes
 from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.codes import SITE, is_reportable
-from codifica.registry.primaries import Sighting, find_primaries
+from codifica.registry.primaries import ReportedTumour, find_primaries
 
 logger = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class PatientStore:
         for patient, group in groupby(stored, lambda row: row[0]):
             sightings, all_details = [], []
             for _, report, date, tumour, details in group:
-                sightings.append(Sighting(report, date, Tumour.from_dict(json.loads(tumour))))
+                sightings.append(ReportedTumour(report, date, Tumour.from_dict(json.loads(tumour))))
                 all_details.append((report, json.loads(details)))
             rows = find_primaries(patient, sightings)
             for number, row in enumerate(rows, 1):
@@ -184,7 +184,7 @@ def check_holds_note(note: Document, row: Mapping[str, Any], place: object) -> N
     """Refuse a Ray run's row that holds only an error, and a table of results without the notes' text."""
     if "mentions" in row and row.get("error") and not note.text:
         raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
-    check_is_no_result(row, place)
+    refuse_result_table(row, place)
 
 
 def _read_patient(report: Document, column: str, place: object) -> str:

@@ -21,7 +21,7 @@ from codifica.batch.options import progress_bar
 from codifica.batch.writers import Rereadable, Writer
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.core.storage import create_like, locked
+from codifica.core.storage import create_with_permissions, locked
 from codifica.io.sources import Source
 from codifica.io.tables.jsonl import record_line
 from codifica.pipeline.identity import Identity
@@ -127,7 +127,7 @@ class Run:
             self._done = _recover_journal(journal, self._pipeline.identity)
             logger.info(f"resuming after {self._done.total():,} notes")
         else:
-            create_like(journal, destination.path)
+            create_with_permissions(journal, destination.path)
         try:
             _append_to_journal(journal, map(_json_lines, self._coded_chunks()))
             if unmatched := self._done.total():

@@ -26,7 +26,7 @@ from codifica.io.tables.jsonl import write_records
 from codifica.io.tables.parquet import write_parquet
 from codifica.registry.values import fact_types
 from codifica.review.page import render_page
-from codifica.review.project import Project, refreshed
+from codifica.review.project import Project, refresh_record
 
 
 @dataclass
@@ -86,7 +86,7 @@ class Writer:
     def save_project(self, project: Project, path: Path, done_only: bool) -> None:
         def read() -> Iterator[Document]:
             for record in project.records(("done",) if done_only else REVIEW_STATES):
-                yield refreshed(record, self.task.scheme, self.terminology)
+                yield refresh_record(record, self.task.scheme, self.terminology)
 
         self.save(Rereadable(read), path)
 

@@ -62,7 +62,7 @@ def review(
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
     from codifica.review.project import Project
-    from codifica.server.guard import Limits, address_of, listen, run
+    from codifica.server.guard import Limits, listen, listening_url, run
     from codifica.server.workstation import create_workstation
 
     format = export.suffix.lower().lstrip(".") if export else "jsonl"
@@ -125,7 +125,7 @@ def review(
     elif listener:
         # The largest request is a decision, which holds a note's mentions but not the text.
         app = create_workstation(project, writer, Limits(token, max_bytes=50_000_000, max_queue=64))
-        logger.info(f"reviewing {summary}; Ctrl-C stops; open {address_of(host, listener)}")
+        logger.info(f"reviewing {summary}; Ctrl-C stops; open {listening_url(host, listener)}")
         run(app, listener)
     raise Exit(1 if reading.refused else 0)
 
@@ -149,12 +149,12 @@ def serve(
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
     from codifica.server.app import create_app
-    from codifica.server.guard import Limits, address_of, listen, run
+    from codifica.server.guard import Limits, listen, listening_url, run
 
     with listen(host, port, token) as listener:
         pipeline = options.build_pipeline(options.for_pipeline(locals() | {"workers": 1}))
         pipeline.check_finds_mentions()
         options.hint_at_descriptions(pipeline)
         app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)
-        logger.info(f"serving {pipeline.identity} at {address_of(host, listener)}")
+        logger.info(f"serving {pipeline.identity} at {listening_url(host, listener)}")
         run(app, listener)

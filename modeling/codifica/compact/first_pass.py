@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.compact.arrays import Weights
-from codifica.compact.wordings import FEATURE_STATES
+from codifica.compact.word_inputs import FEATURE_STATES
 from codifica.text.subwords import Subwords
 from codifica.text.wordings import run_hashes
 
@@ -30,7 +30,7 @@ class SentenceGate(NamedTuple):
     word_scores: np.ndarray
 
     @classmethod
-    def of(cls, vocabulary_size: int, weights: Weights) -> "SentenceGate":
+    def from_weights(cls, vocabulary_size: int, weights: Weights) -> "SentenceGate":
         return cls(weights.get("subword_scores", vocabulary_size), weights.get("word_scores", WORD_BUCKETS))
 
     def scores(self, subwords: Subwords) -> np.ndarray:

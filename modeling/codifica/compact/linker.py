@@ -74,7 +74,7 @@ def _hashed(names: Sequence[str]) -> bytes:
     return array("q", map(zlib.crc32, map(str.encode, names))).tobytes()
 
 
-def wording_hashes(wordings: Iterable[str]) -> np.ndarray:
+def known_term_keys(wordings: Iterable[str]) -> np.ndarray:
     """Return the keys under which a linker's table of known terms stores these wordings."""
     return np.frombuffer(b"".join(hashlib.blake2b(plain.encode(), digest_size=8).digest() for plain in wordings), "<i8")
 
@@ -176,7 +176,7 @@ class _CodeRules:
         rankings = self._axes.best_valid([*map(softmax, logits)], max(top_k, _WEIGHED_CODES) if self._usual else top_k)
         if self._usual:
             rankings = [*map(self._usual_first, rankings)]
-        hashes = wording_hashes(wordings)
+        hashes = known_term_keys(wordings)
         starts, stops = self._hashes.searchsorted(hashes, "left"), self._hashes.searchsorted(hashes, "right")
         for row in np.flatnonzero(starts < stops).tolist():
             # A wording that is listed more than once has all those codes together.

@@ -9,7 +9,14 @@ from codifica.compact.arrays import Packed, Weights, ranges, softmax
 from codifica.compact.first_pass import DILATIONS, Convolution, convolution_shapes, spaced, teacher_checksum
 from codifica.compact.heads import crf_marginals
 from codifica.compact.windows import HeadLayout, Network
-from codifica.compact.wordings import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, frozen_vectors, word_inputs
+from codifica.compact.word_inputs import (
+    FEATURE_STATES,
+    LEXICON_SIZE,
+    TermLexicon,
+    WordInputs,
+    frozen_vectors,
+    word_inputs,
+)
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.windows import NO_WORD, Batch
 

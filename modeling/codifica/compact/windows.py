@@ -71,7 +71,7 @@ class WindowTagger:
     reranker: SpanReranker | None = None
 
     @classmethod
-    def of(
+    def from_weights(
         cls,
         config: Mapping[str, Any],
         layout: HeadLayout,
@@ -81,7 +81,11 @@ class WindowTagger:
         scout: WordTagger | None = None,
     ) -> "WindowTagger":
         """Return a tagger with the gate and the reranker that the checkpoint has."""
-        gate = SentenceGate.of(config["encoder"]["vocab_size"], weights.under("gate")) if config.get("gate") else None
+        gate = (
+            SentenceGate.from_weights(config["encoder"]["vocab_size"], weights.under("gate"))
+            if config.get("gate")
+            else None
+        )
         reranker = SpanReranker.load(config["reranker"], weights.under("reranker")) if config.get("reranker") else None
         return cls(config, layout, splitter, network, scout, gate, reranker)
 

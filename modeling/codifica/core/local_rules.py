@@ -50,7 +50,7 @@ class LocalTerms:
     digest: str = ""
 
     @classmethod
-    def of(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
+    def from_terms(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
         """Make a table of terms whose wordings all differ. Their order does not affect the digest."""
         entries = tuple(sorted(terms))
         return cls(entries, hashlib.sha256(json.dumps(entries).encode()).hexdigest() if entries else "")
@@ -74,7 +74,7 @@ class LocalRules:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "LocalRules":
         cues, headings = (tuple(map(tuple, stored.get(name, ()))) for name in ("cues", "headings"))
-        terms = LocalTerms.of(LocalTerm(*term) for term in stored.get("terms", ()))
+        terms = LocalTerms.from_terms(LocalTerm(*term) for term in stored.get("terms", ()))
         return cls(cues, headings, tuple(stored.get("abbreviations", ())), terms)
 
 

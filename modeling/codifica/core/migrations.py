@@ -40,7 +40,7 @@ def migrate_config(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def former_digest(weights_digest: str, parts: Sequence[Any]) -> str:
-    """Return the digest that release 1.0 gave a model with these `identity.Part`s, which its stopped runs still hold."""
+    """Return the digest that release 1.0 gave a model with these `identity.Part`s, as its stopped runs hold it."""
     described = weights_digest
     for part in parts:
         described += json.dumps([part.config.get(name) for name in _FORMAT_1_SETTINGS.split()]) + part.entries

@@ -256,7 +256,7 @@ def record_fields(part: Any) -> list[RecordField]:
     return specs
 
 
-def is_part(kind: Any) -> bool:
+def is_record_part(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, RecordPart)
 
 
@@ -265,7 +265,7 @@ def _converters(kind: Any) -> tuple[_Converter, _Converter]:
         [item] = get_args(kind)
         if item is str:
             return list, list
-        dump, load = (item.to_dict, item.from_dict) if is_part(item) else (list, tuple)
+        dump, load = (item.to_dict, item.from_dict) if is_record_part(item) else (list, tuple)
         return lambda values: [*map(dump, values)], lambda values: [*map(load, values)]
     if get_origin(kind) is dict:
         # Arrow gives an attribute that a mention lacks as a null. A table's empty cell is a value.

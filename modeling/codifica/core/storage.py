@@ -19,7 +19,7 @@ def home_folder() -> Path:
     return Path(os.environ.get("CODIFICA_HOME") or user_data_path("codifica", appauthor=False))
 
 
-def create_like(path: Path, original: Path) -> None:
+def create_with_permissions(path: Path, original: Path) -> None:
     """Create an empty file with the permissions of `original`, if that exists, so that no more people can read it."""
     path.write_bytes(b"")
     if original.is_file():
@@ -32,7 +32,7 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        create_like(partial, path)
+        create_with_permissions(partial, path)
         yield partial
         partial.replace(path)
     except OSError as error:

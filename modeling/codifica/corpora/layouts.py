@@ -13,7 +13,7 @@ from pathlib import Path
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.core.task import TASKS
-from codifica.io.annotations.brat import codes_of, read_brat_folders
+from codifica.io.annotations.brat import distinct_codes, read_brat_folders
 from codifica.io.annotations.submission import read_norm_table
 from codifica.io.reading import CorpusError, gathering
 
@@ -119,7 +119,7 @@ def _merge_layers(ner_folder: Path, table: Path | None) -> list[Document]:
             for mention in document.mentions
             for code in dict.fromkeys(codes.get(mention.offsets) or [None])
         ]
-        document.codes = codes_of(document.mentions)
+        document.codes = distinct_codes(document.mentions)
         if document.id in entities:
             # That layer also repeats the gold mentions, under joined labels.
             document.entities = [span for span in entities[document.id] if span.label in TASKS["meddoprof"].entities]

@@ -92,7 +92,7 @@ def _sentence_rows(documents: Iterable[Document], tags: TagSet) -> datasets.Data
     """Return a row for each sentence, with `tokens`, and with `ner_tags` numbered as in a tagger's `id2label`."""
     columns: dict[str, list[Any]] = {"id": [], "tokens": [], "ner_tags": []}
     for document in documents:
-        words = segment(Words.of(document.text)).words
+        words = segment(Words.from_text(document.text)).words
         spans = (Span(words.touching(mention.start, mention.end), mention.label) for mention in document.mentions)
         encoded = tags.encode([span for span in spans if span.words and span.label in tags.labels], len(words)).tolist()
         # No row begins inside a mention, or has the full stops that segmentation adds.

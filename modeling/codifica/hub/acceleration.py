@@ -118,7 +118,7 @@ def int8_encoder(tagger: BaseTagger) -> Int8Encoder:
 def state_error(tagger: BaseTagger, converted: Int8Encoder) -> float:
     """Return the error of the int8 states of a sample note, as a share of how much its words' states differ."""
     splitter, config = tagger.splitter, tagger.config
-    subwords = splitter.split(Words.of(_SAMPLE_NOTE).forms)
+    subwords = splitter.split(Words.from_text(_SAMPLE_NOTE).forms)
     batch = cut_windows(subwords, config.window, config.context, splitter.opening, splitter.closing).batch()
     ids, mask, positions = map(torch.from_numpy, batch)
     with evaluating(tagger.network):

@@ -28,7 +28,7 @@ from codifica.models.tokens import ForwardNetwork, raw_text_tokenizer
 from codifica.pipeline.analysis import Analysis, Stage, WordScores
 from codifica.pipeline.spans import SpanDecoder, mention_at
 from codifica.pipeline.tags import MIN_PROBABILITY, Span, span_probabilities
-from codifica.text.subwords import SubwordSplitter, for_words, write_tokenizer
+from codifica.text.subwords import SubwordSplitter, without_raw_text_steps, write_tokenizer
 from codifica.text.windows import Windows
 
 PAPER_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (MultiHeadModel, TwoExpertsModel, JointModel)}
@@ -71,7 +71,7 @@ class Host(BaseTagger):
         is_joint = any(base.__name__ == "JointModel" for base in model_class.__mro__)
         task = _shared_task("meddoprof" if is_joint else "cantemist", labels, codes)
         experts, tokenizers = zip(*map(load_encoder, encoders), strict=True)
-        encoder = ExpertChain.of(*experts) if len(experts) > 1 else experts[0]
+        encoder = ExpertChain.from_encoders(*experts) if len(experts) > 1 else experts[0]
         config = model_class.config_class(task=task.to_dict(), encoder=nested(encoder.config), **settings)
         config.base_models = hub_ids(encoders)
         model = model_class(config)
@@ -96,7 +96,7 @@ class Host(BaseTagger):
         backend = self.model.tokenizer.backend_tokenizer
         state = id(backend), len(backend.get_added_tokens_decoder())
         if self._splitter_cache[0] != state:
-            self._splitter_cache = state, SubwordSplitter(for_words(backend.to_str()), folded=False)
+            self._splitter_cache = state, SubwordSplitter(without_raw_text_steps(backend.to_str()), folded=False)
         return self._splitter_cache[1]
 
     @property

@@ -73,7 +73,7 @@ def load_general(model: ModelSource, **hub_arguments: Any) -> CodificaModel:
 
 def ensemble(models: Iterable[Any], name: str = "ensemble") -> Ensemble:
     """Return a model that predicts by the word-wise soft vote of the given ones, which may be ensembles too."""
-    return Ensemble.of([*map(as_model, models)], name)
+    return Ensemble.from_members([*map(as_model, models)], name)
 
 
 def as_model(model: Any) -> CodificaModel:

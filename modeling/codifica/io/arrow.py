@@ -6,7 +6,7 @@ from typing import Any, get_args, get_origin
 
 import pyarrow as pa
 
-from codifica.core.record import Document, is_part, record_fields
+from codifica.core.record import Document, is_record_part, record_fields
 from codifica.core.task import Task
 from codifica.registry.values import fact_types
 
@@ -17,7 +17,7 @@ def arrow_fields(part: Any, attributes: Mapping[str, type], integer: pa.DataType
     attribute_types = {name: scalars[kind] for name, kind in attributes.items()}
 
     def arrow_type(kind: Any) -> pa.DataType:
-        if is_part(kind):
+        if is_record_part(kind):
             return pa.struct(arrow_fields(kind, attributes, integer))
         if get_origin(kind) in (list, tuple):
             return pa.list_(arrow_type(get_args(kind)[0]))

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, Evidence, Mention, ScoredCode, Tumour, is_part, record_fields
+from codifica.core.record import Document, Evidence, Mention, ScoredCode, Tumour, is_record_part, record_fields
 
 #: The name of each part of the record in the OpenAPI description.
 _NAMES = {Document: "Record", Mention: "Span", ScoredCode: "Code", Tumour: "Tumour", Evidence: "Evidence"}
@@ -25,7 +25,7 @@ def record_model(part: Any = Document) -> type[BaseModel]:
 
 def _accepted_type(kind: Any) -> Any:
     """Return the type of the values that `from_dict` takes for a field of this type."""
-    if is_part(kind):
+    if is_record_part(kind):
         return record_model(kind) | str if kind is ScoredCode else record_model(kind)
     if get_origin(kind) is list:
         return GenericAlias(list, _accepted_type(get_args(kind)[0]))

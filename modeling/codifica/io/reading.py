@@ -129,7 +129,7 @@ class SilentReading(Reading):
     remarks: list[tuple[str, str, int]] = field(default_factory=list)
 
     @classmethod
-    def like(cls, reading: Reading) -> "SilentReading":
+    def from_reading(cls, reading: Reading) -> "SilentReading":
         """Return a silent reading with the settings of another reading."""
         settings = [setting.name for setting in fields(Reading) if setting.name not in ("refused", "_remarks")]
         return cls(**{name: getattr(reading, name) for name in settings})
@@ -145,7 +145,7 @@ class WrongTable(Exception):
     """A fault that every row of a table would have. It ends the reading, whereas a `CodificaError` refuses one row."""
 
 
-def check_is_no_result(row: Mapping[str, Any], place: object) -> None:
+def refuse_result_table(row: Mapping[str, Any], place: object) -> None:
     """Refuse a table of mentions or tumours, whose quoted sentences would be taken for the notes."""
     if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
         raise WrongTable(f"{place}: {NO_NOTES}")

@@ -11,7 +11,14 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from codifica.compact.wordings import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, frozen_vectors, word_inputs
+from codifica.compact.word_inputs import (
+    FEATURE_STATES,
+    LEXICON_SIZE,
+    TermLexicon,
+    WordInputs,
+    frozen_vectors,
+    word_inputs,
+)
 from codifica.models.configuration import CompactEncoderConfig, ExpertChainConfig, WordEncoderConfig, nested
 from codifica.models.tensors import pick
 
@@ -202,7 +209,7 @@ class ExpertChain(PreTrainedModel):
         self.post_init()
 
     @classmethod
-    def of(cls, first: PreTrainedModel, second: PreTrainedModel) -> "ExpertChain":
+    def from_encoders(cls, first: PreTrainedModel, second: PreTrainedModel) -> "ExpertChain":
         """Chain two encoders, keeping their weights. The second loses its word embeddings."""
         size = second.config.hidden_size
         chain = cls(ExpertChainConfig(first=nested(first.config), second=nested(second.config), hidden_size=size))

@@ -28,7 +28,7 @@ class Ensemble(Annotator):
         self.post_init()
 
     @classmethod
-    def of(cls, models: Sequence[CodificaModel], name: str = "ensemble") -> "Ensemble":
+    def from_members(cls, models: Sequence[CodificaModel], name: str = "ensemble") -> "Ensemble":
         """Join models of one task. The ensemble holds the models themselves, and takes the lowest of their floors."""
         if not models:
             raise CodificaError("an ensemble needs at least one member")

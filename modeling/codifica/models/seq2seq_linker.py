@@ -28,7 +28,7 @@ _BEAM_BATCH = 64
 
 def source_words(term: str) -> list[str]:
     """Return the words that the translator reads of a term: in lower case, and without punctuation."""
-    return [clean(word).lower() for word in Words.of(term).forms if word[0].isalnum()][: LONGEST_TERM - 1]
+    return [clean(word).lower() for word in Words.from_text(term).forms if word[0].isalnum()][: LONGEST_TERM - 1]
 
 
 def target_vocabulary(codes: Sequence[str]) -> list[str]:

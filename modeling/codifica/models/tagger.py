@@ -31,7 +31,13 @@ from codifica.models.tokens import ForwardNetwork, raw_text_tokenizer, token_win
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 from codifica.pipeline.tags import IGNORED, TagSet
-from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, for_words, read_tokenizer, write_tokenizer
+from codifica.text.subwords import (
+    TOKENIZER_FILE,
+    SubwordSplitter,
+    read_tokenizer,
+    without_raw_text_steps,
+    write_tokenizer,
+)
 from codifica.text.windows import NO_WORD
 
 
@@ -113,7 +119,9 @@ class Tagger(BaseTagger):
         embeddings = super().resize_token_embeddings(*args, **kwargs)
         stored = self.config.encoder.get("first", self.config.encoder)
         stored["vocab_size"] = getattr(self.encoder, "first", self.encoder).config.vocab_size = len(embeddings.weight)
-        self.splitter = SubwordSplitter(for_words(self.tokenizer.backend_tokenizer.to_str()), self.config.folded)
+        self.splitter = SubwordSplitter(
+            without_raw_text_steps(self.tokenizer.backend_tokenizer.to_str()), self.config.folded
+        )
         return embeddings
 
     def write_files(self, place: Callable[[str], Path]) -> None:
@@ -126,7 +134,7 @@ class Tagger(BaseTagger):
         config, on_numpy = vars(self.config), self._predicts_on_numpy()
         weights = Weights(numpy_weights(self, ("",) if on_numpy else ("gate.", "reranker.")))
         network = compact_network(config, weights, self.layout) if on_numpy else ForwardNetwork(self)
-        return WindowTagger.of(config, self.layout, self.splitter, network, weights, scout)
+        return WindowTagger.from_weights(config, self.layout, self.splitter, network, weights, scout)
 
     def _predicts_on_numpy(self) -> bool:
         # NumPy goes round `forward`, so it would see neither a subclass's changes nor peft's adapters.

@@ -14,7 +14,7 @@ from codifica.models.base import BaseTagger
 from codifica.models.configuration import TaggerConfig
 from codifica.models.tensors import gpu_half_type, to_numpy
 from codifica.pipeline.tags import OUTSIDE, TagSet
-from codifica.text.subwords import Subwords, SubwordSplitter, for_raw_text, tokenizer_settings
+from codifica.text.subwords import Subwords, SubwordSplitter, tokenizer_settings, with_raw_text_steps
 from codifica.text.windows import NO_WORD, Batch, Window, cut_sentences, cut_windows
 
 #: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
@@ -23,7 +23,9 @@ _UNLIKELY = -20.0
 
 def raw_text_tokenizer(tokenizer: Tokenizer, folded: bool) -> PreTrainedTokenizerFast:
     """Return what `AutoTokenizer` gives for a saved tagger, from the tagger's tokenizer of single words."""
-    return PreTrainedTokenizerFast(tokenizer_object=for_raw_text(tokenizer, folded), **tokenizer_settings(tokenizer))
+    return PreTrainedTokenizerFast(
+        tokenizer_object=with_raw_text_steps(tokenizer, folded), **tokenizer_settings(tokenizer)
+    )
 
 
 class TokenWindows(NamedTuple):
@@ -77,9 +79,12 @@ def token_windows(
             in_word[text, places], opens_word[text, places[subwords.firsts]] = True, True
             for row, window in enumerate(text_windows, len(windows)):
                 word_edges = edges[window.own.start : window.own.stop + 1]
-                tokens, first = places[word_edges[0] : word_edges[-1]], window.word_positions[window.own_slice.start]
+                tokens, first = (
+                    places[word_edges[0] : word_edges[-1]],
+                    window.word_positions[window.predicted_slice.start],
+                )
                 rows[text, tokens] = row
-                words[text, tokens] = np.arange(len(window.seen))[window.own_slice].repeat(np.diff(word_edges))
+                words[text, tokens] = np.arange(len(window.seen))[window.predicted_slice].repeat(np.diff(word_edges))
                 positions[text, tokens] = np.minimum(first + np.arange(len(tokens)), len(window.input_ids) - 1)
             closing = slice(places[-1] + 1, None)
             rows[text, closing], positions[text, closing] = row, len(window.input_ids) - 1
@@ -89,7 +94,7 @@ def token_windows(
     for array in (rows, words, positions, in_word, opens_word):
         array[texts, spaces] = array[texts, spaces + 1]
     opens_word[texts, spaces + 1] = False
-    return TokenWindows(Batch.of(windows), rows, words, positions, in_word, opens_word)
+    return TokenWindows(Batch.from_windows(windows), rows, words, positions, in_word, opens_word)
 
 
 def _cut_token_windows(subwords: Subwords, splitter: SubwordSplitter, config: TaggerConfig) -> list[Window]:

@@ -135,10 +135,10 @@ class Analysis:
     overridden: set[Span] = field(default_factory=set)
 
     @classmethod
-    def of(cls, given: Document, model: str | None = None, top_k: int = SHORTLIST) -> "Analysis":
+    def from_document(cls, given: Document, model: str | None = None, top_k: int = SHORTLIST) -> "Analysis":
         """Begin a result with the given document's text, id and columns. That document is not changed."""
         result = Document(given.id, given.text, model=model, columns=dict(given.columns))
-        return cls(result, Words.of(given.text), top_k)
+        return cls(result, Words.from_text(given.text), top_k)
 
     def item_ends(self) -> list[int]:
         """Return the full stops that segmentation has added, which no span may cover."""

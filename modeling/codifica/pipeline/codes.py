@@ -77,7 +77,7 @@ def link_spans(analyses: Sequence[Analysis], scheme: Scheme, linker: Linker | No
 
 def rank_given_mentions(stages: Iterable[Stage], documents: Sequence[Document], top_k: int) -> list[list[Ranking]]:
     """Return the best codes of the mentions that each document already has, from the tagger and linker stages."""
-    analyses, given = [Analysis.of(document, top_k=top_k) for document in documents], []
+    analyses, given = [Analysis.from_document(document, top_k=top_k) for document in documents], []
     for analysis, document in zip(analyses, documents, strict=True):
         spans = [Span(analysis.words.touching(m.start, m.end), m.label) for m in document.mentions]
         analysis.spans = dict.fromkeys(spans, 1.0)

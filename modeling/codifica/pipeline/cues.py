@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.resources import read_resource
-from codifica.text.phrases import Phrases, token, tokens_of, word_classes
+from codifica.text.phrases import Phrases, lookup_tokens, token, word_classes
 from codifica.text.sections import Segment
 from codifica.text.words import Words
 
@@ -33,7 +33,7 @@ class Cues:
     def __init__(self, rules: LocalRules) -> None:
         lists = read_resource("pipeline/cues.toml")
         self.words = word_classes(lists["words"])
-        local = [(kind, [word for word in tokens_of(cue) if word not in _UNREAD_MARKS]) for kind, cue in rules.cues]
+        local = [(kind, [word for word in lookup_tokens(cue) if word not in _UNREAD_MARKS]) for kind, cue in rules.cues]
         self.phrases = Phrases(lists["cues"], self.words, local)
 
 

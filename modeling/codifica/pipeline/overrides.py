@@ -107,7 +107,7 @@ class Corrections:
                     overrides.append(Override(Span(decided, ""), None))
                     for edges, label, code, attributes in correction.mentions:
                         fragments = (range(first + start, first + stop) for start, stop in edges)
-                        overrides.append(Override(Span.of(fragments, label), code or "", attributes))
+                        overrides.append(Override(Span.from_fragments(fragments, label), code or "", attributes))
             apply_overrides(analysis, overrides, self._scheme)
 
 
@@ -133,7 +133,7 @@ class TermOverrides:
 
     def relink(self, text: str, ranking: Ranking) -> Ranking:
         """Return the codes of a bare term, given those that the model gives it."""
-        words = Words.of(text)
+        words = Words.from_text(text)
         for place, term in self._find_terms(words, set()):
             if term.wording == term_wording(text) or not self._says_more(ranking, 1.0, words.quote(place), term):
                 return [] if term.code is None else [(term.code, 1.0)]

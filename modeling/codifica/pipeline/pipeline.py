@@ -51,7 +51,7 @@ class Pipeline:
 
     def analyse(self, documents: Sequence[Document]) -> list[Analysis]:
         """Run every stage on some documents in one go, and keep what lies behind each result."""
-        analyses = [Analysis.of(document, str(self.identity)) for document in documents]
+        analyses = [Analysis.from_document(document, str(self.identity)) for document in documents]
         for stage in self.stages.values():
             stage(analyses)
         return analyses

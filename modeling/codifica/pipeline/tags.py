@@ -29,7 +29,7 @@ class Span(NamedTuple):
     gaps: tuple[range, ...] = ()
 
     @classmethod
-    def of(cls, fragments: Iterable[range], label: str) -> "Span":
+    def from_fragments(cls, fragments: Iterable[range], label: str) -> "Span":
         """Return the span of some fragments in order. Fragments that touch become one."""
         first, *others = [*fragments] or [range(0)]
         return reduce(cls.with_fragment, others, cls(first, label))

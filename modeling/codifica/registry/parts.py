@@ -21,7 +21,7 @@ from codifica.registry.codes import cue_words
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.ranking import Features, SequenceModel, Unit
 from codifica.text.lines import Line, split_lines
-from codifica.text.phrases import token, tokens_of
+from codifica.text.phrases import lookup_tokens, token
 from codifica.text.sections import Segmentation
 from codifica.text.words import Words
 
@@ -81,7 +81,7 @@ class PartModels(NamedTuple):
         extra_scores = np.zeros((len(segmentation.segments), len(labels)))
         for section, heading in rules.headings:
             part = "clinical" if "history" in section else PART_OF_SECTION.get(section, section)
-            words = tokens_of(heading)
+            words = lookup_tokens(heading)
             for number, segment in enumerate(segmentation.segments):
                 start = segment.body.start
                 if part in labels and segment.heading == section and tokens[start : start + len(words)] == words:

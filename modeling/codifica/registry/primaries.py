@@ -9,7 +9,7 @@ from codifica.registry.checks import SITE_NOT_KNOWN
 from codifica.registry.codes import group_breadth, is_listed, is_malignant, is_systemic, may_be_same_type, site_group
 
 
-class Sighting(NamedTuple):
+class ReportedTumour(NamedTuple):
     """A reportable tumour in one report."""
 
     report: str
@@ -18,9 +18,9 @@ class Sighting(NamedTuple):
     tumour: Tumour
 
 
-def find_primaries(patient: str, reported: Iterable[Sighting]) -> list[dict[str, Any]]:
+def find_primaries(patient: str, reported: Iterable[ReportedTumour]) -> list[dict[str, Any]]:
     """Return a row for each of a patient's primaries, earliest first. The order of the reports plays no part."""
-    groups: list[list[Sighting]] = []
+    groups: list[list[ReportedTumour]] = []
     # The best known tumours come first, so that a vague one finds its primary whenever it was reported.
     for entry in sorted(reported, key=_best_known_first):
         if matching := [group for group in groups if _is_same_primary(group[0].tumour, entry.tumour)]:
@@ -47,15 +47,15 @@ def _has_no_site(tumour: Tumour) -> bool:
     return is_listed(tumour.topography, "ill_defined")
 
 
-def _earliest_first(entry: Sighting) -> tuple[str, ...]:
+def _earliest_first(entry: ReportedTumour) -> tuple[str, ...]:
     return entry.date or "~", entry.report, entry.tumour.morphology, entry.tumour.topography
 
 
-def _best_known_first(entry: Sighting) -> tuple[Any, ...]:
+def _best_known_first(entry: ReportedTumour) -> tuple[Any, ...]:
     return _has_no_site(entry.tumour), group_breadth(entry.tumour.morphology), _earliest_first(entry)
 
 
-def _primary_fit(group: Sequence[Sighting], vague: Tumour) -> tuple[bool, ...]:
+def _primary_fit(group: Sequence[ReportedTumour], vague: Tumour) -> tuple[bool, ...]:
     """Rank a primary that a tumour of unknown site or unspecific morphology may belong to."""
     site, morphologies = group[0].tumour.topography, [entry.tumour.morphology for entry in group]
     is_same_site = site_group(site) == site_group(vague.topography)
@@ -63,14 +63,14 @@ def _primary_fit(group: Sequence[Sighting], vague: Tumour) -> tuple[bool, ...]:
     return is_same_site, is_invasive, vague.morphology in morphologies, site[:3] != "C44"
 
 
-def _morphology_rank(entry: Sighting) -> tuple[Any, ...]:
+def _morphology_rank(entry: ReportedTumour) -> tuple[Any, ...]:
     """Rank highest the invasive morphology, then the specific one, the primary's own tissue's, and the highest code."""
     morphology = entry.tumour.morphology
     is_specific = not is_listed(morphology, "unspecific")
     return morphology[5], -group_breadth(morphology), not entry.tumour.metastatic, is_specific, morphology
 
 
-def _field_sources(group: Sequence[Sighting]) -> dict[str, Sighting]:
+def _field_sources(group: Sequence[ReportedTumour]) -> dict[str, ReportedTumour]:
     """Return the report that gives each field of a primary, from its reports in order of time."""
     best_typed = max(group, key=_morphology_rank)
     by_site = sorted(group, key=lambda entry: (_has_no_site(entry.tumour), bool(entry.tumour.metastatic)))
@@ -85,7 +85,7 @@ def _field_sources(group: Sequence[Sighting]) -> dict[str, Sighting]:
     }
 
 
-def _primary_row(patient: str, group: Sequence[Sighting], other_primaries: Sequence[Tumour]) -> dict[str, Any]:
+def _primary_row(patient: str, group: Sequence[ReportedTumour], other_primaries: Sequence[Tumour]) -> dict[str, Any]:
     """Merge the tumours of one primary, which are in order of time, into its row."""
     sources, first_date = _field_sources(group), group[0].date
     fields = {name: getattr(entry.tumour, name) for name, entry in sources.items()}
@@ -118,7 +118,7 @@ def _primary_row(patient: str, group: Sequence[Sighting], other_primaries: Seque
     }
 
 
-def _merging_doubts(group: Sequence[Sighting], other_primaries: Sequence[Tumour]) -> list[str]:
+def _merging_doubts(group: Sequence[ReportedTumour], other_primaries: Sequence[Tumour]) -> list[str]:
     """Return the reasons why a coder should check that these tumours are one primary, and a new one (IARC rule 2)."""
     tumours, first = [entry.tumour for entry in group], group[0].tumour
     sided = [tumour for tumour in tumours if tumour.laterality and not tumour.metastatic]

@@ -40,8 +40,8 @@ class Report:
         self.document_type = document_type or models.document_type(text, self.tokens)
         #: A case tells a patient's story, in which a past cancer is still one of their primaries.
         self.is_case = self.document_type == "case"
-        if not self.is_case and (readable := models.readable_text(Words.of(text.words.text))) != text.words.text:
-            text = segment(Words.of(readable), rules)
+        if not self.is_case and (readable := models.readable_text(Words.from_text(text.words.text))) != text.words.text:
+            text = segment(Words.from_text(readable), rules)
             self.tokens = list(map(_report_token, text.words.forms))
         self.segmentation, self.words, self.sentences = text, text.words, text.segments
         self._vocabularies: dict[int, frozenset[str]] = {}

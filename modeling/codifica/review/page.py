@@ -11,8 +11,8 @@ from codifica.core.record import Document, as_document, is_document
 from codifica.core.task import Task, Terminology
 from codifica.io.exports.rows import phrases
 from codifica.io.lists.terminology import find_terminology
-from codifica.review.project import certainty, refreshed, with_decisions
-from codifica.review.vocabulary import task_of, vocabulary
+from codifica.review.project import certainty, refresh_record, with_decisions
+from codifica.review.vocabulary import infer_task, vocabulary
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
@@ -30,7 +30,7 @@ def render_page(
     """Return the page's HTML. The service's page takes pasted notes, and the workstation's asks its server for them."""
     import jinja2
 
-    notes = [refreshed(with_decisions(document), task.scheme, terminology) for document in documents]
+    notes = [refresh_record(with_decisions(document), task.scheme, terminology) for document in documents]
     data = {
         "records": [note.to_dict() for note in notes],
         "certainties": [certainty(note) for note in notes],
@@ -70,5 +70,5 @@ def show(
     """Return the highlighted view of one document or record, or of several."""
     given: Any = [documents] if is_document(documents) or isinstance(documents, Mapping) else documents
     copies = [Document.from_dict(as_document(document).to_dict()) for document in given]
-    task = task_of(copies)
+    task = infer_task(copies)
     return View(render_page(copies, task, find_terminology(None, task.scheme), language))

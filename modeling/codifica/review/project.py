@@ -38,7 +38,7 @@ def certainty(document: Document) -> float:
     return min(scores, default=1) - bool(is_flagged)
 
 
-def refreshed(document: Document, scheme: Scheme, terminology: Terminology | None) -> Document:
+def refresh_record(document: Document, scheme: Scheme, terminology: Terminology | None) -> Document:
     """Set a record's review state, and bring the description and other fields of each code up to date, in place."""
     document.review = review_state(document)
     for item in (*scored_items(document), *document.rejected):

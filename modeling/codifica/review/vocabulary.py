@@ -10,7 +10,7 @@ from codifica.compact.checkpoint import BUNDLED, locate
 from codifica.core.record import AFFIRMED, FLAG_VALUES, FLAGS, STATUS_FLAGS, Document, has_referents
 from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
 from codifica.core.task import Task, Terminology
-from codifica.io.lists.terminology import OWN_TERMS, read_terminology
+from codifica.io.lists.terminology import BUNDLED_TERMS, read_terminology
 from codifica.registry.checks import SEX_COLUMNS, SEXES
 from codifica.registry.codes import rules
 from codifica.registry.morphology import bundled_terms
@@ -23,7 +23,7 @@ def _bundled_tasks() -> list[Task]:
     return [Task.from_dict(locate(name)[1]["task"]) for name in BUNDLED]
 
 
-def task_of(documents: Sequence[Document]) -> Task:
+def infer_task(documents: Sequence[Document]) -> Task:
     """Infer the task of records that come without their model: a bundled model's if one fits, or else a custom one."""
     mentions = [mention for document in documents for mention in (*document.mentions, *document.rejected)]
     labels = {mention.label for mention in mentions}
@@ -56,7 +56,7 @@ def valid_codes(task: Task, terminology: Terminology | None) -> set[str]:
 def vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
     """Return what the page's script needs to know of the task, as JSON data."""
     scheme, valid = task.scheme, valid_codes(task, terminology)
-    lists = [read_terminology(path, scheme) for path in sorted(OWN_TERMS.glob(f"{scheme.name}/*.tsv"))]
+    lists = [read_terminology(path, scheme) for path in sorted(BUNDLED_TERMS.glob(f"{scheme.name}/*.tsv"))]
     synonyms: dict[str, list[str]] = {}
     for code_list in filter(None, (terminology, *lists)):
         for term, code in code_list.synonyms():

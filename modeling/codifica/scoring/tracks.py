@@ -10,7 +10,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.corpora.layouts import CLASS_FOLDERS, NER_FOLDERS, first_child, norm_table, unpacked
 from codifica.corpora.splits import UNSPLIT, read_splits
-from codifica.io.annotations.brat import codes_of, read_brat, read_brat_folders
+from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders
 from codifica.io.annotations.submission import read_coding_table, read_norm_table
 from codifica.io.reading import gathering, labelled
 from codifica.scoring.coding_map.average_precision import mean_average_precision
@@ -47,7 +47,7 @@ class AnnotationSet:
         mentions = {name: document.mentions for name, document in by_id.items()}
         codes = {}
         for name, document in by_id.items():
-            ranked = document.codes or codes_of(document.mentions)
+            ranked = document.codes or distinct_codes(document.mentions)
             codes[name] = [scored.code for scored in ranked if not (is_gold and scored.suggested)]
         names_model = any(document.model for document in by_id.values())
         seen = {name for name, document in by_id.items() if document.seen_in_training} if names_model else None

@@ -113,7 +113,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-def address_of(host: str, listener: socket.socket) -> str:
+def listening_url(host: str, listener: socket.socket) -> str:
     """Return the URL of a listening socket, whose port the system may have chosen."""
     name = f"[{host}]" if ":" in host else host
     return f"http://{name}:{listener.getsockname()[1]}"

@@ -22,10 +22,10 @@ from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
 from codifica.io.reading import json_safe
 from codifica.registry.codes import is_reportable
-from codifica.registry.primaries import Sighting, find_primaries
+from codifica.registry.primaries import ReportedTumour, find_primaries
 from codifica.registry.site_names import known_sites
 from codifica.review.page import render_page
-from codifica.review.project import NoSuchNote, Note, Project, StorageError, refreshed
+from codifica.review.project import NoSuchNote, Note, Project, StorageError, refresh_record
 from codifica.review.vocabulary import valid_codes
 from codifica.server.guard import Guard, Limits
 
@@ -85,7 +85,7 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
 
     def to_json(note: Note, tab: str = "", with_text: bool = True) -> dict[str, Any]:
         """Return a note as the page takes it. Given the tab that asks, name the coders who have it open elsewhere."""
-        record = refreshed(note.record, task.scheme, terminology).to_dict() | ({} if with_text else {"text": ""})
+        record = refresh_record(note.record, task.scheme, terminology).to_dict() | ({} if with_text else {"text": ""})
         return note._asdict() | {"record": record, "others": other_coders(note.key, tab) if tab else []}
 
     @app.middleware("http")
@@ -157,7 +157,7 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
             reports = notes.for_patient(note.patient) if note.patient else [note]
         # By key, since two reports may share an id.
         sightings = [
-            Sighting(str(report.key), report.date, tumour)
+            ReportedTumour(str(report.key), report.date, tumour)
             for report in reports
             for tumour in report.record.tumours or ()
             if is_reportable(tumour.morphology, tumour.topography)

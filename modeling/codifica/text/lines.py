@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from codifica.core.local_rules import LocalRules
 from codifica.core.resources import read_resource
-from codifica.text.phrases import Phrases, token, tokens_of, word_classes
+from codifica.text.phrases import Phrases, lookup_tokens, token, word_classes
 from codifica.text.words import Words, matches_at
 
 #: Nouns such as carcinoma, linfoma and sarcomas.
@@ -42,8 +42,8 @@ class Lexicon:
     def __init__(self, rules: LocalRules) -> None:
         lists = read_resource("text/layout.toml")
         self.words = word_classes(lists["words"])
-        self.words["abbreviation"] |= set(filter(str.isalpha, tokens_of(" ".join(rules.abbreviations))))
-        headings = [(kind, _heading_words(tokens_of(heading))) for kind, heading in rules.headings]
+        self.words["abbreviation"] |= set(filter(str.isalpha, lookup_tokens(" ".join(rules.abbreviations))))
+        headings = [(kind, _heading_words(lookup_tokens(heading))) for kind, heading in rules.headings]
         self._headings = Phrases(lists["headings"], self.words, headings)
         self._cached_heading = lru_cache(maxsize=4096)(self._heading)
 

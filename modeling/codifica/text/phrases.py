@@ -37,8 +37,8 @@ def token(word: str) -> str:
     return "'" if word in "’´`" else fold(word)
 
 
-def tokens_of(text: str) -> list[str]:
-    return [token(word) for word in Words.of(text).forms]
+def lookup_tokens(text: str) -> list[str]:
+    return [token(word) for word in Words.from_text(text).forms]
 
 
 def word_classes(lists: Mapping[str, str]) -> dict[str, frozenset[str]]:

@@ -37,7 +37,7 @@ _SPECIAL_TOKENS = {
     "sep_token": ("[SEP]", "</s>"),
     "mask_token": ("[MASK]", "<mask>"),
 }
-#: The steps in front of a saved tokenizer, which do what `clean`, `fold` and `Words.of` do.
+#: The steps in front of a saved tokenizer, which do what `clean`, `fold` and `Words.from_text` do.
 _REMOVAL = {"type": "Replace", "content": ""}
 _CLEANING = [{**_REMOVAL, "pattern": {"Regex": r"[\x{ad}\x{200c}\x{200d}\x{2060}]"}}, {"type": "NFC"}]
 _FOLDING = [*_CLEANING, {"type": "NFKD"}, {**_REMOVAL, "pattern": {"Regex": r"\p{Mn}"}}, {"type": "Lowercase"}]
@@ -135,7 +135,7 @@ def tokenizer_digest(tokenizer: Tokenizer) -> str:
     return hashlib.sha256(json.dumps([model, tokenizer.encode(_PROBE).ids], sort_keys=True).encode()).hexdigest()
 
 
-def for_raw_text(tokenizer: Tokenizer, folded: bool) -> Tokenizer:
+def with_raw_text_steps(tokenizer: Tokenizer, folded: bool) -> Tokenizer:
     """Return a tokenizer of raw text that gives the ids that `tokenizer` gives word by word."""
     parts = json.loads(tokenizer.to_str())
     for kind, steps in (("normalizer", _FOLDING if folded else _CLEANING), ("pre_tokenizer", _SPLITTING)):
@@ -160,13 +160,13 @@ def tokenizer_settings(tokenizer: Tokenizer) -> dict[str, Any]:
 
 def write_tokenizer(tokenizer: Tokenizer, folded: bool, place: Callable[[str], Path]) -> None:
     """Save a tokenizer of single words for `AutoTokenizer`. `place` gives the path for each file's name."""
-    for_raw_text(tokenizer, folded).save(str(place(TOKENIZER_FILE)), pretty=False)
+    with_raw_text_steps(tokenizer, folded).save(str(place(TOKENIZER_FILE)), pretty=False)
     settings = {"tokenizer_class": "PreTrainedTokenizerFast"} | tokenizer_settings(tokenizer)
     place("tokenizer_config.json").write_bytes(f"{json.dumps(settings, indent=2)}\n".encode())
 
 
-def for_words(stored: str | bytes) -> Tokenizer:
-    """Return the tokenizer of single words, from the JSON of one that `for_raw_text` may have made."""
+def without_raw_text_steps(stored: str | bytes) -> Tokenizer:
+    """Return the tokenizer of single words, from the JSON of one that `with_raw_text_steps` may have made."""
     parts = json.loads(stored)
     for kind, name in _STEP_LISTS.items():
         steps = (parts[kind] or {}).get(name, [])
@@ -178,6 +178,6 @@ def for_words(stored: str | bytes) -> Tokenizer:
 def read_tokenizer(path: Path) -> Tokenizer:
     """Read a saved tokenizer as the tokenizer of single words."""
     try:
-        return for_words(path.read_bytes())
+        return without_raw_text_steps(path.read_bytes())
     except Exception as error:  # the library raises nothing narrower
         raise CodificaError(f"{path}: the tokenizer is damaged ({error})") from error

@@ -29,7 +29,7 @@ class Window:
     own: range
 
     @property
-    def own_slice(self) -> slice:
+    def predicted_slice(self) -> slice:
         """The window's own words, as a slice of `word_positions`."""
         return slice(self.own.start - self.seen.start, self.own.stop - self.seen.start)
 
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
     word_positions: np.ndarray
 
     @classmethod
-    def of(cls, windows: Sequence[Window]) -> "Batch":
+    def from_windows(cls, windows: Sequence[Window]) -> "Batch":
         input_ids = pad([window.input_ids for window in windows], _PADDING)
         return cls.from_padded(input_ids, pad([window.word_positions for window in windows], NO_WORD))
 
@@ -87,7 +87,7 @@ class Windows:
         return replace(self, bounds=self.bounds[rows], words=self.words[rows], padding=self.padding[rows])
 
     def batch(self) -> Batch:
-        """Return what `Batch.of(list(self))` would, but faster."""
+        """Return what `Batch.from_windows(list(self))` would, but faster."""
         (lows, _, _, highs), (seen_starts, _, _, seen_stops) = self.bounds.T[..., None], self.words.T[..., None]
         lengths, shifts = self.lengths, len(self.opening) + self.padding[:, None] - lows
         places = np.arange(lengths.max(initial=0)) - shifts

@@ -17,7 +17,7 @@ _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
 _INVISIBLE = f"{_JOINERS}\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
 _LETTERS = r"[^\W\d_]+"
-#: The definition of a word. `Words.of` finds the same words faster, with the tables below.
+#: The definition of a word. `Words.from_text` finds the same words faster, with the tables below.
 _WORD = re.compile(
     rf"{_LETTERS}(?:[{_ACCENTS}]+(?:{_LETTERS})?|[{_JOINERS}]+{_LETTERS})*"
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
@@ -62,7 +62,7 @@ class Words:
     sentence_starts: Sequence[int] = (0,)
 
     @classmethod
-    def of(cls, text: str) -> "Words":
+    def from_text(cls, text: str) -> "Words":
         """Split a text into words. NumPy does it, because the pattern `_WORD` is far slower."""
         points = np.frombuffer(f" {text} ".encode(*_CODE_POINTS), "<u4")
         kinds = _character_kinds(points)
@@ -137,7 +137,7 @@ def fold(word: str) -> str:
 
 def wording(term: str) -> str:
     """Return the form that two mentions share when they differ only in capitals, accents and spacing."""
-    return " ".join(map(fold, _WORD.findall(term) if term.isprintable() else Words.of(term).forms))
+    return " ".join(map(fold, _WORD.findall(term) if term.isprintable() else Words.from_text(term).forms))
 
 
 def find_marks(marks: Iterable[str], text: str) -> list[int]:

@@ -50,12 +50,14 @@ _PADDING = {"input_ids": 0, "attention_mask": 0, "word_positions": NO_WORD}
 
 def segmented_words(text: str) -> Words:
     """Return the words as a tagger reads them: in sentences, each with a full stop."""
-    return segment(Words.of(text)).words
+    return segment(Words.from_text(text)).words
 
 
 def span_of(mention: Mention, words: Words) -> Span:
     """Return the words that a mention touches. The span is empty if it touches none."""
-    return Span.of(filter(None, (words.touching(*piece) for piece in sorted(mention.offsets))), mention.label)
+    return Span.from_fragments(
+        filter(None, (words.touching(*piece) for piece in sorted(mention.offsets))), mention.label
+    )
 
 
 class _TagLayers:
@@ -164,7 +166,7 @@ class SampledWindows(Dataset[dict[str, Any]]):
         mention_layers = [number for number, name in enumerate(model.layers) if name in MENTION_LAYERS]
         for document, soft_tags in documents:
             self._mention_count += len(document.mentions)
-            words = segment(Words.of(document.text), model.rules).words
+            words = segment(Words.from_text(document.text), model.rules).words
             targets = _encode_targets(model, document, words, self.unrepresentable)
             inside = targets["labels"] != OUTSIDE
             if mention_layers:
@@ -223,7 +225,7 @@ class SampledWindows(Dataset[dict[str, Any]]):
         item["word_positions"] = window.word_positions.copy()
         for name, values in text.targets.items():
             item[name] = np.full((len(window.seen), *values.shape[1:]), IGNORED, values.dtype)
-            item[name][window.own_slice] = values[window.own.start : window.own.stop]
+            item[name][window.predicted_slice] = values[window.own.start : window.own.stop]
         return {name: torch.from_numpy(array) for name, array in item.items()}
 
 
@@ -240,7 +242,9 @@ class WindowDataset(SampledWindows):
         if self.unrepresentable:
             logger.warning(self.describe_unrepresentable())
         added = self._model.splitter.tokenizer.get_added_tokens_decoder().values()
-        if unused := [token.content for token in added if not token.special and len(Words.of(token.content)) > 1]:
+        if unused := [
+            token.content for token in added if not token.special and len(Words.from_text(token.content)) > 1
+        ]:
             cause = "since letters, digits and signs are split into words first"
             logger.warning(f"these added tokens are never read, {cause}: {', '.join(unused[:10])}")
 

@@ -11,7 +11,7 @@ import torch
 from tokenizers import Tokenizer, models
 from transformers import BertConfig, EncoderDecoderConfig, Trainer, set_seed
 
-from codifica.compact.linker import context_features, ngram_features, stem, wording_hashes
+from codifica.compact.linker import context_features, known_term_keys, ngram_features, stem
 from codifica.core.errors import CodificaError
 from codifica.core.task import SEVERAL_CODES
 from codifica.hub.devices import choose_device
@@ -146,7 +146,7 @@ def _known_terms(data: TrainingData, base: NgramLinker | None) -> list[tuple[int
     for text, code in data.coded_mentions():
         votes[wording(text)][code] += 1
     together = _codes_together(data) if SEVERAL_CODES in data.task.overlaps else {}
-    for key, (plain, by_code) in zip(wording_hashes(votes).tolist(), votes.items(), strict=True):
+    for key, (plain, by_code) in zip(known_term_keys(votes).tolist(), votes.items(), strict=True):
         winner, *others = sorted(by_code, key=by_code.__getitem__, reverse=True)
         is_clear = all(by_code[other] <= 1 and by_code[other] < by_code[winner] for other in others)
         # A base's entry stays unless the data always gives one other code.

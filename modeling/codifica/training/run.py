@@ -130,7 +130,7 @@ def _teacher(recipe: Recipe, data_for: _DataFor, data: TrainingData, checkpoints
     for tagger in taggers:
         if not tagger.is_compact:
             accelerate(tagger, int8=recipe.distillation.int8 and device.type == "cpu", scout=scout)
-    return Ensemble.of(members, "teacher").to(device)
+    return Ensemble.from_members(members, "teacher").to(device)
 
 
 def _finish(model: CodificaModel, recipe: Recipe, data: TrainingData, folder: RunFolder, **results: Any) -> None:
@@ -194,7 +194,7 @@ def member_recipes(recipe: Recipe) -> dict[str, list[Recipe]]:
 
 def _ensembles(systems: Sequence[Sequence[CodificaModel]]) -> Iterator[Ensemble]:
     """Yield each system's vote (the paper's S1 to S3), the flat vote of all members (S4) and the vote of votes (S5)."""
-    votes = [Ensemble.of(members, f"S{number}") for number, members in enumerate(systems, 1)]
+    votes = [Ensemble.from_members(members, f"S{number}") for number, members in enumerate(systems, 1)]
     yield from votes
-    yield Ensemble.of([member for members in systems for member in members], f"S{len(systems) + 1}")
-    yield Ensemble.of(votes, f"S{len(systems) + 2}")
+    yield Ensemble.from_members([member for members in systems for member in members], f"S{len(systems) + 1}")
+    yield Ensemble.from_members(votes, f"S{len(systems) + 2}")

@@ -88,7 +88,7 @@ def _corpus_slots(data: TrainingData) -> Iterator[tuple[Document, Mention]]:
         chosen = [m for m in chosen if any(kind.items() <= m.attributes.items() for kind in kinds)]
         if not chosen:
             continue
-        segmentation = segment(Words.of(document.text))
+        segmentation = segment(Words.from_text(document.text))
         words = segmentation.words
         for mention in chosen:
             start, end = words.offsets(segmentation.enclosing(words.touching(mention.start, mention.end)))

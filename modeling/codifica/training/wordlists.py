@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from codifica.core.schemes import Scheme
-from codifica.io.lists.terminology import OWN_TERMS, read_terminology
+from codifica.io.lists.terminology import BUNDLED_TERMS, read_terminology
 from codifica.training.recipe import Section
 
 _FOLDER = Path(__file__).parent / "wordlists"
@@ -61,7 +61,7 @@ class Wordlist(Section):
 
     def terms(self, scheme: Scheme) -> list[tuple[str, str]]:
         """Return each term of the word list's files, with its code."""
-        tables = [read_terminology(OWN_TERMS / name, scheme).terms for name in self.term_files]
+        tables = [read_terminology(BUNDLED_TERMS / name, scheme).terms for name in self.term_files]
         return [(term, code) for table in tables for code, terms in table.items() for term in terms]
 
 

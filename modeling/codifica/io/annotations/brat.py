@@ -245,10 +245,10 @@ def _add_spans(files: Sequence[_Unfilled]) -> None:
                 # A span with two codes gives two mentions.
                 for code in span_codes(bound) or [""]:
                     document.mentions.append(replace(span, code=code or None, attributes=dict(span.attributes)))
-        document.codes = codes_of(document.mentions)
+        document.codes = distinct_codes(document.mentions)
 
 
-def codes_of(mentions: Iterable[Mention]) -> list[ScoredCode]:
+def distinct_codes(mentions: Iterable[Mention]) -> list[ScoredCode]:
     """Return the distinct codes of the mentions, in their order."""
     return [ScoredCode(code) for code in dict.fromkeys(mention.code for mention in mentions) if code]
 

@@ -73,7 +73,7 @@ class GoldTumour:
             "morphology": tumour.morphology in self.morphology,
             "site": self.has_site(tumour.topography),
             "subsite": tumour.topography in self.topography,
-            **{name: plain_field(getattr(tumour, name)) == plain_field(self.others[name]) for name in others},
+            **{name: comparable_field(getattr(tumour, name)) == comparable_field(self.others[name]) for name in others},
         }
 
 
@@ -99,7 +99,7 @@ class GoldReport:
         return self.tumours[0] if self.is_case else max(self.tumours, key=fit)
 
 
-def plain_field(value: object) -> str:
+def comparable_field(value: object) -> str:
     """Return a field as it is compared: in lower case, without spaces or a stage's suffixes such as "(sn)"."""
     return re.sub(r"\(.*?\)|\s", "", str(value or "")).lower()
 

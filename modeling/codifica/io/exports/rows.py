@@ -99,7 +99,7 @@ def _mention_columns(task: Task) -> dict[str, type]:
 def _mention_rows(document: Document, task: Task, language: str, rules: LocalRules) -> Iterator[_Row]:
     if not document.mentions:
         return
-    segmentation = segment(Words.of(document.text), rules)
+    segmentation = segment(Words.from_text(document.text), rules)
     words, translations = segmentation.words, phrases(language)["columns"]
     for mention in document.mentions:
         start, end = words.offsets(segmentation.enclosing(words.touching(mention.start, mention.end)))

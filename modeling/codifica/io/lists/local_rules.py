@@ -100,7 +100,7 @@ def read_terms(path: Path, task: Task) -> LocalTerms:
     if not terms:
         logger.warning(f"{path}: the table has no rows below its header")
     logger.info(f"{path}: wordings with a code: {len(coded):,}; never to code: {len(terms) - len(coded):,}")
-    return LocalTerms.of(terms.values())
+    return LocalTerms.from_terms(terms.values())
 
 
 def _read_sheets(path: Path, scheme: Scheme) -> dict[str, list[tuple[int, list[str] | None]]]:

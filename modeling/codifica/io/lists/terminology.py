@@ -21,7 +21,7 @@ from codifica.io.tables.reader import sheet_grids
 #: The path of each scheme's official list on GitHub.
 OFFICIAL_LISTS = {name: scheme.official_list for name, scheme in SCHEMES.items() if scheme.official_list}
 #: The project's own everyday terms, in a folder for each scheme.
-OWN_TERMS = Path(__file__).parent / "terms"
+BUNDLED_TERMS = Path(__file__).parent / "terms"
 _CODE_HEADINGS = {"code", "codes", "codigo", "código", "cod", "id"}
 _TIMEOUT_SECONDS = 60
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.core.record import Document
-from codifica.io.annotations.brat import UniqueNames, check_span, codes_of, text_at
+from codifica.io.annotations.brat import UniqueNames, check_span, distinct_codes, text_at
 from codifica.io.columns import Row, is_text_heading
 from codifica.io.files import numbered_lines, open_text, suffix_of, text_lines
 from codifica.io.reading import Reading, gathering, json_safe
@@ -108,7 +108,7 @@ def read_records(path: Path) -> list[Document]:
                         check_span(document.text or None, span.offsets, span.text or actual, place)
                         span.text = actual
                 if "codes" not in record:
-                    document.codes = codes_of(document.mentions)
+                    document.codes = distinct_codes(document.mentions)
                 document.id = names.take(document.id)
                 documents.append(document)
     return documents

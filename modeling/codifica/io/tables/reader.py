@@ -154,5 +154,5 @@ def count_rows(path: Path, reading: Reading) -> int:
         if is_file(path) and suffix_of(path) == ".parquet":
             return count_parquet_rows(path)
         if is_file(path):
-            return sum(1 for table in _open_tables(path, SilentReading.like(reading)) for _ in table.rows)
+            return sum(1 for table in _open_tables(path, SilentReading.from_reading(reading)) for _ in table.rows)
     return 0

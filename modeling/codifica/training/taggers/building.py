@@ -75,7 +75,7 @@ def build_tagger(recipe: Recipe, data: TrainingData, main: Tagger | None = None)
     experts = [encoder]
     if recipe.second_encoder and not base:
         experts.append(_build_encoder(recipe.second_encoder, data)[0])
-        encoder = ExpertChain.of(*experts)
+        encoder = ExpertChain.from_encoders(*experts)
     fields: dict[str, Any] = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
     fields["span_floor"] = 0.5 if recipe.heads.span_floor is None else recipe.heads.span_floor
     fields["score_floor"] = recipe.heads.score_floor or 0.0
@@ -128,7 +128,7 @@ def build_dictionary(data: TrainingData, name: str) -> Dictionary:
     # Each match counts for its entry where it was annotated, and against it where it was not.
     balance: Counter[str] = Counter()
     for document in data.train:
-        words, gold = Words.of(document.text), {(mention.start, mention.end) for mention in document.mentions}
+        words, gold = Words.from_text(document.text), {(mention.start, mention.end) for mention in document.mentions}
         for span, key in dictionary.matches(words, range(len(words)), strict=False):
             balance[key] += 1 if words.offsets(span) in gold else -1
     for key, entry in entries.items():

@@ -13,7 +13,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from torch import Tensor
 from torch.nn import functional as F
 
-from codifica.compact.wordings import TermLexicon, spelling
+from codifica.compact.word_inputs import TermLexicon, spelling
 from codifica.hub.encoders import load_encoder
 from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig
 from codifica.models.encoders import CompactEncoder, WordEncoder
@@ -44,7 +44,7 @@ def build_compact_encoder(settings: Encoder, data: TrainingData) -> tuple[Compac
     source, source_tokenizer = load_encoder(settings.vectors) if settings.vectors else (None, None)
     texts = [document.text for document in (*data.train, *data.unlabelled)]
     terms = [term for term, _ in (*data.synonyms(), *data.listed_terms())]
-    counts = Counter(word for text in texts + terms for word in Words.of(text).forms)
+    counts = Counter(word for text in texts + terms for word in Words.from_text(text).forms)
     tokenizer, origins = _build_vocabulary(counts, settings.vocabulary_size, source_tokenizer)
     frozen = torch.zeros(len(origins), 0)
     if source is not None:
@@ -78,8 +78,8 @@ def build_lexicon(splitter: SubwordSplitter, first_continuation: int, data: Trai
         # A wording that only one document has would give away the very mention that is learned.
         counts = Counter(plain for document in data.train for plain in {wording(m.text) for m in document.mentions})
         wordings += sorted(plain for plain, count in counts.items() if count > 1 and plain)
-    terms = (splitter.split(Words.of(term).forms) for term in wordings)
-    return TermLexicon.of(run_hashes(term.ids, (term.ids < first_continuation).nonzero()[0]) for term in terms)
+    terms = (splitter.split(Words.from_text(term).forms) for term in wordings)
+    return TermLexicon.from_terms(run_hashes(term.ids, (term.ids < first_continuation).nonzero()[0]) for term in terms)
 
 
 def _build_vocabulary(counts: Mapping[str, int], size: int, source: Tokenizer | None) -> tuple[Tokenizer, _Origins]:
@@ -144,7 +144,7 @@ def _borrowed_vectors(origins: _Origins, embeddings: Tensor, size: int) -> Tenso
 def _corpus_vectors(texts: Iterable[str], tokenizer: Tokenizer, size: int) -> Tensor:
     """Return each entry's vector from co-occurrence counts in the texts, by an SVD of the positive PMI matrix."""
     entries, splitter = tokenizer.get_vocab_size(), SubwordSplitter(tokenizer, folded=True)
-    ids = np.concatenate([splitter.split(Words.of(text).forms).ids for text in texts])
+    ids = np.concatenate([splitter.split(Words.from_text(text).forms).ids for text in texts])
     blocks = []
     for block, distances in enumerate(_NEIGHBOURS):
         pairs = np.concatenate([ids * entries + np.roll(ids, -distance) for distance in distances])

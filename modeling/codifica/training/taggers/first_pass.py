@@ -13,7 +13,7 @@ from codifica.compact import first_pass
 from codifica.compact.arrays import Weights
 from codifica.compact.first_pass import Convolution, SentenceGate
 from codifica.compact.network import WordNetwork
-from codifica.compact.wordings import frozen_vectors
+from codifica.compact.word_inputs import frozen_vectors
 from codifica.core.record import Document
 from codifica.models.heads import ConvolutionArrays, GateArrays
 from codifica.models.tagger import Tagger
@@ -101,13 +101,13 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
     """Distil the model's LSTMs into the convolutional tagger that goes before them."""
     weights, generator = Weights(numpy_weights(model)), np.random.default_rng(seed)
     teacher = WordNetwork(vars(model.config), weights, model.layout)
-    gate = SentenceGate.of(model.encoder.config.vocab_size, weights.under("gate")) if model.gate else None
+    gate = SentenceGate.from_weights(model.encoder.config.vocab_size, weights.under("gate")) if model.gate else None
     texts = [document.text for document in (*data.train, *data.unlabelled[: len(data.train)])]
     for line in synthetic_texts(data, round(_SYNTHETIC_TEXTS_PER_TERM * len(data.terms())), seed):
         texts += [line.text, _misspelt(line, generator)] if line.mentions else [line.text]
     windows = [window for text in texts for window in _open_windows(model, text, gate)]
     groups = np.array_split(generator.permutation(len(windows)), 1 + len(windows) // _CONVOLUTION_BATCH_SIZE)
-    batches = [Batch.of([windows[number] for number in group]) for group in groups]
+    batches = [Batch.from_windows([windows[number] for number in group]) for group in groups]
     targets = [torch.from_numpy(teacher.probabilities(*teacher.inputs(batch))) for batch in batches]
 
     torch.manual_seed(seed)

@@ -115,7 +115,7 @@ def _count_wordings(data: TrainingData) -> KnownWordings:
         annotated.update((key, bool(span.gaps)) for span, key in keys.items())
     label_of_root = {root: label for label, roots in data.roots_by_label().items() for root in roots}
     for term, code in data.terms():
-        if forms := Words.of(term).forms:
+        if forms := Words.from_text(term).forms:
             label = label_of_root.get(data.task.scheme.path(code)[0], labels[0])
             known[known.add(forms, WordingCounts())] = WordingCounts(labels.index(label) + 1, is_term=1)
     for key, mentions in mentions_by_key.items():

@@ -29,7 +29,7 @@ class TermLexicon(NamedTuple):
     kinds: np.ndarray
 
     @classmethod
-    def of(cls, terms: Iterable[np.ndarray]) -> "TermLexicon":
+    def from_terms(cls, terms: Iterable[np.ndarray]) -> "TermLexicon":
         """Build a lexicon from terms that are each given as the hashes of their words."""
         kinds: dict[int, int] = defaultdict(int)
         for words in terms:
