@@ -13,10 +13,8 @@ from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.corpora.layouts import unpacked
 from codifica.io.annotations.brat import read_brat
 from codifica.pipeline.assertion import read_with
-from codifica.pipeline.cues import Passage, cues_with
-from codifica.pipeline.scopes import find_scopes
-from codifica.text.sections import Segmentation
-from codifica.text.segmentation import segment
+from codifica.pipeline.cues import Passage, cues_with, find_scopes
+from codifica.text.segmentation import Segmentation, segment
 from codifica.text.words import Words
 
 FLAGS = {"negated": ("Neg", "NSCO"), "uncertain": ("Uncert", "USCO")}

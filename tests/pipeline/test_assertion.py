@@ -10,7 +10,7 @@ import codifica
 from codifica.core.record import FLAGS
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.assertion import flag_mentions
-from codifica.pipeline.stages import segment_texts
+from codifica.pipeline.pipeline import segment_texts
 from codifica.pipeline.tags import Span
 from codifica.text.words import Words
 from tests import invented

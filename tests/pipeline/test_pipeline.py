@@ -12,7 +12,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.hub.loading import load_checkpoint
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.codes import link_spans
-from codifica.pipeline.stages import Tagging
+from codifica.pipeline.pipeline import Tagging
 from codifica.pipeline.tags import Span
 from codifica.server.app import create_app
 from codifica.server.guard import Limits

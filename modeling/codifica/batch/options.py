@@ -12,8 +12,7 @@ from codifica.compact.loading import load_compact_pipeline, runs_on_numpy
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.task import Terminology
 from codifica.io.lists.terminology import find_terminology
-from codifica.pipeline.pipeline import Pipeline
-from codifica.pipeline.stages import ReviewThreshold
+from codifica.pipeline.pipeline import Pipeline, ReviewThreshold
 from codifica.pipeline.workers import Workers, limited_threads, thread_count, usual_workers
 from codifica.registry.stage import with_document_type
 

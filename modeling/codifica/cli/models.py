@@ -179,7 +179,7 @@ def evaluate(
 
 def _warn_of_biased_scores(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
     """Warn of gold documents that have no prediction, and of those that the model was trained on."""
-    from codifica.pipeline.stages import text_hash
+    from codifica.pipeline.pipeline import text_hash
 
     if lacking := len(set(gold.ids) - set(predicted.ids)):
         logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")

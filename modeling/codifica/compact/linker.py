@@ -14,11 +14,10 @@ import numpy as np
 
 from codifica.compact.arrays import Weights, softmax
 from codifica.compact.heads import CodeAxes
-from codifica.core.memo import memoized
 from codifica.core.schemes import Scheme
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Query, Ranking, add_rankings, scale_ranking
-from codifica.text.words import Words, fold, wording
+from codifica.text.words import Words, fold, memoized, wording
 
 #: The weight of each word of the context. The weights of the term's own features make a vector of length 1.
 CONTEXT_STRENGTH = 0.15

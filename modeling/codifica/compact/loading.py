@@ -17,8 +17,7 @@ from codifica.core.local_rules import LocalRules
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Linker
 from codifica.pipeline.identity import Identity, Part, identify, weights_digest
-from codifica.pipeline.pipeline import Pipeline
-from codifica.pipeline.stages import build_stages
+from codifica.pipeline.pipeline import Pipeline, build_stages
 from codifica.pipeline.tags import TagSet
 from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.registry.stage import registry_stages

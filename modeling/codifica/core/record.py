@@ -5,10 +5,9 @@ These dataclasses are its only definition. JSON, its validation, JSON Schema and
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, field, fields
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Self, get_args, get_origin
-
-from codifica.core.memo import memoized
 
 #: The assertion stage gives every mention the flags below. Any of these three means that it is not affirmed.
 STATUS_FLAGS = ("negated", "uncertain", "family")
@@ -239,7 +238,7 @@ class RecordField:
     load: _Converter
 
 
-@memoized
+@cache
 def record_fields(part: Any) -> list[RecordField]:
     """Return the fields of a subclass of `RecordPart`, in the order in which they are written."""
     declared = {declaration.name: declaration for declaration in fields(part)}

@@ -18,8 +18,8 @@ from typing import Any
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from codifica.core.errors import warn_once
-from codifica.core.resources import resource_text
 from codifica.models.checkpoint import CODE_FILE
+from codifica.text.phrases import resource_text
 
 _IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')
@@ -52,7 +52,7 @@ def _joined_code(entries: frozenset[str]) -> str:
     sources = module_sources(entries)
     for name in sorted({name for source in sources.values() for name in _RESOURCE.findall(source)}):
         # JSON is also a Python literal, and has one line, so no line of a list can look like an import.
-        sources["core.resources"] += f"\n\nEMBEDDED[{name!r}] = {json.dumps(resource_text(name), ensure_ascii=False)}\n"
+        sources["text.phrases"] += f"\n\nEMBEDDED[{name!r}] = {json.dumps(resource_text(name), ensure_ascii=False)}\n"
     return "\n\n".join(
         f"# codifica/{module.replace('.', '/')}.py\n{_IMPORT.sub('', source)}" for module, source in sources.items()
     )

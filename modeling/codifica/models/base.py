@@ -19,8 +19,7 @@ from codifica.models.configuration import AnnotatorConfig, CodificaConfig, Tagge
 from codifica.models.tensors import evaluating, module_digest
 from codifica.pipeline.analysis import Linker, Query, Ranking, Stage, WordScores
 from codifica.pipeline.identity import Identity, Part, digest_of, identify
-from codifica.pipeline.pipeline import Pipeline, is_one_note, notes_of
-from codifica.pipeline.stages import build_stages
+from codifica.pipeline.pipeline import Pipeline, build_stages, is_one_note, notes_of
 from codifica.pipeline.tags import TagSet, layer_tags
 from codifica.registry.stage import registry_stages, with_document_type
 from codifica.text.subwords import SubwordSplitter

@@ -11,7 +11,7 @@ from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.models.base import Annotator, CodificaModel, hosted
 from codifica.models.configuration import EnsembleConfig, nested
 from codifica.pipeline.analysis import Linker, WordScores
-from codifica.pipeline.stages import joined_hashes
+from codifica.pipeline.pipeline import joined_hashes
 from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.text.words import Words
 

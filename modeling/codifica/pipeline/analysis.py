@@ -12,7 +12,7 @@ import numpy as np
 
 from codifica.core.record import Document, Mention
 from codifica.pipeline.tags import OUTSIDE, Span
-from codifica.text.sections import Segmentation
+from codifica.text.segmentation import Segmentation
 from codifica.text.words import Words
 
 #: Codes with their scores, best first.

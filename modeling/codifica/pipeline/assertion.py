@@ -11,10 +11,9 @@ from itertools import groupby, pairwise, takewhile
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import REFERENTS, Mention
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.cues import CLAUSE_MARKS, MASK, Cues, Passage, cues_with
-from codifica.pipeline.scopes import Scope, find_scopes
+from codifica.pipeline.cues import CLAUSE_MARKS, MASK, Cues, Passage, Scope, cues_with, find_scopes
 from codifica.pipeline.tags import Span
-from codifica.text.sections import Segment, Segmentation
+from codifica.text.segmentation import Segment, Segmentation
 
 _ADJECTIVE = re.compile(r"\w{3,}(ble|nte|iv[oa]|os[oa]|ic[oa]|ad[oa]|al|[ln]ar|dor|dora)s?")
 #: A TNM stage that denies distant metastasis, or leaves it open. CANTEMIST's annotators code it as one all the same.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, count, pairwise
 
-from codifica.core.memo import memoized
 from codifica.core.record import FLAGS, Mention, has_flag
 from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
@@ -22,6 +21,7 @@ from codifica.registry.morphology import (
 )
 from codifica.registry.parts import UNREAD_PARTS
 from codifica.registry.report import Report
+from codifica.text.words import memoized
 
 _DESCRIPTION_WORDS, _WORDS_AFTER_VAGUE, _SUBTYPE_LINES = 24, 6, 3
 #: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.

@@ -12,11 +12,9 @@ from functools import cache
 from itertools import chain, count
 from typing import NamedTuple
 
-from codifica.core.memo import memoized
-from codifica.core.resources import read_resource
 from codifica.registry.codes import group_breadth, is_among, is_listed, rules
-from codifica.text.phrases import Phrases, phrase_words, word_classes
-from codifica.text.words import fold
+from codifica.text.phrases import Phrases, phrase_words, read_resource, word_classes
+from codifica.text.words import fold, memoized
 
 #: The code of a lesion that is no tumour, though its name may look like one's.
 NO_TUMOUR = ""
@@ -244,3 +242,17 @@ def site_of_origin(morphology: str, site: str) -> str:
 @cache
 def _origins(morphology: str) -> list[dict[str, str]]:
     return [origin for origin in rules()["origins"] if is_among(morphology, origin["types"])]
+
+
+@cache
+def is_unusual_at(morphology: str, site: str) -> bool:
+    """Return whether a morphology seldom or never arises at a topography, as a carcinoma does not in a bone."""
+    checks = rules()["checks"]
+    if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
+        return True
+    return not all(is_among(site, sites) for sites in _permitted_sites(morphology))
+
+
+@cache
+def _permitted_sites(morphology: str) -> list[str]:
+    return [sites for types, sites in rules()["checks"]["only_at"].items() if is_among(morphology, types)]

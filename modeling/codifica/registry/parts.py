@@ -15,15 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from codifica.core.local_rules import LocalRules
-from codifica.core.memo import memoized
-from codifica.core.resources import read_resource
 from codifica.registry.codes import cue_words
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.ranking import Features, SequenceModel, Unit
 from codifica.text.lines import Line, split_lines
-from codifica.text.phrases import lookup_tokens, token
-from codifica.text.sections import Segmentation
-from codifica.text.words import Words
+from codifica.text.phrases import lookup_tokens, read_resource, token
+from codifica.text.segmentation import Segmentation
+from codifica.text.words import Words, memoized
 
 #: The parts that can diagnose a tumour, which together are the report's conclusion.
 CONCLUDING_PARTS = ("diagnosis", "addendum")

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from codifica.core.record import Tumour
-from codifica.registry.checks import SITE_NOT_KNOWN
 from codifica.registry.codes import group_breadth, is_listed, is_malignant, is_systemic, may_be_same_type, site_group
+from codifica.registry.confidence import SITE_NOT_KNOWN
 
 
 class ReportedTumour(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from codifica.core.local_rules import LocalRules
-from codifica.core.memo import memoized
 from codifica.core.record import Mention
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
@@ -14,9 +13,8 @@ from codifica.registry.codes import cue_words
 from codifica.registry.parts import CONCLUDING_PARTS, PART_OF_SECTION, PartModels
 from codifica.text.lines import marker_at
 from codifica.text.phrases import token
-from codifica.text.sections import Segment, Segmentation
-from codifica.text.segmentation import segment
-from codifica.text.words import Words, clean, fold
+from codifica.text.segmentation import Segment, Segmentation, segment
+from codifica.text.words import Words, clean, fold, memoized
 
 #: A specimen's label that opens a sentence, such as "Frasco 2:", "A y B)" or "1, nariz", with a space between words.
 _OPENING_LABEL = re.compile(

@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from codifica.core.errors import CodificaError
 from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import DOCUMENT_TYPES, Document, Evidence, Tumour
-from codifica.core.resources import read_resource
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
-from codifica.registry.checks import sex_in
 from codifica.registry.codes import is_reportable
-from codifica.registry.confidence import reason_not_to_clear, score_tumour
+from codifica.registry.confidence import reason_not_to_clear, score_tumour, sex_in
 from codifica.registry.fields import Diagnosis
 from codifica.registry.findings import find_findings
 from codifica.registry.parts import PartModels, bundled_part_models
@@ -20,6 +18,7 @@ from codifica.registry.ranking import FeatureWeights
 from codifica.registry.report import Report
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
+from codifica.text.phrases import read_resource
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.
 MOST_FINDINGS = 500

@@ -11,8 +11,8 @@ from codifica.core.record import AFFIRMED, FLAG_VALUES, FLAGS, STATUS_FLAGS, Doc
 from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
 from codifica.core.task import Task, Terminology
 from codifica.io.lists.terminology import BUNDLED_TERMS, read_terminology
-from codifica.registry.checks import SEX_COLUMNS, SEXES
 from codifica.registry.codes import rules
+from codifica.registry.confidence import SEX_COLUMNS, SEXES
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.site_names import site_labels, site_synonyms
 from codifica.registry.values import fact_types, tumour_fields

@@ -1,19 +1,22 @@
-"""Splitting a text into sentences and items. Tagging, assertion, training and the outputs all use this one result."""
+"""Splitting a text into sentences and items, and finding the section and the list that each belongs to.
+
+Tagging, assertion, training and the outputs all use this one result.
+"""
 
 import re
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.text.lines import BULLETS, LINE_BREAK, LONGEST_HEADING, Lexicon, Line, LineJoiner, marker_at
+from codifica.core.local_rules import NO_LOCAL_RULES, OTHER_SECTION, LocalRules
+from codifica.text.lines import BULLETS, LINE_BREAK, LONGEST_HEADING, Lexicon, Line, LineJoiner, Marker, marker_at
 from codifica.text.phrases import token
-from codifica.text.sections import Segment, Segmentation, find_lists, find_sections
 from codifica.text.words import Words, find_marks, matches_at
 
 _SENTENCE_STOPS = ".!?"
@@ -24,6 +27,57 @@ _SEPARATOR = re.compile(r"(?::(?!(?<=\d:)\d\d\b)|=|…|\.\.\.|\. \. \.|___|\t|  
 _SEPARATOR_OPENINGS = (*":=…\t", "...", ". . .", "___", "   ")
 _LONGEST_INLINE_HEADING = 4
 _cached_lexicon = lru_cache(maxsize=8)(Lexicon)
+#: The most words, with the full stop, in a title that introduces a list, and in an item with no marker or indent.
+_LONGEST_TITLE, _LONGEST_BARE_ITEM = 4, 8
+#: The most words in a heading's line, counting its ornaments and its underlining.
+_LONGEST_HEADING_LINE = 200
+
+
+@dataclass
+class Segment:
+    """A sentence, or a heading, list item or `field: value` line that is less than a sentence."""
+
+    words: range
+    #: Whether the segment opens an item: a logical line, a list item or a specimen. No mention runs into a new item.
+    opens_item: bool
+    indent: int = 0
+    follows_blank: bool = False
+    marker: Marker | None = None
+    #: The first word of the value of each field.
+    values: list[int] = field(default_factory=list)
+    #: The kind of section that the segment heads, alone or as the name of its first field.
+    heading: str | None = None
+    section: str | None = None
+    #: The letter or number of the specimen that the segment is about.
+    specimen: str | None = None
+    #: The segment that introduces this one's list, as "No se observa:" does.
+    header: "Segment | None" = field(default=None, repr=False)
+
+    @property
+    def body(self) -> range:
+        """The segment's words after any marker."""
+        return range(self.marker.stop, self.words.stop) if self.marker else self.words
+
+
+@dataclass
+class Segmentation:
+    """A text's words, and the segments that cover them in order."""
+
+    #: Each item ends in a punctuation mark. Where the text has none, it is a full stop of no width.
+    words: Words
+    segments: list[Segment]
+
+    def index(self, word: int) -> int:
+        """Return the number of the segment that holds a word."""
+        return bisect_right(self.words.sentence_starts, word) - 1
+
+    def enclosing(self, span: range) -> range:
+        """Return the words of the segments that a span touches."""
+        return range(self.segments[self.index(span[0])].words.start, self.segments[self.index(span[-1])].words.stop)
+
+    def item_ends(self) -> list[int]:
+        """Return the words that end an item, which are all punctuation marks."""
+        return [segment.words.start - 1 for segment in self.segments[1:] if segment.opens_item]
 
 
 def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
@@ -39,8 +93,8 @@ def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
     words.sentence_starts = [sentence.words.start for sentence in segments]
     segmentation = Segmentation(words, segments)
     _find_fields(segmentation)
-    find_sections(segmentation, lexicon)
-    find_lists(segmentation, lexicon)
+    _find_sections(segmentation, lexicon)
+    _find_lists(segmentation, lexicon)
     return segmentation
 
 
@@ -148,3 +202,138 @@ def _find_fields(segmentation: Segmentation) -> None:
             is_indent = separator[0].isspace() and LINE_BREAK.search(gap)
             if value > sentence.body.start and not is_indent:
                 sentence.values.append(value)
+
+
+def _find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
+    """Set each segment's `heading`, `section` and `specimen`. A section runs to the next heading at the latest."""
+    words = segmentation.words
+    # The headings in force, outermost first, and the segments under the last one.
+    headings: list[Segment] = []
+    under: list[Segment] = []
+    specimen = None
+    for segment in segmentation.segments:
+        segment.heading = _heading(words, segment, lexicon)
+        while headings and _ends_section(headings[-1], under, segment, words, lexicon):
+            headings.pop()
+            under = []
+        if segment.heading:
+            is_nested = segment.marker is not None and segment.marker.is_bullet
+            headings, under = [*headings, segment] if is_nested else [segment], []
+            specimen = specimen if is_nested else None
+        else:
+            under.append(segment)
+        kind = headings[-1].heading if headings else None
+        segment.section = None if kind == OTHER_SECTION else kind
+        segment.specimen = specimen = _specimen(words, segment, lexicon) or specimen
+
+
+def _heading(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
+    """Return the kind of section that a segment heads, as a whole or before its first value or its first dash."""
+    forms = words.forms[segment.body.start : segment.words.stop][:_LONGEST_HEADING_LINE]
+    if not lexicon.may_be_heading(forms):
+        return None
+    # In the middle of a line, a word or two alone are a heading only with a colon or in capitals.
+    if not (segment.opens_item or segment.values or ":" in forms or "".join(forms[:3]).isupper()):
+        return None
+    stops = [value - segment.body.start for value in segment.values[:1]]
+    stops += [forms.index(dash) for dash in "-–" if dash in forms[1:6]]
+    return next(filter(None, (lexicon.heading(forms[:stop]) for stop in (*stops, len(forms)))), None)
+
+
+def _ends_section(heading: Segment, under: list[Segment], segment: Segment, words: Words, lexicon: Lexicon) -> bool:
+    """Return whether a section ends before a segment. One whose heading is a bulleted item ends with that item."""
+    if heading.marker and heading.marker.is_bullet and segment.opens_item:
+        is_inside = segment.indent > heading.indent or (segment.marker and segment.marker.style != heading.marker.style)
+        if not is_inside:
+            return True
+    if heading.heading not in ("history", "family_history"):
+        return False
+    # Notes often go on from a history to the present illness without a heading.
+    tokens = [token(form) for form in words.forms[segment.body.start : segment.body.stop]]
+    if not segment.marker and lexicon.words["present"].intersection(tokens):
+        return True
+    if heading.heading == "family_history" and lexicon.words["patient"].intersection(tokens[:2]):
+        return True
+    if not segment.opens_item or segment.marker or segment.indent > heading.indent:
+        return False
+    last_item = next((earlier for earlier in reversed(under) if earlier.opens_item), None)
+    if last_item is None:
+        return bool(heading.values)
+    return segment.follows_blank or (last_item.marker is not None and words.forms[segment.words[-1]] != ":")
+
+
+def _specimen(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
+    """Return the specimen that a segment names, as in "B) Colon", "Diagnóstico: A. Colon" and "Frasco 2"."""
+    start = segment.values[0] if segment.heading and segment.values else segment.words.start
+    marker = segment.marker if start == segment.words.start else marker_at(words, start)
+    if marker and marker.style == "letter" and not (segment.heading and marker is segment.marker):
+        return marker.label
+    name = words.forms[start + 1] if start + 1 < len(words) else ""
+    is_named = len(name) == 1 and (name.isupper() or name.isdigit())
+    return name if is_named and token(words.forms[start]) in lexicon.words["specimen"] else None
+
+
+class _List(NamedTuple):
+    header: Segment
+    #: The segment that opens the header's own item.
+    opening: Segment
+    items: list[Segment]
+
+
+def _find_lists(segmentation: Segmentation, lexicon: Lexicon) -> None:
+    """Set the `header` of each segment that is an item of a list. Lists may nest."""
+    words, lists = segmentation.words, list[_List]()
+    opening = None
+    for previous, segment in pairwise(segmentation.segments):
+        opening = previous if previous.opens_item or opening is None else opening
+        if not segment.opens_item:
+            continue
+        if _is_header(words, previous, lexicon):
+            lists.append(_List(previous, opening, []))
+        while lists and not _continues(lists[-1], segment, words):
+            lists.pop()
+        if lists:
+            segment.header = lists[-1].header
+            lists[-1].items.append(segment)
+
+
+def _is_header(words: Words, segment: Segment, lexicon: Lexicon) -> bool:
+    """Return whether a segment can introduce a list: it ends in a colon or in mid-phrase, or is a short title."""
+    last = segment.words[-1]
+    if words.starts[last] < words.ends[last]:
+        return words.forms[last] == ":"
+    word = token(words.forms[last - 1])
+    # An answer on a line of its own introduces nothing.
+    if word == "no" or (segment.header is not None and segment.marker is None):
+        return False
+    is_unfinished = word in lexicon.words["unfinished"] or word in lexicon.words["transitive"]
+    return (is_unfinished or len(segment.words) <= _LONGEST_TITLE) and not segment.values
+
+
+def _style(segment: Segment) -> str | None:
+    return segment.marker and segment.marker.style
+
+
+def _continues(current: _List, segment: Segment, words: Words) -> bool:
+    """Return whether a segment is the next item of a list, going by markers, indents and blank lines."""
+    if segment.heading and not segment.marker:
+        return False
+    header, opening, items = current
+    if not items:
+        is_deeper = segment.indent > opening.indent
+        if segment.marker:
+            return is_deeper or (_style(segment) != _style(opening) and segment.indent == opening.indent)
+        return words.forms[header.words[-1]] == ":" and (is_deeper or not segment.values)
+    first, last = items[0], items[-1]
+    is_spaced = first.follows_blank and (len(items) == 1 or last.follows_blank) and segment.marker is not None
+    if segment.follows_blank and not is_spaced:
+        return False
+    if segment.indent > first.indent:
+        return True
+    if _style(segment) != _style(first) or segment.indent < first.indent:
+        return False
+    if segment.marker or segment.indent > opening.indent:
+        return True
+    # With neither markers nor indents, a list is a run of short lines without punctuation.
+    is_bare = words.starts[last.words[-1]] == words.ends[last.words[-1]]
+    return is_bare and not segment.values and len(segment.words) <= _LONGEST_BARE_ITEM

@@ -19,8 +19,7 @@ from tokenizers import Tokenizer
 from tokenizers.models import WordPiece
 
 from codifica.core.errors import CodificaError
-from codifica.core.memo import memoized
-from codifica.text.words import clean, fold
+from codifica.text.words import clean, fold, memoized
 
 _LONGEST_WORD = 48
 _BARE_SPACES = ("▁", "Ġ")

@@ -8,8 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from codifica.core.memo import memoized
-from codifica.text.words import fold, wording
+from codifica.text.words import fold, memoized, wording
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _SHIFT = np.uint64(29)

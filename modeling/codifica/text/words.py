@@ -1,4 +1,4 @@
-"""Splitting a text into words, the unit at which taggers with different tokenizers meet."""
+"""Splitting a text into words, the unit at which taggers meet, and normalising and caching each word."""
 
 import re
 import sys
@@ -8,11 +8,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeVar
 
 import numpy as np
 
-from codifica.core.memo import memoized
-
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_MEMO_SIZE = 1 << 16
 _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
 _INVISIBLE = f"{_JOINERS}\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
@@ -42,6 +44,25 @@ _HYPHENATION = re.compile(rf"[{_HYPHENS}](?<=[^\W\d_]{{2}}.)[ \t]*(?:\r\n?|\n)[ 
 _STAIN_SIGN = re.compile(r"\+|\w ?-[,;)]")
 _JOINER = re.compile(f"{_HYPHENATION.pattern}|[{_JOINERS}]")
 _ACCENT = re.compile(f"[{_ACCENTS}]")
+
+
+class _Memo(dict[_Key, _Value]):
+    function: Callable[[_Key], _Value]
+
+    def __missing__(self, key: _Key) -> _Value:
+        if len(self) >= _MEMO_SIZE:
+            self.clear()
+        value = self[key] = self.function(key)
+        return value
+
+
+def memoized(function: Callable[[_Key], _Value]) -> Callable[[_Key], _Value]:
+    """Cache a function of one word. A hit is a plain look-up in a dict, several times faster than `lru_cache`."""
+    memo = _Memo[_Key, _Value]()
+    memo.function = function
+    return memo.__getitem__
+
+
 #: All of a word's occurrences share one string object, which makes every later look-up of it faster.
 _interned: Callable[[str], str] = memoized(str)
 

@@ -19,7 +19,7 @@ from codifica.io.lists.terminology import find_terminology
 from codifica.models.base import Annotator, BaseTagger, CodificaModel
 from codifica.models.ensemble import Ensemble
 from codifica.models.tagger import Tagger
-from codifica.pipeline.stages import joined_hashes, text_hash
+from codifica.pipeline.pipeline import joined_hashes, text_hash
 from codifica.training.adaptation import adapt_encoder
 from codifica.training.card import draw_precision, write_card
 from codifica.training.data import DataSource, FilePath, TrainingData, gather, read_corpus, read_texts
