@@ -10,7 +10,7 @@ from codifica.scoring.ner_f1.span_f1 import Counts, total
 
 import codifica
 from codifica.core.local_rules import NO_LOCAL_RULES
-from codifica.corpora.layouts import unpacked
+from codifica.corpora.splits import unpacked
 from codifica.io.annotations.brat import read_brat
 from codifica.pipeline.assertion import read_with
 from codifica.pipeline.cues import Passage, cues_with, find_scopes

@@ -27,7 +27,6 @@ from codifica.batch.options import PipelineOptions
 from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import DOCUMENT_TYPES
 from codifica.corpora.splits import read_splits
-from codifica.io.annotations.coded_tables import GoldReport, comparable_field, read_gold_reports
 from codifica.io.exports.terminal import print_table
 from codifica.pipeline.analysis import Analysis
 from codifica.registry.codes import is_malignant
@@ -37,7 +36,7 @@ from codifica.registry.findings import find_findings
 from codifica.registry.report import Report
 from codifica.registry.stage import Registry
 from codifica.registry.tumours import TumourFinder
-from codifica.scoring.tumours import score_reports
+from codifica.scoring.tumours import GoldReport, comparable_field, read_gold_reports, score_reports
 from codifica.training.scores import calibration_error
 
 WEIGHTS = ROOT / "modeling/codifica/registry/weights.toml"

@@ -8,7 +8,7 @@ import codifica
 
 
 def test_help_and_scoring_import_no_heavy_library():
-    check = "import sys, codifica.cli.app, codifica.scoring.errors; assert not {'torch', 'datasets'} & set(sys.modules)"
+    check = "import sys, codifica.cli.app, codifica.scoring.report; assert not {'torch', 'datasets'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -12,7 +12,7 @@ from codifica.core.record import STATUS_FLAGS, has_referents, is_affirmed
 from codifica.core.task import TASKS
 from codifica.corpora.splits import read_splits
 from codifica.io.annotations.brat import read_brat, write_brat
-from codifica.io.arrow import record_schema, record_table
+from codifica.io.tables.parquet import record_schema, record_table
 from tests import invented, tiny
 
 TEXT = "Buen estado. La biopsia muestra melanoma.\nBuen estado. Se confirma metástasis tras la TC.\n"

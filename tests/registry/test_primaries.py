@@ -10,8 +10,8 @@ import pytest
 
 import codifica
 from codifica import CodificaError, Document, Tumour
-from codifica.io.arrow import record_schema, record_table
 from codifica.io.dates import read_date
+from codifica.io.tables.parquet import record_schema, record_table
 
 COLUMNS = ("--patient-column", "nhc", "--date-column", "fecha")
 EXAMPLE = [

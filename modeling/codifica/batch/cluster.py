@@ -26,10 +26,10 @@ from codifica.core.errors import CodificaError, require
 from codifica.core.record import Document
 from codifica.core.storage import replacing
 from codifica.core.task import Terminology
-from codifica.io.arrow import record_schema, record_table
 from codifica.io.files import suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.sources import Source, count_notes, read_notes
+from codifica.io.tables.parquet import record_schema, record_table
 from codifica.io.tables.reader import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline

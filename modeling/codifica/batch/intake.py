@@ -20,8 +20,8 @@ from codifica.io.dates import read_date
 from codifica.io.reading import WrongTable
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
+from codifica.review.page import infer_task
 from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kept_record
-from codifica.review.vocabulary import infer_task
 
 logger = logging.getLogger(__name__)
 

@@ -20,10 +20,9 @@ from codifica.io.exports.canreg import VARIABLES, canreg_row
 from codifica.io.exports.fhir import write_bundle
 from codifica.io.exports.rows import TUMOUR_COLUMNS, Sheet, sheets, tumour_cells
 from codifica.io.exports.terminal import print_documents, print_primaries
-from codifica.io.exports.xlsx import write_xlsx
 from codifica.io.tables.delimited import write_csv
 from codifica.io.tables.jsonl import write_records
-from codifica.io.tables.parquet import write_parquet
+from codifica.io.tables.workbooks import write_xlsx
 from codifica.registry.values import fact_types
 from codifica.review.page import render_page
 from codifica.review.project import Project, refresh_record
@@ -65,6 +64,8 @@ class Writer:
             views = sheets(documents, self.task, self.language, self.rules)
             with replacing(path) as partial:
                 if self.format == "parquet":
+                    from codifica.io.tables.parquet import write_parquet
+
                     write_parquet(views[self.rows], partial)
                 else:
                     write_xlsx([views.pop(self.rows), *views.values()], partial)

@@ -130,11 +130,11 @@ def evaluate(
     """Score predictions, by the official rules and strictly."""
     from codifica.core.schemes import infer_scheme
     from codifica.core.task import TASKS
-    from codifica.io.annotations.coded_tables import is_coded_table
     from codifica.io.lists.terminology import find_terminology
     from codifica.scoring import report
-    from codifica.scoring.errors import analyse_errors, compare_systems, training_codes
+    from codifica.scoring.report import analyse_errors, compare_systems, training_codes
     from codifica.scoring.tracks import read_annotation_set, score_tracks
+    from codifica.scoring.tumours import is_coded_table
 
     if task not in (*TASKS, "custom", *_REGISTRY_TASKS):
         raise CodificaError(f"no task {task!r}; choose {', '.join((*TASKS, *_REGISTRY_TASKS))} or custom")
@@ -197,22 +197,22 @@ def _warn_of_biased_scores(gold: "AnnotationSet", predicted: "AnnotationSet", so
 
 def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Score reports' tumours or patients' primaries. Unless the task says which, the predictions' columns do."""
-    from codifica.io.annotations import coded_tables
     from codifica.io.exports.terminal import print_table
+    from codifica.scoring import tumours
     from codifica.scoring.tumours import score_patients, score_reports
 
     expected: dict[str, Any]
     predicted: dict[str, Any]
-    if task == "custom" and any("omop" in row for _, row in islice(coded_tables.coded_rows(pred), 1)):
+    if task == "custom" and any("omop" in row for _, row in islice(tumours.coded_rows(pred), 1)):
         task = "primaries"
     if task == "primaries":
-        coded_tables.check_rows(gold, "patient")
-        expected, predicted = coded_tables.read_primaries(gold), coded_tables.read_primaries(pred)
+        tumours.check_rows(gold, "patient")
+        expected, predicted = tumours.read_primaries(gold), tumours.read_primaries(pred)
         scores = score_patients(expected, predicted)
     else:
-        coded_tables.check_rows(gold, "id")
-        shared = coded_tables.shared_ids(gold, pred)
-        expected, predicted = coded_tables.read_gold_reports(gold, shared), coded_tables.read_predictions(pred, shared)
+        tumours.check_rows(gold, "id")
+        shared = tumours.shared_ids(gold, pred)
+        expected, predicted = tumours.read_gold_reports(gold, shared), tumours.read_predictions(pred, shared)
         scores = score_reports(expected, predicted)
         if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
             logger.warning(f"{pred}: {_TRAINED_ON.format(count, len(expected))}")

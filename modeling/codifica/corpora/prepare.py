@@ -17,10 +17,9 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.core.storage import replacing
 from codifica.core.task import TASKS, Task
-from codifica.corpora.layouts import unpacked
-from codifica.corpora.splits import CORPUS_READERS, PREPARED_FOLDER, read_splits
-from codifica.io.arrow import arrow_fields
+from codifica.corpora.splits import CORPUS_READERS, PREPARED_FOLDER, read_splits, unpacked
 from codifica.io.lists.terminology import download
+from codifica.io.tables.parquet import arrow_fields
 from codifica.pipeline.tags import Span, TagSet
 from codifica.text.segmentation import segment
 from codifica.text.words import Words, clean

@@ -1,6 +1,7 @@
-"""Finding the files among the inputs, naming them, and reading the notes in each."""
+"""Finding the files among the inputs, naming them, and reading each as one note or as a table of notes."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
@@ -8,8 +9,10 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.files import suffix_of, walk_archive, walk_folder
-from codifica.io.notes.documents import STANDARD_INPUT, read_document
+from codifica.io.archives import OLE_SIGNATURE, ZIP_SIGNATURE
+from codifica.io.files import is_file, open_bytes, suffix_of, walk_archive, walk_folder
+from codifica.io.notes.office import read_office
+from codifica.io.notes.pdf import read_pdf
 from codifica.io.reading import Reading
 from codifica.io.tables.delimited import is_tab_separated
 from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, read_table
@@ -19,6 +22,8 @@ _SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
 _BRAT_FILES = (".ann", ".conf")
 #: With this many files or more, the count of notes does not open each `.txt` to see whether it is a table.
 _MANY_FILES = 100
+_STANDARD_INPUT = "-"
+_PDF_SIGNATURE = b"%PDF-"
 
 
 class Source(NamedTuple):
@@ -36,16 +41,16 @@ def find_sources(inputs: Sequence[Path], reading: Reading) -> list[Source]:
     for given in inputs:
         try:
             for path in _list_files(given, reading):
-                paths.setdefault(os.path.abspath("stdin" if path == STANDARD_INPUT else path), path)
+                paths.setdefault(os.path.abspath("stdin" if path == _STANDARD_INPUT else path), path)
         except CodificaError as error:
             reading.refuse(error)
     return list(map(Source, _distinct_names([path.removesuffix(".gz") for path in paths]), paths.values()))
 
 
 def _list_files(given: Path, reading: Reading) -> list[str]:
-    if str(given) != STANDARD_INPUT and not given.exists():
+    if str(given) != _STANDARD_INPUT and not given.exists():
         raise CodificaError(f"{given}: no such file or folder")
-    if str(given) == STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
+    if str(given) == _STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
         return [str(given)]
     files = list(walk_folder(given)) if given.is_dir() else walk_archive(given)
     present = set(map(suffix_of, files))
@@ -100,7 +105,45 @@ def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document
             if is_table(source, reading):
                 yield from read_table(Path(source.path), source.name, reading)
             else:
-                yield Document(source.name, read_document(Path(source.path), reading))
+                yield Document(source.name, _read_note(Path(source.path), reading))
         except CodificaError as error:
             reading.refuse(error)
     reading.sum_up()
+
+
+def _read_note(path: Path, reading: Reading) -> str:
+    """Return the text of a file, or of standard input."""
+    if str(path) == _STANDARD_INPUT:
+        place = "standard input"
+        text = reading.repaired(_decode(sys.stdin.buffer.read(reading.max_bytes + 1), place, reading), place)
+    else:
+        place, text = str(path), _read_file(path, reading)
+    reading.check_text(text, place)
+    return text
+
+
+def _read_file(path: Path, reading: Reading) -> str:
+    """Return a file's text. The content decides the format, since exports are often named wrongly."""
+    # The file is opened only once for plain text, since it may be a pipe.
+    with open_bytes(path) as stream:
+        data = stream.read(len(_PDF_SIGNATURE))
+        if data.startswith(ZIP_SIGNATURE):
+            return read_office(path, reading)
+        if data == _PDF_SIGNATURE or suffix_of(path) == ".pdf":
+            return read_pdf(path, reading)
+        data += stream.read(reading.max_bytes)
+    if suffix_of(path) in (".docx", ".odt", ".doc") and not data.lstrip().startswith((b"{\\rtf", b"<", OLE_SIGNATURE)):
+        raise CodificaError(f"{path}: not a Word or OpenDocument file, or damaged")
+    text = _decode(data, path, reading)
+    # Gold offsets count the text as it is.
+    return text if is_file(path.with_suffix(".ann")) else reading.repaired(text, path)
+
+
+def _decode(data: bytes, place: object, reading: Reading) -> str:
+    if data.startswith(OLE_SIGNATURE):
+        raise CodificaError(f"{place}: an old or password-protected Office file; save it as .docx or .xlsx")
+    if data.startswith((_PDF_SIGNATURE, ZIP_SIGNATURE)):
+        raise CodificaError(f"{place}: a PDF or an Office file, which must be given by its name")
+    if len(data) > reading.max_bytes:
+        raise reading.too_long(place)
+    return reading.decode(data, place)

@@ -8,8 +8,7 @@ from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
-from codifica.corpora.layouts import CLASS_FOLDERS, NER_FOLDERS, first_child, norm_table, unpacked
-from codifica.corpora.splits import UNSPLIT, read_splits
+from codifica.corpora.splits import CLASS_FOLDERS, NER_FOLDERS, UNSPLIT, first_child, norm_table, read_splits, unpacked
 from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders
 from codifica.io.annotations.submission import read_coding_table, read_norm_table
 from codifica.io.reading import gathering, labelled

@@ -1,10 +1,292 @@
-"""Scoring a report's tumours, and a patient's primaries, against a registry's own coding."""
+"""Scoring a report's tumours, and a patient's primaries, against a registry's own coding.
 
-from collections.abc import Iterable, Mapping, Sequence
+The coding is a table with a tumour in each row, or JSON Lines with a report and its `tumours` on each line.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from codifica.core.record import Document
-from codifica.io.annotations.coded_tables import OTHER_FIELDS, GoldReport, GoldTumour
+from codifica.core.errors import CodificaError
+from codifica.core.record import UNFINISHED_STATES, Document, Tumour
+from codifica.io.dates import read_date
+from codifica.io.files import BOM, read_text
+from codifica.io.reading import gathering, report_unfinished
+from codifica.io.tables.reader import TABLE_SUFFIXES, table_rows
+from codifica.registry.codes import is_reportable
+from codifica.registry.values import fact_types
+from codifica.text.words import wording
+
+OTHER_FIELDS = ("laterality", "grade", "tnm", "metastatic")
+#: The other headings under which registries keep each field.
+_HEADINGS = {
+    "morphology": "morfologia mor morfo histologia",
+    "behaviour": "behavior comportamiento beh",
+    "topography": "topografia top topo site localizacion",
+    "laterality": "lateralidad lado",
+    "grade": "grado",
+    "metastatic": "metastasis metastasico",
+    "reportable": "registrable notificable",
+    "id": "informe report biopsia",
+    "patient": "paciente nhc regno",
+    "date": "fecha incid",
+}
+_FIELDS = {heading: name for name, headings in _HEADINGS.items() for heading in headings.split()}
+#: Each axis's pattern, the template of its standard form, and an example for messages.
+_CODES = {
+    "morphology": (re.compile(r"(?:m\W*)?([89]\d{3})\W?([0-369])\d?(?:/h)?"), r"\1/\2", "8140/3"),
+    "topography": (re.compile(r"c?\W*(\d\d)[.,]?(\d)"), r"C\1.\2", "C18.7"),
+}
+#: A laterality by its initial in English, Spanish or Catalan, or by its number.
+_SIDES = dict.fromkeys("rd1", "right") | dict.fromkeys("lie2", "left") | dict.fromkeys("b4", "bilateral")
+#: A fact's value by its first six letters, in Spanish or English.
+_FACT_WORDS = {"positi": "positive", "+": "positive", "negati": "negative", "-": "negative", "equivo": "equivocal"}
+_FACT_WORDS |= {"libre": "free", "afecto": "involved", "afecta": "involved", "compro": "involved"}
+_YES, _NO = ("true", "yes", "si", "s", "1", "verdadero"), ("false", "no", "n", "0", "falso", "")
+_Cells = Mapping[str, Any]
+
+
+@dataclass
+class GoldTumour:
+    """A tumour as the registry coded it. Any one of its morphologies and topographies counts as right."""
+
+    morphology: list[str]
+    topography: list[str]
+    #: Those of `OTHER_FIELDS` that the registry codes, with None for "not stated", and a primary's `date`.
+    others: dict[str, Any] = field(default_factory=dict)
+    #: The facts that the registry codes, with None for "not stated".
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    def has_site(self, topography: str) -> bool:
+        return any(code[:3] == topography[:3] for code in self.topography)
+
+    def agreement(self, tumour: Tumour | None) -> dict[str, bool]:
+        """Return whether a prediction is right, by measure. A missing prediction is wrong in every measure."""
+        others = [name for name in OTHER_FIELDS if name in self.others]
+        if tumour is None:
+            return dict.fromkeys(("morphology", "site", "subsite", *others), False)
+        return {
+            "morphology": tumour.morphology in self.morphology,
+            "site": self.has_site(tumour.topography),
+            "subsite": tumour.topography in self.topography,
+            **{name: comparable_field(getattr(tumour, name)) == comparable_field(self.others[name]) for name in others},
+        }
+
+
+@dataclass
+class GoldReport:
+    """A report as the registry coded it."""
+
+    reportable: bool
+    tumours: list[GoldTumour]
+    #: A case report is scored by its principal tumour, and a pathology report by whichever fits best.
+    is_case: bool = False
+
+    def agreement(self, tumour: Tumour | None) -> dict[str, bool]:
+        return self.best_fit(tumour).agreement(tumour)
+
+    def best_fit(self, tumour: Tumour | None) -> GoldTumour:
+        """Return the coded tumour that a predicted one is scored against."""
+
+        def fit(gold: GoldTumour) -> tuple[int, int]:
+            is_right = gold.agreement(tumour)
+            return is_right["morphology"] + is_right["site"], sum(is_right.values())
+
+        return self.tumours[0] if self.is_case else max(self.tumours, key=fit)
+
+
+def comparable_field(value: object) -> str:
+    """Return a field as it is compared: in lower case, without spaces or a stage's suffixes such as "(sn)"."""
+    return re.sub(r"\(.*?\)|\s", "", str(value or "")).lower()
+
+
+def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each row's place and its cells by field. A JSON object of patients gives a row for each patient."""
+    patients = None
+    if path.suffix.lower() == ".json":
+        with suppress(ValueError):
+            patients = json.loads(read_text(path).lstrip(BOM))
+    if patients and isinstance(patients, dict) and all(isinstance(tumours, list) for tumours in patients.values()):
+        yield from ((f"{path}[{name}]", {"patient": name, "tumours": tumours}) for name, tumours in patients.items())
+        return
+    for place, row in table_rows(path):
+        # Spaces go too, so that "Ki 67" is `ki67`.
+        cells = {wording(heading).replace(" ", ""): cell for heading, cell in row.items()}
+        yield place, {_FIELDS.get(heading, heading): cell for heading, cell in cells.items()} | cells
+
+
+def is_coded_table(path: Path) -> bool:
+    """Return whether a file codes tumours, and not mentions."""
+    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
+        with suppress(CodificaError):
+            _, row = next(coded_rows(path), ("", {}))
+            return "mentions" not in row and ("tumours" in row or "topography" in row)
+    return False
+
+
+def shared_ids(*paths: Path) -> set[str]:
+    """Return the ids that have several texts, as a report and its amendment do. Return none if a row has no text."""
+    shared = set()
+    for path in paths:
+        hashes: dict[str, int] = {}
+        for place, row in coded_rows(path):
+            if "text" not in row:
+                return set()
+            name, text_hash = _required(row, "id", place), hash(_text(row["text"]))
+            if hashes.setdefault(name, text_hash) != text_hash:
+                shared.add(name)
+    return shared
+
+
+def check_rows(path: Path, key: str) -> None:
+    """Raise one error that names every bad row. `key` is "id" for reports, and "patient" for primaries."""
+    with gathering() as faults:
+        for place, row in coded_rows(path):
+            with faults.noting():
+                _required(row, key, place)
+                if row.get("review") not in UNFINISHED_STATES:
+                    for cells in _tumour_rows(row, place):
+                        _read_tumour(cells, place, is_dated=key == "patient")
+                    if key == "id":
+                        _read_flag(row, "reportable", place)
+
+
+def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Document]:
+    """Read the predicted tumours of each report from records, or from a table with a row for each tumour."""
+    documents: dict[str, Document] = {}
+    for place, row in coded_rows(path):
+        key = _report_key(row, place, shared)
+        document = documents.setdefault(key, Document(key, "", tumours=[]))
+        document.needs_review = document.needs_review or _read_flag(row, "needs_review", place)
+        for cells in _tumour_rows(row, place):
+            coded = _read_tumour(cells, place)
+            facts = {name: value for name, value in coded.facts.items() if value is not None}
+            tumour = Tumour(coded.morphology[0], coded.topography[0], **coded.others, facts=facts)
+            tumour.needs_review = _read_flag(cells, "needs_review", place)
+            document.tumours = [*(document.tumours or ()), tumour]
+            document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
+    return documents
+
+
+def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, GoldReport]:
+    """Read the coding of each report, leaving out those whose review is not finished."""
+    reports: dict[str, GoldReport] = {}
+    unfinished = set()
+    for place, row in coded_rows(path):
+        key = _report_key(row, place, shared)
+        if row.get("review") in UNFINISHED_STATES:
+            unfinished.add(key)
+            continue
+        # A reviewed record leaves out what the text does not state, and its coder agreed.
+        unstated = dict.fromkeys(OTHER_FIELDS) if row.get("review") and "tumours" in row else {}
+        tumours = [_read_tumour({**unstated, **cells}, place) for cells in _tumour_rows(row, place)]
+        report = reports.setdefault(key, GoldReport(False, [], is_case="tumours" in row and "reportable" not in row))
+        report.tumours += tumours
+        if _text(row.get("reportable")):
+            report.reportable |= _read_flag(row, "reportable", place)
+        else:
+            report.reportable |= any(is_reportable(gold.morphology[0], gold.topography[0]) for gold in tumours)
+    report_unfinished(len(unfinished), len(reports), path)
+    return reports
+
+
+def read_primaries(path: Path) -> dict[str, list[GoldTumour]]:
+    """Read the dated primaries of each patient."""
+    patients: dict[str, list[GoldTumour]] = {}
+    for place, row in coded_rows(path):
+        primaries = patients.setdefault(_required(row, "patient", place), [])
+        primaries += [_read_tumour(cells, place, is_dated=True) for cells in _tumour_rows(row, place)]
+    return patients
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell).strip()
+
+
+def _required(row: _Cells, name: str, place: str) -> str:
+    if not (cell := _text(row.get(name))):
+        raise CodificaError(f"{place}: the row has no {name!r}")
+    return cell
+
+
+def _report_key(row: _Cells, place: str, shared: Collection[str]) -> str:
+    """Return a report's id, with its text if the id is among the `shared_ids`."""
+    name = _required(row, "id", place)
+    return f"{name}\n{row['text']}" if name in shared else name
+
+
+def _read_flag(row: _Cells, name: str, place: str) -> bool:
+    word = wording(_text(row.get(name)))
+    if word not in _YES + _NO:
+        raise CodificaError(f"{place}: {name!r} must be yes or no")
+    return word in _YES
+
+
+def _tumour_rows(row: _Cells, place: str) -> list[_Cells]:
+    """Return the cells of each tumour in a row: those of its `tumours`, or else the row's own."""
+    if "tumours" in row:
+        tumours = row["tumours"] or []
+        if not isinstance(tumours, list) or not all(isinstance(cells, dict) for cells in tumours):
+            raise CodificaError(f"{place}: 'tumours' must be a list of objects")
+        return tumours
+    if "morphology" not in row:
+        raise CodificaError(f"{place}: no 'morphology' column, and no 'tumours'")
+    return [row] if row["morphology"] or row.get("topography") else []
+
+
+def _read_tumour(row: _Cells, place: str, is_dated: bool = False) -> GoldTumour:
+    # Registries record the primary, so the behaviours /6 (metastatic) and /9 count as /3.
+    morphology = [re.sub("/[69]", "/3", code) for code in _read_codes(row, "morphology", place)]
+    others: dict[str, Any] = {name: _text(row[name]) for name in OTHER_FIELDS if name in row}
+    if "laterality" in others:
+        others["laterality"] = _SIDES.get(others["laterality"][:1].lower())
+    if "grade" in others:
+        others["grade"] = next((digit for digit in others["grade"] if digit in "1234"), None)
+    if "metastatic" in others:
+        others["metastatic"] = _read_flag(row, "metastatic", place)
+    if is_dated:
+        try:
+            others["date"] = read_date(row["date"]) if _text(row.get("date")) else None
+        except CodificaError as error:
+            raise CodificaError(f"{place}: {error}") from None
+    topography = _read_codes(row, "topography", place)
+    # A record gives every fact, in `facts`. A table gives those that it has columns for.
+    cells = (row["facts"] or {}) if "facts" in row else row
+    if not isinstance(cells, dict):
+        raise CodificaError(f"{place}: 'facts' must be an object")
+    kinds = {name: kind for name, kind in fact_types().items() if "facts" in row or name in row}
+    facts = {name: _read_fact(cells, name, kind, place) for name, kind in kinds.items()}
+    return GoldTumour(morphology, topography, others, facts)
+
+
+def _read_fact(row: _Cells, name: str, kind: type, place: str) -> Any:
+    """Return a fact's value, or None for an empty cell, which means "not stated"."""
+    if not (cell := _text(row.get(name))):
+        return None
+    if kind is bool:
+        return _read_flag(row, name, place)
+    if kind is str:
+        return _FACT_WORDS.get(wording(cell).rstrip("s")[:6], cell.replace(" ", "").lower())
+    try:
+        return float(cell.rstrip("% ").replace(",", "."))
+    except ValueError:
+        raise CodificaError(f"{place}: {name!r} must be a number") from None
+
+
+def _read_codes(row: _Cells, axis: str, place: str) -> list[str]:
+    """Return the one or more codes in a cell, in their standard form."""
+    pattern, template, example = _CODES[axis]
+    cells = row[axis] if isinstance(row.get(axis), list) else re.split(r"[;|]", _text(row.get(axis)))
+    # A histology of four digits has its behaviour in another column.
+    behaviour = _text(row.get("behaviour")) if axis == "morphology" else ""
+    matches = [pattern.fullmatch(cell.lower() + (behaviour if len(cell) == 4 else "")) for cell in map(_text, cells)]
+    if not matches or not all(matches):
+        raise CodificaError(f"{place}: {axis!r} is not a code such as {example}")
+    return [match.expand(template) for match in matches if match]
 
 
 def _share(outcomes: Iterable[bool]) -> dict[str, Any]:

@@ -24,9 +24,8 @@ from codifica.io.reading import json_safe
 from codifica.registry.codes import is_reportable
 from codifica.registry.primaries import ReportedTumour, find_primaries
 from codifica.registry.site_names import known_sites
-from codifica.review.page import render_page
+from codifica.review.page import render_page, valid_codes
 from codifica.review.project import NoSuchNote, Note, Project, StorageError, refresh_record
-from codifica.review.vocabulary import valid_codes
 from codifica.server.guard import Guard, Limits
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,6 @@ from codifica.io.files import is_file, read_head, suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
-from codifica.io.tables.parquet import count_parquet_rows, parquet_rows
 from codifica.io.tables.workbooks import html_grids, workbook_grids
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -43,6 +42,8 @@ def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
 
 def _open_tables(path: Path, reading: Reading) -> list[_Table]:
     if suffix_of(path) == ".parquet":
+        from codifica.io.tables.parquet import parquet_rows
+
         return [_Table("", str(path), [], enumerate(parquet_rows(path, reading), 1))]
     if suffix_of(path) in JSON_SUFFIXES:
         return [_Table("", str(path), [], json_rows(path, reading))]
@@ -152,7 +153,9 @@ def count_rows(path: Path, reading: Reading) -> int:
     """Count a table's rows. Return 0 for a pipe, or for a file whose fault the real reading will report."""
     with suppress(ValueError, OSError):
         if is_file(path) and suffix_of(path) == ".parquet":
-            return count_parquet_rows(path)
+            import pyarrow.parquet
+
+            return int(pyarrow.parquet.read_metadata(path).num_rows)
         if is_file(path):
             return sum(1 for table in _open_tables(path, SilentReading.from_reading(reading)) for _ in table.rows)
     return 0

@@ -1,9 +1,12 @@
-"""Reading workbooks: Excel's and OpenDocument's through calamine, and the HTML that is exported as `.xls`."""
+"""Workbooks: reading Excel's, OpenDocument's and the HTML that is exported as `.xls`, and writing Excel's."""
 
 import datetime
+import logging
 import re
+import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 from xml.etree import ElementTree
@@ -11,9 +14,12 @@ from xml.etree import ElementTree
 from codifica.core.errors import CodificaError
 from codifica.io.archives import ZIP_SIGNATURE, local_name, open_package, read_part, related_parts, reporting_damage
 from codifica.io.columns import Grid, Unread
+from codifica.io.exports.rows import Sheet
 from codifica.io.files import decode, open_seekable, read_head
 from codifica.io.markup import render_html
 from codifica.io.reading import Reading
+
+logger = logging.getLogger(__name__)
 
 #: calamine holds every cell up to a sheet's furthest one.
 _MOST_CELLS = 30_000_000
@@ -21,6 +27,12 @@ _UNCALCULATED = Unread.because("is a formula with no stored value; open the work
 _FAILED = Unread.because("holds a formula's error")
 #: What calamine does not tell, by row and column: that a cell has no value, or how many digits it is padded to.
 _CellDetails = dict[tuple[int, int], Unread | int]
+
+#: Excel's limits. It counts a cell's characters in UTF-16 units.
+_SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
+_WIDTHS = {"mention": 32, "description": 40, "descriptions": 50, "sentence": 80, "behaviour": 24, "label": 24}
+_WIDTHS |= {"reasons": 40, "evidence": 80, "reports": 30, "modifier": 40}
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]:
@@ -135,3 +147,57 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
 
 def _small_number(attribute: str) -> int:
     return int(attribute) if re.fullmatch(r"[0-9]{1,3}", attribute) else 1
+
+
+def write_xlsx(sheets: Iterable[Sheet], path: Path) -> None:
+    """Write each view on a worksheet, or on several if it is too long for one. No text becomes a formula."""
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    cut_cells = 0
+    # The rows wait beside the output, and not in the system's temporary folder, where a kill would leave them for good.
+    with tempfile.TemporaryDirectory(".tmp", path.name.removesuffix("tmp"), path.parent) as folder:
+        book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True, "nan_inf_to_errors": True})
+        text_format = book.add_format({"num_format": "@"})
+        try:
+            for sheet in sheets:
+                worksheet = _add_worksheet(book, sheet.name, sheet.columns, text_format)
+                for number, row in enumerate(sheet.rows):
+                    page, line = divmod(number, _SHEET_ROWS)
+                    if page and not line:
+                        worksheet = _add_worksheet(book, f"{sheet.name}{page}", sheet.columns, text_format)
+                    cut_cells += _write_row(worksheet, line + 1, row, text_format)
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            for worksheet in book.worksheets():
+                with suppress(OSError):
+                    worksheet.row_data_fh.close()
+    if cut_cells:
+        remedy = "csv and jsonl hold them whole"
+        logger.warning(f"{cut_cells:,} cells pass Excel's {_CELL_CHARACTERS:,} characters and end in …; {remedy}")
+
+
+def _add_worksheet(book: Any, name: str, headings: Iterable[str], text_format: Any) -> Any:
+    worksheet = book.add_worksheet(name)
+    worksheet.freeze_panes(1, 0)
+    for column, heading in enumerate(headings):
+        worksheet.set_column(column, column, _WIDTHS.get(heading, 14))
+    _write_row(worksheet, 0, headings, text_format)
+    return worksheet
+
+
+def _write_row(worksheet: Any, line: int, values: Iterable[Any], text_format: Any) -> int:
+    """Write a row, and return how many of its cells had to be cut."""
+    cut_cells = 0
+    for column, value in enumerate(values):
+        if isinstance(value, str) and value:
+            if len(value) > _CELL_CHARACTERS // 2 and len(units := value.encode("utf-16-le")) > 2 * _CELL_CHARACTERS:
+                value = units[: 2 * _CELL_CHARACTERS - 2].decode("utf-16-le", "ignore") + "…"
+                cut_cells += 1
+            # The library would take "<r>…</r>" for its own markup.
+            worksheet.write_string(line, column, _NOT_XML.sub(" ", value).replace("</r>", "</r> "), text_format)
+        elif value not in (None, ""):
+            worksheet.write(line, column, value)
+    return cut_cells

@@ -140,7 +140,7 @@
  */
 
 /**
- * @typedef {object} Vocabulary What review/vocabulary.py returns.
+ * @typedef {object} Vocabulary What `_vocabulary` in review/page.py returns.
  * @property {string[]} labels
  * @property {Record<string, string[]>} attributes
  * @property {string[]} flags

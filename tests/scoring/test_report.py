@@ -1,6 +1,6 @@
 from codifica import Document, Mention
 from codifica.core.schemes import SCHEMES
-from codifica.scoring.errors import analyse_errors
+from codifica.scoring.report import analyse_errors
 from codifica.scoring.tracks import AnnotationSet
 
 
