@@ -24,8 +24,8 @@ from scipy.sparse import csr_array
 
 from codifica import Document, Tumour
 from codifica.batch.options import PipelineOptions
-from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import DOCUMENT_TYPES
+from codifica.core.task import NO_LOCAL_RULES
 from codifica.corpora.splits import read_splits
 from codifica.io.exports.terminal import print_table
 from codifica.pipeline.analysis import Analysis

@@ -10,8 +10,7 @@ import openpyxl
 import pytest
 
 from codifica import Document, Mention, ScoredCode
-from codifica.core.local_rules import NO_LOCAL_RULES
-from codifica.core.task import TASKS
+from codifica.core.task import NO_LOCAL_RULES, TASKS
 from codifica.io.annotations.brat import UniqueNames, read_brat
 from codifica.io.exports.rows import sheets
 from codifica.io.exports.terminal import print_documents

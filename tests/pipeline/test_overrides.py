@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from codifica.batch.options import PipelineOptions
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules, LocalTerm, LocalTerms
+from codifica.core.task import NO_LOCAL_RULES, LocalRules, LocalTerm, LocalTerms
 from codifica.pipeline.overrides import Override, apply_overrides
 from codifica.pipeline.tags import Span
 from codifica.text.wordings import term_wording

@@ -15,8 +15,9 @@ from codifica import Document
 from codifica.batch.options import PipelineOptions
 from codifica.io.exports.rows import phrases
 from codifica.registry.codes import is_reportable
-from codifica.registry.confidence import failed_checks, sex_in
+from codifica.registry.morphology import failed_checks
 from codifica.registry.site_names import known_sites, site_labels
+from codifica.registry.stage import sex_in
 from codifica.review.page import _TEMPLATES, _join_modules
 from codifica.server.app import create_app
 from codifica.server.guard import Limits

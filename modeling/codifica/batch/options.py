@@ -9,8 +9,7 @@ from tqdm import tqdm
 
 from codifica.compact.checkpoint import BUNDLED, SENTENCE_ENCODER, locate
 from codifica.compact.loading import load_compact_pipeline, runs_on_numpy
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.task import Terminology
+from codifica.core.task import NO_LOCAL_RULES, LocalRules, Terminology
 from codifica.io.lists.terminology import find_terminology
 from codifica.pipeline.pipeline import Pipeline, ReviewThreshold
 from codifica.pipeline.workers import Workers, limited_threads, thread_count, usual_workers

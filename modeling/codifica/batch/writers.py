@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.batch.patients import Primary
-from codifica.core.local_rules import LocalRules
 from codifica.core.record import REVIEW_STATES, Document, has_referents
 from codifica.core.storage import replacing
-from codifica.core.task import Task, Terminology
+from codifica.core.task import LocalRules, Task, Terminology
 from codifica.io.annotations.brat import brat_configuration, remove_stale, write_brat
 from codifica.io.annotations.submission import write_submission
 from codifica.io.exports.canreg import VARIABLES, canreg_row

@@ -10,8 +10,7 @@ from typer import BadParameter, Option
 
 from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
-from codifica.core.task import Task
+from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
 
 if TYPE_CHECKING:
     from codifica.batch.options import PipelineOptions

@@ -9,8 +9,7 @@ from typer import Argument, Context, Exit, Option
 from codifica.cli import options
 from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import LocalRules
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, Task
 
 logger = logging.getLogger(__name__)
 

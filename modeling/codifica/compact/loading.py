@@ -13,8 +13,7 @@ from codifica.compact.linker import CodeClasses, NgramScorer
 from codifica.compact.network import compact_network, is_compact
 from codifica.compact.windows import HeadLayout, WindowTagger
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import LocalRules
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, Task
 from codifica.pipeline.analysis import Linker
 from codifica.pipeline.identity import Identity, Part, identify, weights_digest
 from codifica.pipeline.pipeline import Pipeline, build_stages

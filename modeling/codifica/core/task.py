@@ -1,9 +1,11 @@
-"""A task is data: the spans to find, the codes that they can take, and the terminology that describes those codes."""
+"""What a model is asked for, as data: a task's spans and codes, their terminology, and a hospital's own rules."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from codifica.core.record import FLAGS, Mention, ScoredCode
 from codifica.core.schemes import SCHEMES, Scheme
@@ -106,3 +108,50 @@ class Terminology:
     def describe(self, items: Iterable[Mention | ScoredCode]) -> None:
         for item in items:
             item.description = self.description(item.code) if item.code else None
+
+
+class LocalTerm(NamedTuple):
+    """A wording, as `term_wording` normalises it, with its code. The code is None for a wording that is never coded."""
+
+    wording: str
+    code: str | None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class LocalTerms:
+    """A table of terms. It is compared and hashed by its digest, because caches look the rules up for every note."""
+
+    entries: tuple[LocalTerm, ...] = field(default=(), compare=False, repr=False)
+    digest: str = ""
+
+    @classmethod
+    def from_terms(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
+        """Make a table of terms whose wordings all differ. Their order does not affect the digest."""
+        entries = tuple(sorted(terms))
+        return cls(entries, hashlib.sha256(json.dumps(entries).encode()).hexdigest() if entries else "")
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+
+@dataclass(frozen=True)
+class LocalRules:
+    """What a hospital adds to the bundled rules, and which wins over them. A cue or heading is (kind, phrase)."""
+
+    cues: tuple[tuple[str, str], ...] = ()
+    headings: tuple[tuple[str, str], ...] = ()
+    abbreviations: tuple[str, ...] = ()
+    terms: LocalTerms = field(default_factory=LocalTerms)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"terms": self.terms.entries}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "LocalRules":
+        cues, headings = (tuple(map(tuple, stored.get(name, ()))) for name in ("cues", "headings"))
+        terms = LocalTerms.from_terms(LocalTerm(*term) for term in stored.get("terms", ()))
+        return cls(cues, headings, tuple(stored.get("abbreviations", ())), terms)
+
+
+NO_LOCAL_RULES = LocalRules()

@@ -11,7 +11,7 @@ from typing import Any
 
 from codifica.compact.checkpoint import fetch_file, locate
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES
+from codifica.core.task import NO_LOCAL_RULES
 from codifica.hub.devices import quietly
 from codifica.hub.encoders import build_semantic_linker
 from codifica.hub.host import Host, as_paper_host, unhosted

@@ -11,9 +11,8 @@ from codifica.compact.checkpoint import TAGGER
 from codifica.compact.network import is_compact
 from codifica.compact.windows import HeadLayout, WindowTagger
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES
 from codifica.core.record import Document, ScoredCode
-from codifica.core.task import Task, Terminology
+from codifica.core.task import NO_LOCAL_RULES, Task, Terminology
 from codifica.models.checkpoint import CheckpointModel
 from codifica.models.configuration import AnnotatorConfig, CodificaConfig, TaggerConfig, nested
 from codifica.models.tensors import evaluating, module_digest

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES
+from codifica.core.task import NO_LOCAL_RULES
 from codifica.models.base import Annotator, CodificaModel, hosted
 from codifica.models.configuration import EnsembleConfig, nested
 from codifica.pipeline.analysis import Linker, WordScores

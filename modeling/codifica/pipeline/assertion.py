@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise, takewhile
 
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import REFERENTS, Mention
+from codifica.core.task import NO_LOCAL_RULES, LocalRules
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.cues import CLAUSE_MARKS, MASK, Cues, Passage, Scope, cues_with, find_scopes
 from codifica.pipeline.tags import Span

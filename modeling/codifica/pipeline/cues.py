@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from codifica.core.local_rules import LocalRules
+from codifica.core.task import LocalRules
 from codifica.text.phrases import Match, Phrases, lookup_tokens, read_resource, token, word_classes
 from codifica.text.segmentation import Segment
 from codifica.text.words import Words

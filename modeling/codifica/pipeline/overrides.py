@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codifica.core.local_rules import LocalRules, LocalTerm
 from codifica.core.record import Mention
 from codifica.core.schemes import Scheme
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, LocalTerm, Task
 from codifica.pipeline.analysis import SHORTLIST, Analysis, Ranking, Stage
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.codes import rank_given_mentions, term_document

@@ -10,9 +10,8 @@ from itertools import chain
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import Document, ScoredCode, as_document, has_referents, is_document, scored_items
-from codifica.core.task import SEVERAL_CODES, Task, Terminology
+from codifica.core.task import NO_LOCAL_RULES, SEVERAL_CODES, LocalRules, Task, Terminology
 from codifica.pipeline.analysis import SHORTLIST, Analysis, Linker, Ranking, Stage, WordTagger
 from codifica.pipeline.assertion import flag_mentions
 from codifica.pipeline.codes import (

@@ -1,13 +1,7 @@
-"""How likely a tumour's whole row is to be right, and why a coder should read a report.
-
-The edit checks find combinations of fields that are impossible, or rare enough to be read again. The review page runs
-them with no server, so review/templates/checks.js has them too. A test compares the two.
-"""
+"""How likely a tumour's whole row is to be right, and why a coder should read a report."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from codifica.core.record import Tumour
 from codifica.pipeline.codes import log_odds
@@ -17,25 +11,18 @@ from codifica.registry.codes import (
     group_breadth,
     is_among,
     is_listed,
-    is_malignant,
     may_be_same_type,
-    rules,
 )
 from codifica.registry.diagnoses import is_asserted, is_conclusion, is_doubted, is_plainly_stated
 from codifica.registry.fields import Diagnosis, stated_invasion
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import bundled_terms, in_current_edition, is_unusual_at
+from codifica.registry.morphology import bundled_terms, failed_checks, in_current_edition, is_unusual_at
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, DESCRIBING_PARTS
 from codifica.registry.ranking import Features
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import tumour_fields
-from codifica.text.words import memoized, wording
 
 SITE_NOT_KNOWN = "the primary site is not known"
-SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
-#: A lone M is left out, since it is "mujer" in one hospital and "masculino" in the next.
-SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male")
-SEXES |= dict.fromkeys(("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female")
 #: A row that scores less than this needs review, and each field that is less likely than this is named as a reason.
 _SURE_SCORE = 0.85
 #: From this probability of a cancer on, a text is not cleared.
@@ -52,31 +39,6 @@ _FIELD_DOUBTS = {
     "tnm": "the stage is in doubt",
     "metastatic": "it is unclear whether the sample is a metastasis",
 }
-
-
-def sex_in(columns: Mapping[str, Any]) -> str | None:
-    """Return `male` or `female`, if one of a row's columns gives the patient's sex."""
-    heading = next(filter(_is_sex_heading, columns), None)
-    return None if heading is None else SEXES.get(wording(str(columns[heading])).rstrip(" ."))
-
-
-@memoized
-def _is_sex_heading(heading: str) -> bool:
-    return not set(wording(heading).split()).isdisjoint(SEX_COLUMNS)
-
-
-def failed_checks(morphology: str, site: str, tnm: str | None, sex: str | None) -> list[str]:
-    """Return the message of each edit check that a tumour fails."""
-    checks, opposite = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
-    wrong_stages = checks["stages_against"].get(morphology[5])
-    failures = {
-        "the morphology is unusual at this site": is_malignant(morphology) and is_unusual_at(morphology, site),
-        "this site has no in-situ tumours": morphology[5] == "2" and is_among(site, checks["never_in_situ"]),
-        "the behaviour does not fit the stage": wrong_stages and re.search(wrong_stages, tnm or ""),
-        "the site does not fit the patient's sex": opposite and is_among(site, checks[f"{opposite}_sites"]),
-        "the morphology does not fit the patient's sex": opposite and is_among(morphology, checks[f"{opposite}_types"]),
-    }
-    return [reason for reason, fails in failures.items() if fails]
 
 
 def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: str | None) -> tuple[float, list[str]]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codifica.core.local_rules import LocalRules
+from codifica.core.task import LocalRules
 from codifica.registry.codes import cue_words
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.ranking import Features, SequenceModel, Unit

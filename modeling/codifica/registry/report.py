@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from codifica.core.local_rules import LocalRules
 from codifica.core.record import Mention
+from codifica.core.task import LocalRules
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.cues import cues_with
 from codifica.pipeline.tags import Span

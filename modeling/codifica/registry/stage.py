@@ -1,16 +1,16 @@
 """The pipeline's last stage for a tumour model: whether a text is reportable, and its tumours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import NO_LOCAL_RULES, LocalRules
 from codifica.core.record import DOCUMENT_TYPES, Document, Evidence, Tumour
-from codifica.core.task import Task
+from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
 from codifica.registry.codes import is_reportable
-from codifica.registry.confidence import reason_not_to_clear, score_tumour, sex_in
+from codifica.registry.confidence import reason_not_to_clear, score_tumour
 from codifica.registry.fields import Diagnosis
 from codifica.registry.findings import find_findings
 from codifica.registry.parts import PartModels, bundled_part_models
@@ -19,12 +19,17 @@ from codifica.registry.report import Report
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
 from codifica.text.phrases import read_resource
+from codifica.text.words import memoized, wording
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.
 MOST_FINDINGS = 500
 TOO_MANY_FINDINGS = "the text names too many tumours to be coded, and may be several reports"
 #: A fact that is less likely than this is left out, since no score speaks for it.
 _LEAST_SURE_FACT = 0.6
+SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
+#: A lone M is left out, since it is "mujer" in one hospital and "masculino" in the next.
+SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male")
+SEXES |= dict.fromkeys(("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female")
 
 
 def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
@@ -106,3 +111,14 @@ def _tumour_record(finder: TumourFinder, diagnosis: Diagnosis, score: float, rea
         evidence=[Evidence(field, *finder.report.words.offsets(words)) for field, words in spans.items()],
         facts={name: choices[name].value for name in facts if choices[name].statement},
     )
+
+
+def sex_in(columns: Mapping[str, Any]) -> str | None:
+    """Return `male` or `female`, if one of a row's columns gives the patient's sex."""
+    heading = next(filter(_is_sex_heading, columns), None)
+    return None if heading is None else SEXES.get(wording(str(columns[heading])).rstrip(" ."))
+
+
+@memoized
+def _is_sex_heading(heading: str) -> bool:
+    return not set(wording(heading).split()).isdisjoint(SEX_COLUMNS)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from codifica.core.local_rules import LocalRules
+from codifica.core.task import LocalRules
 from codifica.text.phrases import Phrases, lookup_tokens, read_resource, token, word_classes
 from codifica.text.words import Words, matches_at
 

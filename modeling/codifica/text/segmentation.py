@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codifica.core.local_rules import NO_LOCAL_RULES, OTHER_SECTION, LocalRules
+from codifica.core.task import NO_LOCAL_RULES, LocalRules
 from codifica.text.lines import BULLETS, LINE_BREAK, LONGEST_HEADING, Lexicon, Line, LineJoiner, Marker, marker_at
 from codifica.text.phrases import token
 from codifica.text.words import Words, find_marks, matches_at
@@ -223,7 +223,8 @@ def _find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
         else:
             under.append(segment)
         kind = headings[-1].heading if headings else None
-        segment.section = None if kind == OTHER_SECTION else kind
+        # A heading of the kind `other` ends a section and opens none.
+        segment.section = None if kind == "other" else kind
         segment.specimen = specimen = _specimen(words, segment, lexicon) or specimen
 
 

@@ -10,7 +10,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour
 from codifica.io.dates import read_date
 from codifica.registry.codes import cue_words
-from codifica.registry.confidence import sex_in
+from codifica.registry.stage import sex_in
 from codifica.text.words import wording
 
 _PATIENT_VARIABLES = ("RegNo", "FamN", "FirstN", "Sex", "Age", "BirthD", "Addr")

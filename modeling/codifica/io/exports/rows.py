@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import LocalRules
 from codifica.core.record import CONTEXT_FLAGS, STATUS_FLAGS, Document, ScoredCode
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, Task
 from codifica.registry.codes import is_reportable
 from codifica.registry.values import fact_types
 from codifica.text.segmentation import segment

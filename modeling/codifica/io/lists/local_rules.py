@@ -9,21 +9,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
-from codifica.core.local_rules import CUE_KINDS, OTHER_SECTION, SECTIONS, LocalRules, LocalTerm, LocalTerms
 from codifica.core.schemes import Scheme
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, LocalTerm, LocalTerms, Task
 from codifica.io.columns import TOP_ROWS, Grid, Unread, count_empty_columns, heading_words, is_filled
 from codifica.io.files import BOM, read_text
 from codifica.io.reading import Faults, Reading
 from codifica.io.tables.delimited import BROKEN_QUOTING, SEPARATORS, delimited_rows
 from codifica.io.tables.reader import sheet_grids
+from codifica.text.phrases import read_resource
 from codifica.text.wordings import term_wording
 from codifica.text.words import fold
 
 logger = logging.getLogger(__name__)
 
+#: The kinds of cue that a user may add. `pipeline/cues.toml` explains them.
+_CUE_KINDS = ["negation", "post_negation", "uncertainty", "post_uncertainty", "family", "historical"]
+_CUE_KINDS += ["post_historical", "hypothetical", "termination", "pseudo"]
 #: The keys that each table of the TOML file may have.
-_KINDS = {"cues": CUE_KINDS, "headings": (*SECTIONS, OTHER_SECTION), "words": ("abbreviations",)}
+_KINDS = {"cues": _CUE_KINDS, "headings": [*read_resource("text/layout.toml")["headings"]], "words": ["abbreviations"]}
 #: What stands in place of a code for a wording that is never to be coded.
 _NEVER = ("", "-", "–", "—", "never", "nunca", "no", "none", "ninguno", "no codificar")
 #: The words that a column's heading may begin with, the surest first.

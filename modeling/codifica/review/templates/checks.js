@@ -1,4 +1,4 @@
-// The edit checks, as registry/confidence.py has them, over the same tables.
+// The edit checks, as registry/morphology.py has them, over the same tables.
 import { registry } from "./data.js";
 import { required } from "./dom.js";
 import { wordsOf } from "./strings.js";
