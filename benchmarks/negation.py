@@ -9,7 +9,7 @@ from pathlib import Path
 from codifica.scoring.ner_f1.span_f1 import Counts, total
 
 import codifica
-from codifica.core.local_rules import NO_LOCAL_RULES
+from codifica.core.task import NO_LOCAL_RULES
 from codifica.corpora.splits import unpacked
 from codifica.io.annotations.brat import read_brat
 from codifica.pipeline.assertion import read_with

@@ -7,8 +7,7 @@ from transformers import PreTrainedTokenizerFast
 
 import codifica
 from codifica.compact.word_inputs import TermLexicon, spelling, word_inputs
-from codifica.text.wordings import combined
-from codifica.text.words import Words
+from codifica.text.words import Words, combined
 
 RUNS = st.lists(st.integers(0, 3), min_size=1, max_size=4)
 

@@ -10,9 +10,8 @@ from transformers import AutoModel
 import codifica
 from codifica.core.task import TASKS
 from codifica.hub.encoders import load_encoder
-from codifica.pipeline.analysis import WordScores
+from codifica.pipeline.analysis import TaggerVote, WordScores
 from codifica.pipeline.tags import TagSet
-from codifica.pipeline.voting import TaggerVote
 from codifica.training.recipe import read_recipe
 from tests import invented
 

@@ -14,11 +14,10 @@ from codifica.compact.network import compact_network, is_compact
 from codifica.compact.windows import HeadLayout, WindowTagger
 from codifica.core.errors import CodificaError
 from codifica.core.task import LocalRules, Task
-from codifica.pipeline.analysis import Linker
+from codifica.pipeline.analysis import Linker, LinkerVote, TaggerVote
 from codifica.pipeline.identity import Identity, Part, identify, weights_digest
 from codifica.pipeline.pipeline import Pipeline, build_stages
 from codifica.pipeline.tags import TagSet
-from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.registry.stage import registry_stages
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
 

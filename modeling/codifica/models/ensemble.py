@@ -10,9 +10,8 @@ from codifica.core.errors import CodificaError
 from codifica.core.task import NO_LOCAL_RULES
 from codifica.models.base import Annotator, CodificaModel, hosted
 from codifica.models.configuration import EnsembleConfig, nested
-from codifica.pipeline.analysis import Linker, WordScores
+from codifica.pipeline.analysis import Linker, LinkerVote, TaggerVote, WordScores
 from codifica.pipeline.pipeline import joined_hashes
-from codifica.pipeline.voting import LinkerVote, TaggerVote
 from codifica.text.words import Words
 
 

@@ -17,8 +17,7 @@ from codifica.pipeline.codes import rank_given_mentions, term_document
 from codifica.pipeline.cues import cues_with
 from codifica.pipeline.spans import mention_at
 from codifica.pipeline.tags import Span, TagSet, candidates, layer_tags
-from codifica.text.wordings import WordingIndex, term_wording
-from codifica.text.words import Words, fold
+from codifica.text.words import WordingIndex, Words, fold, term_wording
 
 #: A longer mention whose code is less likely than this is only a guess.
 _LIKELY_CODE = 0.5

@@ -25,9 +25,9 @@ from codifica.core.task import Task, Terminology
 from codifica.io.exports.rows import phrases
 from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
 from codifica.registry.codes import rules
-from codifica.registry.confidence import SEX_COLUMNS, SEXES
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.site_names import site_labels, site_synonyms
+from codifica.registry.stage import SEX_COLUMNS, SEXES
 from codifica.registry.values import fact_types, tumour_fields
 from codifica.review.project import certainty, refresh_record, with_decisions
 

@@ -17,8 +17,7 @@ from codifica.io.reading import Faults, Reading
 from codifica.io.tables.delimited import BROKEN_QUOTING, SEPARATORS, delimited_rows
 from codifica.io.tables.reader import sheet_grids
 from codifica.text.phrases import read_resource
-from codifica.text.wordings import term_wording
-from codifica.text.words import fold
+from codifica.text.words import fold, term_wording
 
 logger = logging.getLogger(__name__)
 
