@@ -12,7 +12,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.hub.loading import load_checkpoint
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.codes import link_spans
-from codifica.pipeline.pipeline import Tagging
+from codifica.pipeline.pipeline import tag_words
 from codifica.pipeline.tags import Span
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
@@ -85,7 +85,7 @@ def test_a_mention_ends_with_its_item_whatever_the_tagger_says(checkpoint, name)
             return [WordScores(np.eye(len(model.tag_set), dtype=np.float32)[row]) for row in tags]
 
     pipeline = model.pipeline()
-    pipeline = replace(pipeline, stages=pipeline.stages | {"tagger": Tagging(OneLongMention())})
+    pipeline = replace(pipeline, stages=pipeline.stages | {"tagger": partial(tag_words, tagger=OneLongMention())})
     items, wrapped = pipeline.annotate(["Carcinoma ductal\nMelanoma nodular", "Carcinoma ductal\ninfiltrante"])
     assert items.mentions[0].text == "Carcinoma ductal" and not any("\n" in m.text for m in items.mentions)
     assert [mention.text for mention in wrapped.mentions] == ["Carcinoma ductal\ninfiltrante"]

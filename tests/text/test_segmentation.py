@@ -143,10 +143,8 @@ def test_sections_in_any_letter_case(style):
     assert sections == expected
 
 
-def test_specimens_and_fields():
+def test_fields():
     quotes = segments(REPORT)
-    specimens = {"Huso": "A", "Ganglio": "B", "Nidos": None, "Breslow": "A", "sin tumor": "2", "BRAF": None}
-    assert {word: next(part.specimen for quoted, part in quotes if word in quoted) for word in specimens} == specimens
     words = segment(Words.from_text(REPORT)).words
     fields = [part for quoted, part in quotes if re.match("A\\. |Breslow", quoted)]
     assert [words.forms[value] for part in fields for value in part.values] == ["melanoma", "2"]
@@ -186,7 +184,8 @@ def test_segments_cover_the_words_and_no_offset_moves(text):
     assert [word for word in triples if word[0] < word[1]] == list(
         zip(words.starts, words.ends, words.forms, strict=True)
     )
-    assert not any(segmentation.words.forms[mark].isalnum() for mark in segmentation.item_ends())
+    item_ends = [part.words.start - 1 for part in segmentation.segments[1:] if part.opens_item]
+    assert not any(segmentation.words.forms[mark].isalnum() for mark in item_ends)
 
 
 def test_an_answer_may_be_wrapped_after_its_no():

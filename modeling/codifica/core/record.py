@@ -99,13 +99,10 @@ class Mention(RecordPart):
     fragments: list[tuple[int, int]] = field(default_factory=list)
     description: str | None = None
     isco_group: str | None = None
-    #: The runner-up codes, best first.
     alternatives: list[ScoredCode] = field(default_factory=list)
-    #: Whether the score is below `--min-score`. None where no minimum was given.
     needs_review: bool | None = None
     #: A coder's decision: `accepted`, `recoded`, `corrected` in some other way, `added` or `rejected`.
     review: str | None = None
-    #: The kind of section that the mention is in, where the text has headings.
     section: str | None = None
 
     @property
@@ -142,7 +139,6 @@ class Tumour(RecordPart):
     score: float | None = None
     needs_review: bool | None = None
     reasons: list[str] = field(default_factory=list)
-    #: The description of the morphology's code.
     description: str | None = None
     evidence: list[Evidence] = field(default_factory=list)
     #: A coder's decision: `accepted`, `corrected` or `added`.
@@ -170,7 +166,6 @@ class Document(RecordPart):
     entities: list[Mention] = field(default_factory=list)
     #: The other cells of the table row that the text came from.
     columns: dict[str, Any] = field(default_factory=dict)
-    #: The mentions that a reviewer took out.
     rejected: list[Mention] = field(default_factory=list)
     #: Whether a registry records the document. Only a tumour model fills this field and the next three.
     reportable: bool | None = None
@@ -185,7 +180,6 @@ class Document(RecordPart):
     reviewed_at: str | None = None
     #: How a tumour model read the text: one of `DOCUMENT_TYPES`.
     document_type: str | None = None
-    #: True where the model was trained on this very text.
     seen_in_training: bool | None = None
 
 

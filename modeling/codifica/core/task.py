@@ -50,14 +50,9 @@ class Task:
         stems = defaultdict(list)
         for stem, stem_endings in endings.items():
             stems[tuple(stem_endings)].append(stem)
-        return {
-            "name": self.name,
-            "labels": self.labels,
-            "scheme": self.scheme.name,
-            "attributes": self.attributes,
-            "entities": self.entities,
-            "codes": [{"stems": group, "endings": list(shared)} for shared, group in stems.items()],
-        } | ({"overlaps": self.overlaps} if self.overlaps else {})
+        codes = [{"stems": group, "endings": list(shared)} for shared, group in stems.items()]
+        stored = vars(self) | {"scheme": self.scheme.name, "codes": codes}
+        return {name: value for name, value in stored.items() if name != "overlaps" or value}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Task":

@@ -251,7 +251,7 @@ class _ModelSpanDecoder:
             self._decode(analysis, analysis.scores)
 
     def _decode(self, analysis: Analysis, scores: WordScores) -> None:
-        usual, item_ends = self.usual, analysis.segmentation.item_ends() if analysis.segmentation else []
+        usual, item_ends = self.usual, analysis.item_ends()
         layers = {name: tags.closed_at(scores.layers[name], item_ends) for name, tags in usual.layers.items()}
         scores = replace(scores, tags=usual.tags.closed_at(scores.tags, item_ends), layers=layers)
         likely, entities = span_probabilities(scores.tags, usual.tags), dict[Span, float]()

@@ -196,7 +196,6 @@ class Analysis:
 
     document: Document
     words: Words
-    #: How many codes are kept for a word or a span.
     top_k: int = SHORTLIST
     #: Set by the `segmentation` stage, which also adds to `words` the full stops that the text's lines leave out.
     segmentation: Segmentation | None = None
@@ -219,8 +218,9 @@ class Analysis:
         return cls(result, Words.from_text(given.text), top_k)
 
     def item_ends(self) -> list[int]:
-        """Return the full stops that segmentation has added, which no span may cover."""
-        return self.segmentation.item_ends() if self.segmentation else []
+        """Return the words that end an item. They are all punctuation marks, and no span may cover one."""
+        segments = self.segmentation.segments if self.segmentation else []
+        return [segment.words.start - 1 for segment in segments[1:] if segment.opens_item]
 
 
 #: A stage takes many documents at once, so that a model can fill its batches.

@@ -11,7 +11,7 @@ from itertools import groupby, pairwise, takewhile
 from codifica.core.record import REFERENTS, Mention
 from codifica.core.task import NO_LOCAL_RULES, LocalRules
 from codifica.pipeline.analysis import Analysis
-from codifica.pipeline.cues import CLAUSE_MARKS, MASK, Cues, Passage, Scope, cues_with, find_scopes
+from codifica.pipeline.cues import CLAUSE_MARKS, MASK, Passage, Scope, cues_with, find_scopes
 from codifica.pipeline.tags import Span
 from codifica.text.segmentation import Segment, Segmentation
 
@@ -27,18 +27,19 @@ def flag_mentions(analyses: Sequence[Analysis], rules: LocalRules = NO_LOCAL_RUL
     for analysis in analyses:
         assert analysis.segmentation is not None, "the segmentation stage comes first"
         masked = {word for span in analysis.mentions for word in span.own_words}
-        assert_mentions(analysis.segmentation, analysis.mentions, cues_with(rules), masked, by_class)
+        assert_mentions(analysis.segmentation, analysis.mentions, rules, masked, by_class)
 
 
 def assert_mentions(
     segmentation: Segmentation,
     mentions: Mapping[Span, Mention],
-    cues: Cues,
+    rules: LocalRules,
     masked: set[int],
     by_class: bool = True,
     by_section: bool = True,
 ) -> None:
     """Set the mentions' flags and, if `by_section`, their sections. No `masked` word is taken for a cue."""
+    cues = cues_with(rules)
     for index, spans in groupby(mentions, lambda span: segmentation.index(span.words.start)):
         passage = Passage(segmentation.words, read_with(segmentation, index), masked, cues)
         by_token = defaultdict(list)

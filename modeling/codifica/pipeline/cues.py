@@ -48,26 +48,23 @@ _BACKWARD_FLAGS = {
     "post_confirmation": "confirmed",
     "post_historical": "historical",
 }
+_Cues = tuple[dict[str, frozenset[str]], Phrases]
 
 
-class Cues:
-    """The word classes and the cue phrases of `cues.toml`, with a user's own cues, ready for look-up."""
-
-    def __init__(self, rules: LocalRules) -> None:
-        lists = read_resource("pipeline/cues.toml")
-        self.words = word_classes(lists["words"])
-        local = [(kind, [word for word in lookup_tokens(cue) if word not in _UNREAD_MARKS]) for kind, cue in rules.cues]
-        self.phrases = Phrases(lists["cues"], self.words, local)
-
-
-cues_with = lru_cache(maxsize=8)(Cues)
+@lru_cache(maxsize=8)
+def cues_with(rules: LocalRules) -> _Cues:
+    """Return the word classes and the cue phrases of `cues.toml`, with a user's own cues."""
+    lists = read_resource("pipeline/cues.toml")
+    classes = word_classes(lists["words"])
+    local = [(kind, [word for word in lookup_tokens(cue) if word not in _UNREAD_MARKS]) for kind, cue in rules.cues]
+    return classes, Phrases(lists["cues"], classes, local)
 
 
 class Passage:
     """A sentence as plain tokens, with their cues. Each segment but the last is read as the label of the next."""
 
-    def __init__(self, words: Words, segments: Sequence[Segment], masked: Container[int], cues: Cues) -> None:
-        self.classes = cues.words
+    def __init__(self, words: Words, segments: Sequence[Segment], masked: Container[int], cues: _Cues) -> None:
+        self.classes, phrases = cues
         self.tokens: list[str] = []
         #: The same tokens, with the mentions' words in place of their masks.
         self.unmasked: list[str] = []
@@ -78,10 +75,9 @@ class Passage:
             self._separate()
         self._read(words, segments[-1].body, segments[-1].values, masked)
         self._add(".")
-        self.cues = {cue.start: cue for cue in cues.phrases.find(self.tokens, self._ends_clause)}
+        self.cues = {cue.start: cue for cue in phrases.find(self.tokens, self._ends_clause)}
 
     def is_any(self, word: str, *class_names: str) -> bool:
-        """Return whether a token is in any of the named word classes."""
         return any(word in self.classes[name] for name in class_names)
 
     def has_cue(self, place: int, *kinds: str) -> bool:

@@ -14,7 +14,6 @@ from codifica.core.task import LocalRules, LocalTerm, Task
 from codifica.pipeline.analysis import SHORTLIST, Analysis, Ranking, Stage
 from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.codes import rank_given_mentions, term_document
-from codifica.pipeline.cues import cues_with
 from codifica.pipeline.spans import mention_at
 from codifica.pipeline.tags import Span, TagSet, candidates, layer_tags
 from codifica.text.words import WordingIndex, Words, fold, term_wording
@@ -207,7 +206,7 @@ class TermOverrides:
         whose, probe = "PACIENTE", Mention(0, 0, "", span.label)
         if task.attributes:
             # The cues are asked here, because the assertion stage no longer asks them once a mention has a class.
-            assert_mentions(analysis.segmentation, {span: probe}, cues_with(self._rules), set(place))
+            assert_mentions(analysis.segmentation, {span: probe}, self._rules, set(place))
             whose = "FAMILIAR" if probe.attributes["family"] else whose
         attributes = {name: _leaning(self._layers[name], scores.layers[name][place], whose) for name in task.attributes}
         return Override(span, term.code, attributes)

@@ -35,18 +35,15 @@ _CHUNK_CHARACTERS = 100_000
 
 
 def build_stages(
-    task: Task,
-    config: Mapping[str, Any],
-    tagger: WordTagger | None,
-    linker: Linker | None,
-    rules: LocalRules = NO_LOCAL_RULES,
+    task: Task, config: Mapping[str, Any], tagger: WordTagger | None, linker: Linker | None, rules: LocalRules
 ) -> dict[str, Stage]:
     """Return by name the stages that a checkpoint's config asks for. Without a tagger, they can only link."""
-    scheme, cached_linker = task.scheme, None if linker is None else TermCache(linker)
+    scheme = task.scheme
+    cached_linker = None if linker is None else TermCache(linker)
     linking = partial(link_spans, scheme=scheme, linker=cached_linker, floor=config.get("score_floor") or 0)
     if tagger is None:
         return {"linker": linking} | ({"overrides": TermOverrides(task, rules, [linking])} if rules.terms else {})
-    tags, tagging = TagSet(task.labels, config["tags"]), Tagging(tagger)
+    tags, tagging = TagSet(task.labels, config["tags"]), partial(tag_words, tagger=tagger)
     by_class, suggest = has_referents(task.attributes), config["suggest"]
     ranking = partial(rank_document_codes, scheme=scheme, rule=config["ranking"], suggest=suggest, by_class=by_class)
     learned = set((config.get("training_texts") or "").split()) - {text_hash("")}
@@ -72,17 +69,12 @@ def segment_texts(analyses: Sequence[Analysis], rules: LocalRules = NO_LOCAL_RUL
         analysis.words = analysis.segmentation.words
 
 
-@dataclass
-class Tagging:
-    """The stage that gives each word its scores."""
-
-    tagger: WordTagger
-
-    def __call__(self, analyses: Sequence[Analysis]) -> None:
-        texts, coded = [a.words for a in analyses], [[span.words for span in a.spans] for a in analyses]
-        top_k = max((analysis.top_k for analysis in analyses), default=SHORTLIST)
-        for analysis, scores in zip(analyses, self.tagger.score_words(texts, coded, top_k), strict=True):
-            analysis.scores = scores
+def tag_words(analyses: Sequence[Analysis], tagger: WordTagger) -> None:
+    texts = [analysis.words for analysis in analyses]
+    coded = [[span.words for span in analysis.spans] for analysis in analyses]
+    top_k = max((analysis.top_k for analysis in analyses), default=SHORTLIST)
+    for analysis, scores in zip(analyses, tagger.score_words(texts, coded, top_k), strict=True):
+        analysis.scores = scores
 
 
 def text_hash(text: str) -> str:

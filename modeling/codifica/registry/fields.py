@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from codifica.registry.codes import UROTHELIAL, is_among, may_be_same_type
+from codifica.registry.codes import UROTHELIAL, is_among, is_malignant, may_be_same_type
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import MAY_BE_IN_SITU, as_invasive
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, UNREAD_PARTS
@@ -55,6 +55,10 @@ class Diagnosis:
     #: The text's other tumours, to which a stated value may belong instead.
     others: Sequence[Finding] = ()
     choices: dict[str, Choice] = field(default_factory=dict)
+
+    @property
+    def is_malignant(self) -> bool:
+        return is_malignant(self.morphology)
 
     @property
     def is_metastatic(self) -> bool:

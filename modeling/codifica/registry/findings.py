@@ -11,14 +11,7 @@ from codifica.core.schemes import SCHEMES
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.tags import Span
 from codifica.registry.codes import FIRST_HISTOLOGY, UNKNOWN_SITE, is_among, is_listed, is_malignant, may_be_same_type
-from codifica.registry.morphology import (
-    Description,
-    Term,
-    as_recorded,
-    bundled_terms,
-    in_current_edition,
-    with_stated_behaviour,
-)
+from codifica.registry.morphology import Description, Term, as_recorded, bundled_terms, in_current_edition
 from codifica.registry.parts import UNREAD_PARTS
 from codifica.registry.report import Report
 from codifica.text.words import memoized
@@ -76,10 +69,7 @@ class Finding:
             if self.is_user_coded:
                 morphology = as_recorded(self.model_code)
             elif (term := self.term_at(site)) and term.code:
-                stated = set(self.description.affirmed)
-                if self.description.first_aside in term.stems:
-                    stated.update(self.description.aside)
-                morphology = with_stated_behaviour(as_recorded(term.code), stated - term.stems)
+                morphology = self.description.morphology(term)
             else:
                 morphology = in_current_edition(self.model_code or "8000/1")
             self._by_site[site] = f"{morphology[:4]}/3" if self.has_spread and morphology[5] == "1" else morphology

@@ -9,7 +9,7 @@ them with no server, so review/templates/checks.js has them too. A test compares
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, count
@@ -51,6 +51,20 @@ class Description:
     #: The stems that are said of a component, of what the tumour invades, or of the next tumour.
     aside: dict[str, int] = field(default_factory=dict)
     first_aside: str | None = None
+
+    def morphology(self, term: Term) -> str:
+        """Return a matching term's morphology. By rule F, a behaviour that is stated overrides the listed one."""
+        stems = (self.affirmed | self.aside if self.first_aside in term.stems else self.affirmed).keys() - term.stems
+        morphology = as_recorded(term.code)
+        histology, behaviour, may_be_in_situ = morphology[:4], morphology[5], is_among(morphology, MAY_BE_IN_SITU)
+        if may_be_in_situ and behaviour in "23":
+            if "microinvasor" in stems or ("invasor" in stems and histology != "8077"):
+                return as_invasive(morphology, "microinvasor" in stems)
+            if "situ" in stems or "no invasor" in stems:
+                return f"{histology}/2"
+        if behaviour in "01" and "malign" in stems and "potencial" not in stems:
+            return f"{histology}/3"
+        return f"{histology}/0" if "benign" in stems and behaviour != "2" and not may_be_in_situ else morphology
 
 
 @memoized
@@ -183,9 +197,7 @@ def _is_one_typo_apart(typed: str, listed: str) -> bool:
     return is_swap or rest[1:] == wanted or ("a" <= wanted[0] <= "z" and wanted[1:] in (rest, rest[1:]))
 
 
-@cache
-def bundled_terms() -> Terms:
-    return Terms()
+bundled_terms = cache(Terms)
 
 
 def as_recorded(code: str) -> str:
@@ -206,19 +218,6 @@ def in_current_edition(code: str) -> str:
     behaviours = {"0": "013", "1": "130"}.get(behaviour, "310")
     nearest = (f"{digits}/{digit}" for digits in (histology, f"{histology[:3]}0", "8000") for digit in behaviours)
     return next(candidate for candidate in nearest if candidate in listed)
-
-
-def with_stated_behaviour(morphology: str, stems: Collection[str]) -> str:
-    """Apply rule F: the behaviour that the report states overrides the listed one."""
-    histology, behaviour, may_be_in_situ = morphology[:4], morphology[5], is_among(morphology, MAY_BE_IN_SITU)
-    if may_be_in_situ and behaviour in "23":
-        if "microinvasor" in stems or ("invasor" in stems and histology != "8077"):
-            return as_invasive(morphology, "microinvasor" in stems)
-        if "situ" in stems or "no invasor" in stems:
-            return f"{histology}/2"
-    if behaviour in "01" and "malign" in stems and "potencial" not in stems:
-        return f"{histology}/3"
-    return f"{histology}/0" if "benign" in stems and behaviour != "2" and not may_be_in_situ else morphology
 
 
 def as_invasive(morphology: str, is_microinvasive: bool) -> str:

@@ -7,7 +7,6 @@ from functools import cached_property
 from codifica.core.record import Mention
 from codifica.core.task import LocalRules
 from codifica.pipeline.assertion import assert_mentions
-from codifica.pipeline.cues import cues_with
 from codifica.pipeline.tags import Span
 from codifica.registry.codes import cue_words
 from codifica.registry.parts import CONCLUDING_PARTS, PART_OF_SECTION, PartModels
@@ -110,7 +109,6 @@ class Report:
         return _first_clause(self.tokens[stop : stop + reach])
 
     def any_cue(self, cue: str, tokens: Iterable[str]) -> bool:
-        """Return whether any of some tokens is a word of a cue."""
         return not self.cues[cue].isdisjoint(tokens)
 
     def follows_cue(self, words: range, cue: str, reach: int) -> bool:
@@ -120,7 +118,7 @@ class Report:
     def set_flags(self, mentions: Mapping[Span, Mention], masked: set[int]) -> None:
         """Flag mentions, given in text order, as negated, uncertain and so on. No `masked` word is read as a cue."""
         # In a report, the parts say what is history, and a heading that was misread must not.
-        assert_mentions(self.segmentation, mentions, cues_with(self.rules), masked, by_section=self.is_case)
+        assert_mentions(self.segmentation, mentions, self.rules, masked, by_section=self.is_case)
 
 
 @memoized

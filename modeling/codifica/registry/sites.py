@@ -204,7 +204,6 @@ def _organ_features(names: Sequence[SiteName], report: Report) -> Features:
         features["organ's spread"] = math.log(1 + spread)
         features["organ's lesions"] = math.log(1 + lesions)
         features["organ's tumours"] = math.log(1 + tumours)
-        features["organ operated on"] = "procedures" in [name.kind for name in names]
         features["organ first named"] = names[0].sentence / len(report.sentences)
         features["organ clear"] = clear / len(names)
     return {feature: value for feature, value in features.items() if value}

@@ -3,15 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from codifica.registry.codes import (
-    UNKNOWN_SITE,
-    group_breadth,
-    is_listed,
-    is_malignant,
-    is_systemic,
-    may_be_same_type,
-    site_group,
-)
+from codifica.registry.codes import UNKNOWN_SITE, group_breadth, is_listed, is_systemic, may_be_same_type, site_group
 from codifica.registry.diagnoses import diagnosis_candidates, is_asserted
 from codifica.registry.fields import Choice, Diagnosis, choose_value, with_invasion
 from codifica.registry.findings import Finding
@@ -43,10 +35,8 @@ class TumourFinder:
         self.cancer_probability = self.ranker.probability("diagnosed", *self.malignant.values())
         self.benign_probability = self.ranker.probability("diagnosed", *self.benign.values())
         #: The malignant (True) and the benign (False) findings, each ranked by its probability of being the principal.
-        self.principals = {
-            True: self.ranker.ranked("principal", self.malignant),
-            False: self.ranker.ranked("principal", self.benign),
-        }
+        self.principals = {True: self.ranker.ranked("principal", self.malignant)}
+        self.principals[False] = self.ranker.ranked("principal", self.benign)
 
     def diagnoses(self) -> list[Diagnosis]:
         """Return the text's tumours: the cancers, with the principal one first, and then the benign ones."""
@@ -61,9 +51,7 @@ class TumourFinder:
             tumours += [tumour for tumour in benign if tumour.finding.sentence not in taken]
         for tumour in tumours:
             # A benign tumour beside a cancer takes no grade, stage or nodes from it.
-            rivals = [
-                other for other in tumours if is_malignant(other.morphology) or not is_malignant(tumour.morphology)
-            ]
+            rivals = [other for other in tumours if other.is_malignant or not tumour.is_malignant]
             tumour.others = [rival.finding for rival in rivals if rival is not tumour]
             self._fill_fields(tumour)
         return tumours
@@ -85,7 +73,7 @@ class TumourFinder:
     def _side(self, tumour: Diagnosis) -> Choice:
         """Return a laterality as if every other finding were a separate tumour, before it is known which are."""
         if tumour not in self._sides:
-            rivals = self.malignant if is_malignant(tumour.morphology) else self.benign
+            rivals = self.malignant if tumour.is_malignant else self.benign
             others = [finding for finding in rivals if finding is not tumour.finding]
             self._sides[tumour] = choose_value("laterality", replace(tumour, others=others), self.values, self.ranker)
         return self._sides[tumour]

@@ -106,7 +106,6 @@ class Marker(NamedTuple):
 
 
 def marker_at(words: Words, word: int) -> Marker | None:
-    """Return the list marker that begins at a word, if one does."""
     if words.forms[word][1:2].islower() or not (match := _MARKER.match(words.text, words.starts[word])):
         return None
     stop = bisect_left(words.starts, match.end())

@@ -112,7 +112,7 @@ class Phrases:
         # Dozens of phrases begin with "no" or "de", and the second word rules out nearly all.
         self._by_second = memoized(self._index)
         for kind, words in literal:
-            self._add(kind, [frozenset([word]) for word in words], False)
+            self._add(kind, [frozenset([word]) for word in words], ends_clause=False)
         for kind, listed in lists.items():
             for pattern in map(str.strip, listed.split(",")):
                 options = []

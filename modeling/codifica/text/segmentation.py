@@ -48,8 +48,6 @@ class Segment:
     #: The kind of section that the segment heads, alone or as the name of its first field.
     heading: str | None = None
     section: str | None = None
-    #: The letter or number of the specimen that the segment is about.
-    specimen: str | None = None
     #: The segment that introduces this one's list, as "No se observa:" does.
     header: "Segment | None" = field(default=None, repr=False)
 
@@ -75,13 +73,9 @@ class Segmentation:
         """Return the words of the segments that a span touches."""
         return range(self.segments[self.index(span[0])].words.start, self.segments[self.index(span[-1])].words.stop)
 
-    def item_ends(self) -> list[int]:
-        """Return the words that end an item, which are all punctuation marks."""
-        return [segment.words.start - 1 for segment in self.segments[1:] if segment.opens_item]
-
 
 def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
-    """Split a text's words into segments, and find each segment's fields, section, specimen and list."""
+    """Split a text's words into segments, and find each segment's fields, section and list."""
     lexicon = _cached_lexicon(rules)
     lines: list[Line] = []
     for line, marks in _with_marks(words, LineJoiner(words, lexicon).logical_lines(), f":{BULLETS}"):
@@ -205,12 +199,11 @@ def _find_fields(segmentation: Segmentation) -> None:
 
 
 def _find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
-    """Set each segment's `heading`, `section` and `specimen`. A section runs to the next heading at the latest."""
+    """Set each segment's `heading` and `section`. A section runs to the next heading at the latest."""
     words = segmentation.words
     # The headings in force, outermost first, and the segments under the last one.
     headings: list[Segment] = []
     under: list[Segment] = []
-    specimen = None
     for segment in segmentation.segments:
         segment.heading = _heading(words, segment, lexicon)
         while headings and _ends_section(headings[-1], under, segment, words, lexicon):
@@ -218,14 +211,13 @@ def _find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
             under = []
         if segment.heading:
             is_nested = segment.marker is not None and segment.marker.is_bullet
-            headings, under = [*headings, segment] if is_nested else [segment], []
-            specimen = specimen if is_nested else None
+            headings = [*headings, segment] if is_nested else [segment]
+            under = []
         else:
             under.append(segment)
         kind = headings[-1].heading if headings else None
         # A heading of the kind `other` ends a section and opens none.
         segment.section = None if kind == "other" else kind
-        segment.specimen = specimen = _specimen(words, segment, lexicon) or specimen
 
 
 def _heading(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
@@ -261,17 +253,6 @@ def _ends_section(heading: Segment, under: list[Segment], segment: Segment, word
     if last_item is None:
         return bool(heading.values)
     return segment.follows_blank or (last_item.marker is not None and words.forms[segment.words[-1]] != ":")
-
-
-def _specimen(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
-    """Return the specimen that a segment names, as in "B) Colon", "Diagnóstico: A. Colon" and "Frasco 2"."""
-    start = segment.values[0] if segment.heading and segment.values else segment.words.start
-    marker = segment.marker if start == segment.words.start else marker_at(words, start)
-    if marker and marker.style == "letter" and not (segment.heading and marker is segment.marker):
-        return marker.label
-    name = words.forms[start + 1] if start + 1 < len(words) else ""
-    is_named = len(name) == 1 and (name.isupper() or name.isdigit())
-    return name if is_named and token(words.forms[start]) in lexicon.words["specimen"] else None
 
 
 class _List(NamedTuple):

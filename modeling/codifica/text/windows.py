@@ -145,7 +145,8 @@ def cut_passages(
     starts: Sequence[int] = (0,),
 ) -> Windows:
     """Return short windows around the candidate words, given in order. None reaches across a word of `starts`."""
-    context, bounds = min(context, _PASSAGE_CONTEXT), []
+    context = min(context, _PASSAGE_CONTEXT)
+    bounds = []
     firsts = subwords.firsts[candidates]
     for low, high in pairwise(_edges(subwords, starts).tolist()):
         inside = firsts[slice(*firsts.searchsorted([low, high]))] - low

@@ -145,11 +145,11 @@ class Words:
 
 def _character_kinds(points: np.ndarray) -> np.ndarray:
     kinds = _kinds.take(points)
-    if kinds.all():
-        return kinds
-    for point in np.unique(points[kinds == _UNSEEN]).tolist():
-        _kinds[point] = next(_KIND.finditer(chr(point))).lastindex or _OTHER
-    return _kinds.take(points)
+    if not kinds.all():
+        for point in np.unique(points[kinds == _UNSEEN]).tolist():
+            _kinds[point] = next(_KIND.finditer(chr(point))).lastindex or _OTHER
+        kinds = _kinds.take(points)
+    return kinds
 
 
 def clean(word: str) -> str:
@@ -236,12 +236,7 @@ _first_word_hash = memoized(lambda word: wording_hash([word]))
 
 
 class WordingIndex(dict[int, _Indexed]):
-    """Entries by `wording_hash`, to be found in a text in a time that does not grow with their number.
-
-    The index serves a user's terms, the corrections that retraining remembers, and the reranker's known wordings.
-    Two other tables stay apart, because checkpoints store them under other hashes: `TermLexicon` matches token ids, a
-    whole batch at once, and the n-gram linker looks up whole terms and never searches a text.
-    """
+    """Entries by `wording_hash`, to be found in a text in a time that does not grow with their number."""
 
     def __init__(self, entries: Iterable[tuple[int, _Indexed]] = ()) -> None:
         super().__init__(entries)
