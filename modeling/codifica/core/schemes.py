@@ -36,7 +36,6 @@ class Scheme:
     synonym_separator = "|"
     #: The official code list's place among the organisers' GitHub repositories.
     official_list: str | None = None
-    #: Whether SNOMED CT concepts are among the codes.
     has_snomed = False
     #: Whether the codes are tumours' morphologies, of which a registry's fields can be made.
     codes_tumours = False

@@ -199,7 +199,6 @@ class Analysis:
     top_k: int = SHORTLIST
     #: Set by the `segmentation` stage, which also adds to `words` the full stops that the text's lines leave out.
     segmentation: Segmentation | None = None
-    #: Set by the `tagger` stage.
     scores: WordScores | None = None
     #: The spans to link, with their probabilities: the `spans` stage's mentions, and perhaps spans that fell short.
     spans: dict[Span, float] = field(default_factory=dict)

@@ -1,7 +1,4 @@
-"""What the text asserts of a mention: whether it is denied, doubted, a relative's, past, or only supposed.
-
-The rules need no training. Each sentence that has a mention is read once, and no other is read at all.
-"""
+"""What the text asserts of a mention: whether it is denied, doubted, a relative's, past, or only supposed."""
 
 import re
 from collections import defaultdict

@@ -64,7 +64,8 @@ def link_spans(analyses: Sequence[Analysis], scheme: Scheme, linker: Linker | No
     for (analysis, span), links in zip(spans, linked, strict=True):
         heads = analysis.head_codes.get(span) or (analysis.scores.span_codes(span.words) if analysis.scores else [])
         # The heads' probabilities already allow for a word being in no mention; a linker's do not.
-        ranking = analysis.rankings[span] = add_rankings([heads, scale_ranking(links, analysis.spans[span])])
+        ranking = add_rankings([heads, scale_ranking(links, analysis.spans[span])])
+        analysis.rankings[span] = ranking
         if ranking and (mention := analysis.mentions.get(span)):
             mention.code, mention.score = ranking[0]
             vars(mention).update(scheme.record_values(ranking[0][0]))
@@ -125,6 +126,7 @@ def rank_document_codes(analyses: Sequence[Analysis], scheme: Scheme, rule: str,
         kept = [code for code, error in errors.items() if 1 - error >= MIN_PROBABILITY or code in carried]
         analysis.document.codes, ceiling = [], 1.0
         for is_suggested, error, code in sorted((code not in carried, errors[code], code) for code in kept):
+            # A suggested code never outscores a mention's.
             ceiling = min(ceiling, 1 - error)
             scored = scored_code(scheme, code, ceiling)
             scored.affirmed, scored.suggested = code in affirmed, is_suggested

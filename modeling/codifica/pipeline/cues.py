@@ -81,7 +81,6 @@ class Passage:
         return any(word in self.classes[name] for name in class_names)
 
     def has_cue(self, place: int, *kinds: str) -> bool:
-        """Return whether a cue of one of these kinds begins at a token."""
         return place in self.cues and self.cues[place].kind in kinds
 
     def _add(self, mark: str) -> None:
@@ -230,7 +229,8 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
     in_adjunct = False
     place, limit = start, min(start + _LONGEST_SCOPE, len(tokens))
     while place < limit:
-        word, after_verb = tokens[place], place > start and lacks_verb and tokens[place - 1] in classes["verb"]
+        word = tokens[place]
+        after_verb = place > start and lacks_verb and tokens[place - 1] in classes["verb"]
         if word in CLAUSE_MARKS:
             is_awaited = place == start or in_adjunct or cue.kind == "differential"
             expects_aside = after_verb or (word == "(" and place == start)

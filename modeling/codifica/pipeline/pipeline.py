@@ -113,7 +113,6 @@ class Pipeline:
     task: Task
     identity: Identity
     stages: dict[str, Stage]
-    #: The code list that gives the codes their descriptions.
     terminology: Terminology | None = None
     #: A `map` that shares chunks among processes. They have the stages as first built, so `replace` leaves it behind.
     workers: Callable[..., Iterator[list[Document]]] | None = field(default=None, init=False)

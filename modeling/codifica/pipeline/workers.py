@@ -76,16 +76,15 @@ class _WorkerProcess(threading.local):
                 start_new_session=True,
             )
             weakref.finalize(threading.current_thread(), self._process.communicate)
-            self._ask(self._build)
+            self.ask(self._build)
 
-    def code(self, notes: list[Document]) -> bytes | None:
-        """Return the records still pickled, so that the process is not kept waiting while they are unpacked.
+    def ask(self, request: object) -> Any:
+        """Send a chunk, and return its records still pickled, so that the process need not wait for their unpacking.
 
         Return None if the process has ended. The caller then codes the notes, and so meets any error that they cause.
         """
-        return self._process and self._ask(notes)
-
-    def _ask(self, request: object) -> Any:
+        if self._process is None:
+            return None
         try:
             self._process.stdin.write(pickle.dumps(request))
             self._process.stdin.flush()
@@ -149,7 +148,7 @@ class Workers:
             jobs.append(_Job(notes))
             if number >= _LEAST_CHUNKS:
                 for job in jobs:
-                    job.future = job.future or self._pool.submit(self._worker.code, job.notes)
+                    job.future = job.future or self._pool.submit(self._worker.ask, job.notes)
             if len(jobs) > 2 * self._processes:
                 return
 

@@ -20,6 +20,7 @@ _DESCRIPTION_WORDS, _WORDS_AFTER_VAGUE, _SUBTYPE_LINES = 24, 6, 3
 #: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.
 _SURE_MORPHOLOGY = 0.6
 _CANCER_ROOT = re.compile(r"carcinom|melanom|sarcoma|li[nm]foma|leucemia|mieloma|blastoma|metast|malign|^cancer")
+_has_cancer_root = memoized(lambda word: _CANCER_ROOT.search(word) is not None)
 
 
 @dataclass(eq=False)
@@ -28,7 +29,6 @@ class Finding:
 
     report: Report
     words: range
-    #: The model's mention, if it has one here.
     mention: Mention | None
     description: Description = field(default_factory=Description)
     #: The terms that the description matches, best first.
@@ -77,12 +77,10 @@ class Finding:
 
     @cached_property
     def specimen(self) -> str | None:
-        """Return the label of the finding's specimen. A case has none."""
         return None if self.report.is_case else self.report.specimens.at(self.words.start, self.sentence)
 
     @property
     def is_excluded(self) -> bool:
-        """Return whether the tumour is denied, or is a relative's."""
         return "negated" in self.flags or "family" in self.flags
 
     @property
@@ -120,11 +118,6 @@ class Finding:
         elif "krukenberg" in tokens or (self.model_code[5:6] == "6" and not (self.has_histology or report.is_case)):
             return True
         return self.is_called_metastasis or report.any_cue("metastasis", tokens + report.before(self.words.start, 6))
-
-
-@memoized
-def _has_cancer_root(word: str) -> bool:
-    return _CANCER_ROOT.search(word) is not None
 
 
 def find_findings(analysis: Analysis, report: Report) -> list[Finding]:

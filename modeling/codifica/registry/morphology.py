@@ -19,8 +19,6 @@ from codifica.registry.codes import group_breadth, is_among, is_listed, is_malig
 from codifica.text.phrases import Phrases, phrase_words, read_resource, word_classes
 from codifica.text.words import fold, memoized
 
-#: The code of a lesion that is no tumour, though its name may look like one's.
-NO_TUMOUR = ""
 #: The histologies that can be in situ: carcinomas and melanomas.
 MAY_BE_IN_SITU = "8000-8579 8720-8790"
 _ROMAN_NUMBERS = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
@@ -31,6 +29,7 @@ _SHORTEST_MISSPELT, _LONGEST_TERM_WORD = 7, 30
 class Term(NamedTuple):
     """A name of a morphology. If `sites` is not empty, the name has this code only at those sites."""
 
+    #: Empty for a lesion that is no tumour, though its name looks like one's.
     code: str
     stems: frozenset[str]
     sites: str
@@ -88,7 +87,7 @@ class Terms:
         #: The stems of the nouns that name a tumour.
         self.nouns: set[str] = set()
         terms = []
-        for code, listed in (*tables["terms"].items(), (NO_TUMOUR, tables["other"]["not_tumours"])):
+        for code, listed in (*tables["terms"].items(), ("", tables["other"]["not_tumours"])):
             for words, _, sites in (term.partition("@") for term in listed.split(",") if term.strip()):
                 stems = [stem for stem, _, _ in self._stems(words.split())]
                 terms.append(Term(code, frozenset(stems), sites.strip()))
@@ -238,12 +237,8 @@ def site_of_origin(morphology: str, site: str) -> str:
     """Return the part of a stated site that gives rise to a morphology. A leukaemia's is the marrow (rule E)."""
     if is_listed(morphology, "marrow"):
         return "C42.1"
-    return next((origin["site"] for origin in _origins(morphology) if is_among(site, origin["stated"])), site)
-
-
-@cache
-def _origins(morphology: str) -> list[dict[str, str]]:
-    return [origin for origin in rules()["origins"] if is_among(morphology, origin["types"])]
+    origins = (origin for origin in rules()["origins"] if is_among(morphology, origin["types"]))
+    return next((origin["site"] for origin in origins if is_among(site, origin["stated"])), site)
 
 
 @cache
@@ -252,12 +247,7 @@ def is_unusual_at(morphology: str, site: str) -> bool:
     checks = rules()["checks"]
     if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
         return True
-    return not all(is_among(site, sites) for sites in _permitted_sites(morphology))
-
-
-@cache
-def _permitted_sites(morphology: str) -> list[str]:
-    return [sites for types, sites in rules()["checks"]["only_at"].items() if is_among(morphology, types)]
+    return any(is_among(morphology, types) and not is_among(site, sites) for types, sites in checks["only_at"].items())
 
 
 def failed_checks(morphology: str, site: str, tnm: str | None, sex: str | None) -> list[str]:

@@ -37,7 +37,8 @@ class Report:
         self.document_type = document_type or models.document_type(text, self.tokens)
         #: A case tells a patient's story, in which a past cancer is still one of their primaries.
         self.is_case = self.document_type == "case"
-        if not self.is_case and (readable := models.readable_text(Words.from_text(text.words.text))) != text.words.text:
+        readable = text.words.text if self.is_case else models.readable_text(Words.from_text(text.words.text))
+        if readable != text.words.text:
             text = segment(Words.from_text(readable), rules)
             self.tokens = list(map(_report_token, text.words.forms))
         self.segmentation, self.words, self.sentences = text, text.words, text.segments
@@ -78,7 +79,6 @@ class Report:
         return self._by_parts[parts]
 
     def vocabulary(self, sentence: int) -> frozenset[str]:
-        """Return the distinct tokens of a sentence."""
         if sentence not in self._vocabularies:
             words = self.sentences[sentence].words
             self._vocabularies[sentence] = frozenset(self.tokens[words.start : words.stop])
@@ -89,7 +89,6 @@ class Report:
         return not self.cues[cue].isdisjoint(self._vocabularies.get(sentence) or self.vocabulary(sentence))
 
     def affirms(self, sentence: int, cue: str) -> bool:
-        """Return whether a sentence has a word of a cue, and no denial."""
         return self.has(sentence, cue) and not self.has(sentence, "denial")
 
     def denies_cancer(self, sentence: int) -> bool:

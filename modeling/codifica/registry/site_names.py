@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
 
+from codifica.registry.codes import group_breadth, may_be_same_type
 from codifica.registry.findings import Finding
 from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
 from codifica.registry.ranking import WORD_VALUE, Features
@@ -44,6 +45,26 @@ class SiteName:
     def topography(self, tissue: str) -> str:
         """Return the name's code. A region takes the code that it has in the given tissue (rule A)."""
         return f"{tissue}.{self.key.split()[REGION_TISSUES[tissue]]}" if self.kind == "regions" else self.key
+
+    def owner_feature(self, finding: Finding) -> str:
+        """Name how the tumour that this site is said of relates to the finding whose site is sought."""
+        owner = self.owner
+        assert owner is not None
+        if owner.is_excluded:
+            return "of an excluded tumour"
+        if not owner.has_histology and (owner.is_metastasis or owner.model_code[5:6] == "6"):
+            return "of a metastasis"
+        if owner is finding:
+            return "of this tumour"
+        if "historical" in owner.flags and not finding.is_metastasis and not finding.report.is_case:
+            return "of a past tumour"
+        if owner.is_vague:
+            return "of a vague tumour"
+        if owner.morphology == finding.morphology:
+            return "of the same morphology"
+        if owner.is_malignant != finding.is_malignant or not may_be_same_type(owner.morphology, finding.morphology):
+            return "of another type"
+        return "of an unspecific cancer" if group_breadth(owner.morphology) else "of the same type"
 
 
 def find_site_names(report: Report, organ: str = "") -> list[SiteName]:

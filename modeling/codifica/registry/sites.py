@@ -7,15 +7,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 
-from codifica.registry.codes import (
-    UNKNOWN_SITE,
-    group_breadth,
-    is_among,
-    is_listed,
-    is_systemic,
-    may_be_same_type,
-    morphology_group,
-)
+from codifica.registry.codes import UNKNOWN_SITE, is_among, is_listed, is_systemic, morphology_group
 from codifica.registry.findings import Finding
 from codifica.registry.morphology import is_unusual_at, site_of_origin, usual_sites
 from codifica.registry.parts import BACKGROUND_PARTS
@@ -155,7 +147,7 @@ class SiteFinder:
             if name.words.start in finding.words and "metastasis" not in name.context:
                 features["in its name"] = 1
             if name.owner:
-                features[_site_owner_feature(name.owner, finding)] = 1
+                features[name.owner_feature(finding)] = 1
             if part == finding.part:
                 features["in its part"] = 1
             elif is_specimen_named and part in BACKGROUND_PARTS:
@@ -231,22 +223,3 @@ def _site_fit(morphology: str, is_metastasis: bool, site: str) -> Features:
     }
     pairs = {f"{kind} at {site[:3]}": WORD_VALUE for kind in (morphology[:3], morphology_group(morphology))}
     return {name: 1 for name, holds in features.items() if holds} | pairs
-
-
-def _site_owner_feature(owner: Finding, finding: Finding) -> str:
-    """Name how the tumour that a site is said of relates to the finding whose site is sought."""
-    if owner.is_excluded:
-        return "of an excluded tumour"
-    if not owner.has_histology and (owner.is_metastasis or owner.model_code[5:6] == "6"):
-        return "of a metastasis"
-    if owner is finding:
-        return "of this tumour"
-    if "historical" in owner.flags and not finding.is_metastasis and not finding.report.is_case:
-        return "of a past tumour"
-    if owner.is_vague:
-        return "of a vague tumour"
-    if owner.morphology == finding.morphology:
-        return "of the same morphology"
-    if owner.is_malignant != finding.is_malignant or not may_be_same_type(owner.morphology, finding.morphology):
-        return "of another type"
-    return "of an unspecific cancer" if group_breadth(owner.morphology) else "of the same type"

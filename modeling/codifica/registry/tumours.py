@@ -34,9 +34,9 @@ class TumourFinder:
         self.benign = {finding: features for finding, features in candidates.items() if not finding.is_malignant}
         self.cancer_probability = self.ranker.probability("diagnosed", *self.malignant.values())
         self.benign_probability = self.ranker.probability("diagnosed", *self.benign.values())
+        groups = {True: self.malignant, False: self.benign}
         #: The malignant (True) and the benign (False) findings, each ranked by its probability of being the principal.
-        self.principals = {True: self.ranker.ranked("principal", self.malignant)}
-        self.principals[False] = self.ranker.ranked("principal", self.benign)
+        self.principals = {key: self.ranker.ranked("principal", group) for key, group in groups.items()}
 
     def diagnoses(self) -> list[Diagnosis]:
         """Return the text's tumours: the cancers, with the principal one first, and then the benign ones."""

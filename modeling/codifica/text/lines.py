@@ -141,7 +141,8 @@ def split_lines(words: Words) -> list[Line]:
             indent = len(margin.lstrip("\ufeff").expandtabs(4)) if margin else 0
             length = min(words.ends[stop - 1], end) - start
             lines.append(Line(range(first, stop), indent, length, follows_blank, marker_at(words, first)))
-        follows_blank, first = first == stop and not words.text[start:end].strip(), stop
+        follows_blank = first == stop and not words.text[start:end].strip()
+        first = stop
     return lines
 
 

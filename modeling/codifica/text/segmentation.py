@@ -1,7 +1,4 @@
-"""Splitting a text into sentences and items, and finding the section and the list that each belongs to.
-
-Tagging, assertion, training and the outputs all use this one result.
-"""
+"""Splitting a text into sentences and items, and finding the section and the list that each belongs to."""
 
 import re
 from array import array
