@@ -1,6 +1,5 @@
 """Bringing what earlier releases stored up to today's formats. No other module knows an old format.
 
-Each function takes stored values as they were read from JSON or YAML, and returns them as today's code expects them.
 `tests/stored/` has a fixture of every released format.
 """
 

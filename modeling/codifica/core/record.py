@@ -45,7 +45,7 @@ class RecordPart:
 
     def to_dict(self) -> dict[str, Any]:
         record = {}
-        for spec in record_fields(type(self)):
+        for spec in record_fields(type(self)):  # type: ignore[arg-type]  # mypy takes the class for unhashable
             value = getattr(self, spec.name)
             if spec.always or not (value is None or value == spec.default):
                 record[spec.name] = value if spec.dump is None else spec.dump(value)
@@ -55,7 +55,7 @@ class RecordPart:
     def from_dict(cls, record: Mapping[str, Any]) -> Self:
         """Read a record, or a row of one of the project's datasets. A null is the same as a missing field."""
         values = {}
-        for spec in record_fields(cls):
+        for spec in record_fields(cls):  # type: ignore[arg-type]
             value = record[spec.name] if spec.required and spec.default is None else record.get(spec.name)
             value = spec.default if value is None else value
             values[spec.name] = value if spec.load is None or value is None else spec.load(value)

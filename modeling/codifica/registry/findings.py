@@ -1,7 +1,7 @@
 """The tumours that a text names: the model's mentions, and the listed terms that the model passed over."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress, count, pairwise
@@ -20,7 +20,7 @@ _DESCRIPTION_WORDS, _WORDS_AFTER_VAGUE, _SUBTYPE_LINES = 24, 6, 3
 #: A model's code for a wording that no term matches is taken only with this score, or with a root of cancer.
 _SURE_MORPHOLOGY = 0.6
 _CANCER_ROOT = re.compile(r"carcinom|melanom|sarcoma|li[nm]foma|leucemia|mieloma|blastoma|metast|malign|^cancer")
-_has_cancer_root = memoized(lambda word: _CANCER_ROOT.search(word) is not None)
+_has_cancer_root: Callable[[str], bool] = memoized(lambda word: _CANCER_ROOT.search(word) is not None)
 
 
 @dataclass(eq=False)

@@ -232,7 +232,7 @@ def wording_hash(words: Iterable[str]) -> int:
     return reduce(_extended_hash, map(word_hash, words), 0)
 
 
-_first_word_hash = memoized(lambda word: wording_hash([word]))
+_first_word_hash: Callable[[str], int] = memoized(lambda word: wording_hash([word]))
 
 
 class WordingIndex(dict[int, _Indexed]):
