@@ -18,7 +18,7 @@ from codifica.corpora.splits import read_splits
 from codifica.io.exports.terminal import print_table
 from codifica.io.lists.terminology import read_terminology
 from codifica.text.words import wording
-from codifica.training.wordlists import read_wordlist
+from codifica.training.data import read_wordlist
 
 ICDO = SCHEMES["icdo"]
 PRIMARY = re.compile(r"\d{4}/[0-3]")

@@ -24,7 +24,7 @@ _PUBLIC_NAMES = {
     "training.dataset": ("SpanF1", "WindowCollator", "WindowDataset"),
     "training.fitting": ("PushCheckpoints",),
     "training.run": ("train",),
-    "training.taggers.building": ("new_tagger",),
+    "training.taggers.training": ("new_tagger",),
 }
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from codifica.training.dataset import WindowDataset as WindowDataset
     from codifica.training.fitting import PushCheckpoints as PushCheckpoints
     from codifica.training.run import train as train
-    from codifica.training.taggers.building import new_tagger as new_tagger
+    from codifica.training.taggers.training import new_tagger as new_tagger
 else:
     # Type checkers cannot read a computed `__all__`, and would take every name for private.
     __all__ = sorted(name for names in _PUBLIC_NAMES.values() for name in names)

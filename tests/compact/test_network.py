@@ -7,9 +7,10 @@ import pytest
 import torch
 
 import codifica
+from codifica.compact.arrays import Weights
 from codifica.compact.heads import with_outside
 from codifica.compact.windows import WindowTagger
-from codifica.models.tokens import ForwardNetwork
+from codifica.models.tagger import ForwardNetwork
 from codifica.text.windows import Batch, cut_windows
 from codifica.text.words import Words
 from tests import invented
@@ -66,7 +67,7 @@ def test_numpy_gives_the_attributes_and_codes_of_the_torch_modules(model):
     texts = [Words.from_text(text) for text in TEXTS]
     arguments = texts, [[range(len(words))] for words in texts], 3
     with torch.no_grad():
-        on_torch = WindowTagger(vars(model.config), model.layout, model.splitter, ForwardNetwork(model))
+        on_torch = WindowTagger(vars(model.config), model.layout, model.splitter, ForwardNetwork(model), Weights({}))
         expected = on_torch.score_words(*arguments)
     for scores, other in zip(model.score_words(*arguments), expected, strict=True):
         for name in model.layers:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.compact.arrays import sigmoid
-from codifica.compact.reranker import Proposer, find_candidates
+from codifica.compact.reranker import find_candidates, propose
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.tags import TagSet
 from codifica.text.words import Words
@@ -32,7 +32,9 @@ def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(
     random = np.random.default_rng(seed)
     texts = [Words.from_text(" ".join(random.choice(["a", "B", "b", "("], 6))) for _ in range(2)]
     scores = map(WordScores, random.dirichlet([1, 0.3, 0.3, 0.3, 0.3], (2, 6)))
-    candidates = find_candidates(texts, [*map(Proposer(TAGS), texts, scores)], TAGS)
+    candidates = find_candidates(
+        texts, [propose(*scored, TAGS, None) for scored in zip(texts, scores, strict=True)], TAGS
+    )
     rows = [
         *zip(candidates.documents, (span.words for span in candidates.spans), candidates.probabilities, strict=True)
     ]
@@ -71,9 +73,9 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
         seen.append({note.id for note in fold_data.train})
         return train(recipe, whole, fold_data, folder)
 
-    def judge_fold(tagger, notes, proposer):
+    def judge_fold(tagger, notes, known):
         judged.append({note.id for note in notes} - {""})
-        return judge(tagger, notes, proposer)
+        return judge(tagger, notes, known)
 
     monkeypatch.setattr(training, "_train_fold_tagger", train_fold)
     monkeypatch.setattr(reranker, "_judged", judge_fold)

@@ -4,13 +4,14 @@ import json
 import os
 import re
 import shutil
+import symtable
 
 import pytest
 from transformers import AutoModel
 
 import codifica
 from codifica.compact.checkpoint import BUNDLED_FOLDER
-from codifica.hub.saving import module_sources
+from codifica.hub.saving import _joined_code, module_sources
 from tests import outsider
 
 NAMES = ["compact", "multihead", "two-experts", "joint", "ensemble", "seq2seq", "semantic", "dictionary"]
@@ -96,7 +97,7 @@ def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():
         for node in ast.parse(source).body:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 origin = getattr(node, "module", "")
-                assert not origin.startswith("codifica") or not any(alias.asname for alias in node.names)
+                assert not origin.startswith("codifica") or all(a.asname in (None, a.name) for a in node.names)
                 names = {(a.asname or a.name): f"{origin}.{a.name}" for a in node.names if "codifica" not in origin}
             elif isinstance(node, ast.FunctionDef | ast.ClassDef):
                 names = {node.name: module}
@@ -107,3 +108,13 @@ def test_no_two_modules_of_the_remote_code_give_one_name_two_meanings():
             for name, meaning in names.items():
                 meanings.setdefault(name, set()).add(meaning)
     assert {name: origins for name, origins in meanings.items() if len(origins) > 1} == {}
+
+
+def test_the_remote_code_defines_every_name_that_it_uses():
+    code = _joined_code(frozenset(["models.modeling"]))
+    tables = [top := symtable.symtable(code, "modeling.py", "exec")]
+    for table in tables:
+        tables += table.get_children()
+    used = {symbol.get_name() for table in tables for symbol in table.get_symbols() if symbol.is_global()}
+    defined = {symbol.get_name() for symbol in top.get_symbols() if symbol.is_local()}
+    assert used - defined - set(dir(builtins)) == {"__file__"}

@@ -1,7 +1,6 @@
 """The papers' models are files that stand alone, and answer as they do inside the package."""
 
 import ast
-import inspect
 import sys
 
 import pytest
@@ -10,7 +9,7 @@ from transformers import AutoModel
 
 import codifica
 from codifica.hub.loading import load_general
-from codifica.models import modeling_cantemist, modeling_meddoprof, tensors
+from codifica.models import modeling_cantemist, modeling_meddoprof
 from tests import invented
 from tests.stored_answers import holds
 
@@ -52,14 +51,6 @@ def test_a_checkpoints_code_is_the_source_file_and_imports_only_transformers_and
     imported = {(getattr(node, "module", None) or node.names[0].name).partition(".")[0] for node in nodes}
     assert imported - sys.stdlib_module_names == LIBRARIES and imported.isdisjoint({"pickle", "subprocess"})
     assert type(codifica.load(checkpoint(name))).forward.__module__ == FILES[name].__name__
-
-
-def test_what_a_tagger_repeats_of_the_papers_files_is_the_same():
-    for name in ("CarriedLoss", "watch_heads", "fill_unsaved"):
-        copy = (
-            inspect.getsource(getattr(tensors, name)).replace("warn_once", "say_once").replace("CodificaError", "error")
-        )
-        assert ast.dump(ast.parse(copy)) == ast.dump(ast.parse(inspect.getsource(getattr(modeling_cantemist, name))))
 
 
 def test_what_the_two_files_repeat_is_the_same():

@@ -72,7 +72,7 @@ def test_the_identity_survives_use_saving_and_the_other_runtime(tmp_path, name):
 
 
 def test_every_config_field_counts_or_is_known_not_to():
-    configs = [getattr(modeling, name) for name in modeling.__all__ if name.endswith("Config")]
+    configs = [model_class.config_class for model_class in modeling.Tagger._classes.values()]
     fields = {field.name for config in configs for field in dataclasses.fields(config)}
     fields -= {field.name for field in dataclasses.fields(PreTrainedConfig)}
     counted_apart = {"linker", "members", "former_type"}

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 from transformers import AutoModel, Trainer, TrainingArguments
 
 import codifica
-from codifica.core.errors import warn_once
 from codifica.models import modeling_cantemist, modeling_meddoprof
 from codifica.training.dataset import Mixture, SampledWindows
 from codifica.training.recipe import Sampling
@@ -79,7 +78,7 @@ def test_heads_that_get_no_gradient_are_named(checkpoint, capsys, tmp_path, name
         def compute_loss(self, model, inputs, **unused):
             return weighted_loss(model(**inputs), inputs["labels"])
 
-    for once in (warn_once, modeling_cantemist.say_once, modeling_meddoprof.say_once):
+    for once in (modeling_cantemist.say_once, modeling_meddoprof.say_once):
         once.cache_clear()
     trainer_for(codifica.load(checkpoint(name)), notes_for(name), tmp_path).train()
     assert "not learning" not in capsys.readouterr().err

@@ -67,8 +67,8 @@ class PipelineOptions:
 
     def _load_on_torch(self, terminology: Terminology | None, threads: int | None) -> Pipeline:
         from codifica.hub.acceleration import accelerate, check_int8_device
-        from codifica.hub.devices import choose_device, limit_torch_threads
         from codifica.hub.loading import load_checkpoint, named_linker
+        from codifica.models.tensors import choose_device, limit_torch_threads
 
         if self.int8:
             check_int8_device(self.device)

@@ -86,8 +86,8 @@ def ensemble(
     """Join models into one that predicts by their vote."""
     if out.is_file() or (out.is_dir() and any(out.iterdir())):
         raise CodificaError(f"{out}: already exists; choose another folder")
-    from codifica.hub.devices import quietly
     from codifica.hub.loading import ensemble
+    from codifica.models.tensors import quietly
 
     model = ensemble(models, out.resolve().name)
     with quietly():
@@ -102,8 +102,8 @@ def push(
     revision: Annotated[str | None, Option(help="An existing branch to commit to.")] = None,
 ) -> None:
     """Upload a model to the Hugging Face Hub, privately."""
-    from codifica.hub.devices import quietly
     from codifica.hub.loading import load_checkpoint
+    from codifica.models.tensors import quietly
 
     with quietly():
         commit = load_checkpoint(model).push_to_hub(repo_id, private=not public, revision=revision)

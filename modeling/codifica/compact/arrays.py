@@ -32,6 +32,9 @@ class Weights(NamedTuple):
     def get(self, name: str, *shape: int) -> np.ndarray:
         return np.asarray(self.stored(name, *shape), np.float32)
 
+    def get_all(self, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
+        return {name: self.get(name, *shape) for name, shape in shapes.items()}
+
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     columns = logits.T.copy(order="C" if logits.shape[-1] < _SHORT_AXIS else "K")

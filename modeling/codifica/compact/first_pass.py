@@ -29,10 +29,6 @@ class SentenceGate(NamedTuple):
     subword_scores: np.ndarray
     word_scores: np.ndarray
 
-    @classmethod
-    def from_weights(cls, vocabulary_size: int, weights: Weights) -> "SentenceGate":
-        return cls(weights.get("subword_scores", vocabulary_size), weights.get("word_scores", WORD_BUCKETS))
-
     def scores(self, subwords: Subwords) -> np.ndarray:
         """Score each word as the mean of its subwords, plus its own hashed entry."""
         lengths = np.diff(subwords.firsts, append=len(subwords.ids))
@@ -43,6 +39,10 @@ class SentenceGate(NamedTuple):
         """Return whether each sentence must be read. The text must have at least one word."""
         is_short = np.diff(starts, append=len(subwords.firsts)) <= SHORT_SENTENCE
         return np.asarray(is_short | (np.maximum.reduceat(self.scores(subwords), starts) > 0))
+
+
+def gate_shapes(encoder: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {"subword_scores": (encoder["vocab_size"],), "word_scores": (WORD_BUCKETS,)}
 
 
 class Convolution(NamedTuple):

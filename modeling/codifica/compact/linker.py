@@ -101,10 +101,10 @@ class CodeClasses:
 
 
 class NgramScorer:
-    """A trained n-gram linker: a low-rank classifier for each part of the code, followed by `_CodeRules`."""
+    """A trained n-gram linker: a low-rank classifier for each part of the code, and rules that adjust its ranking."""
 
     def __init__(self, config: Mapping[str, Any], weights: Weights, classes: CodeClasses) -> None:
-        self._axes, self._rules = classes.axes, _CodeRules(config, weights, classes.task, classes.axes)
+        self._task, self._axes = classes.task, classes.axes
         self._feature_vectors = weights.get("feature_vectors", config["buckets"], config["hidden_size"])
         node_vectors = weights.get("node_vectors", len(classes.nodes), config["hidden_size"])
         self._class_vectors = np.add.reduceat(node_vectors[classes.lineages], classes.lineage_starts)
@@ -113,33 +113,12 @@ class NgramScorer:
         self.reads_context = self._reach > 0
         # A term whose code is in doubt comes again, with each of its contexts.
         self._term_vector = lru_cache(4096)(self._new_term_vector)
+        self._read_rules(config, weights)
 
-    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
-        rankings = []
-        for start in range(0, len(queries), _BATCH_SIZE):
-            batch = queries[start : start + _BATCH_SIZE]
-            wordings = [wording(query.term) for query in batch]
-            logits = np.stack([*map(self._vector, wordings, batch)]) @ self._class_vectors.T + self._bias
-            parts = np.split(logits, np.cumsum(self._axes.sizes[:-1], dtype=int), 1)
-            rankings += self._rules.rank(wordings, [query.label for query in batch], parts, top_k)
-        return rankings
-
-    def _vector(self, plain: str, query: Query) -> np.ndarray:
-        if not (self._reach and query.span):
-            return self._term_vector(plain)
-        around = context_features(query.context, query.span, self._reach, len(self._feature_vectors))
-        return np.asarray(self._term_vector(plain) + CONTEXT_STRENGTH * self._feature_vectors.take(around, 0).sum(0))
-
-    def _new_term_vector(self, plain: str) -> np.ndarray:
-        features = _wording_features(plain, len(self._feature_vectors))
-        return np.full(len(features), len(features) ** -0.5, np.float32) @ self._feature_vectors.take(features, 0)
-
-
-class _CodeRules:
-    """What a linker may know beside its weights: cue words, the codes of each label, usual codes, and whole terms."""
-
-    def __init__(self, config: Mapping[str, Any], weights: Weights, task: Task, axes: CodeAxes) -> None:
-        self._task, self._axes, self._usual = task, axes, set(config.get("usual_stems") or ())
+    def _read_rules(self, config: Mapping[str, Any], weights: Weights) -> None:
+        """Read what the linker may know beside its vectors: usual codes, whole terms, each label's codes, and cues."""
+        task, axes = self._task, self._axes
+        self._usual = set(config.get("usual_stems") or ())
         self._factor: Callable[[str], float] = memoized(
             lambda code: 1 if stem(task.scheme, code) in self._usual else _UNUSUAL_FACTOR
         )
@@ -158,7 +137,27 @@ class _CodeRules:
             # A search would try a pattern that is tied to the start at every other character too.
             self._cues[axis].append((words.match if words.pattern[0] == "^" else words.search, penalty * contradicts))
 
-    def rank(
+    def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
+        rankings = []
+        for start in range(0, len(queries), _BATCH_SIZE):
+            batch = queries[start : start + _BATCH_SIZE]
+            wordings = [wording(query.term) for query in batch]
+            logits = np.stack([*map(self._vector, wordings, batch)]) @ self._class_vectors.T + self._bias
+            parts = np.split(logits, np.cumsum(self._axes.sizes[:-1], dtype=int), 1)
+            rankings += self._rank_logits(wordings, [query.label for query in batch], parts, top_k)
+        return rankings
+
+    def _vector(self, plain: str, query: Query) -> np.ndarray:
+        if not (self._reach and query.span):
+            return self._term_vector(plain)
+        around = context_features(query.context, query.span, self._reach, len(self._feature_vectors))
+        return np.asarray(self._term_vector(plain) + CONTEXT_STRENGTH * self._feature_vectors.take(around, 0).sum(0))
+
+    def _new_term_vector(self, plain: str) -> np.ndarray:
+        features = _wording_features(plain, len(self._feature_vectors))
+        return np.full(len(features), len(features) ** -0.5, np.float32) @ self._feature_vectors.take(features, 0)
+
+    def _rank_logits(
         self, wordings: Sequence[str], labels: Sequence[str | None], logits: Sequence[np.ndarray], top_k: int
     ) -> list[Ranking]:
         """Return each wording's best codes, from the logits of each part of the code. The logits are changed."""

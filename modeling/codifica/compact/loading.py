@@ -71,9 +71,7 @@ def compact_pipeline(
         if model["model_type"] == TAGGER:
             splitter, layout = SubwordSplitter(tokenizers(weights.prefix), model["folded"]), HeadLayout(task, model)
             parts.append(Part(TAGGER, model, [splitter.digest]))
-            tagger = WindowTagger.from_weights(
-                model, layout, splitter, compact_network(model, weights, layout), weights
-            )
+            tagger = WindowTagger(model, layout, splitter, compact_network(model, weights, layout), weights)
             return tagger, assemble(model["linker"], weights.under("linker"))[1] if model["linker"] else None
         parts.append(Part(model["model_type"], model))
         if model["model_type"] == _NGRAM_LINKER:

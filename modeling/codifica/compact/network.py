@@ -9,14 +9,7 @@ from codifica.compact.arrays import Packed, Weights, ranges, softmax
 from codifica.compact.first_pass import DILATIONS, Convolution, convolution_shapes, spaced, teacher_checksum
 from codifica.compact.heads import crf_marginals
 from codifica.compact.windows import HeadLayout, Network
-from codifica.compact.word_inputs import (
-    FEATURE_STATES,
-    LEXICON_SIZE,
-    TermLexicon,
-    WordInputs,
-    frozen_vectors,
-    word_inputs,
-)
+from codifica.compact.word_inputs import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, word_inputs
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.windows import NO_WORD, Batch
 
@@ -178,15 +171,14 @@ class WordNetwork:
         self._lexicon = TermLexicon(*tables)
         matrix = np.concatenate([weights.get(f"{name}.weight", count, sizes["hidden_size"]) for name, count in heads])
         self._bias = np.concatenate([weights.get(f"{name}.bias", count) for name, count in heads])
-        ends = np.cumsum(list(layout.heads.values())).tolist()
-        self._columns = {name: slice(end - count, end) for (name, count), end in zip(heads, ends, strict=True)}
+        self._columns = layout.columns
         shares = np.split(matrix.T, sizes["members"])
         self._members = [Member(sizes, encoder.under(f"members.{n}"), share) for n, share in enumerate(shares)]
         self._tags, self._transitions = layout.tags, _crf_transitions(config, weights, layout)
         self._convolution = None
         if config.get("convolution") and config["convolution_teacher"] == teacher_checksum(weights):
-            shapes = convolution_shapes(sizes, config["convolution"], ends[-1]).items()
-            self._convolution = Convolution(**{n: weights.get(f"convolution.{n}", *shape) for n, shape in shapes})
+            shapes = convolution_shapes(sizes, config["convolution"], len(self._bias))
+            self._convolution = Convolution(**weights.under("convolution").get_all(shapes))
 
     def word_states(self, batch: Batch) -> np.ndarray:
         words, places = self.inputs(batch)
@@ -204,7 +196,7 @@ class WordNetwork:
 
     def probabilities(self, words: WordInputs, places: np.ndarray) -> np.ndarray:
         """Return every head's probabilities for each of the words that `inputs` has found."""
-        frozen, sentences, size = frozen_vectors(self.frozen, words), WordRuns(words.lengths), words.lengths.sum()
+        frozen, sentences, size = words.frozen_vectors(self.frozen), WordRuns(words.lengths), words.lengths.sum()
         # For each word, `readers` counts the members that have read it, and `sums` adds up their logits.
         is_tagged, readers = np.bincount(places, minlength=size) > 0, np.zeros(size, np.float32)
         sums, result = np.zeros((2, size, len(self._bias)), np.float32)

@@ -1,7 +1,6 @@
 """The span reranker, which corrects a tagger's probabilities by the document and by how similar spans were labelled."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -18,6 +17,8 @@ _LONGEST_KNOWN_GAP = 10
 _BRACKETS = {"(": 1, "[": 1, ")": -1, "]": -1}
 #: How near to 0 or 1 a candidate's probability may be.
 _CLIP = 1e-5
+#: The reranker's arrays that hold hashes or numbers of columns. The others hold floats.
+RERANKER_INTEGERS = ("keys", "columns", "wordings")
 #: The spans that a reranker is shown, each with a first probability and then the evidence behind that.
 Proposals = dict[Span, Sequence[float]]
 
@@ -52,32 +53,25 @@ class KnownWordings(WordingIndex[WordingCounts]):
                 yield Span(words, labels[label - 1], gaps), key
 
 
-@dataclass
-class Proposer:
-    """The source of a reranker's spans. Without `known` wordings, they come from the outer layer of tags alone."""
-
-    tags: TagSet
-    known: KnownWordings | None = None
-
-    def __call__(self, words: Words, scores: WordScores) -> Proposals:
-        """Return a text's proposals in the order of their first words."""
-        outer, labels = span_probabilities(scores.tags, self.tags), self.tags.labels
-        if self.known is None:
-            return {span: (probability,) for span, probability in outer.items()}
-        spans = {span: LayerProbabilities() for span, _ in self.known.find(words.forms, labels)}
-        spans |= layered_spans(outer, scores, labels)
-        inside, proposals = scores.in_mention().tolist(), Proposals()
-        for span in sorted(spans, key=lambda span: (span.words.start, span.words.stop)):
-            counts = self.known.get(wording_hash(span.forms(words)), WordingCounts())
-            tagged, has_label = spans[span].mention_probability(span), counts.label == labels.index(span.label) + 1
-            # A term that no training text has is taken for a mention half of the time.
-            prior = tagged if span.gaps else max(tagged, counts.is_term / 2)
-            rate = counts.rate(bool(span.gaps), prior) if has_label else tagged
-            by_word, gaps = [inside[word] for word in span.own_words], [word for gap in span.gaps for word in gap]
-            row = [max((tagged + rate) / 2, MIN_PROBABILITY), tagged, rate, has_label, *spans[span], *counts[1:]]
-            row += [counts.rate(False, 0), min(by_word), max(by_word), len(gaps)]
-            proposals[span] = [*row, sum(words.forms[word] == "." for word in gaps), sum(inside[word] for word in gaps)]
-        return proposals
+def propose(words: Words, scores: WordScores, tags: TagSet, known: KnownWordings | None) -> Proposals:
+    """Return a text's proposals in the order of their first words. Without `known`, only the outer tags give any."""
+    outer, labels = span_probabilities(scores.tags, tags), tags.labels
+    if known is None:
+        return {span: (probability,) for span, probability in outer.items()}
+    spans = {span: LayerProbabilities() for span, _ in known.find(words.forms, labels)}
+    spans |= layered_spans(outer, scores, labels)
+    inside, proposals = scores.in_mention().tolist(), Proposals()
+    for span in sorted(spans, key=lambda span: (span.words.start, span.words.stop)):
+        counts = known.get(wording_hash(span.forms(words)), WordingCounts())
+        tagged, has_label = spans[span].mention_probability(span), counts.label == labels.index(span.label) + 1
+        # A term that no training text has is taken for a mention half of the time.
+        prior = tagged if span.gaps else max(tagged, counts.is_term / 2)
+        rate = counts.rate(bool(span.gaps), prior) if has_label else tagged
+        by_word, gaps = [inside[word] for word in span.own_words], [word for gap in span.gaps for word in gap]
+        row = [max((tagged + rate) / 2, MIN_PROBABILITY), tagged, rate, has_label, *spans[span], *counts[1:]]
+        row += [counts.rate(False, 0), min(by_word), max(by_word), len(gaps)]
+        proposals[span] = [*row, sum(words.forms[word] == "." for word in gaps), sum(inside[word] for word in gaps)]
+    return proposals
 
 
 class Candidates(NamedTuple):
@@ -186,27 +180,32 @@ class Trees(NamedTuple):
         return np.asarray(np.take_along_axis(self.leaves, reached, 1).sum(0, dtype=np.float64))
 
 
-class SpanReranker(NamedTuple):
+def reranker_shapes(sizes: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
+    shapes: dict[str, tuple[int, ...]] = {"keys": (keys,), "counts": (keys, 3)}
+    shapes |= {"columns": (trees, depth), "thresholds": (trees, depth), "leaves": (trees, 2**depth)}
+    if (wordings := sizes.get("wordings")) is not None:
+        shapes |= {"wordings": (wordings,), "wording_counts": (wordings, len(WordingCounts._fields))}
+    return shapes
+
+
+class SpanReranker:
     """A trained reranker, whose trees add a correction to each candidate's log-odds."""
 
-    counts: KeyCounts
-    trees: Trees
-    known: KnownWordings | None = None
-
-    @classmethod
-    def load(cls, sizes: Mapping[str, int], weights: Weights) -> "SpanReranker":
-        keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
-        columns, thresholds = weights.stored("columns", trees, depth), weights.get("thresholds", trees, depth)
-        counts, known = KeyCounts(weights.stored("keys", keys), weights.stored("counts", keys, 3)), None
-        if (size := sizes.get("wordings")) is not None:
-            rows = map(WordingCounts._make, weights.get("wording_counts", size, len(WordingCounts._fields)).tolist())
-            known = KnownWordings(zip(weights.stored("wordings", size).tolist(), rows, strict=True))
-        return cls(counts, Trees(columns, thresholds, weights.get("leaves", trees, 2**depth)), known)
+    def __init__(self, sizes: Mapping[str, int], weights: Weights) -> None:
+        arrays = {name: weights.stored(name, *shape) for name, shape in reranker_shapes(sizes).items()}
+        self.counts = KeyCounts(arrays["keys"], arrays["counts"])
+        self.trees = Trees(arrays["columns"], *(arrays[name].astype(np.float32) for name in ("thresholds", "leaves")))
+        self.known = None
+        if "wordings" in arrays:
+            rows = map(WordingCounts._make, arrays["wording_counts"].tolist())
+            self.known = KnownWordings(zip(arrays["wordings"].tolist(), rows, strict=True))
 
     def rerank(self, texts: Sequence[Words], scores: Sequence[WordScores], tags: TagSet) -> None:
         """Set the `spans` of each text's scores to its candidates, with their corrected probabilities."""
         spans: list[dict[Span, float]] = [{} for _ in texts]
-        if candidates := find_candidates(texts, [*map(Proposer(tags, self.known), texts, scores)], tags):
+        proposals = [propose(*scored, tags, self.known) for scored in zip(texts, scores, strict=True)]
+        if candidates := find_candidates(texts, proposals, tags):
             probabilities = sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist()
             for span, number, probability in zip(candidates.spans, candidates.documents, probabilities, strict=True):
                 spans[number][span] = probability

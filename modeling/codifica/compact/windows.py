@@ -1,14 +1,14 @@
 """Scoring the words of whole texts with a network that reads windows, on NumPy or on torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import InitVar, dataclass
+from itertools import accumulate, chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from codifica.compact.arrays import Weights, ranges, softmax
-from codifica.compact.first_pass import SentenceGate
+from codifica.compact.first_pass import SentenceGate, gate_shapes
 from codifica.compact.heads import AxisDecoder, CodeTree, crf_marginals
 from codifica.compact.reranker import SpanReranker
 from codifica.core.task import Task
@@ -39,6 +39,9 @@ class HeadLayout:
         layer_heads = {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
         #: Each head's number of outputs, by its name in the checkpoint.
         self.heads = {"tag_head": len(self.tags)} | layer_heads | (self.codes.heads if self.codes else {})
+        #: Each head's place among the outputs of all the heads, side by side.
+        ends = dict(zip(self.heads, accumulate(self.heads.values()), strict=True))
+        self.columns = {name: slice(ends[name] - size, ends[name]) for name, size in self.heads.items()}
 
 
 class Network(Protocol):
@@ -65,29 +68,17 @@ class WindowTagger:
     layout: HeadLayout
     splitter: SubwordSplitter
     network: Network
+    #: The checkpoint's arrays, from which any gate and reranker are read.
+    weights: InitVar[Weights]
     #: A faster model. Only the passages in which it sees a possible mention are read.
     scout: WordTagger | None = None
-    gate: SentenceGate | None = None
-    reranker: SpanReranker | None = None
 
-    @classmethod
-    def from_weights(
-        cls,
-        config: Mapping[str, Any],
-        layout: HeadLayout,
-        splitter: SubwordSplitter,
-        network: Network,
-        weights: Weights,
-        scout: WordTagger | None = None,
-    ) -> "WindowTagger":
-        """Return a tagger with the gate and the reranker that the checkpoint has."""
-        gate = (
-            SentenceGate.from_weights(config["encoder"]["vocab_size"], weights.under("gate"))
-            if config.get("gate")
-            else None
-        )
-        reranker = SpanReranker.load(config["reranker"], weights.under("reranker")) if config.get("reranker") else None
-        return cls(config, layout, splitter, network, scout, gate, reranker)
+    def __post_init__(self, weights: Weights) -> None:
+        sizes = self.config.get("reranker")
+        self.reranker = SpanReranker(sizes, weights.under("reranker")) if sizes else None
+        self.gate = None
+        if self.config.get("gate"):
+            self.gate = SentenceGate(**weights.under("gate").get_all(gate_shapes(self.config["encoder"])))
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         layout, firsts = self.layout, np.cumsum([0, *map(len, texts)]).tolist()

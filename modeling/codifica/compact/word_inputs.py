@@ -89,6 +89,18 @@ class WordInputs(NamedTuple):
         """Return the entry of each word, row after row."""
         return self.entries[np.arange(self.entries.shape[1]) < self.lengths[:, None]]
 
+    def frozen_vectors(self, table: np.ndarray) -> np.ndarray:
+        """Return each entry's mean subword vector, at the length that makes each value about a half."""
+        counts = np.diff(self.subword_starts, append=len(self.subwords))
+        sums = table[self.subwords[self.subword_starts]].astype(np.float32)
+        # Most words are one subword, which makes this much faster than `reduceat`.
+        for place in range(1, counts.max()):
+            longer = np.flatnonzero(counts > place)
+            sums[longer] += table[self.subwords[self.subword_starts[longer] + place]]
+        squares = np.einsum("ij,ij->i", sums, sums).clip(min=1)
+        sums *= (np.sqrt(np.float32(table.shape[1]) / squares) / 2)[:, None]
+        return sums
+
 
 def word_inputs(
     input_ids: np.ndarray, mask: np.ndarray, config: Mapping[str, Any], spellings: np.ndarray, lexicon: TermLexicon
@@ -128,16 +140,3 @@ def _affix_hashes(spellings: np.ndarray, starts: np.ndarray, counts: np.ndarray)
     suffix = np.add.reduceat(tails << 8 * bytes_after.clip(max=_LONGEST_AFFIX), starts)
     affixes = [(prefix, size) for size in _PREFIX_SIZES] + [(suffix, size) for size in _SUFFIX_SIZES]
     return [combined(number, affix & 256**size - 1) for number, (affix, size) in enumerate(affixes)]
-
-
-def frozen_vectors(table: np.ndarray, words: WordInputs) -> np.ndarray:
-    """Return each entry's mean subword vector, at the length that makes each value about a half."""
-    counts = np.diff(words.subword_starts, append=len(words.subwords))
-    sums = table[words.subwords[words.subword_starts]].astype(np.float32)
-    # Most words are one subword, which makes this much faster than `reduceat`.
-    for place in range(1, counts.max()):
-        longer = np.flatnonzero(counts > place)
-        sums[longer] += table[words.subwords[words.subword_starts[longer] + place]]
-    squares = np.einsum("ij,ij->i", sums, sums).clip(min=1)
-    sums *= (np.sqrt(np.float32(table.shape[1]) / squares) / 2)[:, None]
-    return sums

@@ -20,10 +20,9 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from codifica.core.errors import CodificaError, require
 from codifica.core.storage import home_folder
-from codifica.hub.devices import quietly
 from codifica.hub.loading import as_model
 from codifica.models.base import Annotator, BaseTagger, CodificaModel, hosted
-from codifica.models.tensors import evaluating, module_digest, pick
+from codifica.models.tensors import evaluating, module_digest, pick, quietly
 from codifica.pipeline.identity import digest_of
 from codifica.text.windows import NO_WORD, cut_windows, pad
 from codifica.text.words import Words

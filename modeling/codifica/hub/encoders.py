@@ -17,10 +17,10 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 from codifica.core.errors import CodificaError
 from codifica.core.storage import home_folder, replacing
 from codifica.core.task import Task, Terminology
-from codifica.hub.devices import quietly
 from codifica.models.configuration import SemanticLinkerConfig
 from codifica.models.encoders import without_pooler
 from codifica.models.semantic_linker import SemanticLinker, embed, load_sentence_encoder, sentence_encoder_digest
+from codifica.models.tensors import quietly
 from codifica.pipeline.identity import digest_of
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from codifica.compact.arrays import ranges
+from codifica.compact.arrays import Weights, ranges
 from codifica.compact.checkpoint import PAPER_MODELS, check_format, locate
 from codifica.compact.windows import WindowTagger
 from codifica.core.errors import CodificaError
@@ -22,9 +22,8 @@ from codifica.models.configuration import AnnotatorConfig, TaggerConfig, nested
 from codifica.models.encoders import PACKAGE_ENCODERS, ExpertChain
 from codifica.models.modeling_cantemist import MultiHeadModel, TwoExpertsModel
 from codifica.models.modeling_meddoprof import JointModel
-from codifica.models.tagger import Tagger
+from codifica.models.tagger import ForwardNetwork, Tagger, raw_text_tokenizer
 from codifica.models.tensors import smallest_weights
-from codifica.models.tokens import ForwardNetwork, raw_text_tokenizer
 from codifica.pipeline.analysis import Analysis, Stage, WordScores
 from codifica.pipeline.spans import SpanDecoder, mention_at
 from codifica.pipeline.tags import MIN_PROBABILITY, Span, span_probabilities
@@ -115,7 +114,9 @@ class Host(BaseTagger):
         return super()._weights_state(), self.model.training_rounds
 
     def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
-        return _ModelWindowTagger(vars(self.config), self.layout, self.splitter, ForwardNetwork(self), scout)
+        return _ModelWindowTagger(
+            vars(self.config), self.layout, self.splitter, ForwardNetwork(self), Weights({}), scout
+        )
 
     def _stages(self) -> dict[str, Stage]:
         stages = super()._stages()

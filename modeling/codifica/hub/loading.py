@@ -12,13 +12,13 @@ from typing import Any
 from codifica.compact.checkpoint import fetch_file, locate
 from codifica.core.errors import CodificaError
 from codifica.core.task import NO_LOCAL_RULES
-from codifica.hub.devices import quietly
 from codifica.hub.encoders import build_semantic_linker
 from codifica.hub.host import Host, as_paper_host, unhosted
 from codifica.io.lists.local_rules import read_rules, read_terms
 from codifica.io.lists.terminology import find_terminology
 from codifica.models.base import CodificaModel, hosted
 from codifica.models.modeling import Ensemble
+from codifica.models.tensors import quietly
 
 logger = logging.getLogger(__name__)
 

@@ -1,28 +1,35 @@
-"""Writing the code that a checkpoint needs into its folder, so that it loads where codifica is not installed.
+"""Writing the code that a checkpoint needs where codifica is not installed, and sending the checkpoint to the Hub.
 
 A paper's model ships its own source file. Any other gets the package's modules that its classes import, joined into one
 file because transformers warns about each file of remote code that it downloads. So no two of those modules may define
 the same name. A user's subclass ships its own file besides, so that `trust_remote_code` loads it as itself.
 """
 
+import ast
 import inspect
 import json
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping
+from copy import copy
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import HfApi, ModelCard, get_token
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from codifica.core.errors import warn_once
-from codifica.models.checkpoint import CODE_FILE
+from codifica.core.errors import CodificaError, warn_once
+from codifica.models.checkpoint import CARD_FILE, CODE_FILE
 from codifica.text.phrases import resource_text
 
+#: The other models use these definitions of a paper's file, and their code gets only so much of that file.
+BORROWED = {"models.modeling_cantemist": ["CarriedLoss", "CodingPipeline", "fill_unsaved", "watch_heads"]}
 _IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')
+_CAUSES = {401: "the token was refused", 403: "the token may not write there", 404: "no such namespace or branch"}
 
 
 def write_code(model: Any, folder: Path) -> tuple[str, str]:
@@ -40,10 +47,30 @@ def module_sources(entries: Iterable[str]) -> dict[str, str]:
     waiting = list(entries)
     while waiting:
         if (module := waiting.pop()) not in sources:
-            sources[module] = package.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
-            waiting += _IMPORT.findall(sources[module])
+            source = package.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
+            sources[module] = _excerpt(source, BORROWED[module]) if module in BORROWED else source
+            waiting += _IMPORT.findall(source)
     order = TopologicalSorter({module: _IMPORT.findall(sources[module]) for module in sorted(sources)})
     return {module: sources[module] for module in order.static_order()}
+
+
+def _excerpt(source: str, names: Iterable[str]) -> str:
+    """Return the named functions and classes of a module, with the imports and the definitions that they use."""
+    statements: dict[str, ast.stmt] = {}
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            statements[node.name] = node
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                single_import = copy(node)
+                single_import.names = [alias]
+                statements[alias.asname or alias.name] = single_import
+    needed, waiting = set(), list(names)
+    while waiting:
+        if (name := waiting.pop()) in statements and name not in needed:
+            needed.add(name)
+            waiting += [node.id for node in ast.walk(statements[name]) if isinstance(node, ast.Name)]
+    return "".join(f"{ast.unparse(node)}\n\n" for name, node in statements.items() if name in needed)
 
 
 @cache
@@ -103,3 +130,44 @@ def _is_importable(cls: type) -> bool:
     """Return whether a class is at the top of a module. A notebook is none, and importing a script would run it."""
     has_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return bool(has_file) and cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__
+
+
+def create_repository(repo_id: str, private: bool, token: str | bool | None) -> str:
+    """Create the repository if need be, and return its full id. A public one is refused unless it was asked for."""
+    if not isinstance(token, str) and not get_token():
+        raise CodificaError("no Hugging Face token; run `hf auth login`, or set HF_TOKEN")
+    hub = HfApi(token=token)
+    try:
+        repo_id = hub.create_repo(repo_id, private=private, exist_ok=True).repo_id
+        is_public = not hub.model_info(repo_id).private
+    except Exception as error:  # the client's errors share no base class
+        raise _failure(repo_id, error) from error
+    if private and is_public:
+        raise CodificaError(f"{repo_id} is public; choose another repository, or say so (--public, private=False)")
+    return repo_id
+
+
+def upload(model: Any, repo_id: str, private: bool, token: str | bool | None, tags: Any = (), **arguments: Any) -> Any:
+    """Save a model, add one tag or a list of `tags` to its card, and upload the folder."""
+    repo_id = create_repository(repo_id, private, token)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        tags = [tags] if isinstance(tags, str) else tags or ()
+        if added := [*(model.model_tags or ()), *tags]:
+            card = ModelCard.load(Path(folder, CARD_FILE))
+            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
+            card.save(Path(folder, CARD_FILE))
+        return upload_folder(Path(folder), repo_id, token, **arguments)
+
+
+def upload_folder(folder: Path, repo_id: str, token: str | bool | None, **arguments: Any) -> Any:
+    try:
+        return HfApi(token=token).upload_folder(repo_id=repo_id, folder_path=folder, **arguments)
+    except Exception as error:  # the client's errors share no base class
+        raise _failure(repo_id, error) from error
+
+
+def _failure(repo_id: str, error: Exception) -> CodificaError:
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    cause = _CAUSES.get(status or 0) or str(error).strip().partition("\n")[0] or type(error).__name__
+    return CodificaError(f"{repo_id}: not pushed: {cause}")

@@ -1,17 +1,13 @@
 """The base classes of every model that runs a pipeline: a task, an identity, `annotate` and `link`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from copy import copy
-from itertools import islice
-from typing import Any, Self, overload
-
-from transformers import Pipeline as TransformersPipeline
+from typing import Any, Self
 
 from codifica.compact.checkpoint import TAGGER
 from codifica.compact.network import is_compact
 from codifica.compact.windows import HeadLayout, WindowTagger
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, ScoredCode
 from codifica.core.task import NO_LOCAL_RULES, Task, Terminology
 from codifica.models.checkpoint import CheckpointModel
 from codifica.models.configuration import AnnotatorConfig, CodificaConfig, TaggerConfig, nested
@@ -47,12 +43,6 @@ class CodificaModel(CheckpointModel):
         self._digest_cache: tuple[object, str] = (None, "")
         self._pipeline_cache: tuple[object, Any] = (None, None)
 
-    @overload
-    def annotate(self, texts: str | Document, document_type: str | None = None) -> Document: ...  # type: ignore[overload-overlap]
-    @overload
-    def annotate(self, texts: Sequence[str | Document], document_type: str | None = None) -> list[Document]: ...  # type: ignore[overload-overlap]
-    @overload
-    def annotate(self, texts: Iterable[str | Document], document_type: str | None = None) -> Iterator[Document]: ...
     def annotate(self, texts: Any, document_type: str | None = None) -> Any:
         """Find and code the mentions of one text, or of many in order: a list gives a list, a stream a stream.
 
@@ -64,15 +54,7 @@ class CodificaModel(CheckpointModel):
         documents = with_document_type(self.pipeline(), document_type).annotate(notes_of(texts))
         return list(documents) if isinstance(texts, Sized) else documents
 
-    @overload
-    def link(  # type: ignore[overload-overlap]
-        self, terms: str, top_k: int = 5, labels: str | Sequence[str | None] | None = None
-    ) -> list[ScoredCode]: ...
-    @overload
-    def link(
-        self, terms: Sequence[str], top_k: int = 5, labels: Sequence[str | None] | None = None
-    ) -> list[list[ScoredCode]]: ...
-    def link(self, terms: Any, top_k: int = 5, labels: Any = None) -> Any:
+    def link(self, terms: str | Sequence[str], top_k: int = 5, labels: Any = None) -> Any:
         """Return the best codes of each bare term. One string gives one list."""
         if isinstance(terms, str):
             return self.link([terms], top_k, [labels] if isinstance(labels, str) else labels)[0]
@@ -214,29 +196,3 @@ class BaseTagger(Annotator):
 def hosted(model: Any) -> Any:
     """Return the `Host` of one of the papers' models, and any other model as it is."""
     return getattr(model, "host", None) or model
-
-
-class CodingPipeline(TransformersPipeline):
-    """The class behind `transformers.pipeline` for a checkpoint, which gives each text's record."""
-
-    # The model carries its own tokenizers.
-    _load_tokenizer = _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
-
-    def _sanitize_parameters(self, **parameters: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        return {}, {}, {}
-
-    def preprocess(self, input_: Any, **parameters: Any) -> dict[str, Any]:
-        return {"text": input_}
-
-    def _forward(self, input_tensors: dict[str, Any], **parameters: Any) -> Any:
-        return {"documents": self.model.annotate(input_tensors["text"])}
-
-    def postprocess(self, model_outputs: Any, **parameters: Any) -> Any:
-        result = model_outputs["documents"]
-        return result.to_dict() if hasattr(result, "to_dict") else [document.to_dict() for document in result]
-
-    def get_iterator(self, inputs: Iterable[Any], num_workers: int, batch_size: int, *parameters: Any) -> Iterator[Any]:
-        """Annotate `batch_size` texts at a time. They need no collating, because the model pads its own windows."""
-        texts = iter(inputs)
-        while batch := list(islice(texts, batch_size)):
-            yield from self.postprocess(self._forward(self.preprocess(batch)))

@@ -20,7 +20,8 @@ from transformers.utils import cached_file
 from codifica.compact.checkpoint import CONFIG_FILE, WEIGHT_FILE, Fetch, check_format
 from codifica.core.errors import CodificaError
 from codifica.models.configuration import CodificaConfig
-from codifica.models.tensors import fill_unsaved, smallest_weights
+from codifica.models.modeling_cantemist import fill_unsaved
+from codifica.models.tensors import smallest_weights
 
 CARD_FILE, CODE_FILE = "README.md", "modeling.py"
 _PLOT_FILE = "precision.svg"
@@ -238,8 +239,8 @@ class CheckpointModel(PreTrainedModel):
 
         `tags` are added to the card, and other `kwargs` go to `upload_folder`.
         """
-        if pushing := package_module("hub.pushing"):
-            return pushing.upload(self, repo_id, private is not False, token, **kwargs)
+        if saving := package_module("hub.saving"):
+            return saving.upload(self, repo_id, private is not False, token, **kwargs)
         if find_spec("codifica") is None:
             raise CodificaError("push_to_hub needs codifica; or call save_pretrained, and run `hf upload --private`")
         # A checkpoint's copy of this code outlives releases, so it calls only the package's public interface.

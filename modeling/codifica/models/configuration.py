@@ -146,20 +146,17 @@ class CompactEncoderConfig(PreTrainedConfig):
     dropout: float = 0.35
 
 
-class WordEncoderConfig(PreTrainedConfig):
+class WordEncoderConfig(CompactEncoderConfig):
     model_type = "codifica-word-encoder"
 
-    vocab_size: int = 0
     #: Subwords from this id up continue a word.
     first_continuation: int = 0
     frozen_size: int = 256
     buckets: int = 16384
     trained_size: int = 32
     lexicon_entries: int = 0
+    #: The members have equal shares of `hidden_size`.
     members: int = 1
-    #: The size of the states of both directions of all the members together.
-    hidden_size: int = 320
-    dropout: float = 0.35
 
 
 class ExpertChainConfig(PreTrainedConfig):

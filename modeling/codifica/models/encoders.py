@@ -11,14 +11,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from codifica.compact.word_inputs import (
-    FEATURE_STATES,
-    LEXICON_SIZE,
-    TermLexicon,
-    WordInputs,
-    frozen_vectors,
-    word_inputs,
-)
+from codifica.compact.word_inputs import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, word_inputs
 from codifica.models.configuration import CompactEncoderConfig, ExpertChainConfig, WordEncoderConfig, nested
 from codifica.models.tensors import pick
 
@@ -181,7 +174,7 @@ class WordEncoder(PreTrainedModel):
         if self.training:
             lexicon = lexicon.with_entries_hidden(int(torch.randint(2**31, ())))
         words = word_inputs(input_ids.cpu().numpy(), mask.cpu().numpy(), vars(self.config), spellings, lexicon)
-        frozen = torch.as_tensor(frozen_vectors(table, words), device=input_ids.device)
+        frozen = torch.as_tensor(words.frozen_vectors(table), device=input_ids.device)
         if self.training:
             chosen = int(torch.randint(len(self.members), ()))
             states = self.members[chosen](frozen, words)

@@ -1,18 +1,13 @@
-"""The layers that a `Tagger` puts over its encoder: a CRF, code heads, and arrays that only NumPy reads.
+"""The layers that a `Tagger` puts over its encoder: a CRF, code heads, and arrays that only NumPy reads."""
 
-The arrays are buffers of modules, so that they go into the checkpoint's one weight file.
-"""
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from codifica.compact.first_pass import WORD_BUCKETS, convolution_shapes
 from codifica.compact.heads import FORBIDDEN, AxisDecoder, CodeTree
-from codifica.compact.reranker import WordingCounts
-from codifica.models.tensors import summed_cross_entropy
 from codifica.pipeline.tags import IGNORED, OUTSIDE, TagSet
 
 _FITTING_ROUNDS = 4
@@ -76,6 +71,12 @@ def _crf_sweep(emissions: Tensor, transitions: Tensor, joined: Tensor) -> tuple[
     return incoming, totals
 
 
+def summed_cross_entropy(heads: nn.ModuleList, states: Tensor, targets: Tensor) -> Tensor:
+    """Return the cross-entropy, summed over the heads and the words. `targets` has a column for each head."""
+    pairs = zip(heads, targets.unbind(1), strict=True)
+    return torch.stack([F.cross_entropy(head(states).float(), column, reduction="sum") for head, column in pairs]).sum()
+
+
 class AxisHeads(nn.Module):
     """The CANTEMIST paper's code heads: a linear classifier for each piece of the code, whose class 0 is O.
 
@@ -126,35 +127,16 @@ class TreeHeads(nn.Module):
         return -self.log_probabilities(states[coded]).gather(1, choices).sum()
 
 
-class RerankerArrays(nn.Module):
-    """The span reranker's boosted trees, and its counts of how spans were annotated."""
+class Arrays(nn.Module):
+    """The arrays of a gate, a convolution or a reranker, as buffers, so that they go into the one weight file."""
 
-    def __init__(self, sizes: Mapping[str, int]) -> None:
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
         super().__init__()
-        keys, trees, depth = sizes["keys"], sizes["trees"], sizes["depth"]
-        self.register_buffer("keys", torch.zeros(keys, dtype=torch.int64))
-        self.register_buffer("counts", torch.zeros(keys, 3))
-        self.register_buffer("columns", torch.zeros(trees, depth, dtype=torch.int64))
-        self.register_buffer("thresholds", torch.zeros(trees, depth))
-        self.register_buffer("leaves", torch.zeros(trees, 2**depth))
-        if (wordings := sizes.get("wordings")) is not None:
-            self.register_buffer("wordings", torch.zeros(wordings, dtype=torch.int64))
-            self.register_buffer("wording_counts", torch.zeros(wordings, len(WordingCounts._fields)))
+        for name, array in arrays.items():
+            self.register_buffer(name, torch.as_tensor(array).detach().clone().contiguous())
 
-
-class GateArrays(nn.Module):
-    """The scores with which the gate rules sentences out."""
-
-    def __init__(self, vocabulary_size: int) -> None:
-        super().__init__()
-        self.register_buffer("subword_scores", torch.zeros(vocabulary_size))
-        self.register_buffer("word_scores", torch.zeros(WORD_BUCKETS))
-
-
-class ConvolutionArrays(nn.Module):
-    """The weights of the convolutional first pass."""
-
-    def __init__(self, encoder: Mapping[str, Any], size: int, outputs: int) -> None:
-        super().__init__()
-        for name, shape in convolution_shapes(encoder, size, outputs).items():
-            self.register_buffer(name, torch.zeros(shape))
+    @classmethod
+    def zeros(cls, shapes: Mapping[str, tuple[int, ...]], integers: Container[str] = ()) -> "Arrays":
+        """Return arrays for a checkpoint to fill. They hold floats, unless their names are among `integers`."""
+        dtypes = {name: torch.int64 if name in integers else None for name in shapes}
+        return cls({name: torch.zeros(shape, dtype=dtypes[name]) for name, shape in shapes.items()})

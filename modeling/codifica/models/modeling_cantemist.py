@@ -39,7 +39,8 @@ from huggingface_hub import HfApi, ModelCard
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import Pipeline as TransformersPipeline
 from transformers.dynamic_module_utils import custom_object_save
 from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES
 from transformers.utils import ModelOutput, cached_file
@@ -741,7 +742,7 @@ def annotate_note(model: WindowModel, note: Any) -> Record:
     return Record(id=str(note_id), model=model.identity, text=text, **annotations, columns=columns)
 
 
-class CodingPipeline(Pipeline):
+class CodingPipeline(TransformersPipeline):
     """The class behind `transformers.pipeline` for a checkpoint, which gives each text's record."""
 
     # The model has its own tokenizer.

@@ -1,16 +1,16 @@
-"""Small operations on tensors and modules that several models share."""
+"""Small helpers for torch and transformers: tensors, weights, devices and precision."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import platform
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from operator import attrgetter
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from transformers.utils import logging as transformers_logging
 
-from codifica.core.errors import CodificaError, warn_once
+from codifica.core.errors import CodificaError
 from codifica.pipeline.identity import weights_digest
 
 
@@ -18,12 +18,6 @@ def pick(states: Tensor, positions: Tensor) -> Tensor:
     """Return `states[row, positions[row]]` for each row. Plain indexing does the same several times slower."""
     offsets = torch.arange(states.shape[0], device=states.device)[:, None] * states.shape[1]
     return F.embedding(positions + offsets, states.flatten(0, 1))
-
-
-def summed_cross_entropy(heads: nn.ModuleList, states: Tensor, targets: Tensor) -> Tensor:
-    """Return the cross-entropy, summed over the heads and the words. `targets` has a column for each head."""
-    pairs = zip(heads, targets.unbind(1), strict=True)
-    return torch.stack([F.cross_entropy(head(states).float(), column, reduction="sum") for head, column in pairs]).sum()
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:
@@ -48,10 +42,6 @@ def smallest_weights(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return smallest
 
 
-def gpu_half_type() -> torch.dtype:
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-
-
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Run a module with no dropout and no gradients, and then put it back in the mode that it had."""
@@ -64,43 +54,45 @@ def evaluating(module: nn.Module) -> Iterator[None]:
         module.train(was_training)
 
 
-# Copied from modeling_cantemist.py.
-class CarriedLoss(torch.autograd.Function):
-    """An identity on the logits. Whatever loss is made from them, its backward pass also minimises `loss`."""
-
-    @staticmethod
-    def forward(context: Any, logits: Tensor, loss: Tensor) -> Tensor:
-        device = logits.device.type
-        if torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.float16:
-            raise CodificaError(
-                "fp16 would scale the BIO loss and not the other heads'; use bf16, or the model's own loss"
-            )
-        return logits.clone()
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        return gradient, torch.ones((), device=gradient.device)
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide transformers' progress bars and load reports."""
+    had_bars, verbosity = transformers_logging.is_progress_bar_enabled(), transformers_logging.get_verbosity()
+    transformers_logging.disable_progress_bar()
+    transformers_logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if had_bars:
+            transformers_logging.enable_progress_bar()
 
 
-# Copied from modeling_cantemist.py.
-def watch_heads(model: nn.Module) -> None:
-    """Warn of the heads that no backward pass has reached, once one has reached the others."""
-    heads = {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
-    heads = {name: tensor for name, tensor in heads.items() if not name.startswith(("encoder.", "linker."))}
-    for tensor in heads.values():
-        if not hasattr(tensor, "has_learned"):
-            tensor.register_post_accumulate_grad_hook(lambda learner: setattr(learner, "has_learned", True))
-    idle = [name for name, tensor in heads.items() if not vars(tensor).setdefault("has_learned", False)]
-    if 0 < len(idle) < len(heads):
-        names = ", ".join(dict.fromkeys(name.partition(".")[0] for name in idle))
-        warn_once(f"these layers are not learning, because the loss does not depend on them: {names}")
+def fast_half_precision(device: torch.device) -> torch.dtype | None:
+    """Return the half-precision type that the device computes faster than fp32, if there is one."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    capabilities = torch.cpu.get_capabilities()
+    has_bf16 = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
+    return torch.bfloat16 if device.type == "cpu" and has_bf16 else None
 
 
-# Copied from modeling_cantemist.py.
-def fill_unsaved(model: nn.Module, missing: Iterable[str]) -> None:
-    """Give the tensors that a checkpoint lacks their values from `__init__`. transformers leaves them arbitrary."""
-    buffers = {name for name, _ in model.named_buffers() if not name.startswith("encoder.")}
-    if names := {*missing, *(buffers - model.state_dict().keys())}:
-        fresh = type(model)(model.config)
-        for name in names:
-            attrgetter(name)(model).data.copy_(attrgetter(name)(fresh))
+def choose_device(name: str = "auto") -> torch.device:
+    """Return the named device or, for `auto`, the machine's accelerator if it has one."""
+    if name == "auto":
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise CodificaError(f"this machine has no device {name!r}") from error
+
+
+def describe_hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    name, threads = torch.cpu.get_capabilities().get("cpu_name") or platform.machine(), torch.get_num_threads()
+    return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
+
+
+def limit_torch_threads(count: int) -> None:
+    torch.set_num_threads(count)

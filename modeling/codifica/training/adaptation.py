@@ -17,9 +17,9 @@ from transformers import AutoModelForMaskedLM, DataCollatorForLanguageModeling, 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.corpora.splits import UNSPLIT, NoCorpusError, read_splits
-from codifica.hub.devices import choose_device, describe_hardware, quietly
 from codifica.hub.encoders import freeze_lower_layers, load_tokenizer, longest_input
 from codifica.models.checkpoint import CARD_FILE
+from codifica.models.tensors import choose_device, describe_hardware, quietly
 from codifica.training.card import write_card
 from codifica.training.data import DataSource, is_held_out, read_texts, without_copies
 from codifica.training.fitting import fit

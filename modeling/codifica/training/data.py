@@ -1,4 +1,7 @@
-"""What a run learns from and is scored on: the corpus's splits, the task that they imply, and the known terms."""
+"""What a run learns from and is scored on: the corpus's splits, the task that they imply, and the known terms.
+
+The project's word lists add everyday terms that a terminology lacks, and invented lines to put terms in.
+"""
 
 import hashlib
 import json
@@ -6,30 +9,32 @@ import logging
 import os
 import random
 import re
+import tomllib
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention, as_document
-from codifica.core.schemes import infer_scheme
+from codifica.core.schemes import Scheme, infer_scheme
 from codifica.core.task import DISCONTINUOUS, NESTED, SEVERAL_CODES, TASKS, Task, Terminology
 from codifica.corpora.splits import UNSPLIT, read_splits, split_role
 from codifica.hub.loading import load_general
-from codifica.io.lists.terminology import find_terminology
+from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
 from codifica.io.reading import Reading, labelled
 from codifica.io.sources import find_sources, read_notes
 from codifica.models.tagger import Tagger
-from codifica.training.recipe import Recipe, Splits
+from codifica.training.recipe import Recipe, Section, Splits
 from codifica.training.run_folder import processes
-from codifica.training.wordlists import Wordlist, read_wordlist
 
 logger = logging.getLogger(__name__)
 
+_WORDLIST_FOLDER = Path(__file__).parent / "wordlists"
 _SHARED_TASK_DEV = {"dev", "dev1", "dev2"}
 #: A text is a copy if more than this share of its shingles, which are runs of so many words, are in other texts.
 _COPIED_SHARE, _SHINGLE_WORDS = 0.3, 12
@@ -39,6 +44,68 @@ Corpus = Mapping[str, list[Document]]
 Rows = Iterable[Document | Mapping[str, Any]]
 #: A path, a `DatasetDict`, or the rows of one split.
 DataSource = FilePath | Mapping[str, Rows] | Rows
+
+
+class Templates(Section):
+    """Lines with one slot, `{}`, and the attributes of the mention in it."""
+
+    attributes: dict[str, str] = {}
+    texts: list[str]
+
+
+class Variant(Section):
+    """Words that join a term, and what they do to its code."""
+
+    #: Matches the terms that the variant suits.
+    terms: re.Pattern[str] = re.compile("")
+    #: Matches the codes that the variant suits. The match is replaced by `becomes`.
+    codes: re.Pattern[str] = re.compile("$")
+    becomes: str = ""
+    #: Each text has a slot, `{}`, for the term.
+    texts: list[str]
+
+
+class Cue(Section):
+    """Words that decide a part of a code. They are looked for in a folded wording."""
+
+    words: str
+    part: str
+    #: Matches the values that the part may then have.
+    values: str
+
+
+class Wordlist(Section):
+    """One TOML file of `wordlists/`. Its fields, in this order, are part of the digest of a run's data."""
+
+    #: The files of its terms, which are laid out as terminologies.
+    term_files: list[str] = []
+    #: Matches the codes whose terms in the terminology are written as a mention would be.
+    codes: re.Pattern[str] = re.compile("")
+    #: Whether only a code's description is such a term, and not its other wordings.
+    descriptions_only: bool = False
+    #: The label of the mentions in the templates.
+    label: str = ""
+    templates: list[Templates] = []
+    #: Lines that hold no mention.
+    lines: list[str] = []
+    #: What `{name}` may stand for, in a template, a line or a variant.
+    fillers: dict[str, list[str]] = {}
+    variants: list[Variant] = []
+    cues: list[Cue] = []
+
+    def terms(self, scheme: Scheme) -> list[tuple[str, str]]:
+        """Return each term of the word list's files, with its code."""
+        tables = [read_terminology(BUNDLED_TERMS / name, scheme).terms for name in self.term_files]
+        return [(term, code) for table in tables for code, terms in table.items() for term in terms]
+
+
+@cache
+def read_wordlist(name: str | None) -> Wordlist:
+    return (
+        Wordlist(**tomllib.loads((_WORDLIST_FOLDER / f"{name}.toml").read_text(encoding="utf-8")))
+        if name
+        else Wordlist()
+    )
 
 
 @dataclass

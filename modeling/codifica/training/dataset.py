@@ -55,9 +55,8 @@ def segmented_words(text: str) -> Words:
 
 def span_of(mention: Mention, words: Words) -> Span:
     """Return the words that a mention touches. The span is empty if it touches none."""
-    return Span.from_fragments(
-        filter(None, (words.touching(*piece) for piece in sorted(mention.offsets))), mention.label
-    )
+    fragments = (words.touching(*piece) for piece in sorted(mention.offsets))
+    return Span.from_fragments(filter(None, fragments), mention.label)
 
 
 class _TagLayers:
@@ -242,9 +241,8 @@ class WindowDataset(SampledWindows):
         if self.unrepresentable:
             logger.warning(self.describe_unrepresentable())
         added = self._model.splitter.tokenizer.get_added_tokens_decoder().values()
-        if unused := [
-            token.content for token in added if not token.special and len(Words.from_text(token.content)) > 1
-        ]:
+        unused = [token.content for token in added if not token.special and len(Words.from_text(token.content)) > 1]
+        if unused:
             cause = "since letters, digits and signs are split into words first"
             logger.warning(f"these added tokens are never read, {cause}: {', '.join(unused[:10])}")
 
@@ -296,10 +294,6 @@ class SpanF1:
 
     def __init__(self, model: Any) -> None:
         self._tags, self._constrained = hosted(model).tag_set, model.config.constrained
-        for name in ("score_words", "decode"):
-            module = getattr(getattr(model, name, None), "__module__", "codifica").rpartition(".")[2]
-            if hosted(model) is not model and module not in ("modeling_cantemist", "modeling_meddoprof"):
-                logger.warning(f"SpanF1 scores what `forward` gives, and does not see this model's own `{name}`")
 
     def __call__(self, evaluation: Any) -> dict[str, float]:
         labels = evaluation.label_ids[0] if isinstance(evaluation.label_ids, tuple) else evaluation.label_ids

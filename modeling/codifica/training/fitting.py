@@ -12,8 +12,8 @@ from transformers import EarlyStoppingCallback, PrinterCallback, Trainer, Traine
 from transformers.trainer_callback import ProgressCallback
 
 from codifica.core.errors import CodificaError
-from codifica.hub.devices import choose_device, fast_half_precision, quietly
 from codifica.models.base import hosted
+from codifica.models.tensors import choose_device, fast_half_precision, quietly
 from codifica.training.dataset import Mixture
 from codifica.training.recipe import Schedule
 

@@ -14,13 +14,13 @@ from transformers import BertConfig, EncoderDecoderConfig, Trainer, set_seed
 from codifica.compact.linker import context_features, known_term_keys, ngram_features, stem
 from codifica.core.errors import CodificaError
 from codifica.core.task import SEVERAL_CODES
-from codifica.hub.devices import choose_device
 from codifica.hub.encoders import build_semantic_linker
 from codifica.models import seq2seq_linker as seq2seq
 from codifica.models.base import CodificaModel
 from codifica.models.configuration import NgramLinkerConfig, Seq2SeqLinkerConfig
 from codifica.models.ngram_linker import NgramLinker
 from codifica.models.seq2seq_linker import Seq2SeqLinker
+from codifica.models.tensors import choose_device
 from codifica.pipeline.tags import IGNORED
 from codifica.text.windows import pad
 from codifica.text.words import wording

@@ -32,30 +32,23 @@ class Splits(Section):
 
     #: None takes the splits that are named like `train`, or the only one that is not held out.
     train: list[str] | None = None
-    #: These pick the best checkpoint. `sample1`, `sample2` and so on are fixed, disjoint samples of the `train` split.
     dev: list[str] = []
     test: list[str] = []
     sample_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    #: Whether splits and folders named like `dev`, `validation` or `test` are held out, unless `train` has them.
     by_name: bool = True
 
 
 class Encoder(Section):
     """A tagger's encoder. The fields from `level` down apply only to the compact encoder."""
 
-    #: `compact`, or the Hub id or folder of a pretrained encoder.
     name: str = COMPACT
-    #: A number freezes a pretrained encoder's embeddings and that many of its lowest layers.
     frozen_layers: NonNegativeInt | None = None
-    #: Whether the LSTM takes a step for each subword, or for each word with its lexicon features.
     level: Literal["subword", "word"] = "subword"
     #: How many word-level LSTMs are averaged, each of `hidden_size` and trained for all the epochs.
     members: PositiveInt = 1
-    #: The model whose input embeddings give the frozen vectors.
     vectors: str | None = None
     vocabulary_size: PositiveInt = 26_000
     frozen_size: PositiveInt = 192
-    #: More frozen dimensions, counted from the training and unlabelled texts.
     corpus_size: NonNegativeInt = 0
     trained_size: PositiveInt = 48
     hidden_size: Annotated[int, Field(gt=0, multiple_of=2)] = 320
@@ -79,12 +72,9 @@ class Heads(Section):
     valid_codes_only: bool = False
     whole_labels: bool = False
     ranking: Literal["best", "any"] = "best"
-    #: Less likely spans are dropped. None leaves it to the reranker's cross-validation, or else means 0.5.
     span_floor: Share | None = 0.0
-    #: The floor on the probability that span and code are both right. Without a reranker, None means 0.
     score_floor: Share | None = 0.0
     suggest: bool = False
-    #: A slope and an intercept. None fits them on the held-out splits, if there are any and the ranking is `any`.
     calibration: tuple[PositiveFloat, float] | None = None
 
 
@@ -104,12 +94,9 @@ class Schedule(Section):
     weight_decay: NonNegativeFloat = 0.01
     #: 0 means no clipping.
     max_gradient_norm: NonNegativeFloat = 1.0
-    #: Evaluations without a better score before training stops.
     patience: PositiveInt | None = None
-    #: Steps between checkpoints and evaluations. None means one epoch.
     checkpoint_steps: PositiveInt | None = None
     mixed_precision: bool = True
-    #: The `Trainer`'s integrations that get the losses and scores, such as `tensorboard`.
     report_to: list[str] = []
 
 
@@ -117,11 +104,10 @@ class Sampling(Section):
     """Which windows an epoch takes, besides every window with a mention."""
 
     empty_share: Share = 1.0
-    #: How strongly that choice favours windows with words that are often in mentions. 0 is uniform.
+    #: How strongly the choice favours empty windows whose words are often in mentions. 0 is uniform.
     focus: NonNegativeFloat = 0
     #: Whether the windows' edges move each epoch. With `heads.sentences`, some sentences are then read together.
     shift: bool = False
-    #: Synthetic texts in an epoch, for each window of the annotated documents.
     synthetic: NonNegativeFloat = 0
 
 
@@ -130,18 +116,14 @@ class Distillation(Section):
 
     #: Each is a model's name or folder, or a recipe to train first: changes to this one, unless it `extends` another.
     teachers: Annotated[list[str | dict[str, Any]], Field(min_length=1)]
-    #: Whether pretrained teachers read in int8 on a CPU, which needs the onnx extra.
     int8: bool = False
-    #: Windows that the teachers labelled in an epoch, for each window of the annotated documents.
     windows: PositiveFloat = 1.0
-    #: The share of the windows in which the teachers find nothing that may be drawn.
     empty_share: Share = 0.05
 
 
 class Reranker(Section):
     """The boosted trees that correct the probabilities of a tagger's spans."""
 
-    #: One more tagger is trained for each fold, to find candidates in the documents that it did not see.
     folds: Annotated[int, Field(ge=2)] = 4
     trees: PositiveInt = 300
     depth: Annotated[int, Field(gt=0, le=8)] = 4
@@ -154,15 +136,10 @@ class NgramSettings(Section):
     buckets: PositiveInt = 16384
     hidden_size: PositiveInt = 96
     dropout: Dropout = 0.3
-    #: The weight of a synonym. A wording that was annotated once weighs 3.
     terminology_weight: NonNegativeFloat = 0.9
-    #: Whether the linker keeps a table of whole terms, the word list's cues, and the usual codes.
     rules: bool = False
-    #: Whether a label rules out the parts of the code tree that only other labels have.
     by_label: bool = False
-    #: How many words on each side of a mention are read, where the term alone leaves the code in doubt.
     context_words: NonNegativeInt = 0
-    #: How many synthetic terms to learn from, such as a known term with a grade.
     synthetic: NonNegativeInt = 0
     training: Schedule = Schedule(
         epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False
@@ -176,9 +153,7 @@ class Seq2SeqSettings(Section):
     hidden_size: Annotated[int, Field(gt=0, multiple_of=4)] = 128
     layers: PositiveInt = 1
     dropout: Dropout = 0.1
-    #: The share of the source words that are read as unknown, so that the model meets such words before inference.
     word_dropout: Dropout = 0.08
-    #: The share of the training mentions that is kept back to choose the checkpoint.
     dev_share: Dropout = 0.1
     training: Schedule = Schedule(steps=10_000, checkpoint_steps=1000)
 
@@ -188,7 +163,6 @@ class SemanticSettings(Section):
 
     kind: Literal["semantic"]
     encoder: str = SENTENCE_ENCODER
-    #: Whether a mention's label decides between SNOMED CT and ESCO.
     separate: bool = False
 
 
@@ -199,20 +173,14 @@ class Recipe(Section):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = "model"
     description: str = ""
     kind: Literal["tagger", "linker", "dictionary", "rotations", "encoder"] = "tagger"
-    #: None infers the labels and the code scheme from the data.
     task: Literal["cantemist", "meddoprof"] | None = None
-    #: Whether to learn the task's entity types too.
     entities: bool = False
-    #: Whether to learn any nested and discontinuous mentions, and spans with several codes.
     overlaps: bool = False
-    #: Whether the training mentions' wordings give lexicon features, and candidates to the reranker.
     corpus_terms: bool = False
-    #: A trained tagger to start from. It takes the place of `encoder`.
     base: str | None = None
     licence: str = "other"
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
     splits: Splits = Splits()
-    #: Adds the project's own terms to the terminology's, and its lines to the synthetic texts.
     wordlist: Literal["tumours", "occupations"] | None = None
     encoder: Encoder = Encoder()
     second_encoder: Encoder | None = None
@@ -227,9 +195,7 @@ class Recipe(Section):
     reranker: Reranker | None = None
     linker: Annotated[NgramSettings | Seq2SeqSettings | SemanticSettings, Field(discriminator="kind")] | None = None
     half_precision_file: bool = False
-    #: For the kind `rotations`: the splits that are held out in turn.
     rotations: list[str] = []
-    #: For the kind `rotations`: what each named system changes in this recipe.
     systems: dict[str, dict[str, Any]] = {}
 
 

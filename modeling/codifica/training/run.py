@@ -11,14 +11,14 @@ from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.hub.acceleration import accelerate
-from codifica.hub.devices import choose_device, describe_hardware, quietly
 from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_checkpoint, load_general
-from codifica.hub.pushing import create_repository, upload_folder
+from codifica.hub.saving import create_repository, upload_folder
 from codifica.io.lists.terminology import find_terminology
 from codifica.models.base import Annotator, BaseTagger, CodificaModel
 from codifica.models.ensemble import Ensemble
 from codifica.models.tagger import Tagger
+from codifica.models.tensors import choose_device, describe_hardware, quietly
 from codifica.pipeline.pipeline import joined_hashes, text_hash
 from codifica.training.adaptation import adapt_encoder
 from codifica.training.card import draw_precision, write_card
@@ -27,8 +27,7 @@ from codifica.training.fitting import PushCheckpoints
 from codifica.training.linkers import train_linker
 from codifica.training.recipe import Recipe, RecipeSource, read_recipe, with_changes
 from codifica.training.run_folder import RUN_FILE, RunFolder, processes, recipe_for_folder, score_table
-from codifica.training.scores import calibrate, score_with_baselines
-from codifica.training.taggers.building import build_dictionary
+from codifica.training.scores import build_dictionary, calibrate, score_with_baselines
 from codifica.training.taggers.retraining import learn_corrections
 from codifica.training.taggers.training import train_tagger
 

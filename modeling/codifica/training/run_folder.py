@@ -14,7 +14,7 @@ from accelerate import PartialState
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import migrate_run, recipe_to_resume
 from codifica.core.storage import replacing
-from codifica.hub.devices import choose_device
+from codifica.models.tensors import choose_device
 from codifica.pipeline.identity import Identity
 from codifica.training.recipe import Recipe, read_recipe
 

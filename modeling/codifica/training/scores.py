@@ -1,23 +1,27 @@
-"""Scoring a run's model beside what it should beat, and calibrating it on held-out documents."""
+"""Scoring a run's model beside its baselines, a dictionary and any base, and calibrating it on held-out documents."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
-from codifica.core.record import Document
+from codifica.core.record import Document, Mention
 from codifica.hub.loading import load_checkpoint
 from codifica.models.base import Annotator, CodificaModel
+from codifica.models.configuration import DictionaryConfig
+from codifica.models.dictionary import Dictionary
+from codifica.pipeline.analysis import SHORTLIST
 from codifica.pipeline.codes import calibrated, log_odds
 from codifica.scoring.tracks import strict_figures
-from codifica.training.data import TrainingData, mentions_in
+from codifica.text.words import Words, wording
+from codifica.training.data import TrainingData, mentions_in, read_wordlist
 from codifica.training.recipe import Recipe
 from codifica.training.run_folder import describe_held_out
 from codifica.training.synthetic import synthetic_texts
-from codifica.training.taggers.building import build_dictionary
-from codifica.training.wordlists import read_wordlist
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +76,37 @@ def _scores(model: CodificaModel, documents: Sequence[Document], trained: Codifi
     rankings = model.link([mention.text for mention in mentions], 1, [mention.label for mention in mentions])
     right = sum(ranking[0].code == mention.code for ranking, mention in zip(rankings, mentions, strict=True) if ranking)
     return {"accuracy": round(100 * right / max(len(mentions), 1), 2)}
+
+
+def build_dictionary(data: TrainingData, name: str) -> Dictionary:
+    """Build the baseline that looks up the wordings of the training mentions."""
+    by_wording = defaultdict(list)
+    for mention in mentions_in(data.train):
+        if mention.label in data.task.labels and wording(mention.text):
+            by_wording[wording(mention.text)].append(mention)
+    entries = {key: _dictionary_entry(mentions, data.task.attributes) for key, mentions in by_wording.items()}
+    dictionary = Dictionary(DictionaryConfig(name=name, task=data.task.to_dict(), ranking="any"))
+    dictionary.set_entries(entries)
+
+    # Each match counts for its entry where it was annotated, and against it where it was not.
+    balance: Counter[str] = Counter()
+    for document in data.train:
+        words, gold = Words.from_text(document.text), {(mention.start, mention.end) for mention in document.mentions}
+        for span, key in dictionary.matches(words, range(len(words)), strict=False):
+            balance[key] += 1 if words.offsets(span) in gold else -1
+    for key, entry in entries.items():
+        entry["usually_annotated"] = balance[key] >= 0
+    return dictionary.eval()
+
+
+def _dictionary_entry(mentions: Sequence[Mention], attributes: Iterable[str]) -> dict[str, Any]:
+    codes = Counter(mention.code for mention in mentions if mention.code)
+    values = {name: [m.attributes[name] for m in mentions if name in m.attributes] for name in attributes}
+    return {
+        "label": mode(mention.label for mention in mentions),
+        "attributes": {name: mode(values[name]) for name in values if values[name]},
+        "codes": [[code, count / codes.total()] for code, count in codes.most_common(SHORTLIST)],
+    }
 
 
 def calibrate(model: Annotator, data: TrainingData) -> dict[str, Any]:

@@ -13,9 +13,8 @@ from codifica.compact import first_pass
 from codifica.compact.arrays import Weights
 from codifica.compact.first_pass import Convolution, SentenceGate
 from codifica.compact.network import WordNetwork
-from codifica.compact.word_inputs import frozen_vectors
 from codifica.core.record import Document
-from codifica.models.heads import ConvolutionArrays, GateArrays
+from codifica.models.heads import Arrays
 from codifica.models.tagger import Tagger
 from codifica.models.tensors import numpy_weights
 from codifica.text.subwords import Subwords
@@ -64,9 +63,8 @@ def add_gate(model: Tagger, data: TrainingData, lost_share: float, seed: int) ->
         for _ in mentions
     ]
     threshold = min(np.quantile(mention_scores or [-np.inf], lost_share, method="lower"), 0)
-    model.config.gate, model.gate = True, GateArrays(len(gate.subword_scores)).to(model.device)
-    arrays = gate._replace(word_scores=gate.word_scores - threshold)._asdict()
-    model.gate.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    gate = gate._replace(word_scores=(gate.word_scores - threshold).astype(np.float32))
+    model.config.gate, model.gate = True, Arrays(gate._asdict()).to(model.device)
 
 
 def _sentences(documents: Iterable[Document]) -> Iterator[tuple[list[str], list[list[str]]]]:
@@ -101,7 +99,7 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
     """Distil the model's LSTMs into the convolutional tagger that goes before them."""
     weights, generator = Weights(numpy_weights(model)), np.random.default_rng(seed)
     teacher = WordNetwork(vars(model.config), weights, model.layout)
-    gate = SentenceGate.from_weights(model.encoder.config.vocab_size, weights.under("gate")) if model.gate else None
+    gate = SentenceGate(**numpy_weights(model.gate)) if model.gate else None
     texts = [document.text for document in (*data.train, *data.unlabelled[: len(data.train)])]
     for line in synthetic_texts(data, round(_SYNTHETIC_TEXTS_PER_TERM * len(data.terms())), seed):
         texts += [line.text, _misspelt(line, generator)] if line.mentions else [line.text]
@@ -111,9 +109,8 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
     targets = [torch.from_numpy(teacher.probabilities(*teacher.inputs(batch))) for batch in batches]
 
     torch.manual_seed(seed)
-    arrays = ConvolutionArrays(model.config.encoder, size, sum(model.layout.heads.values()))
-    initial = {name: (0.05 * torch.randn_like(buffer)).requires_grad_() for name, buffer in arrays.named_buffers()}
-    student = Convolution(**initial)
+    shapes = first_pass.convolution_shapes(model.config.encoder, size, sum(model.layout.heads.values()))
+    student = Convolution(**{name: (0.05 * torch.randn(shape)).requires_grad_() for name, shape in shapes.items()})
     optimizer = torch.optim.AdamW(student, _CONVOLUTION_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, _CONVOLUTION_EPOCHS * len(batches))
     for number in np.concatenate([generator.permutation(len(batches)) for _ in range(_CONVOLUTION_EPOCHS)]):
@@ -123,9 +120,8 @@ def add_convolution(model: Tagger, data: TrainingData, size: int, seed: int) -> 
         loss.backward()
         optimizer.step()
         schedule.step()
-    arrays.load_state_dict(student._asdict())
     model.config.convolution_teacher = first_pass.teacher_checksum(weights)
-    model.config.convolution, model.convolution = size, arrays.to(model.device)
+    model.config.convolution, model.convolution = size, Arrays(student._asdict()).to(model.device)
 
 
 def _misspelt(line: Document, generator: np.random.Generator) -> str:
@@ -146,7 +142,7 @@ def _student_logits(student: Convolution, teacher: WordNetwork, batch: Batch) ->
     """Run the convolution with dropout and gradients, on the teacher's inputs for a batch."""
     words = teacher.inputs(batch)[0]
     entries, buckets, features = map(torch.from_numpy, (words.in_order, words.buckets, words.lexicon_features))
-    frozen = F.dropout(torch.from_numpy(frozen_vectors(teacher.frozen, words)), _DROPOUT) @ student.frozen
+    frozen = F.dropout(torch.from_numpy(words.frozen_vectors(teacher.frozen)), _DROPOUT) @ student.frozen
     trained = F.embedding_bag(buckets, student.trained, mode="sum") * (torch.rand(len(buckets), 1) > _WORD_DROPOUT)
     vectors = F.dropout(F.embedding(entries, frozen + trained + F.embedding(features, student.lexicon)), _DROPOUT)
     positions, length = first_pass.spaced(words.lengths)

@@ -9,20 +9,19 @@ from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from codifica.compact.arrays import sigmoid
 from codifica.compact.reranker import (
     Candidates,
     KeyCounts,
     KnownWordings,
-    Proposer,
     Trees,
     WordingCounts,
     find_candidates,
+    propose,
 )
 from codifica.core.record import Document, Mention
-from codifica.models.heads import RerankerArrays
+from codifica.models.heads import Arrays
 from codifica.models.tagger import Tagger
 from codifica.pipeline.analysis import Query
 from codifica.pipeline.codes import TermCache
@@ -86,8 +85,7 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, folder: Path
         sizes["wordings"] = len(known)
         table = np.array([*known.values()], np.float32).reshape(len(known), len(WordingCounts._fields))
         arrays |= {"wordings": np.array([*known], np.int64), "wording_counts": table}
-    model.config.reranker, model.reranker = sizes, RerankerArrays(sizes).to(model.device)
-    model.reranker.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+    model.config.reranker, model.reranker = sizes, Arrays(arrays).to(model.device)
 
 
 def _known_wordings(data: TrainingData) -> KnownWordings | None:
@@ -142,18 +140,19 @@ def _cross_validate(
         tagger, unseen = train(seen, folder / f"fold{number + 1}"), documents[number::count]
         size = round(_SYNTHETIC_TEXTS_PER_MENTION * len(mentions_in(unseen))) if recipe.sampling.synthetic else 0
         lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
-        proposer = Proposer(tagger.tag_set, _known_wordings(seen))
-        if not (gold := _judged(tagger, unseen, proposer)):
+        known = _known_wordings(seen)
+        if not (gold := _judged(tagger, unseen, known)):
             logger.warning("the model gets no reranker's trees: its taggers find no span in unseen documents")
             return
-        yield _Fold(gold, _judged(tagger, lines, proposer))
+        yield _Fold(gold, _judged(tagger, lines, known))
 
 
-def _judged(tagger: Tagger, documents: Sequence[Document], proposer: Proposer) -> _Judged | None:
+def _judged(tagger: Tagger, documents: Sequence[Document], known: KnownWordings | None) -> _Judged | None:
     """Return a tagger's candidates in some documents, compared with their mentions, or None if there are none."""
     texts = [segmented_words(document.text) for document in documents]
     scores = tagger.score_words(texts, [[]] * len(texts), 1)
-    if not (candidates := find_candidates(texts, [*map(proposer, texts, scores)], tagger.tag_set)):
+    proposals = [propose(*scored, tagger.tag_set, known) for scored in zip(texts, scores, strict=True)]
+    if not (candidates := find_candidates(texts, proposals, tagger.tag_set)):
         return None
     gold = {(n, span_of(m, texts[n]), m.code) for n, document in enumerate(documents) for m in document.mentions}
     pairs = [*zip(candidates.documents.tolist(), candidates.spans, strict=True)]

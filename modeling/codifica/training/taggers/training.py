@@ -1,36 +1,47 @@
-"""Training a tagger on gold, synthetic and teacher-labelled texts, with its linker, first passes and reranker."""
+"""Building a recipe's tagger, and training it and its other parts on gold, synthetic and teacher-labelled texts."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Iterator, Sequence
+import math
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
 from safetensors.numpy import load_file, save_file
+from tokenizers import Tokenizer
 from tqdm.auto import tqdm
-from transformers import TrainerCallback
+from transformers import TrainerCallback, set_seed
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.core.storage import replacing
-from codifica.hub.host import as_paper_host
+from codifica.hub.encoders import check_window_fits, freeze_lower_layers, load_encoder
+from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_general
 from codifica.models.base import Annotator
-from codifica.models.encoders import WordEncoder
+from codifica.models.configuration import TaggerConfig, nested
+from codifica.models.encoders import BiLstmModule, CompactEncoder, ExpertChain, WordEncoder
+from codifica.models.heads import TreeHeads
 from codifica.models.tagger import Tagger
-from codifica.training.data import TrainingData
+from codifica.pipeline.tags import OUTSIDE
+from codifica.training.card import base_models
+from codifica.training.data import DataSource, FilePath, TrainingData, gather, read_corpus
 from codifica.training.dataset import Mixture, SampledWindows, SpanF1, WindowCollator
 from codifica.training.fitting import fit
-from codifica.training.recipe import Recipe, Sampling
+from codifica.training.linkers import train_linker
+from codifica.training.recipe import COMPACT, Encoder, Recipe, RecipeSource, Sampling, read_recipe
 from codifica.training.run_folder import processes
 from codifica.training.synthetic import synthetic_texts
-from codifica.training.taggers.building import add_linker, build_tagger
+from codifica.training.taggers.encoder import build_compact_encoder, build_lexicon
 from codifica.training.taggers.first_pass import add_convolution, add_gate
 from codifica.training.taggers.reranker import add_reranker
-from codifica.training.taggers.retraining import inherit_reranker
+from codifica.training.taggers.retraining import inherit_heads, inherit_reranker
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +54,9 @@ def train_tagger(
     recipe: Recipe, data: TrainingData, folder: Path, teacher: Annotator | None, callbacks: Sequence[TrainerCallback]
 ) -> Tagger:
     """Train a tagger and every part of it that the recipe asks for, with their checkpoints in `folder`."""
-    model = build_tagger(recipe, data)
+    model = _build_tagger(recipe, data)
     # The linker goes first, because it is quick, and so a fault in it costs no hours.
-    add_linker(model, recipe, data, folder)
+    _add_linker(model, recipe, data, folder)
     windows = _training_windows(model, recipe, data, teacher, folder / "labels")
     if processes().is_main_process:
         logger.info(windows.datasets[0].describe_unrepresentable())
@@ -67,10 +78,10 @@ def _train_fold_tagger(recipe: Recipe, main: Tagger, data: TrainingData, folder:
     if data.base:
         # The base is loaded again, since the run has trained its encoder in place.
         data = replace(data, base=load_general(str(recipe.base)))
-    model = build_tagger(recipe, data, main)
+    model = _build_tagger(recipe, data, main)
     _fit_network(model, recipe, [], _training_windows(model, recipe, data, None, folder), folder)
     if recipe.heads.score_floor is None and data.coded_mentions():
-        add_linker(model, recipe, data, folder)
+        _add_linker(model, recipe, data, folder)
     return model
 
 
@@ -129,3 +140,84 @@ def _label_texts(
         stored = load_file(path)
         for number, mentions in enumerate(json.loads(stored["mentions"].tobytes())):
             yield Document("", batch[number].text, [*map(Mention.from_dict, mentions)]), stored[str(number)]
+
+
+def new_tagger(
+    recipe: RecipeSource,
+    data: DataSource,
+    terminology: FilePath | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Any:
+    """Return an untrained tagger for a plain `Trainer`. The data gives its codes and a compact encoder's vocabulary.
+
+    A recipe's linker is trained here and frozen, since the tagger's loss does not reach it.
+    """
+    recipe = read_recipe(recipe, overrides)
+    gathered = gather(recipe, read_corpus(data, recipe.splits.by_name), terminology)
+    gathered.announce()
+    later_steps = "distillation", "gate", "convolution", "reranker"
+    if left_out := [step for step in later_steps if getattr(recipe, step) is not None]:
+        logger.warning(f"only codifica.train carries out the recipe's {' and '.join(left_out)}")
+    tagger = _build_tagger(recipe, gathered)
+    with tempfile.TemporaryDirectory() as folder:
+        _add_linker(tagger, recipe, gathered, Path(folder))
+    return unhosted(as_paper_host(tagger))
+
+
+def _add_linker(tagger: Tagger, recipe: Recipe, data: TrainingData, checkpoints: Path) -> None:
+    """Train the recipe's linker, if it has one and the task has codes, and give it to the tagger frozen."""
+    if recipe.linker and data.task.codes:
+        tagger.set_linker(train_linker(recipe, data, checkpoints).requires_grad_(False))
+
+
+def _build_tagger(recipe: Recipe, data: TrainingData, main: Tagger | None = None) -> Tagger:
+    """Return an untrained tagger. One for a fold of a word-level `main` tagger has its vocabulary, and one member."""
+    set_seed(recipe.seed)
+    if base := data.base:
+        encoder, tokenizer = base.encoder, base.splitter.tokenizer
+    elif main and isinstance(main.encoder, WordEncoder):
+        lexicon = build_lexicon(main.splitter, main.encoder.config.first_continuation, data)
+        encoder, tokenizer = main.encoder.untrained_member(lexicon), main.splitter.tokenizer
+    else:
+        encoder, tokenizer = _build_encoder(recipe.encoder, data)
+    experts = [encoder]
+    if recipe.second_encoder and not base:
+        experts.append(_build_encoder(recipe.second_encoder, data)[0])
+        encoder = ExpertChain.from_encoders(*experts)
+    fields: dict[str, Any] = recipe.heads.model_dump(mode="json") | ({} if data.task.codes else {"code_heads": None})
+    fields["span_floor"] = 0.5 if recipe.heads.span_floor is None else recipe.heads.span_floor
+    fields["score_floor"] = recipe.heads.score_floor or 0.0
+    fields["folded"] = isinstance(experts[0], CompactEncoder | WordEncoder)
+    if base:
+        fields |= {name: getattr(base.config, name) for name in ("sentences", "padded", "folded")}
+    # An LSTM would read the padding.
+    fields["padded"] &= not any(isinstance(module, BiLstmModule) for module in encoder.modules())
+    config = TaggerConfig(name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), **fields)
+    config.base_models = base.config.base_models if base else base_models(recipe)
+    tagger = Tagger(config)
+    tagger.encoder, tagger.terminology = encoder, data.terminology
+    tagger.set_tokenizer(tokenizer)
+    if isinstance(experts[-1], CompactEncoder | WordEncoder):
+        _expect_outside(tagger)
+    if base:
+        inherit_heads(tagger, base)
+    check_window_fits(tagger)
+    return tagger
+
+
+def _build_encoder(settings: Encoder, data: TrainingData) -> tuple[Any, Tokenizer]:
+    if settings.name == COMPACT:
+        return build_compact_encoder(settings, data)
+    encoder, tokenizer = load_encoder(settings.name)
+    if settings.frozen_layers is not None:
+        freeze_lower_layers(encoder, settings.frozen_layers)
+    return encoder, tokenizer
+
+
+@torch.no_grad()
+def _expect_outside(tagger: Tagger) -> None:
+    """Start every head at "outside". Otherwise the LSTM saturates its units to say so, and is slow to learn context."""
+    for head in (tagger.tag_head, *tagger.layer_heads, *getattr(tagger.code_heads, "classifiers", ())):
+        head.bias[OUTSIDE] = math.log(30 * len(head.bias))
+    if isinstance(tagger.code_heads, TreeHeads):
+        tagger.code_heads.choices.bias[1 : tagger.code_heads.tree.classifier_count] = 8
