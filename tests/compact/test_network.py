@@ -9,8 +9,8 @@ import torch
 import codifica
 from codifica.compact.arrays import Weights
 from codifica.compact.heads import with_outside
-from codifica.compact.windows import WindowTagger
-from codifica.models.tagger import ForwardNetwork
+from codifica.compact.tagger import WindowTagger
+from codifica.models.base import ForwardNetwork
 from codifica.text.windows import Batch, cut_windows
 from codifica.text.words import Words
 from tests import invented

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.compact.arrays import sigmoid
-from codifica.compact.reranker import find_candidates, propose
+from codifica.compact.reranker import find_candidates
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.tags import TagSet
 from codifica.text.words import Words
@@ -32,9 +32,7 @@ def test_a_candidate_knows_its_rivals_and_its_repeats_in_its_own_document_alone(
     random = np.random.default_rng(seed)
     texts = [Words.from_text(" ".join(random.choice(["a", "B", "b", "("], 6))) for _ in range(2)]
     scores = map(WordScores, random.dirichlet([1, 0.3, 0.3, 0.3, 0.3], (2, 6)))
-    candidates = find_candidates(
-        texts, [propose(*scored, TAGS, None) for scored in zip(texts, scores, strict=True)], TAGS
-    )
+    candidates = find_candidates(texts, scores, TAGS)
     rows = [
         *zip(candidates.documents, (span.words for span in candidates.spans), candidates.probabilities, strict=True)
     ]

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from codifica.models.heads import Crf
+from codifica.models.layers import Crf
 from codifica.pipeline.tags import Span, TagSet
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from codifica.compact.checkpoint import BUNDLED, SENTENCE_ENCODER, locate
-from codifica.compact.loading import load_compact_pipeline, runs_on_numpy
+from codifica.compact.tagger import load_compact_pipeline, runs_on_numpy
 from codifica.core.task import NO_LOCAL_RULES, LocalRules, Terminology
 from codifica.io.lists.terminology import find_terminology
 from codifica.pipeline.pipeline import Pipeline, ReviewThreshold

@@ -1,13 +1,15 @@
 """Reading a tagger's heads on NumPy: the CRF over tags, and codes by their axes or along their tree."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from codifica.compact.arrays import Packed, softmax, top_indices
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Ranking, with_winner
-from codifica.pipeline.tags import IGNORED, OUTSIDE, TagSet
+from codifica.pipeline.tags import IGNORED, OUTSIDE, TagSet, layer_tags
 
 #: The log-weight of a step that the tags forbid. It is finite, so that any sequence still has a probability.
 FORBIDDEN = -20.0
@@ -184,3 +186,21 @@ class CodeTree:
         order = self.owner.argsort(kind="stable")
         starts = self.owner[order].searchsorted(np.arange(self.classifier_count))
         return logits - np.logaddexp.reduceat(logits[:, order], starts, 1)[:, self.owner]
+
+
+class HeadLayout:
+    """The heads that a tagger's config asks for, and how each is read."""
+
+    def __init__(self, task: Task, config: Mapping[str, Any]) -> None:
+        self.tags, self.layers = TagSet(task.labels, config["tags"]), layer_tags(task)
+        self.codes: AxisDecoder | CodeTree | None = None
+        if config["code_heads"] == "axes":
+            self.codes = AxisDecoder(task, config["valid_codes_only"])
+        elif config["code_heads"] == "tree":
+            self.codes = CodeTree(task)
+        layer_heads = {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
+        #: Each head's number of outputs, by its name in the checkpoint.
+        self.heads = {"tag_head": len(self.tags)} | layer_heads | (self.codes.heads if self.codes else {})
+        #: Each head's place among the outputs of all the heads, side by side.
+        ends = dict(zip(self.heads, accumulate(self.heads.values()), strict=True))
+        self.columns = {name: slice(ends[name] - size, ends[name]) for name, size in self.heads.items()}

@@ -126,7 +126,8 @@ class NgramScorer:
         if count := config.get("known_terms"):
             self._hashes, self._codes = weights.stored("term_hashes", count), weights.stored("term_codes", count)
         by_label = config.get("label_roots") or {}
-        roots, seen = [task.scheme.path(value)[0] for value in axes.values[0] if by_label], {*chain(*by_label.values())}
+        roots = [task.scheme.path(value)[0] for value in axes.values[0]] if by_label else []
+        seen = set(chain(*by_label.values()))
         #: By label, whether each value of a code's first part is ruled out.
         self._foreign = {label: np.isin(roots, [*seen.difference(allowed)]) for label, allowed in by_label.items()}
         self._cues: list[list[tuple[Callable[[str], object], np.ndarray]]] = [[] for _ in axes.values]

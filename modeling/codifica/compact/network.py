@@ -7,8 +7,7 @@ import numpy as np
 
 from codifica.compact.arrays import Packed, Weights, ranges, softmax
 from codifica.compact.first_pass import DILATIONS, Convolution, convolution_shapes, spaced, teacher_checksum
-from codifica.compact.heads import crf_marginals
-from codifica.compact.windows import HeadLayout, Network
+from codifica.compact.heads import HeadLayout, crf_marginals
 from codifica.compact.word_inputs import FEATURE_STATES, LEXICON_SIZE, TermLexicon, WordInputs, word_inputs
 from codifica.pipeline.tags import OUTSIDE
 from codifica.text.windows import NO_WORD, Batch
@@ -40,7 +39,7 @@ def is_compact(encoder: Mapping[str, Any]) -> bool:
     return encoder.get("model_type") in (_WORDS, _SUBWORDS)
 
 
-def compact_network(config: Mapping[str, Any], weights: Weights, layout: HeadLayout) -> Network:
+def compact_network(config: Mapping[str, Any], weights: Weights, layout: HeadLayout) -> "WordNetwork | _SubwordNetwork":
     return (WordNetwork if config["encoder"]["model_type"] == _WORDS else _SubwordNetwork)(config, weights, layout)
 
 
@@ -171,10 +170,10 @@ class WordNetwork:
         self._lexicon = TermLexicon(*tables)
         matrix = np.concatenate([weights.get(f"{name}.weight", count, sizes["hidden_size"]) for name, count in heads])
         self._bias = np.concatenate([weights.get(f"{name}.bias", count) for name, count in heads])
-        self._columns = layout.columns
         shares = np.split(matrix.T, sizes["members"])
         self._members = [Member(sizes, encoder.under(f"members.{n}"), share) for n, share in enumerate(shares)]
-        self._tags, self._transitions = layout.tags, _crf_transitions(config, weights, layout)
+        self._tags, self._columns = layout.tags, layout.columns
+        self._transitions = _crf_transitions(config, weights, layout)
         self._convolution = None
         if config.get("convolution") and config["convolution_teacher"] == teacher_checksum(weights):
             shapes = convolution_shapes(sizes, config["convolution"], len(self._bias))
@@ -196,7 +195,8 @@ class WordNetwork:
 
     def probabilities(self, words: WordInputs, places: np.ndarray) -> np.ndarray:
         """Return every head's probabilities for each of the words that `inputs` has found."""
-        frozen, sentences, size = words.frozen_vectors(self.frozen), WordRuns(words.lengths), words.lengths.sum()
+        frozen, sentences = words.frozen_vectors(self.frozen), WordRuns(words.lengths)
+        size = words.lengths.sum()
         # For each word, `readers` counts the members that have read it, and `sums` adds up their logits.
         is_tagged, readers = np.bincount(places, minlength=size) > 0, np.zeros(size, np.float32)
         sums, result = np.zeros((2, size, len(self._bias)), np.float32)

@@ -53,7 +53,7 @@ class KnownWordings(WordingIndex[WordingCounts]):
                 yield Span(words, labels[label - 1], gaps), key
 
 
-def propose(words: Words, scores: WordScores, tags: TagSet, known: KnownWordings | None) -> Proposals:
+def _propose(words: Words, scores: WordScores, tags: TagSet, known: KnownWordings | None) -> Proposals:
     """Return a text's proposals in the order of their first words. Without `known`, only the outer tags give any."""
     outer, labels = span_probabilities(scores.tags, tags), tags.labels
     if known is None:
@@ -90,7 +90,14 @@ class Candidates(NamedTuple):
         return self.features[:, 0]
 
 
-def find_candidates(texts: Sequence[Words], proposals: Sequence[Proposals], tags: TagSet) -> Candidates | None:
+def find_candidates(
+    texts: Sequence[Words], scores: Sequence[WordScores], tags: TagSet, known: KnownWordings | None = None
+) -> Candidates | None:
+    """Return the spans that a tagger's scores and any known wordings propose, or None if there are none."""
+    return as_candidates(texts, [_propose(*scored, tags, known) for scored in zip(texts, scores, strict=True)], tags)
+
+
+def as_candidates(texts: Sequence[Words], proposals: Sequence[Proposals], tags: TagSet) -> Candidates | None:
     """Return the proposals with their features, or None if there are no proposals."""
     spans, rows, words, offset = [], [], [], 0
     for number, (text, proposed) in enumerate(zip(texts, proposals, strict=True)):
@@ -204,8 +211,7 @@ class SpanReranker:
     def rerank(self, texts: Sequence[Words], scores: Sequence[WordScores], tags: TagSet) -> None:
         """Set the `spans` of each text's scores to its candidates, with their corrected probabilities."""
         spans: list[dict[Span, float]] = [{} for _ in texts]
-        proposals = [propose(*scored, tags, self.known) for scored in zip(texts, scores, strict=True)]
-        if candidates := find_candidates(texts, proposals, tags):
+        if candidates := find_candidates(texts, scores, tags, self.known):
             probabilities = sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist()
             for span, number, probability in zip(candidates.spans, candidates.documents, probabilities, strict=True):
                 spans[number][span] = probability

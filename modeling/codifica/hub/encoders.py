@@ -18,7 +18,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.storage import home_folder, replacing
 from codifica.core.task import Task, Terminology
 from codifica.models.configuration import SemanticLinkerConfig
-from codifica.models.encoders import without_pooler
+from codifica.models.layers import without_pooler
 from codifica.models.semantic_linker import SemanticLinker, embed, load_sentence_encoder, sentence_encoder_digest
 from codifica.models.tensors import quietly
 from codifica.pipeline.identity import digest_of
@@ -31,26 +31,26 @@ _SNOMED_LABELS = ["ACTIVIDAD", "SITUACION_LABORAL"]
 _CASED_SHARE = 0.02
 
 
-def load_encoder(name: str | os.PathLike[str]) -> tuple[Any, Tokenizer]:
+def load_pretrained(name: str | os.PathLike[str], auto_class: Any, kind: str) -> tuple[Any, Any]:
+    """Load someone else's model and its tokenizer, and run none of their code. `kind` goes in the error."""
     try:
         with quietly():
-            tokenizer = load_tokenizer(name)
-            encoder = AutoModel.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            # Cased SciBERT has no config to say that it keeps case, so its vocabulary has to tell.
+            if getattr(tokenizer, "do_lower_case", False) and "do_lower_case" not in get_tokenizer_config(name):
+                words = [entry for entry in tokenizer.get_vocab() if entry.isalpha()]
+                if sum(word != word.lower() for word in words) > _CASED_SHARE * len(words):
+                    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
+            return auto_class.from_pretrained(name, trust_remote_code=False, dtype=torch.float32), tokenizer
     except (OSError, ValueError) as error:
-        raise CodificaError(f"{name}: cannot load this encoder from a folder or the Hub") from error
+        raise CodificaError(f"{name}: cannot load this {kind} from a folder or the Hub") from error
+
+
+def load_encoder(name: str | os.PathLike[str]) -> tuple[Any, Tokenizer]:
+    encoder, tokenizer = load_pretrained(name, AutoModel, "encoder")
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise CodificaError(f"{name}: its tokenizer has no version for the tokenizers library")
     return without_pooler(encoder), Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
-
-
-def load_tokenizer(name: str | os.PathLike[str]) -> Any:
-    """Load a tokenizer, keeping case if its vocabulary does. Cased SciBERT has no config to say so."""
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if getattr(tokenizer, "do_lower_case", False) and "do_lower_case" not in get_tokenizer_config(name):
-        words = [entry for entry in tokenizer.get_vocab() if entry.isalpha()]
-        if sum(word != word.lower() for word in words) > _CASED_SHARE * len(words):
-            return AutoTokenizer.from_pretrained(name, trust_remote_code=False, do_lower_case=False)
-    return tokenizer
 
 
 def freeze_lower_layers(encoder: Any, count: int) -> None:

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,23 +12,23 @@ import torch
 
 from codifica.compact.arrays import Weights, ranges
 from codifica.compact.checkpoint import PAPER_MODELS, check_format, locate
-from codifica.compact.windows import WindowTagger
+from codifica.compact.tagger import WindowTagger
 from codifica.core.errors import CodificaError
 from codifica.core.schemes import infer_scheme
 from codifica.core.task import TASKS, Task
 from codifica.hub.encoders import check_window_fits, hub_ids, load_encoder
 from codifica.hub.saving import save_classes
-from codifica.models.base import Annotator, BaseTagger
+from codifica.models.base import Annotator, BaseTagger, ForwardNetwork, raw_text_tokenizer
 from codifica.models.configuration import AnnotatorConfig, TaggerConfig, nested
-from codifica.models.encoders import PACKAGE_ENCODERS, ExpertChain
+from codifica.models.layers import PACKAGE_ENCODERS, ExpertChain
 from codifica.models.modeling_cantemist import MultiHeadModel, TwoExpertsModel
 from codifica.models.modeling_meddoprof import JointModel
-from codifica.models.tagger import ForwardNetwork, Tagger, raw_text_tokenizer
+from codifica.models.tagger import Tagger
 from codifica.models.tensors import smallest_weights
 from codifica.pipeline.analysis import Analysis, Stage, WordScores
 from codifica.pipeline.spans import SpanDecoder, mention_at
 from codifica.pipeline.tags import MIN_PROBABILITY, Span, span_probabilities
-from codifica.text.subwords import SubwordSplitter, without_raw_text_steps, write_tokenizer
+from codifica.text.subwords import SubwordSplitter, without_raw_text_steps
 from codifica.text.windows import Windows
 
 PAPER_CLASSES: dict[str, Any] = {cls.__name__: cls for cls in (MultiHeadModel, TwoExpertsModel, JointModel)}
@@ -120,10 +121,7 @@ class Host(BaseTagger):
 
     def _stages(self) -> dict[str, Stage]:
         stages = super()._stages()
-        return stages | {"spans": _ModelSpanDecoder(cast(SpanDecoder, stages["spans"]), self.model.decode)}
-
-    def write_files(self, place: Callable[[str], Path]) -> None:
-        write_tokenizer(self.splitter.tokenizer, False, place)
+        return stages | {"spans": partial(_decode_spans, cast(SpanDecoder, stages["spans"]), self.model.decode)}
 
     def save_code(self, folder: Path) -> tuple[str, str]:
         """Write the model's file and any subclass's. Return its config's class and its own, as in `auto_map`."""
@@ -239,26 +237,17 @@ class _ModelWindowTagger(WindowTagger):
             scores.outside_weights[own_words] = batch_scores.outside_weights
 
 
-@dataclass
-class _ModelSpanDecoder:
-    """The `spans` stage, with the model's `decode` in place of the usual decoding."""
-
-    usual: SpanDecoder
-    decode: Callable[[WordScores], list[Any]]
-
-    def __call__(self, analyses: Sequence[Analysis]) -> None:
-        for analysis in analyses:
-            assert analysis.scores is not None, "the tagger stage comes first"
-            self._decode(analysis, analysis.scores)
-
-    def _decode(self, analysis: Analysis, scores: WordScores) -> None:
-        usual, item_ends = self.usual, analysis.item_ends()
+def _decode_spans(usual: SpanDecoder, decode: Callable[[WordScores], list[Any]], analyses: Sequence[Analysis]) -> None:
+    """Be the `spans` stage, with a paper's model's `decode` in place of the usual decoding."""
+    for analysis in analyses:
+        scores, item_ends = analysis.scores, analysis.item_ends()
+        assert scores is not None, "the tagger stage comes first"
         layers = {name: tags.closed_at(scores.layers[name], item_ends) for name, tags in usual.layers.items()}
         scores = replace(scores, tags=usual.tags.closed_at(scores.tags, item_ends), layers=layers)
         likely, entities = span_probabilities(scores.tags, usual.tags), dict[Span, float]()
         for name in usual.task.entities:
             entities |= span_probabilities(layers[name], usual.layers[name])
-        for decoded in self.decode(scores):
+        for decoded in decode(scores):
             span, is_entity = Span(decoded.words, decoded.label), decoded.label in usual.task.entities
             probability = (entities if is_entity else likely).setdefault(span, MIN_PROBABILITY)
             if is_entity:

@@ -25,8 +25,9 @@ from codifica.core.errors import CodificaError, warn_once
 from codifica.models.checkpoint import CARD_FILE, CODE_FILE
 from codifica.text.phrases import resource_text
 
-#: The other models use these definitions of a paper's file, and their code gets only so much of that file.
-BORROWED = {"models.modeling_cantemist": ["CarriedLoss", "CodingPipeline", "fill_unsaved", "watch_heads"]}
+#: The other models borrow these definitions from a paper's file, and their joined code gets only so much of it.
+_PAPER_MODULE = "models.modeling_cantemist"
+_BORROWED = ("CarriedLoss", "CodingPipeline", "Encoded", "fill_unsaved", "outside_veto", "watch_heads")
 _IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')
 _CAUSES = {401: "the token was refused", 403: "the token may not write there", 404: "no such namespace or branch"}
@@ -48,14 +49,14 @@ def module_sources(entries: Iterable[str]) -> dict[str, str]:
     while waiting:
         if (module := waiting.pop()) not in sources:
             source = package.joinpath(*module.split(".")).with_suffix(".py").read_text(encoding="utf-8")
-            sources[module] = _excerpt(source, BORROWED[module]) if module in BORROWED else source
+            sources[module] = _excerpt(source, _BORROWED) if module == _PAPER_MODULE else source
             waiting += _IMPORT.findall(source)
     order = TopologicalSorter({module: _IMPORT.findall(sources[module]) for module in sorted(sources)})
     return {module: sources[module] for module in order.static_order()}
 
 
 def _excerpt(source: str, names: Iterable[str]) -> str:
-    """Return the named functions and classes of a module, with the imports and the definitions that they use."""
+    """Return the named functions and classes of a module, with what they use of it except its constants."""
     statements: dict[str, ast.stmt] = {}
     for node in ast.parse(source).body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):

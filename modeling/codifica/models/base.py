@@ -1,23 +1,32 @@
 """The base classes of every model that runs a pipeline: a task, an identity, `annotate` and `link`."""
 
 from collections.abc import Callable, Sequence, Sized
+from contextlib import nullcontext
 from copy import copy
+from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from transformers import PreTrainedTokenizerFast
+
 from codifica.compact.checkpoint import TAGGER
+from codifica.compact.heads import HeadLayout
 from codifica.compact.network import is_compact
-from codifica.compact.windows import HeadLayout, WindowTagger
+from codifica.compact.tagger import WindowTagger
 from codifica.core.errors import CodificaError
 from codifica.core.task import NO_LOCAL_RULES, Task, Terminology
 from codifica.models.checkpoint import CheckpointModel
 from codifica.models.configuration import AnnotatorConfig, CodificaConfig, TaggerConfig, nested
-from codifica.models.tensors import evaluating, module_digest
+from codifica.models.tensors import evaluating, fast_half_precision, module_digest, to_numpy
 from codifica.pipeline.analysis import Linker, Query, Ranking, Stage, WordScores
 from codifica.pipeline.identity import Identity, Part, digest_of, identify
 from codifica.pipeline.pipeline import Pipeline, build_stages, is_one_note, notes_of
 from codifica.pipeline.tags import TagSet, layer_tags
 from codifica.registry.stage import registry_stages, with_document_type
-from codifica.text.subwords import SubwordSplitter
+from codifica.text.subwords import SubwordSplitter, tokenizer_settings, with_raw_text_steps, write_tokenizer
+from codifica.text.windows import NO_WORD, Batch
 from codifica.text.words import Words
 
 
@@ -136,7 +145,9 @@ class Annotator(CodificaModel):
     def rank_codes(self, queries: Sequence[Query], top_k: int) -> list[Ranking]:
         return self.pipeline().rank_terms([(query.term, query.label) for query in queries], top_k)
 
-    def _attach_linker(self, linker: CodificaModel | None) -> None:
+    def set_linker(self, linker: CodificaModel | None) -> None:
+        """Code the mentions with another linker or, given None, with the model's own codes."""
+        linker = hosted(linker)
         if linker is not None and linker.task.scheme.name != self.task.scheme.name:
             schemes = f"{linker.task.scheme.name} codes, and {self.config.name} needs {self.task.scheme.name}"
             raise CodificaError(f"the linker {linker.config.name} gives {schemes}")
@@ -173,15 +184,17 @@ class BaseTagger(Annotator):
         return is_compact(self.config.encoder)
 
     def set_linker(self, linker: CodificaModel | None) -> None:
-        """Code the mentions with another linker or, given None, with the tagger's own code heads."""
         if linker is None and self.layout.codes is None:
             raise CodificaError(f"{self.config.name} has no code heads, so it needs a linker")
-        self._attach_linker(hosted(linker))
+        super().set_linker(linker)
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         tagger = self._window_tagger(self.scout and self.scout.to(self.device))
         with evaluating(self.network):
             return tagger.score_words(texts, coded, top_k)
+
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        write_tokenizer(self.splitter.tokenizer, self.config.folded, place)
 
     def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
         raise NotImplementedError
@@ -191,6 +204,48 @@ class BaseTagger(Annotator):
         source = vars(type(self.network)).get("source_code")
         code = digest_of([self.subclass_name, source]) if self.subclass_name else ""
         return Part(TAGGER, vars(self.config), [self.splitter.digest], code, scouts, self.int8_encoder is not None)
+
+
+class ForwardNetwork:
+    """A torch model's `forward` as a `WindowTagger`'s network. A word's state is all its logits, side by side."""
+
+    #: `forward` has already applied any CRF.
+    transitions = None
+
+    def __init__(self, tagger: BaseTagger) -> None:
+        self.model, self._is_compact = tagger.network, tagger.is_compact
+        if tagger.int8_encoder is not None:
+            # A shallow copy shares every layer but the one that is replaced.
+            self.model = copy(self.model)
+            vars(self.model)["encoder"] = tagger.int8_encoder
+        # The int8 encoder drops the padding itself, and shares a batch's windows among its threads.
+        self.fills_batches = tagger.device.type != "cpu" or tagger.int8_encoder is not None
+        self._device, self._columns = tagger.device, tagger.layout.columns
+
+    def output(self, batch: Batch) -> Any:
+        inputs = {name: torch.from_numpy(array).to(self._device) for name, array in batch._asdict().items()}
+        # Only a large encoder gains from half precision. Both that and cuDNN's TF32 make scores depend on the batch.
+        precision: Any = nullcontext()
+        if self._is_compact:
+            precision = torch.backends.cudnn.flags(enabled=False)
+        elif self._device.type == "cuda":
+            precision = torch.autocast("cuda", fast_half_precision(self._device))
+        with precision:
+            return self.model(**inputs)
+
+    def word_states(self, batch: Batch) -> np.ndarray:
+        output, is_word = self.output(batch), torch.from_numpy(batch.word_positions != NO_WORD)
+        heads: list[torch.Tensor] = [output.logits, *(output.layer_logits or ()), *(output.code_logits or ())]
+        return to_numpy(torch.cat([logits[is_word].float() for logits in heads], -1))
+
+    def logits(self, head: str, states: np.ndarray) -> np.ndarray:
+        return states[:, self._columns[head]]
+
+
+def raw_text_tokenizer(tokenizer: Tokenizer, folded: bool) -> PreTrainedTokenizerFast:
+    """Return what `AutoTokenizer` gives for a saved tagger, from the tagger's tokenizer of single words."""
+    of_raw_text = with_raw_text_steps(tokenizer, folded)
+    return PreTrainedTokenizerFast(tokenizer_object=of_raw_text, **tokenizer_settings(tokenizer))
 
 
 def hosted(model: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from codifica.compact.checkpoint import Fetch
-from codifica.models.base import Annotator
+from codifica.models.base import Annotator, CodificaModel
 from codifica.models.configuration import DictionaryConfig
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.identity import Part
@@ -23,6 +23,8 @@ class Dictionary(Annotator):
     """A model that looks wordings up. Unlike any other, its checkpoint lists the training mentions in clear text."""
 
     config_class = DictionaryConfig
+    # Its checkpoint has no place for a linker, so it refuses one.
+    set_linker = CodificaModel.set_linker
 
     def __init__(self, config: DictionaryConfig) -> None:
         super().__init__(config)

@@ -8,7 +8,7 @@ from torch import nn
 
 from codifica.core.errors import CodificaError
 from codifica.core.task import NO_LOCAL_RULES
-from codifica.models.base import Annotator, CodificaModel, hosted
+from codifica.models.base import Annotator, CodificaModel
 from codifica.models.configuration import EnsembleConfig, nested
 from codifica.pipeline.analysis import Linker, LinkerVote, TaggerVote, WordScores
 from codifica.pipeline.pipeline import joined_hashes
@@ -73,10 +73,6 @@ class Ensemble(Annotator):
         voted = TaggerVote(self.task, self.tag_set, voters).score_words(texts, coded, top_k)
         # A linker takes the place of the members' codes, but their vote on the spans stands.
         return voted if self.linker is None else [replace(scores, codes={}, outside_weights=None) for scores in voted]
-
-    def set_linker(self, linker: CodificaModel | None) -> None:
-        """Code the voted mentions with one linker or, given None, by the vote of the members' own codes."""
-        self._attach_linker(hosted(linker))
 
     def span_linker(self) -> Linker:
         return self.linker or LinkerVote([member.span_linker() for member in self.members])

@@ -1,12 +1,8 @@
-"""The general tagger, which puts any encoder under any heads, and how whole texts and windows reach its `forward`."""
+"""The general tagger, which puts any encoder under any heads, with its loss and its reading of a tokenizer's batch."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -21,35 +17,21 @@ from codifica.compact.arrays import Weights
 from codifica.compact.checkpoint import Fetch
 from codifica.compact.first_pass import convolution_shapes, gate_shapes
 from codifica.compact.heads import AxisDecoder
-from codifica.compact.loading import compact_pipeline, runs_on_numpy
 from codifica.compact.network import compact_network
 from codifica.compact.reranker import RERANKER_INTEGERS, reranker_shapes
-from codifica.compact.windows import WindowTagger
+from codifica.compact.tagger import WindowTagger, compact_pipeline, runs_on_numpy
 from codifica.core.errors import CodificaError
-from codifica.models.base import Annotator, BaseTagger
+from codifica.models.base import Annotator, BaseTagger, ForwardNetwork, raw_text_tokenizer
 from codifica.models.checkpoint import package_module
 from codifica.models.configuration import TaggerConfig, nested
-from codifica.models.encoders import build_encoder
-from codifica.models.heads import Arrays, AxisHeads, Crf, TreeHeads, summed_cross_entropy
-from codifica.models.modeling_cantemist import CarriedLoss, watch_heads
-from codifica.models.tensors import fast_half_precision, numpy_weights, pick, to_numpy
+from codifica.models.layers import Arrays, AxisHeads, Crf, TreeHeads, build_encoder, summed_cross_entropy
+from codifica.models.modeling_cantemist import CarriedLoss, Encoded, outside_veto, watch_heads
+from codifica.models.tensors import numpy_weights, pick
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
-from codifica.pipeline.tags import IGNORED, OUTSIDE, TagSet
-from codifica.text.subwords import (
-    TOKENIZER_FILE,
-    Subwords,
-    SubwordSplitter,
-    read_tokenizer,
-    tokenizer_settings,
-    with_raw_text_steps,
-    without_raw_text_steps,
-    write_tokenizer,
-)
+from codifica.pipeline.tags import IGNORED, TagSet
+from codifica.text.subwords import TOKENIZER_FILE, Subwords, SubwordSplitter, read_tokenizer, without_raw_text_steps
 from codifica.text.windows import NO_WORD, Batch, Window, cut_sentences, cut_windows
-
-#: Added to the logit of a tag that a token cannot have. It is finite, so that any labels give a finite loss.
-_UNLIKELY = -20.0
 
 
 @dataclass
@@ -132,13 +114,9 @@ class Tagger(BaseTagger):
         embeddings = super().resize_token_embeddings(*args, **kwargs)
         stored = self.config.encoder.get("first", self.config.encoder)
         stored["vocab_size"] = getattr(self.encoder, "first", self.encoder).config.vocab_size = len(embeddings.weight)
-        self.splitter = SubwordSplitter(
-            without_raw_text_steps(self.tokenizer.backend_tokenizer.to_str()), self.config.folded
-        )
+        of_words = without_raw_text_steps(self.tokenizer.backend_tokenizer.to_str())
+        self.splitter = SubwordSplitter(of_words, self.config.folded)
         return embeddings
-
-    def write_files(self, place: Callable[[str], Path]) -> None:
-        write_tokenizer(self.splitter.tokenizer, self.config.folded, place)
 
     def read_files(self, fetch: Fetch) -> None:
         self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
@@ -221,7 +199,7 @@ class Tagger(BaseTagger):
         if not self.training:
             layer_logits = tuple(head(states) for head in self.layer_heads) or None
             code_logits = None if self.code_heads is None else self.code_heads(states)
-            veto = AxisHeads.veto(code_logits) if code_logits and isinstance(self.code_heads, AxisHeads) else None
+            veto = outside_veto(code_logits) if code_logits and isinstance(self.code_heads, AxisHeads) else None
         output = TaggerOutput(loss, logits, layer_logits, code_logits, veto, hidden_states)
         return output.to_tuple() if return_dict is False else output
 
@@ -243,13 +221,18 @@ class Tagger(BaseTagger):
         """Tag a tokenizer's batch of whole texts, as a token classifier does."""
         if not hasattr(self, "splitter"):
             raise CodificaError("a tagger that was made from a config alone needs `set_tokenizer`")
-        windows = token_windows(input_ids.long().cpu().numpy(), mask.cpu().numpy(), self.splitter, self.config)
-        ids, mask, word_positions = (torch.as_tensor(array, device=input_ids.device) for array in windows.batch)
+        batch, lookup = _token_windows(input_ids.long().cpu().numpy(), mask.cpu().numpy(), self.splitter, self.config)
+        ids, mask, word_positions = (torch.as_tensor(array, device=input_ids.device) for array in batch)
+        rows, words, positions, places = torch.as_tensor(lookup, device=input_ids.device)
         states, hidden_states = self._encode(ids, mask, word_positions, with_layers)
-        log_tags = self._marginals(self.tag_head(states), word_positions != NO_WORD).float().log_softmax(-1)
-        logits = windows.logits(log_tags, self.tag_set)
+        logits = self._marginals(self.tag_head(states), word_positions != NO_WORD).float()[rows, words]
+        if self.tag_set.scheme == "bioes":
+            begin, inside, end, single = logits[..., 1:].unflatten(-1, (-1, 4)).unbind(-1)
+            as_bio = torch.stack([begin.logaddexp(single), inside.logaddexp(end)], -1).flatten(-2)
+            logits = torch.cat([logits[..., :1], as_bio], -1)
+        logits = Encoded(states, None, places).as_token_logits(logits)
         loss = None if labels is None else F.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        token_states = hidden_states and tuple(layer[windows.rows, windows.positions] for layer in hidden_states)
+        token_states = hidden_states and tuple(layer[rows, positions] for layer in hidden_states)
         return TaggerOutput(loss, logits, hidden_states=token_states)
 
     def _tag_loss(self, logits: Tensor, labels: Tensor, soft_tags: Tensor | None) -> Tensor:
@@ -274,80 +257,42 @@ class Tagger(BaseTagger):
         return loss
 
 
-def raw_text_tokenizer(tokenizer: Tokenizer, folded: bool) -> PreTrainedTokenizerFast:
-    """Return what `AutoTokenizer` gives for a saved tagger, from the tagger's tokenizer of single words."""
-    return PreTrainedTokenizerFast(
-        tokenizer_object=with_raw_text_steps(tokenizer, folded), **tokenizer_settings(tokenizer)
-    )
-
-
-class TokenWindows(NamedTuple):
-    """A tokenizer's batch of whole texts as windows of words, with arrays shaped like its ids that lead back."""
-
-    batch: Batch
-    #: For each token: the window that predicts it, its word's number there, and its own position there.
-    rows: np.ndarray
-    words: np.ndarray
-    positions: np.ndarray
-    #: False for special tokens and padding.
-    in_word: np.ndarray
-    opens_word: np.ndarray
-
-    def logits(self, log_tags: Tensor, tags: TagSet) -> Tensor:
-        """Turn the words' log-probabilities of `tags` into those of each token's BIO tag."""
-        rows, words, in_word, opens_word = (
-            torch.as_tensor(array, device=log_tags.device)
-            for array in (self.rows, self.words, self.in_word, self.opens_word)
-        )
-        by_token = log_tags[rows, words]
-        by_label = by_token[..., 1:].unflatten(-1, (len(tags.labels), len(tags.scheme) - 1))
-        begin, inside = by_label[..., 0], by_label[..., 1]
-        if tags.scheme == "bioes":
-            # S counts as B, and E as I.
-            begin, inside = begin.logaddexp(by_label[..., 3]), inside.logaddexp(by_label[..., 2])
-        if_first = torch.stack([begin, inside], -1)
-        if_later = torch.stack([begin + _UNLIKELY, inside.logaddexp(begin)], -1)
-        labelled = torch.where(opens_word[..., None, None], if_first, if_later).flatten(-2)
-        logits = torch.cat([by_token[..., :1], labelled], -1)
-        outside = torch.full(logits.shape[-1:], _UNLIKELY, device=logits.device)
-        outside[OUTSIDE] = 0
-        return torch.where(in_word[..., None], logits, outside)
-
-
-def token_windows(
+def _token_windows(
     input_ids: np.ndarray, attention_mask: np.ndarray, splitter: SubwordSplitter, config: TaggerConfig
-) -> TokenWindows:
-    """Find the words in a tokenizer's batch, and cut each text into windows."""
+) -> tuple[Batch, np.ndarray]:
+    """Find the words in a tokenizer's batch, and cut each text into windows. Return them, and the way back.
+
+    That is four arrays shaped like the ids: each token's window, its word's number there, its own position there, and
+    its place in the word, which is 0 for the first subword, 1 for a later one, and -1 for a special token or padding.
+    """
     windows: list[Window] = []
-    rows, words, positions = np.zeros((3, *input_ids.shape), np.int64)
-    in_word, opens_word = np.zeros((2, *input_ids.shape), bool)
+    lookup = np.zeros((4, *input_ids.shape), np.int64)
+    rows, words, positions, places = lookup
+    places[:] = -1
     for text, (ids, mask) in enumerate(zip(input_ids, attention_mask, strict=True)):
         unmasked = np.flatnonzero(mask)
-        places, subwords = splitter.regroup(ids[unmasked])
+        in_words, subwords = splitter.regroup(ids[unmasked])
         # An encoder needs something to read, also for an empty text.
-        text_windows = _cut_token_windows(subwords if places.size else splitter.split(["."]), splitter, config)
+        text_windows = _cut_token_windows(subwords if in_words.size else splitter.split(["."]), splitter, config)
         rows[text] = len(windows)
-        if places.size:
-            places, edges = unmasked[places], np.append(subwords.firsts, len(places))
-            in_word[text, places], opens_word[text, places[subwords.firsts]] = True, True
+        if in_words.size:
+            in_words, edges = unmasked[in_words], np.append(subwords.firsts, len(in_words))
+            places[text, in_words], places[text, in_words[subwords.firsts]] = 1, 0
             for row, window in enumerate(text_windows, len(windows)):
                 word_edges = edges[window.own.start : window.own.stop + 1]
-                tokens, first = (
-                    places[word_edges[0] : word_edges[-1]],
-                    window.word_positions[window.predicted_slice.start],
-                )
+                tokens = in_words[word_edges[0] : word_edges[-1]]
+                first = window.word_positions[window.predicted_slice.start]
                 rows[text, tokens] = row
                 words[text, tokens] = np.arange(len(window.seen))[window.predicted_slice].repeat(np.diff(word_edges))
                 positions[text, tokens] = np.minimum(first + np.arange(len(tokens)), len(window.input_ids) - 1)
-            closing = slice(places[-1] + 1, None)
+            closing = slice(in_words[-1] + 1, None)
             rows[text, closing], positions[text, closing] = row, len(window.input_ids) - 1
         windows += text_windows
     # A space that is a token of its own opens the word after it.
-    texts, spaces = np.nonzero(splitter.is_space(input_ids[:, :-1]) & opens_word[:, 1:])
-    for array in (rows, words, positions, in_word, opens_word):
-        array[texts, spaces] = array[texts, spaces + 1]
-    opens_word[texts, spaces + 1] = False
-    return TokenWindows(Batch.from_windows(windows), rows, words, positions, in_word, opens_word)
+    texts, spaces = np.nonzero(splitter.is_space(input_ids[:, :-1]) & (places[:, 1:] == 0))
+    lookup[:, texts, spaces] = lookup[:, texts, spaces + 1]
+    places[texts, spaces + 1] = 1
+    return Batch.from_windows(windows), lookup
 
 
 def _cut_token_windows(subwords: Subwords, splitter: SubwordSplitter, config: TaggerConfig) -> list[Window]:
@@ -361,39 +306,3 @@ def _cut_token_windows(subwords: Subwords, splitter: SubwordSplitter, config: Ta
     else:
         windows = cut_windows(subwords, *sizes)
     return list(windows.left_padded(config.context) if config.padded else windows)
-
-
-class ForwardNetwork:
-    """A torch model's `forward` as a `WindowTagger`'s network. A word's state is all its logits, side by side."""
-
-    #: `forward` has already applied any CRF.
-    transitions = None
-
-    def __init__(self, tagger: BaseTagger) -> None:
-        self.model, self._is_compact = tagger.network, tagger.is_compact
-        if tagger.int8_encoder is not None:
-            # A shallow copy shares every layer but the one that is replaced.
-            self.model = copy(self.model)
-            vars(self.model)["encoder"] = tagger.int8_encoder
-        # The int8 encoder drops the padding itself, and shares a batch's windows among its threads.
-        self.fills_batches = tagger.device.type != "cpu" or tagger.int8_encoder is not None
-        self._device, self._columns = tagger.device, tagger.layout.columns
-
-    def output(self, batch: Batch) -> Any:
-        inputs = {name: torch.from_numpy(array).to(self._device) for name, array in batch._asdict().items()}
-        # Only a large encoder gains from half precision. Both that and cuDNN's TF32 make scores depend on the batch.
-        precision: Any = nullcontext()
-        if self._is_compact:
-            precision = torch.backends.cudnn.flags(enabled=False)
-        elif self._device.type == "cuda":
-            precision = torch.autocast("cuda", fast_half_precision(self._device))
-        with precision:
-            return self.model(**inputs)
-
-    def word_states(self, batch: Batch) -> np.ndarray:
-        output, is_word = self.output(batch), torch.from_numpy(batch.word_positions != NO_WORD)
-        heads: list[Tensor] = [output.logits, *(output.layer_logits or ()), *(output.code_logits or ())]
-        return to_numpy(torch.cat([logits[is_word].float() for logits in heads], -1))
-
-    def logits(self, head: str, states: np.ndarray) -> np.ndarray:
-        return states[:, self._columns[head]]

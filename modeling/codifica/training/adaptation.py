@@ -17,7 +17,7 @@ from transformers import AutoModelForMaskedLM, DataCollatorForLanguageModeling, 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.corpora.splits import UNSPLIT, NoCorpusError, read_splits
-from codifica.hub.encoders import freeze_lower_layers, load_tokenizer, longest_input
+from codifica.hub.encoders import freeze_lower_layers, load_pretrained, longest_input
 from codifica.models.checkpoint import CARD_FILE
 from codifica.models.tensors import choose_device, describe_hardware, quietly
 from codifica.training.card import write_card
@@ -93,16 +93,13 @@ def _texts(data: DataSource, more_notes: Sequence[Document]) -> list[str]:
 
 
 def _text_of(row: Any) -> str:
-    return row if isinstance(row, str) else row.text if isinstance(row, Document) else row["text"]
+    if isinstance(row, Document):
+        return row.text
+    return row if isinstance(row, str) else row["text"]
 
 
 def _load_masked_lm(name: str) -> tuple[Any, Any]:
-    try:
-        with quietly():
-            tokenizer = load_tokenizer(name)
-            model = AutoModelForMaskedLM.from_pretrained(name, trust_remote_code=False, dtype=torch.float32)
-    except (OSError, ValueError) as error:
-        raise CodificaError(f"{name}: cannot load this as a masked language model from a folder or the Hub") from error
+    model, tokenizer = load_pretrained(name, AutoModelForMaskedLM, "as a masked language model")
     if tokenizer.mask_token is None:
         raise CodificaError(f"{name}: its tokenizer has no mask token")
     return model, tokenizer

@@ -19,15 +19,7 @@ from codifica.core.task import SEVERAL_CODES
 from codifica.io.reading import labelled
 from codifica.models.base import BaseTagger, hosted
 from codifica.pipeline.spans import LONGEST_GAP, MOST_FRAGMENTS
-from codifica.pipeline.tags import (
-    FIRST_FRAGMENT,
-    IGNORED,
-    LATER_FRAGMENT,
-    MENTION_LAYERS,
-    NESTED_MENTION,
-    OUTSIDE,
-    Span,
-)
+from codifica.pipeline.tags import FIRST_FRAGMENT, IGNORED, LATER_FRAGMENT, NESTED_MENTION, OUTSIDE, Span
 from codifica.scoring.ner_f1.span_f1 import count_matches
 from codifica.text.segmentation import segment
 from codifica.text.subwords import Subwords
@@ -64,7 +56,7 @@ class _TagLayers:
 
     def __init__(self, names: Iterable[str], length: int) -> None:
         self.spans: dict[str, set[Span]] = {name: set() for name in (_OUTER_LAYER, *names)}
-        self._taken = {name: np.zeros(length, bool) for name in self.spans}
+        self.taken = {name: np.zeros(length, bool) for name in self.spans}
 
     def place(self, span: Span) -> str | None:
         """Put a mention's span in a layer with room for it, or return why none has. Longer spans must come first."""
@@ -82,16 +74,16 @@ class _TagLayers:
     def _add(self, *placed: tuple[str, Span]) -> bool:
         """Add every span to its layer, or none of them if one does not fit. Mentions may share a fragment."""
         new = [(name, span) for name, span in placed if span not in self.spans.get(name, ())]
-        if any(name not in self.spans or self._taken[name][span.words].any() for name, span in new):
+        if any(name not in self.spans or self.taken[name][span.words].any() for name, span in new):
             return False
         for name, span in new:
             self.spans[name].add(span)
-            self._taken[name][span.words] = True
+            self.taken[name][span.words] = True
         return True
 
 
-def _encode_targets(model: BaseTagger, document: Document, words: Words, lost: Counter[str]) -> dict[str, np.ndarray]:
-    """Return a tagger's targets for each word of a text. Count in `lost`, by cause, what they cannot represent."""
+def _encode_targets(model: BaseTagger, document: Document, words: Words, lost: Counter[str]) -> tuple[Any, np.ndarray]:
+    """Return each word's targets, and whether it is in a mention. Count in `lost` what they cannot represent."""
     kept: dict[Span, Mention] = {}
     layers = _TagLayers(model.layers, len(words))
     pairs = [(span_of(mention, words), mention) for mention in document.mentions]
@@ -129,7 +121,7 @@ def _encode_targets(model: BaseTagger, document: Document, words: Words, lost: C
             targets["code_targets"][span.own_words] = encoded or IGNORED
             if mention.code and not encoded:
                 lost["a code outside the scheme"] += 1
-    return targets
+    return targets, np.any([*layers.taken.values()], 0)
 
 
 class _Text(NamedTuple):
@@ -162,14 +154,10 @@ class SampledWindows(Dataset[dict[str, Any]]):
         self.unrepresentable: Counter[str] = Counter()
         self._texts, self._mention_count = [], 0
         vocabulary: dict[str, int] = {}
-        mention_layers = [number for number, name in enumerate(model.layers) if name in MENTION_LAYERS]
         for document, soft_tags in documents:
             self._mention_count += len(document.mentions)
             words = segment(Words.from_text(document.text), model.rules).words
-            targets = _encode_targets(model, document, words, self.unrepresentable)
-            inside = targets["labels"] != OUTSIDE
-            if mention_layers:
-                inside |= targets["layer_targets"][:, mention_layers].any(1)
+            targets, inside = _encode_targets(model, document, words, self.unrepresentable)
             if soft_tags is not None:
                 targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _TEACHER_THRESHOLD
             ids = np.array([vocabulary.setdefault(fold(word), len(vocabulary)) for word in words.forms], np.int32)

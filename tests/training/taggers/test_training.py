@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import codifica
-from codifica.models.heads import Crf
+from codifica.models.layers import Crf
 from codifica.pipeline.tags import TagSet
 from tests import invented, tiny
 

@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from codifica.compact.word_inputs import TermLexicon, spelling
 from codifica.hub.encoders import load_encoder
 from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig
-from codifica.models.encoders import CompactEncoder, WordEncoder
+from codifica.models.layers import CompactEncoder, WordEncoder
 from codifica.text.subwords import SubwordSplitter
 from codifica.text.words import Words, clean, fold, run_hashes, wording
 from codifica.training.data import TrainingData

@@ -14,7 +14,7 @@ from codifica.compact.arrays import Weights
 from codifica.compact.first_pass import Convolution, SentenceGate
 from codifica.compact.network import WordNetwork
 from codifica.core.record import Document
-from codifica.models.heads import Arrays
+from codifica.models.layers import Arrays
 from codifica.models.tagger import Tagger
 from codifica.models.tensors import numpy_weights
 from codifica.text.subwords import Subwords

@@ -11,17 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from codifica.compact.arrays import sigmoid
-from codifica.compact.reranker import (
-    Candidates,
-    KeyCounts,
-    KnownWordings,
-    Trees,
-    WordingCounts,
-    find_candidates,
-    propose,
-)
+from codifica.compact.reranker import Candidates, KeyCounts, KnownWordings, Trees, WordingCounts, find_candidates
 from codifica.core.record import Document, Mention
-from codifica.models.heads import Arrays
+from codifica.models.layers import Arrays
 from codifica.models.tagger import Tagger
 from codifica.pipeline.analysis import Query
 from codifica.pipeline.codes import TermCache
@@ -151,8 +143,7 @@ def _judged(tagger: Tagger, documents: Sequence[Document], known: KnownWordings 
     """Return a tagger's candidates in some documents, compared with their mentions, or None if there are none."""
     texts = [segmented_words(document.text) for document in documents]
     scores = tagger.score_words(texts, [[]] * len(texts), 1)
-    proposals = [propose(*scored, tagger.tag_set, known) for scored in zip(texts, scores, strict=True)]
-    if not (candidates := find_candidates(texts, proposals, tagger.tag_set)):
+    if not (candidates := find_candidates(texts, scores, tagger.tag_set, known)):
         return None
     gold = {(n, span_of(m, texts[n]), m.code) for n, document in enumerate(documents) for m in document.mentions}
     pairs = [*zip(candidates.documents.tolist(), candidates.spans, strict=True)]

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from codifica.compact.reranker import find_candidates
+from codifica.compact.reranker import as_candidates
 from codifica.core.record import Document, Mention
-from codifica.models.heads import AxisHeads
+from codifica.models.layers import AxisHeads
 from codifica.models.tagger import Tagger
 from codifica.models.tensors import numpy_weights
 from codifica.pipeline.analysis import Analysis
@@ -155,7 +155,7 @@ def _is_familiar(model: Tagger, note: _Note, words: range) -> bool:
     """Return whether the reranker has often seen the wording of a span that is missed or spurious in these words."""
     spans = [span for span in note.gold.keys() ^ note.analysis.mentions.keys() if span.words.start in words]
     proposals: Any = dict.fromkeys(sorted(spans, key=lambda span: span.words.start), (0.5,))
-    if model.reranker is None or not (candidates := find_candidates([note.analysis.words], [proposals], model.tag_set)):
+    if model.reranker is None or not (candidates := as_candidates([note.analysis.words], [proposals], model.tag_set)):
         return False
     arrays = numpy_weights(model.reranker)
     rows = find(arrays["keys"], candidates.keys[:, 0])

@@ -26,8 +26,7 @@ from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_general
 from codifica.models.base import Annotator
 from codifica.models.configuration import TaggerConfig, nested
-from codifica.models.encoders import BiLstmModule, CompactEncoder, ExpertChain, WordEncoder
-from codifica.models.heads import TreeHeads
+from codifica.models.layers import BiLstmModule, CompactEncoder, ExpertChain, TreeHeads, WordEncoder
 from codifica.models.tagger import Tagger
 from codifica.pipeline.tags import OUTSIDE
 from codifica.training.card import base_models

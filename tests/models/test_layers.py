@@ -7,7 +7,7 @@ import torch
 from codifica.compact.heads import AxisDecoder, CodeTree
 from codifica.core.task import TASKS, Task
 from codifica.io.lists.terminology import read_terminology
-from codifica.models.heads import TreeHeads
+from codifica.models.layers import TreeHeads
 from codifica.pipeline.analysis import WordScores
 
 TUMOURS = replace(TASKS["cantemist"], codes=["8140/3", "8141/6", "9590/3"])

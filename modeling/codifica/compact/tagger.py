@@ -1,20 +1,33 @@
-"""Scoring the words of whole texts with a network that reads windows, on NumPy or on torch."""
+"""A tagger that scores whole texts with a network that reads windows, and a compact model's pipeline around it.
 
-from collections.abc import Iterator, Mapping, Sequence
+The network may be on NumPy or on torch. The pipeline needs no torch, only a checkpoint's files or a model's arrays.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
 from codifica.compact.arrays import Weights, ranges, softmax
+from codifica.compact.checkpoint import TAGGER, WEIGHT_FILE, fetch_file
 from codifica.compact.first_pass import SentenceGate, gate_shapes
-from codifica.compact.heads import AxisDecoder, CodeTree, crf_marginals
+from codifica.compact.heads import AxisDecoder, HeadLayout, crf_marginals
+from codifica.compact.linker import CodeClasses, NgramScorer
+from codifica.compact.network import compact_network, is_compact
 from codifica.compact.reranker import SpanReranker
-from codifica.core.task import Task
-from codifica.pipeline.analysis import WordScores, WordTagger
-from codifica.pipeline.tags import TagSet, candidates, layer_tags
-from codifica.text.subwords import SubwordSplitter
+from codifica.core.errors import CodificaError
+from codifica.core.task import LocalRules, Task
+from codifica.pipeline.analysis import Linker, LinkerVote, TaggerVote, WordScores, WordTagger
+from codifica.pipeline.identity import Identity, Part, identify, weights_digest
+from codifica.pipeline.pipeline import Pipeline, build_stages
+from codifica.pipeline.tags import TagSet, candidates
+from codifica.registry.stage import registry_stages
+from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
 from codifica.text.windows import Batch, Windows, cut_passages, cut_sentences
 from codifica.text.words import Words
 
@@ -24,24 +37,7 @@ _CPU_BATCH_POSITIONS = 1024
 _RANKED_WORDS = 256
 #: A text with more words that may be in mentions skips the reranker, whose features would fill the memory.
 _MOST_RERANKED_WORDS = 30_000
-
-
-class HeadLayout:
-    """The heads that a tagger's config asks for, and how each is read."""
-
-    def __init__(self, task: Task, config: Mapping[str, Any]) -> None:
-        self.tags, self.layers = TagSet(task.labels, config["tags"]), layer_tags(task)
-        self.codes: AxisDecoder | CodeTree | None = None
-        if config["code_heads"] == "axes":
-            self.codes = AxisDecoder(task, config["valid_codes_only"])
-        elif config["code_heads"] == "tree":
-            self.codes = CodeTree(task)
-        layer_heads = {f"layer_heads.{number}": len(tags) for number, tags in enumerate(self.layers.values())}
-        #: Each head's number of outputs, by its name in the checkpoint.
-        self.heads = {"tag_head": len(self.tags)} | layer_heads | (self.codes.heads if self.codes else {})
-        #: Each head's place among the outputs of all the heads, side by side.
-        ends = dict(zip(self.heads, accumulate(self.heads.values()), strict=True))
-        self.columns = {name: slice(ends[name] - size, ends[name]) for name, size in self.heads.items()}
+_ENSEMBLE, _NGRAM_LINKER = "codifica-ensemble", "codifica-ngram-linker"
 
 
 class Network(Protocol):
@@ -49,10 +45,8 @@ class Network(Protocol):
 
     #: False where large batches and padding gain nothing, as for a transformer on a CPU.
     fills_batches: bool
-
-    @property
-    def transitions(self) -> np.ndarray | None:
-        """Return the log-weights of a CRF that the logits must still go through."""
+    #: The log-weights of a CRF that the logits must still go through, or None.
+    transitions: Any
 
     def word_states(self, batch: Batch) -> Any:
         """Return the features of each word of each window in turn, in the network's own kind of array."""
@@ -158,3 +152,67 @@ class WindowTagger:
 
     def _code_logits(self, states: Any) -> Iterator[np.ndarray]:
         return (self.network.logits(head, states) for head in self.layout.heads if head.startswith("code_heads"))
+
+
+def runs_on_numpy(config: Mapping[str, Any]) -> bool:
+    """Return whether a checkpoint has only compact taggers and n-gram linkers, and no subclass or bfloat16."""
+    is_subclass = (config.get("architectures") or ["Tagger"])[0] not in ("Tagger", "Ensemble", "NgramLinker")
+    if config.get("dtype") == "bfloat16" or is_subclass:
+        return False
+    kind, linker = config.get("model_type"), config.get("linker")
+    if kind == TAGGER:
+        return is_compact(config.get("encoder") or {}) and (not linker or linker.get("model_type") == _NGRAM_LINKER)
+    if kind == _ENSEMBLE:
+        return not linker and all(map(runs_on_numpy, config.get("members") or [{}]))
+    return kind == _NGRAM_LINKER
+
+
+def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRules) -> Pipeline | None:
+    """Return the pipeline of a checkpoint that `runs_on_numpy`, or None if its weights are not in a single file."""
+
+    def tokenizer(prefix: str) -> Tokenizer:
+        if not (path := fetch_file(source, prefix + TOKENIZER_FILE)):
+            raise CodificaError(f"{source}: the checkpoint lacks {prefix}{TOKENIZER_FILE}")
+        return read_tokenizer(path)
+
+    try:
+        path = fetch_file(source, WEIGHT_FILE)
+        return compact_pipeline(config, Weights(load_file(path), source), tokenizer, rules) if path else None
+    except SafetensorError as error:
+        raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
+    except KeyError as error:
+        raise CodificaError(f"{source}: the config lacks {error}") from None
+
+
+def compact_pipeline(
+    config: Mapping[str, Any],
+    weights: Weights,
+    tokenizers: Callable[[str], Tokenizer],
+    rules: LocalRules,
+    identity: Identity | None = None,
+) -> Pipeline:
+    """Return the pipeline of a model that `runs_on_numpy`. `tokenizers` gives a tagger's by its weights' prefix."""
+    parts: list[Part] = []
+    whole_task, arrays = Task.from_dict(config["task"]), weights.arrays
+
+    def assemble(model: Mapping[str, Any], weights: Weights) -> tuple[Any, Linker | None]:
+        """Return the tagger and the linker for a model's config, and add it and the models that it holds to `parts`."""
+        task = whole_task if model["task"] == config["task"] else Task.from_dict(model["task"])
+        if model["model_type"] == TAGGER:
+            splitter, layout = SubwordSplitter(tokenizers(weights.prefix), model["folded"]), HeadLayout(task, model)
+            parts.append(Part(TAGGER, model, [splitter.digest]))
+            tagger = WindowTagger(model, layout, splitter, compact_network(model, weights, layout), weights)
+            linker = assemble(model["linker"], weights.under("linker"))[1] if model["linker"] else None
+            return tagger, linker
+        parts.append(Part(model["model_type"], model))
+        if model["model_type"] == _NGRAM_LINKER:
+            return None, NgramScorer(model, weights, CodeClasses(task))
+        members = [assemble(member, weights.under(f"members.{n}")) for n, member in enumerate(model["members"])]
+        tags = [TagSet(task.labels, member["tags"]) for member in model["members"]]
+        taggers = [(tagger, tag_set) for (tagger, _), tag_set in zip(members, tags, strict=True)]
+        return TaggerVote(task, TagSet(task.labels, model["tags"]), taggers), LinkerVote([m[1] for m in members])
+
+    tagger, linker = assemble(config, weights)
+    identity = identity or identify(config["name"], weights_digest(arrays[n] for n in sorted(arrays)), parts, rules)
+    stages = build_stages(whole_task, config, tagger, linker, rules)
+    return Pipeline(whole_task, identity, stages | (registry_stages(whole_task, rules) if tagger else {}))
