@@ -21,8 +21,7 @@ from typing import NamedTuple
 import psutil
 
 from codifica import Document, Mention
-from codifica.batch.options import PipelineOptions
-from codifica.cli.options import build_pipeline
+from codifica.batch.options import PipelineOptions, build_pipeline
 from codifica.corpora.splits import read_splits
 from codifica.io.exports.terminal import print_table
 from codifica.scoring.tracks import strict_figures

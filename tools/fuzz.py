@@ -15,7 +15,7 @@ import atheris
 with atheris.instrument_imports(include=["codifica"], exclude=["codifica.text.words"]):
     from codifica.core.errors import CodificaError
     from codifica.core.schemes import SCHEMES
-    from codifica.io.annotations.brat import read_annotations
+    from codifica.io.annotations.brat import read_brat
     from codifica.io.lists.terminology import read_terminology
     from codifica.io.reading import Reading
     from codifica.io.sources import Source, read_notes
@@ -39,8 +39,9 @@ SEEDS = {
 
 
 def brat(data: bytes, folder: Path) -> None:
-    (path := folder / "a.ann").write_bytes(data)
-    for mention in read_annotations(path, TEXT):
+    (folder / "a.txt").write_bytes(TEXT.encode())
+    (folder / "a.ann").write_bytes(data)
+    for mention in read_brat(folder)[0].mentions:
         assert mention.text == " ".join(TEXT[start:end] for start, end in mention.offsets)
 
 

@@ -92,7 +92,7 @@ def test_a_submissions_table_appears_only_when_whole(cli, archive, tmp_path, mon
 
     command = ["annotate", "-", *archive[2:], "-f", "submission", "-o", tmp_path / "out"]
     with monkeypatch.context() as patch:
-        patch.setattr("codifica.io.annotations.submission.write_file", full_disk)
+        patch.setattr("codifica.io.annotations.brat.write_file", full_disk)
         assert "no space left" in cli(*command, stdin=b"Melanoma.").err
     assert not any((tmp_path / "out").iterdir())
     assert cli(*command, "--resume", stdin=b"Melanoma.").status == 0

@@ -11,7 +11,7 @@ import pytest
 
 from codifica import Document, Mention, ScoredCode
 from codifica.core.task import NO_LOCAL_RULES, TASKS
-from codifica.io.annotations.brat import UniqueNames, read_brat
+from codifica.io.annotations.brat import read_brat, unique_name
 from codifica.io.exports.rows import sheets
 from codifica.io.exports.terminal import print_documents
 
@@ -51,8 +51,9 @@ def test_a_mention_across_a_line_break_is_written_in_fragments_and_read_whole(cl
 
 
 def test_a_repeated_name_takes_the_next_free_number():
-    names = UniqueNames()
-    assert [*map(names.take, ["a", "a~3", "a", "a", "a~2", "a"])] == ["a", "a~3", "a~2", "a~4", "a~2~2", "a~5"]
+    taken = {}
+    names = [unique_name(name, taken) for name in ("a", "a~3", "a", "a", "a~2", "a")]
+    assert names == ["a", "a~3", "a~2", "a~4", "a~2~2", "a~5"]
 
 
 def test_a_cell_that_excel_cannot_hold_is_marked_and_counted(cli, tmp_path):
@@ -102,7 +103,7 @@ def test_a_workbook_that_is_stopped_leaves_no_temporary_file(cli, tmp_path, fate
 
 
 def test_a_second_run_is_refused_while_the_first_still_loads_its_model(cli, tmp_path, monkeypatch):
-    from codifica.cli import options
+    from codifica.batch import options
 
     notes, build, second = write_notes(tmp_path / "n.jsonl", a="Melanoma."), options.build_pipeline, []
 

@@ -6,7 +6,7 @@ import pytest
 from codifica import CodificaError, Document, Mention, ScoredCode, Tumour
 from codifica.core.record import Evidence
 from codifica.core.task import TASKS
-from codifica.io.json_schema import check_record, record_model
+from codifica.io.tables.jsonl import check_record, record_model
 from codifica.io.tables.parquet import record_schema, record_table
 
 CODE = ScoredCode("7112.1", 0.5, "albañil", "7112", affirmed=False, suggested=True)

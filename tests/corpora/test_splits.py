@@ -48,7 +48,7 @@ def test_every_bad_line_and_file_of_a_brat_corpus(cli, tmp_path, command, packed
     lone = ["d.ann"] * (command == "train")
     expected = ["a.ann:1", "a.ann:3", "a.ann:5", "c.ann:2", "c.ann:3", "c.ann:4", *lone, "d.ann:1", "e.txt"]
     assert (result.status, places(result.err)) == (2, expected)
-    assert result.err.startswith(f"error: {len(expected)} faults in 4 files:\n{source}")
+    assert result.err.startswith(f"error: {len(expected)} faults:\n{source}")
     assert "Eustaqui" not in result.err
 
 
@@ -87,13 +87,13 @@ def test_a_submissions_files_and_its_table(tmp_path):
     assert places(faults_of(read_annotation_set, tmp_path)) == ["a.ann:1", "coding.tsv:2", "coding.tsv:3"]
 
 
-def test_a_flood_is_cut_short_and_hides_no_other_file(tmp_path):
+def test_a_flood_is_cut_short(tmp_path):
     for name, count in (("a", 1500), ("b", 2)):
         (tmp_path / f"{name}.txt").write_text(TEXT)
         (tmp_path / f"{name}.ann").write_text("mal\n" * count)
     message = faults_of(read_splits, tmp_path)
-    assert places(message) == [*(f"a.ann:{line}" for line in range(1, 99)), "b.ann:1", "b.ann:2"]
-    assert message.startswith("1,502 faults in 2 files:\n") and message.endswith("\nand 1,402 more")
+    assert places(message) == [f"a.ann:{line}" for line in range(1, 101)]
+    assert message.startswith("1,502 faults:\n") and message.endswith("\nand 1,402 more")
 
 
 def test_a_zip_with_a_password(tmp_path):

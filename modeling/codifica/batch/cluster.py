@@ -28,7 +28,7 @@ from codifica.core.storage import replacing
 from codifica.core.task import Terminology
 from codifica.io.files import suffix_of
 from codifica.io.reading import Reading, SilentReading
-from codifica.io.sources import Source, count_notes, read_notes
+from codifica.io.sources import Source, read_notes
 from codifica.io.tables.parquet import record_schema, record_table
 from codifica.io.tables.reader import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
@@ -40,12 +40,6 @@ _PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
 _ACTORS_PER_READER = 32
 
 
-def check_cluster_inputs(sources: Sequence[Source]) -> None:
-    for source in sources:
-        if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
-            raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
-
-
 def run_on_cluster(
     options: PipelineOptions,
     pipeline: Pipeline,
@@ -55,6 +49,9 @@ def run_on_cluster(
     address: str | None,
 ) -> int:
     """Code the notes on the cluster at `address`, or on a new local one, and return how many were coded."""
+    for source in sources:
+        if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
+            raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
     folder, files, count = destination.unfinished, [], 0
     _prepare_folder(folder, pipeline.identity, bool(destination.resume))
     # A resumed run keeps its schema, though a later release may have more fields: one output needs one schema.
@@ -64,7 +61,7 @@ def run_on_cluster(
     linker, scout = (name and absolute_model(name) for name in (options.linker, options.scout))
     options = replace(options, model=absolute_model(options.model), linker=linker, scout=scout, terminology=None)
     coder = PartCoder(options, pipeline.terminology, str(pipeline.identity), schema, folder)
-    with _connect(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
+    with _connect(address) as ray, progress_bar() as bar:
         for part in _code_parts(ray, coder, sources, reading):
             if part["failure"]:
                 raise CodificaError(part["failure"])
@@ -159,7 +156,7 @@ def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading
 
 def _read_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, str]]:
     """Yield a table's parts. Each is named after its place and content, so one that is done again replaces itself."""
-    silent = SilentReading.from_reading(reading)
+    silent = SilentReading(**vars(reading))
     for number, notes in enumerate(_in_parts(read_notes([Source(table["name"], table["path"])], silent))):
         content = json.dumps([[(note.id, note.text, note.columns) for note in notes], silent.errors])
         remarks = json.dumps(silent.remarks)

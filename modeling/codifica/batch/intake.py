@@ -2,23 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.options import PipelineOptions, absolute_model, progress_bar
-from codifica.batch.patients import check_has_columns, check_holds_note, read_cell
+from codifica.batch.options import PipelineOptions, absolute_model, build_pipeline, progress_bar
+from codifica.batch.patients import check_has_columns, check_holds_note
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
 from codifica.core.task import Task
-from codifica.io.columns import heading_words
+from codifica.io.columns import heading_words, read_cell
 from codifica.io.dates import read_date
 from codifica.io.reading import WrongTable
-from codifica.io.sources import Source, count_notes, read_notes
+from codifica.io.sources import Source, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
 from codifica.review.page import infer_task
 from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kept_record
@@ -48,43 +48,42 @@ _OUTCOMES = {
 
 @dataclass
 class ProjectReading(ReviewReading):
-    """Reads notes and records for a project, and finds their patients and dates."""
+    """Reads notes and records for a project. A patient's or date's column that is not named is guessed."""
 
     keeps_every_record = True
-    #: A column that is not named, or that a table lacks, is guessed from the headings.
-    patient_column: str | None = None
-    date_column: str | None = None
     #: The columns that the command line named. The first row must have them.
-    required_columns: Sequence[str] = ()
-
-    @property
-    def kept_columns(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.patient_column, self.date_column)))
+    required_columns: Sequence[str | None] = ()
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         check_holds_note(note, row, place)
         # In a table with no other id, the patient's number was taken for the note's id.
-        if (heading := self.patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
+        if (heading := self._patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
             note.columns[heading] = row[heading]
             if not self.id_column:
                 self.remark(place, f"the notes' ids are the patients', from {heading!r}; --id-column says otherwise")
         check_has_columns(note, self.required_columns, place, WrongTable)
         self.required_columns = ()
+        patients, dates = self._patient_heading(note.columns), self._date_heading(note.columns)
+        if (patients, dates) != (self.patient_column, self.date_column) and (patients or self.patient_column):
+            remedy = "--patient-column and --date-column say otherwise"
+            self.remark(
+                place, f"patients' column: {patients or 'none'}; dates': {dates or 'none'}; {remedy}", logging.INFO
+            )
         try:
-            if date := read_cell(note, self.date_heading(note.columns)):
+            if date := read_cell(note, dates):
                 read_date(date)
         except CodificaError as error:
             self.remark(place, f"{error}. The note is kept, without a date")
         return super().finish(note, row, place)
 
-    def patient_heading(self, headings: Collection[str]) -> str | None:
+    def _patient_heading(self, headings: Collection[str]) -> str | None:
         """Return the heading of the patients' column: the one that was named, or else the best guess."""
         if _is_among(self.patient_column, headings):
             return self.patient_column
         guesses = filter(_names_patient, headings)
         return min(guesses, key=lambda name: heading_words(name) in _VAGUE_HEADINGS, default=None)
 
-    def date_heading(self, headings: Collection[str]) -> str | None:
+    def _date_heading(self, headings: Collection[str]) -> str | None:
         """Return the heading of the dates' column: the one that was named, or else the first that is not of birth."""
         if _is_among(self.date_column, headings):
             return self.date_column
@@ -96,10 +95,10 @@ class ProjectReading(ReviewReading):
 
     def patient_and_date(self, note: Document) -> tuple[str | None, str | None]:
         """Return a note's patient and its ISO date. Either is None if it is missing or cannot be read."""
-        cell = read_cell(note, self.patient_heading(note.columns))
+        cell = read_cell(note, self._patient_heading(note.columns))
         patient = cell if cell and len(cell) <= _LONGEST_PATIENT_ID else None
         try:
-            return patient, read_date(read_cell(note, self.date_heading(note.columns))).isoformat()
+            return patient, read_date(read_cell(note, self._date_heading(note.columns))).isoformat()
         except CodificaError:
             return patient, None
 
@@ -116,24 +115,18 @@ def _names_patient(heading: str) -> bool:
 class Intake:
     """Makes one command's changes to a project. Each chunk is stored as it is done, so a stopped command can go on."""
 
-    def __init__(
-        self, project: Project, reading: ProjectReading, options: PipelineOptions, build: Callable[..., Pipeline]
-    ) -> None:
-        self._project, self._reading, self._options, self._build = project, reading, options, build
+    def __init__(self, project: Project, reading: ProjectReading, options: PipelineOptions) -> None:
+        self._project, self._reading, self._options = project, reading, options
         self._outcomes: Counter[str] = Counter()
         #: The keys of the stored notes that this command's inputs have already matched.
         self._matched: set[int] = set()
-        #: Each pair of columns from which a note's patient and date were taken.
-        self._headings: set[tuple[str | None, str | None]] = set()
 
     def add(self, sources: Sequence[Source]) -> None:
         """Store the records in some files as they are, and the other notes with the model's codes."""
         annotated = (source.path for source in sources if Path(source.path).with_suffix(".ann").is_file())
         if path := next(annotated, None):
             logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
-        uncoded = self._store_records(read_notes(sources, self._reading))
-        self._code(uncoded, count_notes(sources, self._reading))
-        self._log_guessed_columns()
+        self._code(self._store_records(read_notes(sources, self._reading)))
 
     def remove(self, sources: Sequence[Source]) -> None:
         """Take out the notes in some files, except those that someone has ever worked on."""
@@ -153,12 +146,12 @@ class Intake:
     def code_again(self) -> None:
         """Recode the notes that another model coded and that no one has worked on."""
         identity = str(self._pipeline.identity)
-        self._code((record for record in self._project.records(("pending",)) if record.model != identity), 0)
+        self._code(record for record in self._project.records(("pending",)) if record.model != identity)
 
     @cached_property
     def _pipeline(self) -> Pipeline:
         """The model, which is loaded only if a note needs it, and then becomes the project's."""
-        pipeline = self._build(self._options)
+        pipeline = build_pipeline(self._options)
         pipeline.check_finds_mentions()
         model, rules = self._options.model, self._options.rules
         # A coder may choose the codes of the local terms too.
@@ -175,9 +168,9 @@ class Intake:
                 task = _merge_tasks(Task.from_dict(earlier), task, source)
             stored.save_settings({"task": task.to_dict(), **settings})
 
-    def _code(self, notes: Iterator[Document], total: int) -> None:
+    def _code(self, notes: Iterator[Document]) -> None:
         """Run the model on the notes, if there are any, and store the records."""
-        with progress_bar(total) as self._bar:
+        with progress_bar() as self._bar:
             if first := next(notes, None):
                 for chunk in self._pipeline.coded_chunks(chain([first], notes)):
                     with self._project.open(writes=True) as stored:
@@ -245,7 +238,6 @@ class Intake:
         note = replace(note, columns=old_columns | note.columns)
         stored.set_columns(key, note.columns, *self._reading.patient_and_date(note))
         self._matched.add(key)
-        self._headings.add((self._reading.patient_heading(note.columns), self._reading.date_heading(note.columns)))
         self._outcomes[outcome] += 1
         self._bar.update()
 
@@ -253,14 +245,6 @@ class Intake:
         for outcome, (level, words) in _OUTCOMES.items():
             if count := self._outcomes.pop(outcome, 0):
                 logger.log(level, f"{words}: {count:,}")
-
-    def _log_guessed_columns(self) -> None:
-        named = self._reading.patient_column, self._reading.date_column
-        for patient, date in sorted(self._headings - {named}, key=str):
-            if patient or any(named):
-                patients = f"patients are from {patient!r}" if patient else "there are no patients"
-                dates = f"dates from {date!r}" if date else "no dates"
-                logger.info(f"{patients} and {dates}; --patient-column and --date-column say otherwise")
 
 
 def _agree(first: Iterable[str | None], second: Iterable[str | None]) -> bool:

@@ -1,5 +1,7 @@
 """The pipeline that a command asks for, in a form that can be sent to other processes, and its progress bar."""
 
+import gc
+import logging
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +11,15 @@ from tqdm import tqdm
 
 from codifica.compact.checkpoint import BUNDLED, SENTENCE_ENCODER, locate
 from codifica.compact.tagger import load_compact_pipeline, runs_on_numpy
-from codifica.core.task import NO_LOCAL_RULES, LocalRules, Terminology
+from codifica.core.errors import CodificaError
+from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task, Terminology
+from codifica.io.lists.local_rules import read_rules, read_terms
 from codifica.io.lists.terminology import find_terminology
 from codifica.pipeline.pipeline import Pipeline, ReviewThreshold
 from codifica.pipeline.workers import Workers, limited_threads, thread_count, usual_workers
 from codifica.registry.stage import with_document_type
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,12 +89,40 @@ class PipelineOptions:
         return accelerate(model, int8=self.int8, scout=self.scout).pipeline()
 
 
+def read_local_rules(
+    model: str, rules_file: Path | None, terms_file: Path | None, stored: LocalRules = NO_LOCAL_RULES
+) -> LocalRules:
+    """Read the files of `--rules` and `--terms`. Each replaces its own part of the rules that a project `stored`."""
+    rules = replace(read_rules(rules_file), terms=stored.terms) if rules_file else stored
+    if not terms_file:
+        return rules
+    if not (task := locate(model)[1].get("task")):
+        raise CodificaError(f"{model}: not a codifica model; its config has no task")
+    return replace(rules, terms=read_terms(terms_file, Task.from_dict(task)))
+
+
+def build_pipeline(options: PipelineOptions) -> Pipeline:
+    """Build a command's pipeline, with the collector paused: it would walk the many new objects again and again."""
+    gc.disable()
+    try:
+        return options.build()
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def hint_at_descriptions(pipeline: Pipeline) -> None:
+    """Tell the user how to get descriptions, if the codes have none and an official list exists."""
+    if pipeline.terminology is None and pipeline.task.scheme.official_list:
+        logger.info("note: `codifica terminology` downloads the official code lists, which give codes descriptions")
+
+
 def absolute_model(model: str) -> str:
     """Return a model's name in a form that holds in any working folder."""
     return model if model in BUNDLED or not Path(model, "config.json").exists() else os.path.abspath(model)
 
 
-def progress_bar(notes: int) -> Any:
-    """Return a bar that appears after two seconds. Where standard error is a log, it adds a line now and then."""
+def progress_bar() -> Any:
+    """Return a count of notes that appears after two seconds. Where standard error is a log, it is seldom updated."""
     interval = 0.2 if os.isatty(2) else 30
-    return tqdm(total=max(notes, 0), unit="note", delay=2, mininterval=interval, maxinterval=60, smoothing=0.05)
+    return tqdm(unit=" notes", delay=2, mininterval=interval, maxinterval=60, smoothing=0.05)

@@ -4,21 +4,20 @@ import json
 import logging
 import re
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, groupby
 from typing import Any, NamedTuple
 
-from codifica.batch.options import progress_bar
+from codifica.batch.options import PipelineOptions, build_pipeline, progress_bar
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Tumour, as_document
-from codifica.io.columns import find_cell, may_be_id
+from codifica.io.columns import may_be_id, read_cell
 from codifica.io.dates import read_date
 from codifica.io.exports.canreg import patient_details
-from codifica.io.reading import Reading, WrongTable, refuse_result_table
-from codifica.io.sources import Source, count_notes, is_table, read_notes
-from codifica.pipeline.pipeline import Pipeline
+from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading, WrongTable
+from codifica.io.sources import Source, is_table, read_notes
 from codifica.registry.codes import SITE, is_reportable
 from codifica.registry.primaries import ReportedTumour, find_primaries
 
@@ -44,23 +43,18 @@ class Primary(NamedTuple):
 class ReportReading(Reading):
     """Reads each row's patient and date, and the tumours of a row that is a finished record."""
 
-    patient_column: str = ""
-    date_column: str = ""
     #: Once a row has had both columns, one that lacks them is a bad row, and no sign of a wrong table.
     _has_seen_columns: bool = False
-
-    @property
-    def kept_columns(self) -> tuple[str, ...]:
-        return self.patient_column, self.date_column
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         check_holds_note(note, row, place)
         lacks_patient = not self._has_seen_columns and read_cell(note, self.patient_column) is None
-        if "mentions" in row and lacks_patient and may_be_id(self.patient_column):
+        if "mentions" in row and lacks_patient and may_be_id(self.patient_column or ""):
             # In a table with no other id, `annotate` took the patient's number for the record's id.
             logger.warning(f"{place}: no column {self.patient_column!r}, so a record's id is taken for its patient")
             self.patient_column = "id"
-        check_has_columns(note, self.kept_columns, place, CodificaError if self._has_seen_columns else WrongTable)
+        failure = CodificaError if self._has_seen_columns else WrongTable
+        check_has_columns(note, (self.patient_column, self.date_column), place, failure)
         patient = _read_patient(note, self.patient_column, place)
         if "mentions" in row and row.get("reportable") is not None:
             try:
@@ -99,7 +93,7 @@ class PatientStore:
                 row = patient, report.id, date, json.dumps(tumour.to_dict()), json.dumps(details)
                 self._database.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", row)
 
-    def add_files(self, sources: Sequence[Source], reading: ReportReading, load_model: Callable[[], Pipeline]) -> None:
+    def add_files(self, sources: Sequence[Source], reading: ReportReading, options: PipelineOptions) -> None:
         """Add the reports in some files. The model is loaded only if some report has no tumours yet."""
         for source in sources:
             if not is_table(source, reading):
@@ -116,10 +110,10 @@ class PatientStore:
                 else:
                     add(report)
 
-        with progress_bar(count_notes(sources, reading)) as bar:
+        with progress_bar() as bar:
             uncoded = uncoded_reports()
             if first := next(uncoded, None):
-                pipeline = load_model()
+                pipeline = build_pipeline(options)
                 if "registry" not in pipeline.stages:
                     raise CodificaError(f"{pipeline.identity.name} is no tumour model")
                 for report in pipeline.annotate(chain([first], uncoded)):
@@ -165,17 +159,9 @@ def primaries(documents: Iterable[Document | Mapping[str, Any]], patient: str, d
         return [primary.row for primary in store.primaries()]
 
 
-def read_cell(note: Document, column: str | None) -> str | None:
-    """Return the text in one of a note's columns, or None if there is no such column. The id counts as a column."""
-    try:
-        return find_cell({"id": note.id} | note.columns, column).strip() if column else None
-    except KeyError:
-        return None
-
-
-def check_has_columns(note: Document, columns: Iterable[str], place: object, error: type[Exception]) -> None:
+def check_has_columns(note: Document, columns: Iterable[str | None], place: object, error: type[Exception]) -> None:
     """Raise `error` if the note lacks a column. `WrongTable` ends the reading, and `CodificaError` refuses one row."""
-    for column in columns:
+    for column in filter(None, columns):
         if read_cell(note, column) is None:
             raise error(f"{place}: no column {column!r}; the columns are {', '.join(map(repr, ['id', *note.columns]))}")
 
@@ -184,10 +170,12 @@ def check_holds_note(note: Document, row: Mapping[str, Any], place: object) -> N
     """Refuse a Ray run's row that holds only an error, and a table of results without the notes' text."""
     if "mentions" in row and row.get("error") and not note.text:
         raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
-    refuse_result_table(row, place)
+    # The sentences that a table of mentions or tumours quotes would be taken for the notes.
+    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
+        raise WrongTable(f"{place}: {NO_NOTES}")
 
 
-def _read_patient(report: Document, column: str, place: object) -> str:
+def _read_patient(report: Document, column: str | None, place: object) -> str:
     if not (patient := read_cell(report, column)):
         raise CodificaError(f"{place}: {column!r} is empty, so the report has no patient")
     return patient

@@ -4,7 +4,6 @@ A run's records go into a journal, in JSON Lines. For `-f jsonl` that is the out
 from the journal at the end.
 """
 
-import hashlib
 import json
 import logging
 import os
@@ -101,9 +100,9 @@ def check_resumable(run: Path, earlier_models: Iterable[str], identity: Identity
 class Run:
     """Codes notes on this machine, and prints or saves the results."""
 
-    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], total: int, writer: Writer) -> None:
-        self._pipeline, self._notes, self._total, self._writer = pipeline, notes, total, writer
-        #: The fingerprints of the stopped run's records that no input has matched yet.
+    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], writer: Writer) -> None:
+        self._pipeline, self._notes, self._writer = pipeline, notes, writer
+        #: The hash of the id and text of each record of the stopped run that no input has matched yet.
         self._done: Counter[int] = Counter()
         #: How many notes have a record, from this run or from the one that it resumes.
         self._count = 0
@@ -113,12 +112,12 @@ class Run:
         if destination:
             self._save(destination)
         elif self._writer.format in ("table", "jsonl"):
-            self._writer.write_text(chain.from_iterable(self._coded_chunks()), None)
+            self._writer.write(chain.from_iterable(self._coded_chunks()), None)
         else:
             # The other formats go through the documents several times.
             with tempfile.TemporaryFile() as stream:
                 stream.writelines(map(_json_lines, self._coded_chunks()))
-                self._writer.write_text(Rereadable(lambda: _read_records(stream)), None)
+                self._writer.write(Rereadable(lambda: _read_records(stream)), None)
         return self._count
 
     def _save(self, destination: Destination) -> None:
@@ -134,14 +133,14 @@ class Run:
                 logger.warning(f"{unmatched:,} records of the stopped run match none of these inputs, and were kept")
             if destination.format != "jsonl":
                 with journal.open("rb") as stream:
-                    self._writer.save(Rereadable(lambda: _read_records(stream)), destination.path)
+                    self._writer.write(Rereadable(lambda: _read_records(stream)), destination.path)
                 journal.unlink()
         except OSError as error:
             cause = (error.strerror or "cannot be written").lower()
             raise CodificaError(f"{destination.path}: {cause}; the records are kept, and --resume goes on") from error
 
     def _coded_chunks(self) -> Iterator[list[Document]]:
-        with progress_bar(self._total - self._done.total()) as bar:
+        with progress_bar() as bar:
             for chunk in self._pipeline.coded_chunks(self._remaining_notes()):
                 self._count += len(chunk)
                 bar.update(len(chunk))
@@ -150,7 +149,7 @@ class Run:
     def _remaining_notes(self) -> Iterator[Document]:
         """Yield the notes that the stopped run did not code. A note that repeats is skipped once for each record."""
         for note in self._notes:
-            if self._done and self._done[key := _fingerprint(note.id, note.text)]:
+            if self._done and self._done[key := hash((note.id, note.text))]:
                 self._done[key] -= 1
                 self._count += 1
             else:
@@ -177,7 +176,7 @@ def _append_to_journal(journal: Path, batches: Iterable[bytes]) -> None:
 
 
 def _recover_journal(journal: Path, identity: Identity) -> Counter[int]:
-    """Return the fingerprints of the notes that are done, and take off a last line that a power cut tore."""
+    """Return the hashes of the notes that are done, and take off a last line that a power cut tore."""
     done: Counter[int] = Counter()
     models, torn_bytes = set(), 0
     with journal.open("r+b") as stream:
@@ -188,17 +187,13 @@ def _recover_journal(journal: Path, identity: Identity) -> Counter[int]:
             try:
                 record = json.loads(line)
                 models.add(str(record["model"]))
-                done[_fingerprint(record["id"], record["text"])] += 1
+                done[hash((record["id"], record["text"]))] += 1
             except (ValueError, KeyError, TypeError):
                 raise CodificaError(f"{journal}:{number}: not a record of a run, so it cannot be resumed") from None
         check_resumable(journal, models, identity)
         if torn_bytes:
             stream.truncate(stream.seek(0, os.SEEK_END) - torn_bytes)
     return done
-
-
-def _fingerprint(id: str, text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(f"{id}\0{text}".encode(errors="replace"), digest_size=8).digest())
 
 
 def _json_lines(documents: Iterable[Document]) -> bytes:

@@ -13,14 +13,14 @@ from codifica.batch.patients import Primary
 from codifica.core.record import REVIEW_STATES, Document, has_referents
 from codifica.core.storage import replacing
 from codifica.core.task import LocalRules, Task, Terminology
-from codifica.io.annotations.brat import brat_configuration, remove_stale, write_brat
+from codifica.io.annotations.brat import write_brat_project
 from codifica.io.annotations.submission import write_submission
 from codifica.io.exports.canreg import VARIABLES, canreg_row
 from codifica.io.exports.fhir import write_bundle
 from codifica.io.exports.rows import TUMOUR_COLUMNS, Sheet, sheets, tumour_cells
 from codifica.io.exports.terminal import print_documents, print_primaries
 from codifica.io.tables.delimited import write_csv
-from codifica.io.tables.jsonl import write_records
+from codifica.io.tables.jsonl import record_line
 from codifica.io.tables.workbooks import write_xlsx
 from codifica.registry.values import fact_types
 from codifica.review.page import render_page
@@ -49,55 +49,43 @@ class Writer:
     #: What one row of a table stands for: `mentions`, `documents` or `tumours`.
     rows: str
 
-    def save(self, documents: Iterable[Document], path: Path) -> None:
-        """Write any format to a file, or to a folder for `brat` and `submission`."""
-        if self.format == "brat":
-            configuration = path / "annotation.conf"
-            is_earlier_output = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
-            remove_stale(path, write_brat(documents, path), is_earlier_output)
-            with replacing(configuration) as partial:
-                partial.write_bytes(brat_configuration(self.task).encode())
-        elif self.format == "submission":
+    def write(self, documents: Iterable[Document], path: Path | None) -> None:
+        """Write to a file, or to a folder for `brat` and `submission`. With no path, print one of the text formats."""
+        if path and self.format == "brat":
+            write_brat_project(documents, path, self.task)
+        elif path and self.format == "submission":
             write_submission(documents, path, has_referents(self.task.attributes))
-        elif self.format in ("parquet", "xlsx"):
+        elif path and self.format == "parquet":
+            from codifica.io.tables.parquet import write_parquet
+
+            write_parquet(sheets(documents, self.task, self.language, self.rules)[self.rows], path)
+        elif path and self.format == "xlsx":
             views = sheets(documents, self.task, self.language, self.rules)
-            with replacing(path) as partial:
-                if self.format == "parquet":
-                    from codifica.io.tables.parquet import write_parquet
-
-                    write_parquet(views[self.rows], partial)
-                else:
-                    write_xlsx([views.pop(self.rows), *views.values()], partial)
+            write_xlsx([views.pop(self.rows), *views.values()], path)
         else:
-            self.write_text(documents, path)
-
-    def write_text(self, documents: Iterable[Document], path: Path | None) -> None:
-        """Write one of the text formats, to standard output if there is no path."""
-        with _text_output(path, self.format) as stream:
-            if self.format == "csv":
-                write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
-            elif self.format == "html":
-                stream.write(render_page(documents, self.task, self.terminology, self.language))
-            elif self.format == "jsonl":
-                write_records(documents, stream)
-            else:
-                print_documents(documents, stream, self.rows != "tumours")
+            with _text_output(path, self.format) as stream:
+                if self.format == "csv":
+                    write_csv(sheets(documents, self.task, self.language, self.rules)[self.rows], stream)
+                elif self.format == "html":
+                    stream.write(render_page(documents, self.task, self.terminology, self.language))
+                elif self.format == "jsonl":
+                    stream.writelines(map(record_line, documents))
+                else:
+                    print_documents(documents, stream, self.rows != "tumours")
 
     def save_project(self, project: Project, path: Path, done_only: bool) -> None:
         def read() -> Iterator[Document]:
             for record in project.records(("done",) if done_only else REVIEW_STATES):
                 yield refresh_record(record, self.task.scheme, self.terminology)
 
-        self.save(Rereadable(read), path)
+        self.write(Rereadable(read), path)
 
 
 def write_primaries(primaries: Iterable[Primary], format: str, path: Path | None, language: str) -> None:
     """Write one of the formats of `codifica primaries`, to standard output if there is no path."""
     rows = (primary.row for primary in primaries)
     if path and format == "xlsx":
-        with replacing(path) as partial:
-            write_xlsx([_primaries_sheet(rows, language)], partial)
-        return
+        return write_xlsx([_primaries_sheet(rows, language)], path)
     with _text_output(path, format) as stream:
         if format == "csv":
             write_csv(_primaries_sheet(rows, language), stream)

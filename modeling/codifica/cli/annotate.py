@@ -58,9 +58,10 @@ def annotate(
     document_type: options.DocumentType = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
+    from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.batch.run import Destination, Run
     from codifica.batch.writers import Writer
-    from codifica.io.sources import count_notes, find_sources, read_notes
+    from codifica.io.sources import find_sources, read_notes
     from codifica.review.project import ReviewReading
 
     on_ray = ray or ray_address is not None
@@ -83,32 +84,33 @@ def annotate(
 
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
-    pipeline_options = options.for_pipeline(locals())
-    if on_ray:
-        from codifica.batch.cluster import check_cluster_inputs, run_on_cluster
-
-        check_cluster_inputs(sources)
-    else:
+    own_rules = read_local_rules(model, rules, terms)
+    pipeline_options = PipelineOptions(
+        model, terminology, own_rules, document_type, workers, min_score, device, int8, scout, linker, sentence_encoder
+    )
+    if not on_ray:
         notes = read_notes(sources, reading)
         first = list(islice(notes, 1))
         if reading.refused and not first:
             raise Exit(2)
-    pipeline = options.build_pipeline(pipeline_options)
+    pipeline = build_pipeline(pipeline_options)
     pipeline.check_finds_mentions()
     if rows == "tumours" and not pipeline.task.scheme.codes_tumours:
         raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
     try:
         if destination and on_ray:
+            from codifica.batch.cluster import run_on_cluster
+
             count = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
         else:
-            writer = Writer(pipeline.task, pipeline.terminology, pipeline_options.rules, language, format, rows)
-            count = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
+            writer = Writer(pipeline.task, pipeline.terminology, own_rules, language, format, rows)
+            count = Run(pipeline, chain(first, notes), writer).write(destination)
     except KeyboardInterrupt:
         logger.info("stopped; --resume goes on from here" if destination else "stopped")
         raise
     if not count:
         raise Exit(2 if reading.refused else 0)
-    options.hint_at_descriptions(pipeline)
+    hint_at_descriptions(pipeline)
     if output:
         refusals = f"; {reading.refused:,} refused" if reading.refused else ""
         logger.info(f"{count:,} notes coded into {output}{refusals}")
@@ -137,6 +139,7 @@ def primaries(
     document_type: options.DocumentType = None,
 ) -> None:
     """Give each patient's primaries, by the IARC rules."""
+    from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.patients import PatientStore, ReportReading
     from codifica.batch.run import Destination
     from codifica.batch.writers import write_primaries
@@ -151,9 +154,9 @@ def primaries(
         raise Exit(2)
     if output:
         context.with_resource(Destination(output, format, overwrite).claimed(sources, terms))
-    pipeline_options = options.for_pipeline(locals())
+    own_rules = read_local_rules(model, rules, terms)
     with closing(PatientStore(keeps_details=format == "canreg")) as store:
-        store.add_files(sources, reading, lambda: options.build_pipeline(pipeline_options))
+        store.add_files(sources, reading, PipelineOptions(model, terminology, own_rules, document_type, workers))
         if reading.refused and not store.reports:
             raise Exit(2)
         write_primaries(store.primaries(), format, output, language)
@@ -170,16 +173,18 @@ def link(
     model: options.Model = "cantemist",
     terminology: options.TerminologyFile = None,
     linker: options.Linker = None,
-    sentence_encoder: options.SentenceEncoder = SENTENCE_ENCODER,
+    encoder: options.SentenceEncoder = SENTENCE_ENCODER,
     label: Annotated[str | None, Option(help="The terms' label, for a linker that searches by it.")] = None,
     top_k: Annotated[int, Option("--top-k", "-k", min=1, help="Codes for each term.")] = 5,
     as_json: options.Json = False,
     terms_file: options.TermsFile = None,
 ) -> None:
     """Give the best codes of bare terms."""
+    from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.io.exports.terminal import print_table, scheme_cells
 
-    pipeline = options.build_pipeline(options.for_pipeline(locals() | {"terms": terms_file}))
+    rules = read_local_rules(model, None, terms_file)
+    pipeline = build_pipeline(PipelineOptions(model, terminology, rules, linker=linker, sentence_encoder=encoder))
     if label is not None and label not in pipeline.task.labels:
         raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
     for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):
@@ -188,7 +193,7 @@ def link(
         else:
             rows = [{"code": c.code, **scheme_cells(c), "score": c.score, "description": c.description} for c in codes]
             print_table(rows, sys.stdout, term, "" if rows else "no codes")
-    options.hint_at_descriptions(pipeline)
+    hint_at_descriptions(pipeline)
 
 
 def terminology(

@@ -132,7 +132,6 @@ def evaluate(
     from codifica.core.task import TASKS
     from codifica.io.lists.terminology import find_terminology
     from codifica.scoring import report
-    from codifica.scoring.report import analyse_errors, compare_systems, training_codes
     from codifica.scoring.tracks import read_annotation_set, score_tracks
     from codifica.scoring.tumours import is_coded_table
 
@@ -157,8 +156,8 @@ def evaluate(
     tracks = list(scores)
     _warn_of_biased_scores(expected, predicted, pred)
     if errors:
-        seen = training_codes(train, expected) if train else None
-        scores["errors"] = analyse_errors(expected, predicted, tracks, scheme, seen)
+        seen = report.training_codes(train, expected) if train else None
+        scores["errors"] = report.analyse_errors(expected, predicted, tracks, scheme, seen)
     if against:
         rival = read_annotation_set(against)
         shared = [track for track in score_tracks(task, expected, rival, valid) if track in tracks]
@@ -170,7 +169,7 @@ def evaluate(
             if lacking and system.seen_in_training is not None:
                 raise CodificaError(f"{source}: lacks {lacking} documents that the other system has; annotate them too")
         _warn_of_biased_scores(expected, rival, against)
-        scores["comparison"] = {track: compare_systems(track, expected, predicted, rival) for track in shared}
+        scores["comparison"] = {track: report.compare_systems(track, expected, predicted, rival) for track in shared}
     if as_json:
         print(json.dumps(scores, indent=1))
     else:
@@ -199,21 +198,18 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Score reports' tumours or patients' primaries. Unless the task says which, the predictions' columns do."""
     from codifica.io.exports.terminal import print_table
     from codifica.scoring import tumours
-    from codifica.scoring.tumours import score_patients, score_reports
 
     expected: dict[str, Any]
     predicted: dict[str, Any]
     if task == "custom" and any("omop" in row for _, row in islice(tumours.coded_rows(pred), 1)):
         task = "primaries"
     if task == "primaries":
-        tumours.check_rows(gold, "patient")
         expected, predicted = tumours.read_primaries(gold), tumours.read_primaries(pred)
-        scores = score_patients(expected, predicted)
+        scores = tumours.score_patients(expected, predicted)
     else:
-        tumours.check_rows(gold, "id")
         shared = tumours.shared_ids(gold, pred)
         expected, predicted = tumours.read_gold_reports(gold, shared), tumours.read_predictions(pred, shared)
-        scores = score_reports(expected, predicted)
+        scores = tumours.score_reports(expected, predicted)
         if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
             logger.warning(f"{pred}: {_TRAINED_ON.format(count, len(expected))}")
     if expected.keys().isdisjoint(predicted):

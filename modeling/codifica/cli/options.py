@@ -1,22 +1,11 @@
-"""The options and the set-up that several commands share."""
+"""The options that several commands share."""
 
-import gc
-import logging
-from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from typer import BadParameter, Option
 
-from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError
-from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
-
-if TYPE_CHECKING:
-    from codifica.batch.options import PipelineOptions
-    from codifica.pipeline.pipeline import Pipeline
-
-logger = logging.getLogger(__name__)
 
 
 def _check_encoding(name: str | None) -> str | None:
@@ -58,7 +47,7 @@ DocumentType = Annotated[
 Linker = Annotated[
     str | None, Option(metavar="NAME", help="Another linker: heads, semantic, semantic-separate, or a model.")
 ]
-SentenceEncoder = Annotated[str, Option(metavar="NAME", help="The encoder of the semantic linkers.")]
+SentenceEncoder = Annotated[str, Option("--sentence-encoder", metavar="NAME", help="The semantic linkers' encoder.")]
 MinScore = Annotated[float | None, Option(min=0, max=1, help="Mark the mentions below it as needing review.")]
 Workers = Annotated[int | None, Option(min=1, help="Processes that code. By default, up to 4 for a compact model.")]
 Device = Annotated[
@@ -84,37 +73,3 @@ def infer_format(output: Path | None, formats: Any) -> str:
     if name not in get_args(formats):
         raise CodificaError(f"{output}: the extension names no format; choose one with -f")
     return name
-
-
-def for_pipeline(arguments: dict[str, Any], rules: LocalRules = NO_LOCAL_RULES) -> "PipelineOptions":
-    """Gather the pipeline's options from a command's `locals()`: each field takes the argument of the same name.
-
-    The files of `--rules` and `--terms` are read here. Each replaces its own part of `rules`, which a project stores.
-    """
-    from codifica.batch.options import PipelineOptions
-    from codifica.io.lists.local_rules import read_rules, read_terms
-
-    if arguments.get("rules"):
-        rules = replace(read_rules(arguments["rules"]), terms=rules.terms)
-    if arguments["terms"]:
-        if not (task := locate(arguments["model"])[1].get("task")):
-            raise CodificaError(f"{arguments['model']}: not a codifica model; its config has no task")
-        rules = replace(rules, terms=read_terms(arguments["terms"], Task.from_dict(task)))
-    given = {field.name: arguments[field.name] for field in fields(PipelineOptions) if field.name in arguments}
-    return replace(PipelineOptions(**given), rules=rules)
-
-
-def build_pipeline(options: "PipelineOptions") -> "Pipeline":
-    # Loading makes many lasting objects, which the collector would otherwise walk again and again.
-    gc.disable()
-    try:
-        return options.build()
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def hint_at_descriptions(pipeline: "Pipeline") -> None:
-    """Tell the user how to get descriptions, if the codes have none and an official list exists."""
-    if pipeline.terminology is None and pipeline.task.scheme.official_list:
-        logger.info("note: `codifica terminology` downloads the official code lists, which give codes descriptions")

@@ -56,6 +56,7 @@ def review(
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch.intake import Intake, ProjectReading
+    from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.run import Destination
     from codifica.batch.writers import Writer
     from codifica.io.lists.terminology import find_terminology
@@ -91,15 +92,14 @@ def review(
         context.call_on_close(project.delete_if_empty)
     with project.open() as notes:
         settings = notes.settings()
-    reading.required_columns = list(filter(None, (patient_column, date_column)))
+    reading.required_columns = patient_column, date_column
     reading.patient_column = patient_column or settings.get("patient_column")
     reading.date_column = date_column or settings.get("date_column")
     # A project that was filled from records has had no model yet, and takes the bundled one of its task.
     task_name = settings.get("task", {}).get("name")
     model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
-    stored_rules = LocalRules.from_dict(settings.get("rules", {}))
-    pipeline_options = options.for_pipeline(locals() | {"model": model_name}, stored_rules)
-    intake = Intake(project, reading, pipeline_options, options.build_pipeline)
+    own_rules = read_local_rules(model_name, rules, terms, LocalRules.from_dict(settings.get("rules", {})))
+    intake = Intake(project, reading, PipelineOptions(model_name, terminology, own_rules, document_type, workers))
     if remove:
         intake.remove(sources)
         raise Exit(1 if reading.refused else 0)
@@ -116,7 +116,7 @@ def review(
         raise CodificaError(f"{project_file}: no note is marked done, so --done-only has nothing to export")
     task = Task.from_dict(stored_task)
     rows = "tumours" if task.scheme.codes_tumours else "mentions"
-    writer = Writer(task, find_terminology(terminology, task.scheme), pipeline_options.rules, language, format, rows)
+    writer = Writer(task, find_terminology(terminology, task.scheme), own_rules, language, format, rows)
     summary = f"{project_file} ({progress['done']:,} of {progress['total']:,} notes done)"
     if export:
         writer.save_project(project, export, done_only)
@@ -147,13 +147,17 @@ def serve(
     document_type: options.DocumentType = None,
 ) -> None:
     """Serve POST /annotate, and a page to paste a note into."""
+    from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.server.app import create_app
     from codifica.server.guard import Limits, listen, listening_url, run
 
     with listen(host, port, token) as listener:
-        pipeline = options.build_pipeline(options.for_pipeline(locals() | {"workers": 1}))
+        own_rules = read_local_rules(model, rules, terms)
+        workers = 1
+        wanted = PipelineOptions(model, terminology, own_rules, document_type, workers, min_score, device, int8, scout)
+        pipeline = build_pipeline(wanted)
         pipeline.check_finds_mentions()
-        options.hint_at_descriptions(pipeline)
+        hint_at_descriptions(pipeline)
         app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)
         logger.info(f"serving {pipeline.identity} at {listening_url(host, listener)}")
         run(app, listener)

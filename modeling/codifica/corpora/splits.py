@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -55,24 +55,15 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
         return {UNSPLIT: read_records(source)}
     with unpacked(source) as root:
         if prepared := sorted((root / PREPARED_FOLDER).glob("*.parquet")):
-            return _by_file(prepared, _read_prepared)
+            return {path.stem: _read_prepared(path) for path in prepared}
         for reader in CORPUS_READERS.values():
             if splits := reader(root):
                 return splits
         if visible_files(root, ".ann"):
             return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
         if records := [path for path in sorted(root.glob("*.jsonl")) if split_role(path.stem)]:
-            return _by_file(records, read_records)
+            return {path.stem: read_records(path) for path in records}
     raise NoCorpusError(f"{source}: holds no corpus, prepared data or BRAT files")
-
-
-def _by_file(paths: Iterable[Path], read: Callable[[Path], list[Document]]) -> dict[str, list[Document]]:
-    splits = {}
-    with gathering() as faults:
-        for path in paths:
-            with faults.noting():
-                splits[path.stem] = read(path)
-    return splits
 
 
 def _by_folder(documents: list[Document]) -> dict[str, list[Document]]:

@@ -286,7 +286,7 @@ def _guess_text_columns(names: Sequence[str], sample: _Rows, has_prose: bool) ->
 
 
 def _guess_id_columns(names: Sequence[str], texts: Sequence[str], reading: Reading) -> list[str]:
-    kept = [heading_words(name) for name in reading.kept_columns if name != "id"]
+    kept = [heading_words(name) for name in (reading.patient_column, reading.date_column) if name and name != "id"]
     free = [name for name in names if name not in texts and heading_words(name) not in kept]
     ids = [name for name in free if heading_words(name) == ["id"]] or [name for name in free if may_be_id(name)]
     # The report's id, as in `id_informe`, comes before the patient's.
@@ -336,10 +336,11 @@ def _record_columns(cell: Any) -> dict[str, Any]:
     return cell if isinstance(cell, dict) else {}
 
 
-def find_cell(row: Mapping[str, Any], column: str) -> Any:
-    """Return a cell as text, whatever the capitals and accents of its heading. Raise `KeyError` if there is none."""
-    names = _matching(list(row), column)
-    return _as_text(row[names[0] if names else column])
+def read_cell(note: Document, column: str | None) -> str | None:
+    """Return the text in a note's id or column, whatever its heading's capitals and accents, or else None."""
+    row = {"id": note.id} | note.columns
+    names = _matching(list(row), column) if column else []
+    return _as_text(row[names[0]]).strip() if names else None
 
 
 def _as_text(value: object) -> str:

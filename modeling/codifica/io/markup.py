@@ -8,7 +8,8 @@ PICTURES = "any text inside its pictures was not read"
 HIDDEN = "its hidden text was left out"
 MARGINS = "its headers, footers and comments were not read"
 MARKUP = ("RTF", "HTML")
-_OMISSION_SIGNS = {
+#: What shows, in RTF or HTML, that each of those warnings is due.
+OMISSION_SIGNS = {
     PICTURES: re.compile(r"(?i)\\pict|<img"),
     HIDDEN: re.compile(r"\\v(?![a-z0])|display: ?none"),
     MARGINS: re.compile(r"\\(?:(?:header|footer)[lrf]?|annotation)(?![a-z])"),
@@ -124,8 +125,3 @@ def _from_mojibake(text: str) -> str:
 
 #: The repairs in the order in which they are made, each under the name of what it undoes.
 REPAIRS = {"RTF": from_rtf, "HTML": from_html, "escaped line breaks": _from_escapes, "garbled accents": _from_mojibake}
-
-
-def omissions(kind: str, source: str) -> list[str]:
-    """Return a warning for each thing in the source that this kind of repair leaves out."""
-    return [message for message, sign in _OMISSION_SIGNS.items() if kind in MARKUP and sign.search(source)]

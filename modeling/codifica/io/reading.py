@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -14,7 +14,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.migrations import count_unreviewed_mentions
 from codifica.core.record import UNFINISHED_STATES, Document
 from codifica.io.files import decode, detect_encoding
-from codifica.io.markup import MARKUP, PICTURES, REPAIRS, omissions
+from codifica.io.markup import MARKUP, OMISSION_SIGNS, PICTURES, REPAIRS
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ MAX_CHARACTERS = 2_000_000
 #: The columns by which a table that codifica wrote is recognised.
 RESULT_COLUMNS = frozenset({"model", "needs_review"})
 NO_NOTES = "a table of results, without the notes' text; give the .jsonl records"
-_MOST_FAULTS_SHOWN, _MOST_FAULTS_PER_FILE = 100, 10
+_MOST_FAULTS_SHOWN = 100
 
 
 @dataclass
@@ -38,6 +38,9 @@ class Reading:
     repair: bool = True
     #: Add a row that has the id of the row above, or no id, to that row's note.
     join_rows: bool = False
+    #: The columns that a registry's commands need, which are therefore never guessed to be the id.
+    patient_column: str | None = None
+    date_column: str | None = None
     refused: int = 0
     _remarks: Counter[str] = field(default_factory=Counter)
 
@@ -51,11 +54,6 @@ class Reading:
         """The largest PDF, workbook or other file that is unpacked in memory."""
         return 8 * self.max_bytes
 
-    @property
-    def kept_columns(self) -> tuple[str, ...]:
-        """The columns that a subclass needs, which are therefore never guessed to be the id."""
-        return ()
-
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         """Return the note of a table's row. A subclass may check the row here, or take more from it."""
         return note
@@ -64,6 +62,14 @@ class Reading:
         """Log and count an input that cannot be read."""
         self.refused += 1
         logger.error("%s", error)
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
+        """Refuse the input if the block raises a `CodificaError`, and go on after the block."""
+        try:
+            yield
+        except CodificaError as error:
+            self.refuse(error)
 
     def remark(self, place: object, message: str, level: int = logging.WARNING) -> None:
         """Log a message the first time that it comes, and count its repeats for `sum_up`."""
@@ -113,26 +119,22 @@ class Reading:
                 raise CodificaError(f"{place}: its {kind} cannot be converted; {remedy}") from error
             if plain != text:
                 self.remark(place, f"converted {kind}; offsets refer to the record's text", logging.INFO)
-                for message in omissions(kind, text):
-                    if message == PICTURES and not plain.strip():
-                        raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
-                    self.remark(place, message)
+            if plain != text and kind in MARKUP:
+                if OMISSION_SIGNS[PICTURES].search(text) and not plain.strip():
+                    raise CodificaError(f"{place}: it has a picture and no text; run OCR on it first")
+                for message, sign in OMISSION_SIGNS.items():
+                    if sign.search(text):
+                        self.remark(place, message)
             text = plain
         return text
 
 
 @dataclass
 class SilentReading(Reading):
-    """A reading that stores its messages instead of logging them, for a count or for a cluster's node to send back."""
+    """A reading that stores its messages instead of logging them, so that a cluster's node can send them back."""
 
     errors: list[str] = field(default_factory=list)
     remarks: list[tuple[str, str, int]] = field(default_factory=list)
-
-    @classmethod
-    def from_reading(cls, reading: Reading) -> "SilentReading":
-        """Return a silent reading with the settings of another reading."""
-        settings = [setting.name for setting in fields(Reading) if setting.name not in ("refused", "_remarks")]
-        return cls(**{name: getattr(reading, name) for name in settings})
 
     def refuse(self, error: CodificaError) -> None:
         self.errors.append(str(error))
@@ -145,30 +147,15 @@ class WrongTable(Exception):
     """A fault that every row of a table would have. It ends the reading, whereas a `CodificaError` refuses one row."""
 
 
-def refuse_result_table(row: Mapping[str, Any], place: object) -> None:
-    """Refuse a table of mentions or tumours, whose quoted sentences would be taken for the notes."""
-    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
-        raise WrongTable(f"{place}: {NO_NOTES}")
-
-
 class CorpusError(CodificaError):
     """All that is wrong with a corpus. Each argument is one fault, and starts with the fault's place."""
 
     def __str__(self) -> str:
         if len(self.args) == 1:
             return str(self.args[0])
-        per_file: Counter[str] = Counter()
-        ranks = {}
-        for index, fault in enumerate(self.args):
-            file = re.split(r"(?::\d+)?: ", fault)[0]
-            per_file[file] += 1
-            # In a flood, one file that is wrong throughout must not hide the others.
-            ranks[index] = max(per_file[file], _MOST_FAULTS_PER_FILE)
-        shown = sorted(ranks, key=ranks.__getitem__)[:_MOST_FAULTS_SHOWN]
-        lines = [f"{len(ranks):,} faults in {len(per_file):,} {'files' if len(per_file) > 1 else 'file'}:"]
-        lines += [self.args[index] for index in sorted(shown)]
-        if len(ranks) > len(shown):
-            lines.append(f"and {len(ranks) - len(shown):,} more")
+        lines = [f"{len(self.args):,} faults:", *self.args[:_MOST_FAULTS_SHOWN]]
+        if hidden := self.args[_MOST_FAULTS_SHOWN:]:
+            lines.append(f"and {len(hidden):,} more")
         return "\n".join(lines)
 
 

@@ -15,13 +15,11 @@ from codifica.io.notes.office import read_office
 from codifica.io.notes.pdf import read_pdf
 from codifica.io.reading import Reading
 from codifica.io.tables.delimited import is_tab_separated
-from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, read_table
+from codifica.io.tables.reader import TABLE_SUFFIXES, read_table
 
 _USUAL_NOTES, _OTHER_NOTES, _WEB_PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
 _SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
 _BRAT_FILES = (".ann", ".conf")
-#: With this many files or more, the count of notes does not open each `.txt` to see whether it is a table.
-_MANY_FILES = 100
 _STANDARD_INPUT = "-"
 _PDF_SIGNATURE = b"%PDF-"
 
@@ -39,11 +37,9 @@ def find_sources(inputs: Sequence[Path], reading: Reading) -> list[Source]:
     """Return each file of the inputs once, in the order given."""
     paths: dict[str, str] = {}
     for given in inputs:
-        try:
+        with reading.refusing():
             for path in _list_files(given, reading):
                 paths.setdefault(os.path.abspath("stdin" if path == _STANDARD_INPUT else path), path)
-        except CodificaError as error:
-            reading.refuse(error)
     return list(map(Source, _distinct_names([path.removesuffix(".gz") for path in paths]), paths.values()))
 
 
@@ -86,28 +82,20 @@ def _distinct_names(paths: Sequence[str]) -> list[str]:
     return [name.encode(errors="surrogateescape").decode(errors="backslashreplace") for name in names]
 
 
-def is_table(source: Source, reading: Reading, look_inside: bool = True) -> bool:
+def is_table(source: Source, reading: Reading) -> bool:
     if (suffix := suffix_of(source.path)) in (".txt", ".tab", ".dat"):
-        return bool(reading.text_columns) or (look_inside and is_tab_separated(Path(source.path), reading))
+        return bool(reading.text_columns) or is_tab_separated(Path(source.path), reading)
     return suffix in TABLE_SUFFIXES
-
-
-def count_notes(sources: Sequence[Source], reading: Reading) -> int:
-    """Return about how many notes there are, for the progress bar."""
-    are_few = len(sources) < _MANY_FILES
-    return sum(count_rows(Path(file.path), reading) if is_table(file, reading, are_few) else 1 for file in sources)
 
 
 def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document]:
     """Yield the notes of each source. A file or a row that cannot be read is refused, and the reading goes on."""
     for source in sources:
-        try:
+        with reading.refusing():
             if is_table(source, reading):
                 yield from read_table(Path(source.path), source.name, reading)
             else:
                 yield Document(source.name, _read_note(Path(source.path), reading))
-        except CodificaError as error:
-            reading.refuse(error)
     reading.sum_up()
 
 

@@ -17,6 +17,7 @@ from codifica.core.record import REVIEW_STATES, Document, scored_items
 from codifica.core.schemes import Scheme
 from codifica.core.task import Terminology
 from codifica.io.reading import Reading
+from codifica.io.tables.jsonl import check_record
 
 #: The column that carries a record past the model, which keeps only a note's id, text and columns.
 _KEPT_RECORD = " record"
@@ -52,9 +53,6 @@ def refresh_record(document: Document, scheme: Scheme, terminology: Terminology 
 
 def _checked_record(record: Mapping[str, Any], place: object) -> Document:
     """Return a record as a document, if the page can draw it. Each mention's text is taken from the note."""
-    # Imported here, so that a run which reads no records does not wait for pydantic.
-    from codifica.io.json_schema import check_record
-
     check_record(json.dumps(record), str(place))
     document = Document.from_dict(record)
     if document.review not in (None, *REVIEW_STATES):

@@ -48,6 +48,7 @@ _FACT_WORDS = {"positi": "positive", "+": "positive", "negati": "negative", "-":
 _FACT_WORDS |= {"libre": "free", "afecto": "involved", "afecta": "involved", "compro": "involved"}
 _YES, _NO = ("true", "yes", "si", "s", "1", "verdadero"), ("false", "no", "n", "0", "falso", "")
 _Cells = Mapping[str, Any]
+_Primaries = Sequence["GoldTumour"]
 
 
 @dataclass
@@ -133,26 +134,13 @@ def shared_ids(*paths: Path) -> set[str]:
     shared = set()
     for path in paths:
         hashes: dict[str, int] = {}
-        for place, row in coded_rows(path):
+        for _, row in coded_rows(path):
             if "text" not in row:
                 return set()
-            name, text_hash = _required(row, "id", place), hash(_text(row["text"]))
+            name, text_hash = _text(row.get("id")), hash(_text(row["text"]))
             if hashes.setdefault(name, text_hash) != text_hash:
                 shared.add(name)
     return shared
-
-
-def check_rows(path: Path, key: str) -> None:
-    """Raise one error that names every bad row. `key` is "id" for reports, and "patient" for primaries."""
-    with gathering() as faults:
-        for place, row in coded_rows(path):
-            with faults.noting():
-                _required(row, key, place)
-                if row.get("review") not in UNFINISHED_STATES:
-                    for cells in _tumour_rows(row, place):
-                        _read_tumour(cells, place, is_dated=key == "patient")
-                    if key == "id":
-                        _read_flag(row, "reportable", place)
 
 
 def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Document]:
@@ -162,6 +150,7 @@ def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Docu
         key = _report_key(row, place, shared)
         document = documents.setdefault(key, Document(key, "", tumours=[]))
         document.needs_review = document.needs_review or _read_flag(row, "needs_review", place)
+        document.seen_in_training = row.get("seen_in_training") is True
         for cells in _tumour_rows(row, place):
             coded = _read_tumour(cells, place)
             facts = {name: value for name, value in coded.facts.items() if value is not None}
@@ -173,33 +162,38 @@ def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Docu
 
 
 def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, GoldReport]:
-    """Read the coding of each report, leaving out those whose review is not finished."""
+    """Read the coding of each report whose review is not unfinished, or raise one error that names every bad row."""
     reports: dict[str, GoldReport] = {}
     unfinished = set()
-    for place, row in coded_rows(path):
-        key = _report_key(row, place, shared)
-        if row.get("review") in UNFINISHED_STATES:
-            unfinished.add(key)
-            continue
-        # A reviewed record leaves out what the text does not state, and its coder agreed.
-        unstated = dict.fromkeys(OTHER_FIELDS) if row.get("review") and "tumours" in row else {}
-        tumours = [_read_tumour({**unstated, **cells}, place) for cells in _tumour_rows(row, place)]
-        report = reports.setdefault(key, GoldReport(False, [], is_case="tumours" in row and "reportable" not in row))
-        report.tumours += tumours
-        if _text(row.get("reportable")):
-            report.reportable |= _read_flag(row, "reportable", place)
-        else:
-            report.reportable |= any(is_reportable(gold.morphology[0], gold.topography[0]) for gold in tumours)
+    with gathering() as faults:
+        for place, row in coded_rows(path):
+            with faults.noting():
+                key = _report_key(row, place, shared)
+                if row.get("review") in UNFINISHED_STATES:
+                    unfinished.add(key)
+                    continue
+                # A reviewed record leaves out what the text does not state, and its coder agreed.
+                unstated = dict.fromkeys(OTHER_FIELDS) if row.get("review") and "tumours" in row else {}
+                tumours = [_read_tumour({**unstated, **cells}, place) for cells in _tumour_rows(row, place)]
+                is_case = "tumours" in row and "reportable" not in row
+                report = reports.setdefault(key, GoldReport(False, [], is_case))
+                report.tumours += tumours
+                if _text(row.get("reportable")):
+                    report.reportable |= _read_flag(row, "reportable", place)
+                else:
+                    report.reportable |= any(is_reportable(gold.morphology[0], gold.topography[0]) for gold in tumours)
     report_unfinished(len(unfinished), len(reports), path)
     return reports
 
 
 def read_primaries(path: Path) -> dict[str, list[GoldTumour]]:
-    """Read the dated primaries of each patient."""
+    """Read the dated primaries of each patient, or raise one error that names every bad row."""
     patients: dict[str, list[GoldTumour]] = {}
-    for place, row in coded_rows(path):
-        primaries = patients.setdefault(_required(row, "patient", place), [])
-        primaries += [_read_tumour(cells, place, is_dated=True) for cells in _tumour_rows(row, place)]
+    with gathering() as faults:
+        for place, row in coded_rows(path):
+            with faults.noting():
+                primaries = patients.setdefault(_required(row, "patient", place), [])
+                primaries += [_read_tumour(cells, place, is_dated=True) for cells in _tumour_rows(row, place)]
     return patients
 
 
@@ -322,14 +316,12 @@ def score_reports(gold: Mapping[str, GoldReport], predicted: Mapping[str, Docume
     return {measure: share for measure, share in scores.items() if share["of"]}
 
 
-def score_patients(
-    gold: Mapping[str, Sequence[GoldTumour]], predicted: Mapping[str, Sequence[GoldTumour]]
-) -> dict[str, dict[str, Any]]:
+def score_patients(gold: Mapping[str, _Primaries], predicted: Mapping[str, _Primaries]) -> dict[str, dict[str, Any]]:
     """Return the share of patients who have the right number of primaries, each with the right site and first date."""
     return {"patients": _share(_can_be_paired(gold[patient], predicted.get(patient, ())) for patient in gold)}
 
 
-def _can_be_paired(gold: Sequence[GoldTumour], predicted: Sequence[GoldTumour]) -> bool:
+def _can_be_paired(gold: _Primaries, predicted: _Primaries) -> bool:
     """Return whether two lists of primaries pair up one to one, with the same site and date in each pair."""
     if not gold or not predicted:
         return len(gold) == len(predicted)

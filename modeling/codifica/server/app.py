@@ -17,8 +17,8 @@ from pydantic import BaseModel, Field
 
 from codifica.core import __version__
 from codifica.core.record import Document
-from codifica.io.json_schema import record_model
 from codifica.io.reading import json_safe
+from codifica.io.tables.jsonl import record_model
 from codifica.pipeline.pipeline import Pipeline
 from codifica.review.page import render_page
 from codifica.server.guard import Guard, Limits

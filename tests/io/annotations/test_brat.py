@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import codifica
 from codifica import CodificaError, Document, Mention
 from codifica.corpora.splits import read_splits
-from codifica.io.annotations.brat import read_annotations, read_brat, write_brat
+from codifica.io.annotations.brat import read_brat, write_brat
 from tests import invented
 
 TEXT = "Carcinoma ductal y lobulillar."
@@ -53,7 +53,7 @@ def test_notes_attributes_normalisations_nested_and_discontinuous_spans(tmp_path
         ("T2\tTUMOR 9 9\t", "does not end after it starts"),
         ("T2\tTUMOR cero 9\tCarcinoma", "expected a label and offsets"),
         ("T1\tTUMOR 0 9\tCarcinoma", "used twice"),
-        ("#1\tAnnotatorNotes T7\t8000/3", "no annotation T7"),
+        ("#1\tAnnotatorNotes T7\t8000/3", "not in the file"),
         ("Carcinoma ductal", "not a BRAT line"),
     ],
 )
@@ -194,10 +194,8 @@ def test_remarks_beside_codes_are_counted_once_for_all_splits_and_not_quoted(tmp
 def test_miscounted_brat_offsets_are_mended_with_a_warning(tmp_path, caplog, text, start, habit):
 
     line = f"T1\tX {start} {start + 7}\tlinfoma\n"
-    (tmp_path / "a.ann").write_text(line, encoding="utf-8")
-    [mention] = read_annotations(tmp_path / "a.ann", text)
+    [mention] = read(tmp_path, line, text)
     assert text[mention.start : mention.end] == "linfoma"
     assert f"the offsets {habit}, and were mended" in caplog.text
-    (tmp_path / "a.ann").write_text(f"{line}T2\tX 0 2\tno\n", encoding="utf-8")
     with pytest.raises(CodificaError, match=r"a\.ann:2: "):
-        read_annotations(tmp_path / "a.ann", text)
+        read(tmp_path, f"{line}T2\tX 0 2\tno\n", text)

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import chain, combinations
 from pathlib import Path
 from unicodedata import normalize
 
@@ -73,13 +73,6 @@ def read_brat_folders(folders: Iterable[Path | None], need_text: bool = True) ->
     return [[document for document, _ in files] for files in corpus]
 
 
-def read_annotations(path: Path, text: str) -> list[Mention]:
-    """Return the mentions of one `.ann` file in text order."""
-    document = Document("", text)
-    _add_spans([(document, _read_bounds(path, text))])
-    return document.mentions
-
-
 def _read_folder(folder: Path, need_text: bool) -> list[_Unfilled]:
     texts = {path.with_suffix(""): path for path in visible_files(folder, ".txt")}
     annotations = {path.with_suffix(""): path for path in visible_files(folder, ".ann")}
@@ -101,9 +94,11 @@ def _read_folder(folder: Path, need_text: bool) -> list[_Unfilled]:
 def _read_bounds(path: Path, text: str | None) -> list[_TextBound]:
     """Read an `.ann` file, mending offsets that were miscounted, or raise one error that names every bad line."""
     lines = list(numbered_lines(path))
+    possible = [name for name, (pattern, _) in _MISCOUNTS.items() if pattern.search(text or "")]
     attempts = []
-    for miscounts, convert in _offset_converters(text or ""):
-        bounds, faults = _parse_lines(lines, text, convert)
+    # Each combination of the miscounts that this text allows is tried, beginning with none.
+    for miscounts in chain.from_iterable(combinations(possible, count) for count in range(len(possible) + 1)):
+        bounds, faults = _parse_lines(lines, text, _offset_converter(text or "", miscounts))
         if not faults:
             if miscounts:
                 logger.warning(f"{path}: the offsets {' and '.join(miscounts)}, and were mended")
@@ -113,16 +108,8 @@ def _read_bounds(path: Path, text: str | None) -> list[_TextBound]:
     raise CorpusError(*min(attempts, key=len))
 
 
-def _offset_converters(text: str) -> Iterator[tuple[Sequence[str], _Converter]]:
-    """Yield each combination of miscounts that this text allows, the fewest first, with the function that undoes it."""
-    yield (), int
-    possible = [name for name, (pattern, _) in _MISCOUNTS.items() if pattern.search(text)]
-    for count in range(1, len(possible) + 1):
-        for miscounts in combinations(possible, count):
-            yield miscounts, _offset_converter(text, miscounts)
-
-
 def _offset_converter(text: str, miscounts: Sequence[str]) -> _Converter:
+    """Return the function that undoes some miscounts."""
     steps = []
     for pattern, shift in map(_MISCOUNTS.__getitem__, miscounts):
         # The BOM shifts even an offset of 0, so it counts as lying before the text.
@@ -150,7 +137,7 @@ def _parse_lines(
             if not body.strip() or not re.fullmatch(r"[TAMNRE#]\w*|\*", line_id):
                 raise CodificaError(f"{place}: not a BRAT line (an id such as T1, a tab, then the annotation)")
             if line_id in bounds:
-                raise CodificaError(f"{place}: the id {_quotable(line_id)} is used twice")
+                raise CodificaError(f"{place}: the line's id is used twice")
             if line_id[0] == "T":
                 # The id is taken even if the line is bad.
                 bounds[line_id] = _TextBound(Mention(0, 0, "", ""))
@@ -203,7 +190,7 @@ def _attach(kind: str, fields: list[str], note: str, place: str, bounds: dict[st
         raise CodificaError(f"{place}: the line does not say which annotation it is about, or what it says of it")
     target, value = fields[1], " ".join(fields[2:])
     if target not in ids:
-        raise CodificaError(f"{place}: there is no annotation {_quotable(target)} in the file")
+        raise CodificaError(f"{place}: the line is about an annotation that is not in the file")
     if target not in bounds:
         return
     if kind == "N":
@@ -212,11 +199,6 @@ def _attach(kind: str, fields: list[str], note: str, place: str, bounds: dict[st
         bounds[target].span.attributes[fields[0]] = value or True
     elif note:
         bounds[target].notes.setdefault(note, place)
-
-
-def _quotable(line_id: str) -> str:
-    """Return an id for a message, unless it may be a piece of the patient's text."""
-    return line_id if re.fullmatch(r"[TAMNRE#]\d{1,6}", line_id) else "of that name"
 
 
 def _add_spans(files: Sequence[_Unfilled]) -> None:
@@ -330,8 +312,11 @@ def one_line(text: str) -> str:
     return re.sub(r"[^\S \xa0]", " ", text)
 
 
-def brat_configuration(task: Task) -> str:
-    """Return the content of `annotation.conf`."""
+def write_brat_project(documents: Iterable[Document], folder: Path, task: Task) -> None:
+    """Write the documents in place of an earlier run's, with the `annotation.conf` that brat needs to edit them."""
+    configuration = folder / "annotation.conf"
+    is_earlier_output = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
+    remove_stale(folder, write_brat(documents, folder), is_earlier_output)
     flags = [name for name, kind in task.attribute_types.items() if kind is bool]
     lines = ["[entities]", *task.labels, *task.entities, ""]
     lines += ["[relations]", "<OVERLAP>\tArg1:<ENTITY>, Arg2:<ENTITY>, <OVL-TYPE>:<ANY>", "", "[events]", ""]
@@ -339,33 +324,28 @@ def brat_configuration(task: Task) -> str:
     if task.entities:
         lines.append(f"{_ENTITY_MARK}\tArg:{'|'.join(task.entities)}")
     lines += [f"{name}\tArg:<ENTITY>, Value:{'|'.join(values)}" for name, values in task.attributes.items()]
-    return "\n".join(lines) + "\n"
+    with replacing(configuration) as partial:
+        partial.write_bytes("\n".join([*lines, ""]).encode())
 
 
-class UniqueNames:
-    """The names that have been given out so far."""
-
-    def __init__(self) -> None:
-        self._repeats: dict[str, int] = {}
-
-    def take(self, name: str) -> str:
-        """Return the name or, if it is taken, `name~2` and so on."""
-        choice = name
-        while choice in self._repeats:
-            self._repeats[name] += 1
-            choice = f"{name}~{self._repeats[name]}"
-        self._repeats[choice] = 1
-        return choice
+def unique_name(name: str, taken: dict[str, int]) -> str:
+    """Return the name or, if it is taken, `name~2` and so on. `taken` holds each name's last number, and is updated."""
+    choice = name
+    while choice in taken:
+        taken[name] += 1
+        choice = f"{name}~{taken[name]}"
+    taken[choice] = 1
+    return choice
 
 
 def with_file_names(documents: Iterable[Document]) -> Iterator[Document]:
     """Yield the documents under ids that can name files on any system, stay inside a folder, and all differ."""
-    names = UniqueNames()
+    taken: dict[str, int] = {}
     for document in documents:
         parts = [_UNSAFE_IN_NAME.sub("_", part)[:_LONGEST_NAME] or "_" for part in document.id.split("/")]
         name = "/".join(parts[-_DEEPEST_NAME:])
         # Many file systems ignore case.
-        yield replace(document, id=name + names.take(name.lower()).removeprefix(name.lower()))
+        yield replace(document, id=name + unique_name(name.lower(), taken).removeprefix(name.lower()))
 
 
 def write_file(folder: Path, document: Document, suffix: str, content: str) -> None:

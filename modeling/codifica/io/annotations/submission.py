@@ -10,14 +10,7 @@ from pathlib import Path
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.core.storage import replacing
-from codifica.io.annotations.brat import (
-    check_span,
-    format_annotations,
-    one_line,
-    remove_stale,
-    with_file_names,
-    write_file,
-)
+from codifica.io.annotations import brat
 from codifica.io.reading import gathering
 from codifica.io.tables.delimited import list_rows
 
@@ -59,7 +52,7 @@ def _coded_span(row: list[str], place: str, text: str | None) -> Mention:
     start, end = int(span[1]), int(span[2])
     # The table's own copy of the text is not compared: official tables drop punctuation from it.
     wording = text[start:end] if text else middle.replace(span[0], "").strip("\t")
-    check_span(text, [(start, end)], wording, place)
+    brat.check_span(text, [(start, end)], wording, place)
     return Mention(start, end, wording, "", row[-1])
 
 
@@ -71,7 +64,7 @@ def write_submission(documents: Iterable[Document], folder: Path, with_class: bo
         table = csv.writer(stream, delimiter="\t", lineterminator="\n")
         if with_class:
             table.writerow(_NORM_HEADER)
-        for document in with_file_names(documents):
+        for document in brat.with_file_names(documents):
             names.add(document.id)
             # The official scorers skip a whole file that has anything but plain spans and notes.
             plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
@@ -79,11 +72,12 @@ def write_submission(documents: Iterable[Document], folder: Path, with_class: bo
                 spans = [replace(mention, code=None) for mention in plain]
                 classes = [str(mention.attributes["class"]) for mention in document.mentions]
                 classed = [replace(span, label=label) for span, label in zip(spans, classes, strict=True)]
-                write_file(folder / "ner", document, ".ann", format_annotations(spans))
-                write_file(folder / "class", document, ".ann", format_annotations(classed))
-                table.writerows((document.id, one_line(m.text), f"{m.start} {m.end}", m.code) for m in plain if m.code)
+                brat.write_file(folder / "ner", document, ".ann", brat.format_annotations(spans))
+                brat.write_file(folder / "class", document, ".ann", brat.format_annotations(classed))
+                for span in filter(lambda mention: mention.code, plain):
+                    table.writerow((document.id, brat.one_line(span.text), f"{span.start} {span.end}", span.code))
             else:
-                write_file(folder / "brat", document, ".ann", format_annotations(plain))
+                brat.write_file(folder / "brat", document, ".ann", brat.format_annotations(plain))
                 table.writerows((document.id, code.code) for code in document.codes)
     for layer in ("ner", "class") if with_class else ("brat",):
-        remove_stale(folder / layer, names, is_earlier_output)
+        brat.remove_stale(folder / layer, names, is_earlier_output)

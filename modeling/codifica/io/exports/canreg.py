@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from codifica.core.errors import CodificaError
@@ -27,15 +26,13 @@ _HEADINGS = {
 
 def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
     """Return what a report says of the patient and of the basis of diagnosis, by CanReg5's variables."""
-    details = {name: str(cell) for column, cell in document.columns.items() if cell and (name := _variable(column))}
+    cells = {wording(column): str(cell) for column, cell in document.columns.items() if cell}
+    details = {}
+    for name, pattern in _HEADINGS.items():
+        details |= {name: cell for heading, cell in cells.items() if re.fullmatch(pattern, heading)}
     if sex := sex_in(document.columns):
         details["Sex"] = "1" if sex == "male" else "2"
     return details | {"Bas": _basis(document.text, tumour)}
-
-
-@cache
-def _variable(column: str) -> str | None:
-    return next((name for name, pattern in _HEADINGS.items() if re.fullmatch(pattern, wording(column))), None)
 
 
 def _basis(text: str, tumour: Tumour) -> str:

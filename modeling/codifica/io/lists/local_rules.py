@@ -99,8 +99,6 @@ def read_terms(path: Path, task: Task) -> LocalTerms:
     if model_codes and (unlisted := [places[term.wording] for term in coded if term.code not in model_codes]):
         others = f", nor are those of {len(unlisted) - 1:,} more lines" if unlisted[1:] else ""
         logger.warning(f"{unlisted[0]}: the code is not in the model's list{others}; it is used as written")
-    if not terms:
-        logger.warning(f"{path}: the table has no rows below its header")
     logger.info(f"{path}: wordings with a code: {len(coded):,}; never to code: {len(terms) - len(coded):,}")
     return LocalTerms.from_terms(terms.values())
 

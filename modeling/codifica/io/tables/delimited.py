@@ -11,15 +11,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from codifica.core.errors import CodificaError
-from codifica.io.columns import (
-    TOP_ROWS,
-    Grid,
-    could_be_heading,
-    count_usual_headings,
-    find_header,
-    id_shape,
-    is_text_heading,
-)
+from codifica.io import columns
+from codifica.io.columns import TOP_ROWS, Grid
 from codifica.io.exports.rows import Sheet
 from codifica.io.files import BOM, SAMPLE_BYTES, is_file, read_head, text_lines
 from codifica.io.reading import Reading
@@ -76,7 +69,7 @@ def _are_several_rows(lines: Sequence[str], separator: str) -> bool:
     # In prose, a space follows a comma or a semicolon.
     if len(rows) < 2 or any(len(cells) < 2 or cells[1].startswith(" ") for cells in rows):
         return False
-    shape, *other_shapes = {id_shape(cells[0]) for cells in rows}
+    shape, *other_shapes = {columns.id_shape(cells[0]) for cells in rows}
     may_be_decimals = shape == "9" and separator == "," and len(rows[-1]) != len(rows[0])
     start_with_ids = "9" in shape and not other_shapes and not may_be_decimals
     return start_with_ids or (separator == "\t" and len(set(map(len, rows))) == 1 and len(rows[0]) > 2)
@@ -92,15 +85,15 @@ def csv_grid(path: Path, reading: Reading) -> Grid:
 
     def header_quality(separator: str) -> tuple[int, ...]:
         rows = _top_rows(_split_lines(iter(lines), separator, SAMPLE_BYTES))
-        index = find_header(rows, reading)
+        index = columns.find_header(rows, reading)
         header, *below = rows[index:]
         is_even = len(header) > 1 and 2 * sum(len(cells) == len(header) for cells in below) > len(below)
-        width = len(header) if all(map(could_be_heading, header)) else 0
+        width = len(header) if all(map(columns.could_be_heading, header)) else 0
         # Prose has commas, and never a tab.
         shape = separator == "\t" and len(header) > 1, is_even and separator != ",", width
-        if not any(is_text_heading(cell, reading.text_columns) for cell in header):
-            return 0, count_usual_headings(header, reading), *shape
-        return 1, count_usual_headings(header, reading), is_even, -index, *shape
+        if not any(columns.is_text_heading(cell, reading.text_columns) for cell in header):
+            return 0, columns.count_usual_headings(header, reading), *shape
+        return 1, columns.count_usual_headings(header, reading), is_even, -index, *shape
 
     return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), reading)
 
@@ -110,11 +103,11 @@ def is_tab_separated(path: Path, reading: Reading) -> bool:
     with suppress(CodificaError):
         if is_file(path) and b"\t" in read_head(path, 500):
             rows = _top_rows(delimited_rows(path, "\t", reading))
-            header, *below = rows[find_header(rows, reading) :]
+            header, *below = rows[columns.find_header(rows, reading) :]
             is_even = 3 * sum(len(cells) == len(header) for cells in rows) > 2 * len(rows)
-            names_text = any(is_text_heading(cell, reading.text_columns) for cell in header)
+            names_text = any(columns.is_text_heading(cell, reading.text_columns) for cell in header)
             # A note's own fields, as in "Diagnóstico, tab, melanoma", have one usual heading in a row.
-            is_header = all(map(could_be_heading, header)) and count_usual_headings(header, reading) > 1
+            is_header = all(map(columns.could_be_heading, header)) and columns.count_usual_headings(header, reading) > 1
             return bool(below) and is_even and names_text and is_header
     return False
 

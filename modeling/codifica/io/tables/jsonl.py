@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from types import GenericAlias
+from typing import Any, TextIO, get_args, get_origin
 
-from codifica.core.record import Document
-from codifica.io.annotations.brat import UniqueNames, check_span, distinct_codes, text_at
+from codifica.core.errors import CodificaError
+from codifica.core.record import Document, Evidence, Mention, ScoredCode, Tumour, is_record_part, record_fields
+from codifica.io.annotations.brat import check_span, distinct_codes, text_at, unique_name
 from codifica.io.columns import Row, is_text_heading
 from codifica.io.files import numbered_lines, open_text, suffix_of, text_lines
 from codifica.io.reading import Reading, gathering, json_safe
@@ -18,6 +21,8 @@ _JSON_GROWTH = 6
 _BLOCK = 1 << 16
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 _TOO_LONG = "too long; raise --max-characters"
+#: The name of each part of the record in the OpenAPI description.
+_NAMES = {Document: "Record", Mention: "Span", ScoredCode: "Code", Tumour: "Tumour", Evidence: "Evidence"}
 
 
 def json_rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
@@ -92,10 +97,8 @@ def _object_rows(stream: TextIO, limit: int) -> Iterable[Row]:
 
 def read_records(path: Path) -> list[Document]:
     """Read a file of records, or raise one error that names every bad line. A repeated id becomes `id~2`."""
-    # Imported here, so that a run which only writes records does not wait for pydantic.
-    from codifica.io.json_schema import check_record
-
-    documents, names = [], UniqueNames()
+    documents = []
+    taken: dict[str, int] = {}
     with gathering() as faults:
         for place, line in numbered_lines(path):
             with faults.noting():
@@ -109,7 +112,7 @@ def read_records(path: Path) -> list[Document]:
                         span.text = actual
                 if "codes" not in record:
                     document.codes = distinct_codes(document.mentions)
-                document.id = names.take(document.id)
+                document.id = unique_name(document.id, taken)
                 documents.append(document)
     return documents
 
@@ -122,5 +125,37 @@ def record_line(document: Document) -> str:
     return line + "\n"
 
 
-def write_records(documents: Iterable[Document], stream: TextIO) -> None:
-    stream.writelines(map(record_line, documents))
+@cache
+def record_model(part: Any = Document) -> Any:
+    """Return the pydantic model of the record or of a part, which checks files and describes the service's answers."""
+    # Imported here, so that a run which only writes records does not wait for pydantic.
+    from pydantic import ConfigDict, Field, create_model
+
+    fields: dict[str, Any] = {}
+    for field in record_fields(part):
+        kind, limits = _accepted_type(field.type), Field(ge=0) if field.name == "start" else ...
+        fields[field.name] = (kind, limits) if field.required else (kind | None, field.default)
+    return create_model(_NAMES[part], __config__=ConfigDict(strict=True), **fields)
+
+
+def _accepted_type(kind: Any) -> Any:
+    """Return the type of the values that `from_dict` takes for a field of this type."""
+    if is_record_part(kind):
+        return record_model(kind) | str if kind is ScoredCode else record_model(kind)
+    if get_origin(kind) is list:
+        return GenericAlias(list, _accepted_type(get_args(kind)[0]))
+    if get_origin(kind) is dict and get_args(kind)[1] is not Any:
+        return GenericAlias(dict, (str, get_args(kind)[1] | None))
+    return kind
+
+
+def check_record(line: str, place: str) -> None:
+    """Refuse a line of JSON that is not a record, naming its first bad field."""
+    from pydantic import ValidationError
+
+    try:
+        record_model().model_validate_json(line)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first["loc"] else "not a JSON object"
+        raise CodificaError(f"{place}: {cause}") from None

@@ -9,9 +9,10 @@ from typing import Any, get_args, get_origin
 import pyarrow.json
 import pyarrow.parquet
 
-from codifica.core.errors import CodificaError
 from codifica.core.record import Document, is_record_part, record_fields
+from codifica.core.storage import replacing
 from codifica.core.task import Task
+from codifica.io.archives import reporting_damage
 from codifica.io.exports.rows import Sheet
 from codifica.io.files import check_size, open_seekable
 from codifica.io.reading import Reading, json_safe
@@ -19,24 +20,21 @@ from codifica.registry.values import fact_types
 
 
 def parquet_rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
-    with open_seekable(path, reading.max_file_bytes) as stream:
-        try:
-            table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-            for group in map(table.metadata.row_group, range(table.num_row_groups)):
-                for column in map(group.column, range(group.num_columns)):
-                    # Many rows that are alike also shrink well, so only a column of large cells is checked.
-                    if (size := column.total_uncompressed_size) > reading.max_characters / 20 * group.num_rows:
-                        check_size(path, size, column.total_compressed_size, reading.max_bytes)
-            for batch in table.iter_batches(64):
-                yield from map(json_safe, batch.to_pylist())
-        except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
-            raise CodificaError(f"{path}: not a Parquet file, or damaged") from error
+    with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "Parquet file"):
+        table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+        for group in map(table.metadata.row_group, range(table.num_row_groups)):
+            for column in map(group.column, range(group.num_columns)):
+                # Many rows that are alike also shrink well, so only a column of large cells is checked.
+                if (size := column.total_uncompressed_size) > reading.max_characters / 20 * group.num_rows:
+                    check_size(path, size, column.total_compressed_size, reading.max_bytes)
+        for batch in table.iter_batches(64):
+            yield from map(json_safe, batch.to_pylist())
 
 
 def write_parquet(sheet: Sheet, path: Path) -> None:
     types = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
     schema = pyarrow.schema({name: types[kind] for name, kind in sheet.columns.items()})
-    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+    with replacing(path) as partial, pyarrow.parquet.ParquetWriter(partial, schema) as writer:
         while rows := list(islice(sheet.rows, 2_000)):
             # The rows go through JSON because pyarrow imports pandas to read Python lists, which costs memory.
             lines = "\n".join(json.dumps(dict(zip(sheet.columns, row, strict=True))) for row in rows).encode()

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.archives import OLE_SIGNATURE, ZIP_SIGNATURE
 from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
-from codifica.io.files import is_file, read_head, suffix_of
+from codifica.io.files import read_head, suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
@@ -21,6 +20,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xls", *_WORKBOOK_SUFFIXES, ".parquet", *JSON_SUFFIXES)
 _MARKUP_START = re.compile(rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div)")
+_Rows = Iterator[tuple[int, Row]]
 
 
 class _Table(NamedTuple):
@@ -29,7 +29,7 @@ class _Table(NamedTuple):
     place: str
     #: The column names, which are none where each row names its own cells.
     header: list[str]
-    rows: Iterator[tuple[int, Row]]
+    rows: _Rows
 
 
 def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
@@ -99,45 +99,31 @@ def _table_columns(table: _Table, top: list[tuple[int, Row]], reading: Reading) 
     return columns
 
 
-def _notes(
-    rows: Iterator[tuple[int, Row]], columns: Columns, place: str, id_prefix: str, reading: Reading
-) -> Iterator[Document]:
-    for line, group in _group_rows(rows, columns, place, reading):
-        try:
-            yield columns.note(group, f"{id_prefix}-{line}", reading, f"{place}:{line}")
-        except CodificaError as error:
-            reading.refuse(error)
+def _notes(rows: _Rows, columns: Columns, place: str, id_prefix: str, reading: Reading) -> Iterator[Document]:
+    sound = _sound_rows(rows, columns, place, reading)
+    # Without joining, a note does not wait for the next row, so that faults are reported in the order of the lines.
+    groups = groupby(sound, lambda pair: pair[0]) if reading.join_rows else ((pair[0], [pair]) for pair in sound)
+    for line, group in groups:
+        with reading.refusing():
+            yield columns.note([row for _, row in group], f"{id_prefix}-{line}", reading, f"{place}:{line}")
 
 
-def _group_rows(
-    rows: Iterator[tuple[int, Row]], columns: Columns, place: str, reading: Reading
-) -> Iterator[tuple[int, list[dict[str, Any]]]]:
-    """Yield the line on which each note starts, and the note's rows. Broken rows are refused."""
-    group: list[dict[str, Any]] = []
+def _sound_rows(rows: _Rows, columns: Columns, place: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each row with the line on which its note starts. Broken rows are refused."""
     first_line, last_id = 0, ""
     for line, row in rows:
-        try:
+        with reading.refusing():
             if isinstance(row, str):
                 raise CodificaError(f"{place}:{line}: {row}")
             columns.check(row, reading, f"{place}:{line}")
-        except CodificaError as error:
-            reading.refuse(error)
-            continue
-        continues_note = bool(last_id) and columns.row_id(row) in ("", last_id)
-        last_id = columns.row_id(row) or last_id
-        if not reading.join_rows:
-            if continues_note and "mentions" not in row:
+            continues_note = bool(last_id) and columns.row_id(row) in ("", last_id)
+            last_id = columns.row_id(row) or last_id
+            if continues_note and not reading.join_rows and "mentions" not in row:
                 remedy = "if they are parts of one report, give --join-rows"
                 reading.remark(f"{place}:{line}", f"a row has the id of the one above, or none; {remedy}")
-            yield line, [row]
-        elif continues_note:
-            group.append(row)
-        else:
-            if group:
-                yield first_line, group
-            first_line, group = line, [row]
-    if group:
-        yield first_line, group
+            if not (continues_note and reading.join_rows):
+                first_line = line
+            yield first_line, row
 
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -147,15 +133,3 @@ def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             if isinstance(row, str):
                 raise CodificaError(f"{path}:{line}: {row}")
             yield f"{path}:{line}", row
-
-
-def count_rows(path: Path, reading: Reading) -> int:
-    """Count a table's rows. Return 0 for a pipe, or for a file whose fault the real reading will report."""
-    with suppress(ValueError, OSError):
-        if is_file(path) and suffix_of(path) == ".parquet":
-            import pyarrow.parquet
-
-            return int(pyarrow.parquet.read_metadata(path).num_rows)
-        if is_file(path):
-            return sum(1 for table in _open_tables(path, SilentReading.from_reading(reading)) for _ in table.rows)
-    return 0

@@ -12,6 +12,7 @@ from typing import IO, Any
 from xml.etree import ElementTree
 
 from codifica.core.errors import CodificaError
+from codifica.core.storage import replacing
 from codifica.io.archives import ZIP_SIGNATURE, local_name, open_package, read_part, related_parts, reporting_damage
 from codifica.io.columns import Grid, Unread
 from codifica.io.exports.rows import Sheet
@@ -156,8 +157,8 @@ def write_xlsx(sheets: Iterable[Sheet], path: Path) -> None:
 
     cut_cells = 0
     # The rows wait beside the output, and not in the system's temporary folder, where a kill would leave them for good.
-    with tempfile.TemporaryDirectory(".tmp", path.name.removesuffix("tmp"), path.parent) as folder:
-        book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True, "nan_inf_to_errors": True})
+    with replacing(path) as file, tempfile.TemporaryDirectory(".tmp", f"{file.stem}.", path.parent) as folder:
+        book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True, "nan_inf_to_errors": True})
         text_format = book.add_format({"num_format": "@"})
         try:
             for sheet in sheets:
