@@ -50,7 +50,6 @@ _OUTCOMES = {
 class ProjectReading(ReviewReading):
     """Reads notes and records for a project. A patient's or date's column that is not named is guessed."""
 
-    keeps_every_record = True
     #: The columns that the command line named. The first row must have them.
     required_columns: Sequence[str | None] = ()
 

@@ -1,9 +1,13 @@
-"""Opening a file, which may be gzipped or inside a zip archive, and decoding its text. Nothing is unpacked to disk."""
+"""Opening a file and decoding its text. Nothing is unpacked to disk.
+
+A file may be gzipped or inside a zip archive. A Word, Excel or OpenDocument file is itself an archive, of XML parts.
+"""
 
 import gzip
 import io
 import math
 import os
+import posixpath
 import re
 import zipfile
 import zlib
@@ -12,6 +16,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, NoReturn, TextIO, cast
+from xml.etree import ElementTree
 
 from charset_normalizer import from_bytes
 
@@ -29,6 +34,7 @@ _NOT_SPANISH = re.compile(
 )
 #: No real export is compressed by a higher factor.
 _HIGHEST_RATIO = 100
+ZIP_SIGNATURE, OLE_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def suffix_of(path: str | Path) -> str:
@@ -192,3 +198,47 @@ def numbered_lines(path: Path) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(text_lines(path), 1):
         if line.strip():
             yield f"{path}:{number}", line.rstrip("\r\n")
+
+
+@contextmanager
+def reporting_damage(path: Path, kind: str) -> Iterator[None]:
+    """Turn any failure of a parser into an error which says that the file is not of this kind."""
+    try:
+        yield
+    except (CodificaError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # a damaged file raises nearly anything, and a panic in Rust is no Exception
+        raise CodificaError(f"{path}: not a {kind}, or damaged, or protected by a password") from error
+
+
+@contextmanager
+def open_package(path: Path, kind: str, file_limit: int, part_limit: int) -> Iterator[zipfile.ZipFile]:
+    """Open an office file as an archive, unless the file or one of its parts unpacks to more bytes than its limit."""
+    with open_seekable(path, file_limit) as stream, reporting_damage(path, kind):
+        package = zipfile.ZipFile(stream)
+        for part in package.infolist():
+            check_size(path, part.file_size, part.compress_size, part_limit)
+        yield package
+
+
+def local_name(name: str) -> str:
+    """Return an XML name without its namespace, which differs in Strict OOXML."""
+    return name.rpartition("}")[2]
+
+
+def read_part(package: zipfile.ZipFile, name: str) -> ElementTree.Element:
+    """Return a part's XML without namespaces, or an empty element if there is no such part."""
+    root = ElementTree.fromstring(package.read(name) if name in package.NameToInfo else "<missing/>")
+    for element in root.iter():
+        element.tag = local_name(element.tag)
+        element.attrib = {local_name(key): value for key, value in element.items()}
+    return root
+
+
+def related_parts(package: zipfile.ZipFile, name: str) -> dict[str, str]:
+    """Return the names of the parts that a part refers to, by the id of each reference."""
+    folder, file = posixpath.split(name)
+    return {
+        link.get("Id", ""): posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))[1:]
+        for link in read_part(package, f"{folder}/_rels/{file}.rels")
+    }

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.archives import OLE_SIGNATURE, ZIP_SIGNATURE
-from codifica.io.files import is_file, open_bytes, suffix_of, walk_archive, walk_folder
+from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, is_file, open_bytes, suffix_of, walk_archive, walk_folder
 from codifica.io.notes.office import read_office
 from codifica.io.notes.pdf import read_pdf
 from codifica.io.reading import Reading

@@ -82,15 +82,11 @@ def _unversioned_fields(record: Document) -> dict[str, Any]:
 
 
 class ReviewReading(Reading):
-    """Keeps an input record that has a coder's decisions in its note's columns, for `pop_kept_record`."""
-
-    keeps_every_record = False
+    """Keeps an input record, with any decisions of a coder, in its note's columns, for `pop_kept_record`."""
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         if isinstance(row.get("mentions"), list):
-            is_marked = any(isinstance(mention, dict) and mention.get("review") for mention in row["mentions"])
-            if self.keeps_every_record or is_marked or row.get("rejected") or row.get("review") in REVIEW_STATES:
-                note.columns[_KEPT_RECORD] = _checked_record({**row, **_unversioned_fields(note)}, place).to_dict()
+            note.columns[_KEPT_RECORD] = _checked_record({**row, **_unversioned_fields(note)}, place).to_dict()
         return note
 
 

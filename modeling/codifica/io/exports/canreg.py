@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from codifica.core.errors import CodificaError
@@ -26,10 +27,10 @@ _HEADINGS = {
 
 def patient_details(document: Document, tumour: Tumour) -> dict[str, str]:
     """Return what a report says of the patient and of the basis of diagnosis, by CanReg5's variables."""
-    cells = {wording(column): str(cell) for column, cell in document.columns.items() if cell}
     details = {}
-    for name, pattern in _HEADINGS.items():
-        details |= {name: cell for heading, cell in cells.items() if re.fullmatch(pattern, heading)}
+    for column, name in product(document.columns, _HEADINGS):
+        if document.columns[column] and re.fullmatch(_HEADINGS[name], wording(column)):
+            details[name] = str(document.columns[column])
     if sex := sex_in(document.columns):
         details["Sex"] = "1" if sex == "male" else "2"
     return details | {"Bas": _basis(document.text, tumour)}

@@ -13,8 +13,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from codifica.core.errors import CodificaError
-from codifica.io.archives import ZIP_SIGNATURE, open_package, read_part, related_parts
-from codifica.io.files import decode
+from codifica.io.files import ZIP_SIGNATURE, decode, open_package, read_part, related_parts
 from codifica.io.markup import HIDDEN, MARGINS, PICTURES, from_html, from_rtf
 from codifica.io.reading import Reading
 
@@ -33,7 +32,7 @@ _MOST_SPACES = 80
 
 
 def read_office(path: Path, reading: Reading) -> str:
-    with open_package(path, reading, "Word or OpenDocument file") as package:
+    with open_package(path, "Word or OpenDocument file", reading.max_file_bytes, reading.max_bytes) as package:
         names = package.namelist()
         text = _odt_text(package, path, reading) if "content.xml" in names else _word_text(package, path, reading)
     if any(name.startswith(("word/media/", "media/", "Pictures/")) for name in names):

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError, require
-from codifica.io.archives import reporting_damage
-from codifica.io.files import open_seekable
+from codifica.io.files import open_seekable, reporting_damage
 from codifica.io.markup import PICTURES
 from codifica.io.reading import Reading
 

@@ -12,9 +12,8 @@ import pyarrow.parquet
 from codifica.core.record import Document, is_record_part, record_fields
 from codifica.core.storage import replacing
 from codifica.core.task import Task
-from codifica.io.archives import reporting_damage
 from codifica.io.exports.rows import Sheet
-from codifica.io.files import check_size, open_seekable
+from codifica.io.files import check_size, open_seekable, reporting_damage
 from codifica.io.reading import Reading, json_safe
 from codifica.registry.values import fact_types
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.archives import OLE_SIGNATURE, ZIP_SIGNATURE
 from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
-from codifica.io.files import read_head, suffix_of
+from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, read_head, suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows

@@ -13,10 +13,19 @@ from xml.etree import ElementTree
 
 from codifica.core.errors import CodificaError
 from codifica.core.storage import replacing
-from codifica.io.archives import ZIP_SIGNATURE, local_name, open_package, read_part, related_parts, reporting_damage
 from codifica.io.columns import Grid, Unread
 from codifica.io.exports.rows import Sheet
-from codifica.io.files import decode, open_seekable, read_head
+from codifica.io.files import (
+    ZIP_SIGNATURE,
+    decode,
+    local_name,
+    open_package,
+    open_seekable,
+    read_head,
+    read_part,
+    related_parts,
+    reporting_damage,
+)
 from codifica.io.markup import render_html
 from codifica.io.reading import Reading
 
@@ -42,7 +51,7 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
 
     details: dict[str, _CellDetails] = {}
     if head.startswith(ZIP_SIGNATURE):
-        with open_package(path, reading, "workbook") as package:
+        with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
             details = _workbook_details(package, path)
             if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
                 reading.remark(path, "its comments, text boxes and pictures were not read")
