@@ -64,10 +64,8 @@ class ProjectReading(ReviewReading):
         self.required_columns = ()
         patients, dates = self._patient_heading(note.columns), self._date_heading(note.columns)
         if (patients, dates) != (self.patient_column, self.date_column) and (patients or self.patient_column):
-            remedy = "--patient-column and --date-column say otherwise"
-            self.remark(
-                place, f"patients' column: {patients or 'none'}; dates': {dates or 'none'}; {remedy}", logging.INFO
-            )
+            guess = f"patients are from {patients or 'no column'} and dates from {dates or 'no column'}"
+            self.remark(place, f"{guess}; --patient-column and --date-column say otherwise", logging.INFO)
         try:
             if date := read_cell(note, dates):
                 read_date(date)

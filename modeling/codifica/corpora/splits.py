@@ -62,7 +62,12 @@ def read_splits(source: Path, by_name: bool = True) -> dict[str, list[Document]]
         if visible_files(root, ".ann"):
             return _by_folder(read_brat(root)) if by_name else {UNSPLIT: read_brat(root)}
         if records := [path for path in sorted(root.glob("*.jsonl")) if split_role(path.stem)]:
-            return {path.stem: read_records(path) for path in records}
+            splits = {}
+            with gathering() as faults:
+                for path in records:
+                    with faults.noting():
+                        splits[path.stem] = read_records(path)
+            return splits
     raise NoCorpusError(f"{source}: holds no corpus, prepared data or BRAT files")
 
 
@@ -104,10 +109,8 @@ def unpacked(source: Path) -> Iterator[Path]:
         try:
             with zipfile.ZipFile(source) as archive:
                 archive.extractall(temporary)
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise CodificaError(f"{source}: not a folder or a whole zip archive") from error
-        except RuntimeError as error:
-            raise CodificaError(f"{source}: has a password or an unusual compression; unpack it first") from error
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise CodificaError(f"{source}: not a folder or a whole zip archive, or it has a password") from error
         try:
             yield Path(temporary)
         except CodificaError as error:

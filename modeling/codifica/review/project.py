@@ -224,8 +224,7 @@ class Notes:
 
     def has_copy(self, note: Document, patient: str | None, date: str | None) -> bool:
         """Return whether some stored note has this text, patient and date."""
-        sql = "SELECT 1 FROM notes WHERE patient = ? AND date = ? AND digest = ?"
-        return self._run(sql, (patient, date, _digest(note))).fetchone() is not None
+        return bool(self.where("patient = ? AND date = ? AND digest = ? LIMIT 1", patient, date, _digest(note)))
 
     def find(
         self, search: str, states: Sequence[str], code: str, site: str, offset: int, limit: int
