@@ -1,4 +1,4 @@
-"""The options that several commands share."""
+"""The options that several commands share: those of the input, of the model and of the output."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -16,7 +16,6 @@ def _check_encoding(name: str | None) -> str | None:
     return name
 
 
-# The options of the input.
 TextColumns = Annotated[
     list[str] | None, Option(metavar="NAME", help="A table's column of notes. Give it again for each further part.")
 ]
@@ -27,7 +26,6 @@ Encoding = Annotated[
 ]
 Repair = Annotated[bool, Option(help="Turn RTF, HTML, escapes and garbled accents into plain text.")]
 
-# The options of the model.
 Model = Annotated[
     str, Option("--model", "-m", metavar="MODEL", help="cantemist, meddoprof, a checkpoint folder or a Hub id.")
 ]
@@ -58,7 +56,6 @@ Scout = Annotated[
     str | None, Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")
 ]
 
-# The options of the output.
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Language = Annotated[

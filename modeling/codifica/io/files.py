@@ -120,7 +120,7 @@ def open_bytes(path: Path) -> Iterator[BinaryIO]:
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream) if path.suffix.lower() == ".gz" else stream)
 
 
-def read_head(path: Path, size: int) -> bytes:
+def read_bytes(path: Path, size: int = -1) -> bytes:
     with open_bytes(path) as stream:
         return stream.read(size)
 
@@ -168,8 +168,7 @@ def decode(data: bytes, place: object, encoding: str | None = None) -> str:
 
 
 def read_text(path: Path) -> str:
-    with open_bytes(path) as stream:
-        return decode(stream.read(), path)
+    return decode(read_bytes(path), path)
 
 
 @contextmanager

@@ -57,7 +57,8 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
     def rows(columns: dict[str, type], make_rows: Callable[[Document], Iterable[_Row]]) -> Iterator[list[Any]]:
         for document in documents:
             shared = [getattr(document, name) for name in review_columns]
-            shared += [_as_cell(document.columns.get(name)) for name in input_columns]
+            for cell in map(document.columns.get, input_columns):
+                shared.append(cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False))
             for row in make_rows(document):
                 row |= {"id": document.id, "model": document.model, "document_type": document.document_type}
                 yield [*map(row.get, columns), *shared]
@@ -78,10 +79,6 @@ def sheets(documents: Iterable[Document], task: Task, language: str, rules: Loca
         columns = {"id": str, "reportable": bool} | TUMOUR_COLUMNS | _text_columns("evidence", "model", "document_type")
         views.append(sheet("tumours", columns | fact_types(), lambda document: _tumour_rows(document, language)))
     return {view.name: view for view in views}
-
-
-def _as_cell(value: object) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _mention_columns(task: Task) -> dict[str, type]:

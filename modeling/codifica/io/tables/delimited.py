@@ -14,7 +14,7 @@ from codifica.core.errors import CodificaError
 from codifica.io import columns
 from codifica.io.columns import TOP_ROWS, Grid
 from codifica.io.exports.rows import Sheet
-from codifica.io.files import BOM, SAMPLE_BYTES, is_file, read_head, text_lines
+from codifica.io.files import BOM, SAMPLE_BYTES, is_file, read_bytes, text_lines
 from codifica.io.reading import Reading
 
 SEPARATORS = "\t;,|"
@@ -81,7 +81,7 @@ def _top_rows(grid: Grid) -> list[list[str]]:
 
 def csv_grid(path: Path, reading: Reading) -> Grid:
     """Return the rows of a table of notes, split at whichever separator gives the best header."""
-    lines = io.StringIO(reading.decode(read_head(path, SAMPLE_BYTES), path).removeprefix(BOM), newline="").readlines()
+    lines = io.StringIO(reading.decode(read_bytes(path, SAMPLE_BYTES), path).removeprefix(BOM), newline="").readlines()
 
     def header_quality(separator: str) -> tuple[int, ...]:
         rows = _top_rows(_split_lines(iter(lines), separator, SAMPLE_BYTES))
@@ -101,7 +101,7 @@ def csv_grid(path: Path, reading: Reading) -> Grid:
 def is_tab_separated(path: Path, reading: Reading) -> bool:
     """Return whether a `.txt` file is a table of notes, as Excel saves one, and not a note."""
     with suppress(CodificaError):
-        if is_file(path) and b"\t" in read_head(path, 500):
+        if is_file(path) and b"\t" in read_bytes(path, 500):
             rows = _top_rows(delimited_rows(path, "\t", reading))
             header, *below = rows[columns.find_header(rows, reading) :]
             is_even = 3 * sum(len(cells) == len(header) for cells in rows) > 2 * len(rows)

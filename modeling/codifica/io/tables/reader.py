@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
-from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, read_head, suffix_of
+from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, read_bytes, suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
@@ -33,7 +33,7 @@ class _Table(NamedTuple):
 
 def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
     """Return a workbook's sheets by title, or None for delimited text. The content counts for more than the name."""
-    head = read_head(path, 500)
+    head = read_bytes(path, 500)
     if head.startswith((ZIP_SIGNATURE, OLE_SIGNATURE)) or suffix_of(path) in _WORKBOOK_SUFFIXES:
         return workbook_grids(path, head, reading)
     return html_grids(path, reading) if _MARKUP_START.match(head.replace(b"\0", b"")) else None

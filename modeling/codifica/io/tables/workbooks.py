@@ -21,7 +21,7 @@ from codifica.io.files import (
     local_name,
     open_package,
     open_seekable,
-    read_head,
+    read_bytes,
     read_part,
     related_parts,
     reporting_damage,
@@ -134,7 +134,7 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
     """Return a page's outermost tables by number. This also reads the XML of Excel 2003, which has the same shape."""
     import lxml.html
 
-    data = read_head(path, reading.max_file_bytes + 1)
+    data = read_bytes(path, reading.max_file_bytes + 1)
     if len(data) > reading.max_file_bytes:
         raise CodificaError(f"{path}: too large for a table in HTML; save it as CSV")
     with reporting_damage(path, "workbook"):
