@@ -7,7 +7,8 @@ from transformers import PreTrainedTokenizerFast
 
 import codifica
 from codifica.compact.word_inputs import TermLexicon, spelling, word_inputs
-from codifica.text.words import Words, combined
+from codifica.text.wordings import combined
+from codifica.text.words import Words
 
 RUNS = st.lists(st.integers(0, 3), min_size=1, max_size=4)
 

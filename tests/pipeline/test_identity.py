@@ -7,9 +7,9 @@ from transformers import PreTrainedConfig
 
 import codifica
 from codifica.batch.options import PipelineOptions
+from codifica.core.resources import read_resource
 from codifica.models import modeling
 from codifica.pipeline import identity
-from codifica.text.phrases import read_resource
 from tests.stored_answers import STORED
 
 #: As release 1.0 gave them.

@@ -7,7 +7,7 @@ from codifica.batch.options import PipelineOptions
 from codifica.core.task import NO_LOCAL_RULES, LocalRules, LocalTerm, LocalTerms
 from codifica.pipeline.overrides import Override, apply_overrides
 from codifica.pipeline.tags import Span
-from codifica.text.words import term_wording
+from codifica.text.wordings import term_wording
 
 
 def rules_of(*terms):

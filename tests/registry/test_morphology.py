@@ -1,7 +1,7 @@
 import re
 
+from codifica.core.resources import resource_text
 from codifica.registry.morphology import in_current_edition
-from codifica.text.phrases import resource_text
 
 
 def test_every_morphology_that_can_be_given_is_in_the_current_edition(corpora):

@@ -1,7 +1,7 @@
 import re
 
+from codifica.core.resources import read_resource, resource_text
 from codifica.registry.site_names import known_sites
-from codifica.text.phrases import read_resource, resource_text
 
 
 def test_every_subsite_can_be_given(corpora):

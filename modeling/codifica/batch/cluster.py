@@ -28,7 +28,7 @@ from codifica.core.storage import replacing
 from codifica.core.task import Terminology
 from codifica.io.files import suffix_of
 from codifica.io.reading import Reading, SilentReading
-from codifica.io.sources import Source, read_notes
+from codifica.io.sources import Source, count_notes, read_notes
 from codifica.io.tables.parquet import record_schema, record_table
 from codifica.io.tables.reader import JSON_SUFFIXES
 from codifica.pipeline.identity import Identity
@@ -61,7 +61,7 @@ def run_on_cluster(
     linker, scout = (name and absolute_model(name) for name in (options.linker, options.scout))
     options = replace(options, model=absolute_model(options.model), linker=linker, scout=scout, terminology=None)
     coder = PartCoder(options, pipeline.terminology, str(pipeline.identity), schema, folder)
-    with _connect(address) as ray, progress_bar() as bar:
+    with _connect(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
         for part in _code_parts(ray, coder, sources, reading):
             if part["failure"]:
                 raise CodificaError(part["failure"])

@@ -18,7 +18,7 @@ from codifica.core.task import Task
 from codifica.io.columns import heading_words, read_cell
 from codifica.io.dates import read_date
 from codifica.io.reading import WrongTable
-from codifica.io.sources import Source, read_notes
+from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
 from codifica.review.page import infer_task
 from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kept_record
@@ -123,7 +123,7 @@ class Intake:
         annotated = (source.path for source in sources if Path(source.path).with_suffix(".ann").is_file())
         if path := next(annotated, None):
             logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
-        self._code(self._store_records(read_notes(sources, self._reading)))
+        self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
 
     def remove(self, sources: Sequence[Source]) -> None:
         """Take out the notes in some files, except those that someone has ever worked on."""
@@ -165,9 +165,9 @@ class Intake:
                 task = _merge_tasks(Task.from_dict(earlier), task, source)
             stored.save_settings({"task": task.to_dict(), **settings})
 
-    def _code(self, notes: Iterator[Document]) -> None:
+    def _code(self, notes: Iterator[Document], total: int = 0) -> None:
         """Run the model on the notes, if there are any, and store the records."""
-        with progress_bar() as self._bar:
+        with progress_bar(total) as self._bar:
             if first := next(notes, None):
                 for chunk in self._pipeline.coded_chunks(chain([first], notes)):
                     with self._project.open(writes=True) as stored:

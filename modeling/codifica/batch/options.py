@@ -122,7 +122,7 @@ def absolute_model(model: str) -> str:
     return model if model in BUNDLED or not Path(model, "config.json").exists() else os.path.abspath(model)
 
 
-def progress_bar() -> Any:
-    """Return a count of notes that appears after two seconds. Where standard error is a log, it is seldom updated."""
+def progress_bar(notes: int = 0) -> Any:
+    """Return a bar that appears after two seconds. Where standard error is a log, it is seldom updated."""
     interval = 0.2 if os.isatty(2) else 30
-    return tqdm(unit=" notes", delay=2, mininterval=interval, maxinterval=60, smoothing=0.05)
+    return tqdm(total=max(notes, 0), unit="note", delay=2, mininterval=interval, maxinterval=60, smoothing=0.05)

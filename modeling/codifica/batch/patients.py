@@ -17,7 +17,7 @@ from codifica.io.columns import may_be_id, read_cell
 from codifica.io.dates import read_date
 from codifica.io.exports.canreg import patient_details
 from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading, WrongTable
-from codifica.io.sources import Source, is_table, read_notes
+from codifica.io.sources import Source, count_notes, is_table, read_notes
 from codifica.registry.codes import SITE, is_reportable
 from codifica.registry.primaries import ReportedTumour, find_primaries
 
@@ -110,7 +110,7 @@ class PatientStore:
                 else:
                     add(report)
 
-        with progress_bar() as bar:
+        with progress_bar(count_notes(sources, reading)) as bar:
             uncoded = uncoded_reports()
             if first := next(uncoded, None):
                 pipeline = build_pipeline(options)

@@ -202,8 +202,8 @@ def check_resumable(run: Path, earlier_models: Iterable[str], identity: Identity
 class Run:
     """Codes notes on this machine, and prints or saves the results."""
 
-    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], writer: Writer) -> None:
-        self._pipeline, self._notes, self._writer = pipeline, notes, writer
+    def __init__(self, pipeline: Pipeline, notes: Iterable[Document], total: int, writer: Writer) -> None:
+        self._pipeline, self._notes, self._total, self._writer = pipeline, notes, total, writer
         #: The hash of the id and text of each record of the stopped run that no input has matched yet.
         self._done: Counter[int] = Counter()
         #: How many notes have a record, from this run or from the one that it resumes.
@@ -242,7 +242,7 @@ class Run:
             raise CodificaError(f"{destination.path}: {cause}; the records are kept, and --resume goes on") from error
 
     def _coded_chunks(self) -> Iterator[list[Document]]:
-        with progress_bar() as bar:
+        with progress_bar(self._total - self._done.total()) as bar:
             for chunk in self._pipeline.coded_chunks(self._remaining_notes()):
                 self._count += len(chunk)
                 bar.update(len(chunk))

@@ -60,7 +60,7 @@ def annotate(
     """Find the mentions in notes and give them codes."""
     from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.batch.run import Destination, Run, Writer
-    from codifica.io.sources import find_sources, read_notes
+    from codifica.io.sources import count_notes, find_sources, read_notes
     from codifica.review.project import ReviewReading
 
     on_ray = ray or ray_address is not None
@@ -103,7 +103,7 @@ def annotate(
             count = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
         else:
             writer = Writer(pipeline.task, pipeline.terminology, own_rules, language, format, rows)
-            count = Run(pipeline, chain(first, notes), writer).write(destination)
+            count = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
     except KeyboardInterrupt:
         logger.info("stopped; --resume goes on from here" if destination else "stopped")
         raise

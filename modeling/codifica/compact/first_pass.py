@@ -9,7 +9,7 @@ import numpy as np
 from codifica.compact.arrays import Weights
 from codifica.compact.word_inputs import FEATURE_STATES
 from codifica.text.subwords import Subwords
-from codifica.text.words import run_hashes
+from codifica.text.wordings import run_hashes
 
 WORD_BUCKETS = 2**16
 #: A sentence of so few words costs little to read, and may be a diagnosis in words that the gate has never met.

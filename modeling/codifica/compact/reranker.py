@@ -10,7 +10,8 @@ from codifica.compact.arrays import Weights, sigmoid
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.spans import LayerProbabilities, layered_spans
 from codifica.pipeline.tags import MIN_PROBABILITY, Span, TagSet, span_probabilities
-from codifica.text.words import WordingIndex, Words, combined, find, run_hashes, word_hash, wording_hash
+from codifica.text.wordings import WordingIndex, combined, find, run_hashes, word_hash, wording_hash
+from codifica.text.words import Words
 
 #: A known wording is also found with one gap of up to this many words.
 _LONGEST_KNOWN_GAP = 10

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.compact.arrays import ranges
-from codifica.text.words import combined, find, run_hashes
+from codifica.text.wordings import combined, find, run_hashes
 
 #: The kinds of entry in a lexicon, as bits, since one hash may be of several kinds.
 _WORD_OF_TERM, _START_OF_TERM, _TERM = 1, 2, 4

@@ -1,4 +1,4 @@
-"""Writing the code that a checkpoint needs where codifica is not installed, and sending the checkpoint to the Hub.
+"""Writing the code that a checkpoint needs into its folder, so that it loads where codifica is not installed.
 
 A paper's model ships its own source file. Any other gets the package's modules that its classes import, joined into one
 file because transformers warns about each file of remote code that it downloads. So no two of those modules may define
@@ -10,7 +10,6 @@ import inspect
 import json
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cache
@@ -18,19 +17,17 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi, ModelCard, get_token
 from transformers.dynamic_module_utils import get_relative_import_files
 
-from codifica.core.errors import CodificaError, warn_once
-from codifica.models.checkpoint import CARD_FILE, CODE_FILE
-from codifica.text.phrases import resource_text
+from codifica.core.errors import warn_once
+from codifica.core.resources import resource_text
+from codifica.models.checkpoint import CODE_FILE
 
 #: The other models borrow these definitions from a paper's file, and their joined code gets only so much of it.
 _PAPER_MODULE = "models.modeling_cantemist"
 _BORROWED = ("CarriedLoss", "CodingPipeline", "Encoded", "fill_unsaved", "outside_veto", "watch_heads")
 _IMPORT = re.compile(r"^from codifica\.([\w.]+) import (?:\([^)]*\)|.*)\n", re.MULTILINE)
 _RESOURCE = re.compile(r'read_resource\("([\w/.]+)"\)')
-_CAUSES = {401: "the token was refused", 403: "the token may not write there", 404: "no such namespace or branch"}
 
 
 def write_code(model: Any, folder: Path) -> tuple[str, str]:
@@ -80,7 +77,7 @@ def _joined_code(entries: frozenset[str]) -> str:
     sources = module_sources(entries)
     for name in sorted({name for source in sources.values() for name in _RESOURCE.findall(source)}):
         # JSON is also a Python literal, and has one line, so no line of a list can look like an import.
-        sources["text.phrases"] += f"\n\nEMBEDDED[{name!r}] = {json.dumps(resource_text(name), ensure_ascii=False)}\n"
+        sources["core.resources"] += f"\n\nEMBEDDED[{name!r}] = {json.dumps(resource_text(name), ensure_ascii=False)}\n"
     return "\n\n".join(
         f"# codifica/{module.replace('.', '/')}.py\n{_IMPORT.sub('', source)}" for module, source in sources.items()
     )
@@ -131,44 +128,3 @@ def _is_importable(cls: type) -> bool:
     """Return whether a class is at the top of a module. A notebook is none, and importing a script would run it."""
     has_file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return bool(has_file) and cls.__module__ != "__main__" and cls.__qualname__ == cls.__name__
-
-
-def create_repository(repo_id: str, private: bool, token: str | bool | None) -> str:
-    """Create the repository if need be, and return its full id. A public one is refused unless it was asked for."""
-    if not isinstance(token, str) and not get_token():
-        raise CodificaError("no Hugging Face token; run `hf auth login`, or set HF_TOKEN")
-    hub = HfApi(token=token)
-    try:
-        repo_id = hub.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        is_public = not hub.model_info(repo_id).private
-    except Exception as error:  # the client's errors share no base class
-        raise _failure(repo_id, error) from error
-    if private and is_public:
-        raise CodificaError(f"{repo_id} is public; choose another repository, or say so (--public, private=False)")
-    return repo_id
-
-
-def upload(model: Any, repo_id: str, private: bool, token: str | bool | None, tags: Any = (), **arguments: Any) -> Any:
-    """Save a model, add one tag or a list of `tags` to its card, and upload the folder."""
-    repo_id = create_repository(repo_id, private, token)
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_pretrained(folder)
-        tags = [tags] if isinstance(tags, str) else tags or ()
-        if added := [*(model.model_tags or ()), *tags]:
-            card = ModelCard.load(Path(folder, CARD_FILE))
-            card.data.tags = list(dict.fromkeys([*(card.data.tags or ()), *added]))
-            card.save(Path(folder, CARD_FILE))
-        return upload_folder(Path(folder), repo_id, token, **arguments)
-
-
-def upload_folder(folder: Path, repo_id: str, token: str | bool | None, **arguments: Any) -> Any:
-    try:
-        return HfApi(token=token).upload_folder(repo_id=repo_id, folder_path=folder, **arguments)
-    except Exception as error:  # the client's errors share no base class
-        raise _failure(repo_id, error) from error
-
-
-def _failure(repo_id: str, error: Exception) -> CodificaError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    cause = _CAUSES.get(status or 0) or str(error).strip().partition("\n")[0] or type(error).__name__
-    return CodificaError(f"{repo_id}: not pushed: {cause}")

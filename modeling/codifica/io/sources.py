@@ -14,7 +14,7 @@ from codifica.io.notes.office import read_office
 from codifica.io.notes.pdf import read_pdf
 from codifica.io.reading import Reading
 from codifica.io.tables.delimited import is_tab_separated
-from codifica.io.tables.reader import TABLE_SUFFIXES, read_table
+from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, read_table
 
 _USUAL_NOTES, _OTHER_NOTES, _WEB_PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
 _SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
@@ -85,6 +85,12 @@ def is_table(source: Source, reading: Reading) -> bool:
     if (suffix := suffix_of(source.path)) in (".txt", ".tab", ".dat"):
         return bool(reading.text_columns) or is_tab_separated(Path(source.path), reading)
     return suffix in TABLE_SUFFIXES
+
+
+def count_notes(sources: Sequence[Source], reading: Reading) -> int:
+    """Return about how many notes there are, for the progress bar. A `.txt` file counts as one, and is not opened."""
+    tables = [Path(source.path) for source in sources if suffix_of(source.path) in TABLE_SUFFIXES]
+    return len(sources) - len(tables) + sum(count_rows(path, reading) for path in tables)
 
 
 def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document]:

@@ -239,8 +239,8 @@ class CheckpointModel(PreTrainedModel):
 
         `tags` are added to the card, and other `kwargs` go to `upload_folder`.
         """
-        if saving := package_module("hub.saving"):
-            return saving.upload(self, repo_id, private is not False, token, **kwargs)
+        if pushing := package_module("hub.pushing"):
+            return pushing.upload(self, repo_id, private is not False, token, **kwargs)
         if find_spec("codifica") is None:
             raise CodificaError("push_to_hub needs codifica; or call save_pretrained, and run `hf upload --private`")
         # A checkpoint's copy of this code outlives releases, so it calls only the package's public interface.

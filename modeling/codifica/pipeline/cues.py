@@ -5,8 +5,9 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from codifica.core.resources import read_resource
 from codifica.core.task import LocalRules
-from codifica.text.phrases import Match, Phrases, lookup_tokens, read_resource, token, word_classes
+from codifica.text.phrases import Match, Phrases, lookup_tokens, token, word_classes
 from codifica.text.segmentation import Segment
 from codifica.text.words import Words
 

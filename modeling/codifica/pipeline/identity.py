@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from codifica.core.migrations import former_digest
+from codifica.core.resources import read_resource
 from codifica.core.task import NO_LOCAL_RULES, LocalRules
-from codifica.text.phrases import read_resource
 
 #: Raise it when a change to the code of a stage changes its results.
 _RULES_VERSION = 8

@@ -16,7 +16,8 @@ from codifica.pipeline.assertion import assert_mentions
 from codifica.pipeline.codes import rank_given_mentions, term_document
 from codifica.pipeline.spans import mention_at
 from codifica.pipeline.tags import Span, TagSet, candidates, layer_tags
-from codifica.text.words import WordingIndex, Words, fold, term_wording
+from codifica.text.wordings import WordingIndex, term_wording
+from codifica.text.words import Words, fold
 
 #: A longer mention whose code is less likely than this is only a guess.
 _LIKELY_CODE = 0.5

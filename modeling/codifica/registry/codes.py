@@ -11,7 +11,8 @@ from functools import cache
 from itertools import accumulate
 from typing import Any
 
-from codifica.text.phrases import read_resource, word_classes
+from codifica.core.resources import read_resource
+from codifica.text.phrases import word_classes
 
 UNKNOWN_SITE = "C80.9"
 SITE = re.compile(r"C\d\d\.\d")

@@ -15,8 +15,9 @@ from functools import cache
 from itertools import chain, count
 from typing import NamedTuple
 
+from codifica.core.resources import read_resource
 from codifica.registry.codes import group_breadth, is_among, is_listed, is_malignant, rules
-from codifica.text.phrases import Phrases, phrase_words, read_resource, word_classes
+from codifica.text.phrases import Phrases, phrase_words, word_classes
 from codifica.text.words import fold, memoized
 
 #: The histologies that can be in situ: carcinomas and melanomas.

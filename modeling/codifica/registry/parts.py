@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from codifica.core.resources import read_resource
 from codifica.core.task import LocalRules
 from codifica.registry.codes import cue_words
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.ranking import Features, SequenceModel, Unit
 from codifica.text.lines import Line, split_lines
-from codifica.text.phrases import lookup_tokens, read_resource, token
+from codifica.text.phrases import lookup_tokens, token
 from codifica.text.segmentation import Segmentation
 from codifica.text.words import Words, memoized
 

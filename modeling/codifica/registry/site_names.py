@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import takewhile
 
+from codifica.core.resources import read_resource
 from codifica.registry.codes import group_breadth, may_be_same_type
 from codifica.registry.findings import Finding
 from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
 from codifica.registry.ranking import WORD_VALUE, Features
 from codifica.registry.report import Report
-from codifica.text.phrases import Phrases, phrase_words, read_resource, word_classes
+from codifica.text.phrases import Phrases, phrase_words, word_classes
 
 #: A region, such as the arm, has a subsite in each of these tissues. This is the place of each one's digit in its key.
 REGION_TISSUES = {"C44": 0, "C49": 1, "C47": 1, "C76": 2}

@@ -6,6 +6,7 @@ from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import DOCUMENT_TYPES, Document, Evidence, Tumour
+from codifica.core.resources import read_resource
 from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
@@ -18,7 +19,6 @@ from codifica.registry.ranking import FeatureWeights
 from codifica.registry.report import Report
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
-from codifica.text.phrases import read_resource
 from codifica.text.words import memoized, wording
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.

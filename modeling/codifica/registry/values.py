@@ -13,11 +13,12 @@ from itertools import accumulate, takewhile
 from typing import Any
 
 from codifica.core.record import Mention
+from codifica.core.resources import read_resource
 from codifica.pipeline.tags import Span
 from codifica.registry.codes import is_among
 from codifica.registry.findings import Finding
 from codifica.registry.report import Report
-from codifica.text.phrases import read_resource, word_classes
+from codifica.text.phrases import word_classes
 from codifica.text.words import Words, fold
 
 _TYPES: Mapping[str, type] = {"text": str, "number": float, "millimetres": float, "count": int, "boolean": bool}

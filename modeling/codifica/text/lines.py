@@ -9,8 +9,9 @@ from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
+from codifica.core.resources import read_resource
 from codifica.core.task import LocalRules
-from codifica.text.phrases import Phrases, lookup_tokens, read_resource, token, word_classes
+from codifica.text.phrases import Phrases, lookup_tokens, token, word_classes
 from codifica.text.words import Words, matches_at
 
 #: Nouns such as carcinoma, linfoma and sarcomas.

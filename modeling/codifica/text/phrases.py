@@ -1,4 +1,4 @@
-"""Reading the package's word lists, which are TOML files, and finding their phrases in a text.
+"""Finding the phrases of the package's word lists in a text.
 
 In a list, commas separate phrases, which have no capitals, and no accents but those of sí and mamá:
 
@@ -12,32 +12,16 @@ In a list, commas separate phrases, which have no capitals, and no accents but t
 """
 
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import compress, count, product
-from pathlib import Path
-from typing import Any
 
 from codifica.text.words import Words, clean, fold, memoized
 
-#: Each file's text by its path. A checkpoint's code fills this, because transformers copies only Python files.
-EMBEDDED: dict[str, str] = {}
 _VERB_ENDINGS = "a|an|o|aron|aba|aban|amos|ando|andose"
 #: Without their accents, these are other words.
 _ACCENTED = ("sí", "mamá")
 _YEAR = re.compile(r"(19|20)\d\d")
-
-
-def resource_text(name: str) -> str:
-    return EMBEDDED.get(name) or (Path(__file__).parent.parent / name).read_text(encoding="utf-8")
-
-
-@cache
-def read_resource(name: str) -> dict[str, Any]:
-    """Parse a TOML file of the package. Give its path as a literal, which is how `save_pretrained` finds it."""
-    return tomllib.loads(resource_text(name))
 
 
 @memoized

@@ -13,7 +13,7 @@ from codifica.core.errors import CodificaError
 from codifica.hub.acceleration import accelerate
 from codifica.hub.host import as_paper_host, unhosted
 from codifica.hub.loading import load_checkpoint, load_general
-from codifica.hub.saving import create_repository, upload_folder
+from codifica.hub.pushing import create_repository, upload_folder
 from codifica.io.lists.terminology import find_terminology
 from codifica.models.base import Annotator, BaseTagger, CodificaModel
 from codifica.models.ensemble import Ensemble

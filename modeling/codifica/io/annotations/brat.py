@@ -12,12 +12,12 @@ from unicodedata import normalize
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention, ScoredCode
+from codifica.core.resources import read_resource
 from codifica.core.schemes import SCHEMES, code_of_reference
 from codifica.core.storage import replacing
 from codifica.core.task import Task
 from codifica.io.files import numbered_lines, read_text, visible_files
 from codifica.io.reading import CorpusError, gathering
-from codifica.text.phrases import read_resource
 from codifica.text.words import fold
 
 logger = logging.getLogger(__name__)

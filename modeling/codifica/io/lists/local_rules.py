@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
+from codifica.core.resources import read_resource
 from codifica.core.schemes import Scheme
 from codifica.core.task import LocalRules, LocalTerm, LocalTerms, Task
 from codifica.io.columns import TOP_ROWS, Grid, Unread, count_empty_columns, heading_words, is_filled
@@ -16,8 +17,8 @@ from codifica.io.files import BOM, read_text
 from codifica.io.reading import Faults, Reading
 from codifica.io.tables.delimited import BROKEN_QUOTING, SEPARATORS, delimited_rows
 from codifica.io.tables.reader import sheet_grids
-from codifica.text.phrases import read_resource
-from codifica.text.words import fold, term_wording
+from codifica.text.wordings import term_wording
+from codifica.text.words import fold
 
 logger = logging.getLogger(__name__)
 

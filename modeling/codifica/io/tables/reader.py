@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
-from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, read_bytes, suffix_of
+from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, is_file, read_bytes, suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
@@ -132,3 +133,16 @@ def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
             if isinstance(row, str):
                 raise CodificaError(f"{path}:{line}: {row}")
             yield f"{path}:{line}", row
+
+
+def count_rows(path: Path, reading: Reading) -> int:
+    """Count a table's rows. Return 0 for a pipe, or for a file whose fault the real reading will report."""
+    silent = SilentReading(reading.text_columns, reading.id_column, reading.max_characters, reading.encoding)
+    with suppress(ValueError, OSError):
+        if is_file(path) and suffix_of(path) == ".parquet":
+            import pyarrow.parquet
+
+            return int(pyarrow.parquet.read_metadata(path).num_rows)
+        if is_file(path):
+            return sum(1 for table in _open_tables(path, silent) for _ in table.rows)
+    return 0

@@ -18,7 +18,8 @@ from codifica.hub.encoders import load_encoder
 from codifica.models.configuration import CompactEncoderConfig, WordEncoderConfig
 from codifica.models.layers import CompactEncoder, WordEncoder
 from codifica.text.subwords import SubwordSplitter
-from codifica.text.words import Words, clean, fold, run_hashes, wording
+from codifica.text.wordings import run_hashes
+from codifica.text.words import Words, clean, fold, wording
 from codifica.training.data import TrainingData
 from codifica.training.recipe import Encoder
 from codifica.training.synthetic import compounds

@@ -18,7 +18,8 @@ from codifica.models.tagger import Tagger
 from codifica.pipeline.analysis import Query
 from codifica.pipeline.codes import TermCache
 from codifica.pipeline.spans import best_disjoint
-from codifica.text.words import Words, combined
+from codifica.text.wordings import combined
+from codifica.text.words import Words
 from codifica.training.data import TrainingData, mentions_in
 from codifica.training.dataset import segmented_words, span_of
 from codifica.training.recipe import Recipe, Reranker

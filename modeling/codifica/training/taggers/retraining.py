@@ -19,7 +19,7 @@ from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.overrides import Correction, Corrections, is_apart
 from codifica.pipeline.pipeline import in_chunks
 from codifica.pipeline.tags import Span
-from codifica.text.words import find, word_hash, wording_hash
+from codifica.text.wordings import find, word_hash, wording_hash
 from codifica.training.dataset import span_of
 from codifica.training.fitting import copy_shared_rows
 
