@@ -20,7 +20,8 @@ from typing import Any
 import pyarrow.parquet
 
 from codifica.batch.options import PipelineOptions, absolute_model, progress_bar
-from codifica.batch.run import Destination, check_resumable
+from codifica.batch.run import check_resumable
+from codifica.batch.writers import Destination
 from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError, require
 from codifica.core.record import Document

@@ -59,7 +59,8 @@ def annotate(
 ) -> None:
     """Find the mentions in notes and give them codes."""
     from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
-    from codifica.batch.run import Destination, Run, Writer
+    from codifica.batch.run import Run
+    from codifica.batch.writers import Destination, Writer
     from codifica.io.sources import count_notes, find_sources, read_notes
     from codifica.review.project import ReviewReading
 
@@ -140,7 +141,7 @@ def primaries(
     """Give each patient's primaries, by the IARC rules."""
     from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.patients import PatientStore, ReportReading
-    from codifica.batch.run import Destination, write_primaries
+    from codifica.batch.writers import Destination, write_primaries
     from codifica.io.sources import find_sources
 
     format = given_format or options.infer_format(output, _PrimariesFormat)

@@ -57,7 +57,7 @@ def review(
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch.intake import Intake, ProjectReading
     from codifica.batch.options import PipelineOptions, read_local_rules
-    from codifica.batch.run import Destination, Writer
+    from codifica.batch.writers import Destination, Writer
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
     from codifica.review.project import Project

@@ -200,7 +200,7 @@ def json_safe(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float) else str(value)
 
 
-def labelled(documents: Iterable[Document], source: object) -> list[Document]:
+def finished_notes(documents: Iterable[Document], source: object) -> list[Document]:
     """Leave out a review's notes that are not marked done, whose mentions are the model's and may be incomplete."""
     given = list(documents)
     kept = [document for document in given if document.review not in UNFINISHED_STATES]

@@ -1,4 +1,4 @@
-"""The pipeline's last stage for a tumour model: whether a text is reportable, and its tumours."""
+"""The `registry` stage of a tumour model: whether a text is reportable, and its tumours."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

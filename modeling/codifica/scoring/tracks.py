@@ -11,7 +11,7 @@ from codifica.core.record import Document, Mention
 from codifica.corpora.splits import CLASS_FOLDERS, NER_FOLDERS, UNSPLIT, first_child, norm_table, read_splits, unpacked
 from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders
 from codifica.io.annotations.submission import read_coding_table, read_norm_table
-from codifica.io.reading import gathering, labelled
+from codifica.io.reading import finished_notes, gathering
 from codifica.scoring.coding_map.average_precision import mean_average_precision
 from codifica.scoring.ner_f1.span_f1 import LabelledSpan, count_matches, total
 
@@ -71,7 +71,7 @@ def read_annotation_set(source: Path, split: str | None = None, is_gold: bool = 
         documents = splits.get(UNSPLIT, splits.get(split or UNSPLIT))
         if documents is None:
             raise CodificaError(f"{source}: has no split {split!r}, only {', '.join(splits)}")
-        return AnnotationSet.from_documents(labelled(documents, source) if is_gold else documents, is_gold)
+        return AnnotationSet.from_documents(finished_notes(documents, source) if is_gold else documents, is_gold)
     with unpacked(source) as root:
         # An archive often wraps everything in one folder.
         while len(inside := [path for path in root.iterdir() if path.name[0] not in "._"]) == 1:

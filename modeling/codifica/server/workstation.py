@@ -18,7 +18,7 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, StringConstraints
 from starlette.background import BackgroundTask
 
-from codifica.batch.run import Writer
+from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
 from codifica.io.reading import json_safe
 from codifica.registry.codes import is_reportable

@@ -26,7 +26,7 @@ from codifica.core.task import DISCONTINUOUS, NESTED, SEVERAL_CODES, TASKS, Task
 from codifica.corpora.splits import UNSPLIT, read_splits, split_role
 from codifica.hub.loading import load_general
 from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
-from codifica.io.reading import Reading, labelled
+from codifica.io.reading import Reading, finished_notes
 from codifica.io.sources import find_sources, read_notes
 from codifica.models.tagger import Tagger
 from codifica.training.recipe import Recipe, Section, Splits
@@ -201,9 +201,11 @@ def mentions_in(documents: Iterable[Document]) -> list[Mention]:
 def read_corpus(source: DataSource, by_name: bool = True) -> Corpus:
     """Return the documents of each split. `by_name` lets a BRAT folder's subfolders be splits."""
     if isinstance(source, str | os.PathLike):
-        return {name: labelled(documents, source) for name, documents in read_splits(Path(source), by_name).items()}
+        return {
+            name: finished_notes(documents, source) for name, documents in read_splits(Path(source), by_name).items()
+        }
     splits = source if isinstance(source, Mapping) else {UNSPLIT: source}
-    return {str(name): labelled(map(as_document, rows), f"split {name}") for name, rows in splits.items()}
+    return {str(name): finished_notes(map(as_document, rows), f"split {name}") for name, rows in splits.items()}
 
 
 def read_texts(sources: Iterable[FilePath]) -> list[Document]:

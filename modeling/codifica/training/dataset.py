@@ -16,7 +16,7 @@ from codifica.compact.arrays import softmax
 from codifica.compact.heads import with_outside
 from codifica.core.record import Document, Mention, as_document
 from codifica.core.task import SEVERAL_CODES
-from codifica.io.reading import labelled
+from codifica.io.reading import finished_notes
 from codifica.models.base import BaseTagger, hosted
 from codifica.pipeline.spans import LONGEST_GAP, MOST_FRAGMENTS
 from codifica.pipeline.tags import FIRST_FRAGMENT, IGNORED, LATER_FRAGMENT, NESTED_MENTION, OUTSIDE, Span
@@ -224,7 +224,7 @@ class WindowDataset(SampledWindows):
     """
 
     def __init__(self, model: Any, rows: Rows) -> None:
-        documents = labelled(map(as_document, rows), "the rows")
+        documents = finished_notes(map(as_document, rows), "the rows")
         super().__init__(model, [(document, None) for document in documents], Sampling(), 0)
         if self.unrepresentable:
             logger.warning(self.describe_unrepresentable())
