@@ -59,7 +59,7 @@ def main() -> None:
     arguments = parser.parse_args()
     gold = read_splits(arguments.corpus)["dev2"]
     fast, whole = (PipelineOptions(arguments.model).build(threads=1) for _ in range(2))
-    tagger, peak = whole.stages["tagger"].tagger, peak_operations()
+    tagger, peak = whole.stages["tagger"].keywords["tagger"], peak_operations()
     tagger.gate = tagger.network._convolution = None
     rows = [{"path": "fast"} | measure(fast, gold, peak)]
     with patch.object(network, "_SURE_IN_A_SENTENCE", (np.inf, np.inf)):
