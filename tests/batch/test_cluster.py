@@ -17,7 +17,7 @@ ROWS = [{"id": f"{n:05}", "text": note.text, "ward": "Cirugía"} for n, note in 
 CLUSTER = """
 import os, sys
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
-os.environ |= {"http_proxy": "http://", "no_proxy": "127.0.0.1,localhost", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+os.environ |= {"http_proxy": "http://", "no_proxy": "127.0.0.1,localhost"}
 import ray
 print(ray.init("local", num_cpus=1, include_dashboard=False, log_to_driver=False)["gcs_address"], flush=True)
 sys.stdin.read()
