@@ -9,6 +9,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import codifica
+from codifica.core.task import LocalRules
 from codifica.review.project import Project
 
 NOTE = "DIAGNÓSTICO\nMama izquierda, biopsia: ZQX. Sin linfoma."
@@ -102,3 +103,31 @@ def test_the_terms_reach_rays_actors(terms, tmp_path):
     arguments = write_notes(tmp_path / "a.jsonl"), "-o", tmp_path / "out", "--ray", "--workers", "1", "--terms", terms
     subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments], check=True, timeout=400)
     assert [*map(codes, pyarrow.parquet.read_table(tmp_path / "out").to_pylist())] == [["8549/3"]]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "término;código\nzqx;8549/3\nZ-14;C32.0\nmama accesoria;c44,5\nzqx;C61\n",
+        "término,morfología,topografía\nzqx,8549/3,C619\nZ-14,,C32.0\nmama accesoria,,C44.5\n",
+        "zqx\t8549/3\nzqx\tC61.9\nZ-14\tC32.0\nmama accesoria\tC44.5\n",
+    ],
+)
+def test_terms_may_be_sites(tmp_path, table):
+    (tmp_path / "terms.csv").write_text(table, encoding="utf-8")
+    model = codifica.load(terms=tmp_path / "terms.csv")
+    texts = ["MUESTRA: Bote Z-14.\nDIAGNÓSTICO: Carcinoma epidermoide.", "Mama accesoria: melanoma.", "Cilindros: ZQX."]
+    records = model.annotate(texts)
+    assert [record.tumours[0].topography for record in records] == ["C32.0", "C44.5", "C61.9"]
+    assert [[mention.code for mention in record.mentions] for record in records] == [["8070/3"], ["8720/3"], ["8549/3"]]
+    [site] = (span for span in records[0].tumours[0].evidence if span.field == "topography")
+    assert texts[0][site.start : site.end] == "Z-14"
+    assert LocalRules.from_dict(json.loads(json.dumps(model.rules.to_dict()))).terms.sites == model.rules.terms.sites
+
+
+def test_sites_alone_change_the_identity_and_an_unknown_site_is_refused(tmp_path):
+    (tmp_path / "sites.csv").write_text("término,topografía\nZ-14,C32.0\n", encoding="utf-8")
+    assert codifica.load(terms=tmp_path / "sites.csv").identity != codifica.load().identity
+    (tmp_path / "sites.csv").write_text("término,topografía\nZ-14,C99.1\nZ-15,laringe\n", encoding="utf-8")
+    with pytest.raises(codifica.CodificaError, match=r"(?s)csv:2: ICD-O-3 has no .*csv:3: the site is not"):
+        codifica.load(terms=tmp_path / "sites.csv")

@@ -83,7 +83,7 @@ def test_every_config_field_counts_or_is_known_not_to():
 def test_other_cue_rules_give_another_identity_but_a_run_outlives_them(cli, tmp_path, monkeypatch):
     before = codifica.load().identity
     monkeypatch.setitem(read_resource("pipeline/cues.toml")["cues"], "negation", "sin")
-    monkeypatch.setattr(identity, "_rules_digest", identity._rules_digest.__wrapped__)
+    monkeypatch.setattr(identity, "rules_digest", identity.rules_digest.__wrapped__)
     assert codifica.load().identity != before
     result = resume(cli, tmp_path, before)
     assert result.status == 0 and "begun under another release" in result.err

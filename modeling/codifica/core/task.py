@@ -105,6 +105,10 @@ class Terminology:
             item.description = self.description(item.code) if item.code else None
 
 
+#: The label of a local term that names a site. No model's label has a space.
+SITE_LABEL = "ICD-O-3 topography"
+
+
 class LocalTerm(NamedTuple):
     """A wording, as `term_wording` normalises it, with its code. The code is None for a wording that is never coded."""
 
@@ -119,12 +123,16 @@ class LocalTerms:
 
     entries: tuple[LocalTerm, ...] = field(default=(), compare=False, repr=False)
     digest: str = ""
+    #: The wordings that name a site. Each has a topography for its code, and the label `SITE_LABEL`.
+    sites: tuple[LocalTerm, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_terms(cls, terms: Iterable[LocalTerm]) -> "LocalTerms":
-        """Make a table of terms whose wordings all differ. Their order does not affect the digest."""
-        entries = tuple(sorted(terms))
-        return cls(entries, hashlib.sha256(json.dumps(entries).encode()).hexdigest() if entries else "")
+        """Make a table in which a wording has at most one code and one site. The order does not affect the digest."""
+        ordered = sorted(terms, key=lambda term: (term.wording, term.label == SITE_LABEL))
+        entries = tuple(term for term in ordered if term.label != SITE_LABEL)
+        sites = tuple(term for term in ordered if term.label == SITE_LABEL)
+        return cls(entries, hashlib.sha256(json.dumps(ordered).encode()).hexdigest() if ordered else "", sites)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -140,7 +148,7 @@ class LocalRules:
     terms: LocalTerms = field(default_factory=LocalTerms)
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"terms": self.terms.entries}
+        return vars(self) | {"terms": self.terms.entries + self.terms.sites}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "LocalRules":

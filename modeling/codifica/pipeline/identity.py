@@ -24,7 +24,7 @@ SETTINGS = (
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
     *("convolution", "convolution_teacher"),
-    *("padded", "whole_labels", "score_floor", "label_roots", "corrections"),
+    *("padded", "whole_labels", "score_floor", "label_roots", "corrections", "archive"),
     *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )
 #: The keys of an encoder's config that transformers adds, or that only affect training. Any other key counts.
@@ -86,10 +86,10 @@ def identify(name: str, weights: str, parts: Sequence[Part], rules: LocalRules =
         config = _relevant({key: part.config[key] for key in SETTINGS if part.config.get(key)})
         others = [*part.files, part.entries, part.int8, *(scout.model for scout in part.scouts)]
         settings.append([part.config.get("former_type") or part.model_type, config, others])
-    terms = [rules.terms.digest] if rules.terms else []
+    terms = [rules.terms.digest] if rules.terms.digest else []
     local = "" if rules == NO_LOCAL_RULES else digest_of([rules.cues, rules.headings, rules.abbreviations, *terms])
     model = digest_of([weights, settings, local])[:8]
-    return Identity(name, model, _rules_digest(), former_digest(weights + local, parts))
+    return Identity(name, model, rules_digest(), former_digest(weights + local, parts))
 
 
 def digest_of(value: object) -> str:
@@ -105,5 +105,5 @@ def _relevant(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def _rules_digest() -> str:
+def rules_digest() -> str:
     return digest_of([_RULES_VERSION, *map(read_resource, _WORD_LISTS)])[:4]

@@ -109,6 +109,26 @@ class Corrections:
             apply_overrides(analysis, overrides, self._scheme)
 
 
+class TermFinder:
+    """Finds a user's own terms in a text."""
+
+    def __init__(self, terms: Iterable[LocalTerm]) -> None:
+        self._terms, self._index = {term.wording: term for term in terms}, WordingIndex[None]()
+        for wording in self._terms:
+            self._index.add(_FOLDED_WORD.findall(wording), None)
+
+    def find(self, words: Words, barriers: Set[int]) -> list[tuple[range, LocalTerm]]:
+        """Return the terms of a text that hold none of the `barriers`, longest first and without overlaps."""
+        matches, taken = [], set[int]()
+        for place, _, _ in self._index.matches(words.forms):
+            # The wording itself is compared, so that no hash collision can make a mention.
+            term = self._terms.get(" ".join(map(fold, words.forms[place.start : place.stop])))
+            if term and barriers.isdisjoint(place) and not _is_glued(words, place.start, place.stop):
+                matches.append((place, term))
+        matches.sort(key=lambda match: (-len(match[0]), -len(match[1].wording)))
+        return [(place, term) for place, term in matches if _claim_words(place, taken)]
+
+
 class TermOverrides:
     """The stage in which a user's own terms win over the model.
 
@@ -117,9 +137,7 @@ class TermOverrides:
 
     def __init__(self, task: Task, rules: LocalRules, coding: Sequence[Stage], tags: TagSet | None = None) -> None:
         self._task, self._rules, self._tags, self._layers = task, rules, tags, layer_tags(task)
-        self._terms, self._index = {term.wording: term for term in rules.terms.entries}, WordingIndex[None]()
-        for wording in self._terms:
-            self._index.add(_FOLDED_WORD.findall(wording), None)
+        self._find_terms = TermFinder(rules.terms.entries).find
         self._codes_alone = lru_cache(4096)(
             lambda quote: rank_given_mentions(coding, [term_document(quote)], SHORTLIST)[0][0]
         )
@@ -136,17 +154,6 @@ class TermOverrides:
             if term.wording == term_wording(text) or not self._says_more(ranking, 1.0, words.quote(place), term):
                 return [] if term.code is None else [(term.code, 1.0)]
         return ranking
-
-    def _find_terms(self, words: Words, barriers: Set[int]) -> list[tuple[range, LocalTerm]]:
-        """Return the terms of a text that hold none of the `barriers`, longest first and without overlaps."""
-        matches, taken = [], set[int]()
-        for place, _, _ in self._index.matches(words.forms):
-            # The wording itself is compared, so that no hash collision can make a mention.
-            term = self._terms.get(" ".join(map(fold, words.forms[place.start : place.stop])))
-            if term and barriers.isdisjoint(place) and not _is_glued(words, place.start, place.stop):
-                matches.append((place, term))
-        matches.sort(key=lambda match: (-len(match[0]), -len(match[1].wording)))
-        return [(place, term) for place, term in matches if _claim_words(place, taken)]
 
     def _override(self, analysis: Analysis, matches: Sequence[tuple[range, LocalTerm]]) -> None:
         by_word = defaultdict(list)

@@ -4,10 +4,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 
 from codifica.core.resources import read_resource
+from codifica.core.task import LocalTerms
+from codifica.pipeline.overrides import TermFinder
 from codifica.registry.codes import group_breadth, may_be_same_type
 from codifica.registry.findings import Finding
 from codifica.registry.parts import BACKGROUND_PARTS, UNREAD_PARTS
@@ -74,7 +76,26 @@ def find_site_names(report: Report, organ: str = "") -> list[SiteName]:
     for match in _site_phrases(organ).find(tokens, lambda stop: stop == len(tokens) or not tokens[stop].isalpha()):
         kind, _, key = match.kind.partition(":")
         names.append(SiteName(kind, key, range(match.start, match.stop), report.segmentation.index(match.start)))
-    return [name for name in names if report.parts[name.sentence] not in UNREAD_PARTS]
+    names = [name for name in names if report.parts[name.sentence] not in UNREAD_PARTS]
+    return _with_local_names(names, report, with_own=not organ) if report.rules.terms.sites else names
+
+
+def _with_local_names(names: Sequence[SiteName], report: Report, with_own: bool) -> list[SiteName]:
+    """Drop the names that a user's own wording of a site overlaps and, if `with_own`, put the user's in their place."""
+    matches = _local_site_finder(report.rules.terms).find(report.words, set())
+    taken = {word for words, _ in matches for word in words}
+    kept = [name for name in names if taken.isdisjoint(name.words)]
+    for words, term in matches if with_own else ():
+        sentence = report.segmentation.index(words.start)
+        # A laboratory's code for the specimen is often among the header's fields.
+        if report.parts[sentence] not in ("legend", "references"):
+            kept.append(SiteName("names", str(term.code), words, sentence))
+    return sorted(kept, key=lambda name: name.words.start)
+
+
+@lru_cache(maxsize=4)
+def _local_site_finder(terms: LocalTerms) -> TermFinder:
+    return TermFinder(terms.sites)
 
 
 @cache
@@ -170,6 +191,12 @@ def known_sites() -> frozenset[str]:
     codes = {code for kind in (*_CODED_KINDS, "parts") for code in tables[kind]}
     codes |= {SiteName("regions", key).topography(tissue) for key in tables["regions"] for tissue in REGION_TISSUES}
     return frozenset(codes | {f"{organ}.8" for organ in tables["overlapping"].split()})
+
+
+@cache
+def unspecified_subsite(organ: str) -> str:
+    """Return an organ's topography where no subsite is stated. It ends in 9, if the organ has such a code."""
+    return max((code for code in known_sites() if code.startswith(organ)), default=f"{organ}.9")
 
 
 @cache

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from codifica.core.errors import CodificaError
 from codifica.core.resources import read_resource
 from codifica.core.schemes import Scheme
-from codifica.core.task import LocalRules, LocalTerm, LocalTerms, Task
+from codifica.core.task import SITE_LABEL, LocalRules, LocalTerm, LocalTerms, Task
 from codifica.io.columns import TOP_ROWS, Grid, Unread, count_empty_columns, heading_words, is_filled
 from codifica.io.files import BOM, read_text
 from codifica.io.reading import Faults, Reading
 from codifica.io.tables.delimited import BROKEN_QUOTING, SEPARATORS, delimited_rows
 from codifica.io.tables.reader import sheet_grids
+from codifica.registry.site_names import known_sites, unspecified_subsite
 from codifica.text.wordings import term_wording
 from codifica.text.words import fold
 
@@ -33,6 +34,8 @@ _NEVER = ("", "-", "–", "—", "never", "nunca", "no", "none", "ninguno", "no 
 _WORDING_HEADINGS = ["wording", "term", "termino", "expresion", "frase", "phrase", "literal", "mencion", "mention"]
 _WORDING_HEADINGS += ["texto", "text", "descripcion", "description", "diagnostico", "ocupacion", "nombre", "name"]
 _CODE_HEADINGS = ["code", "codigo", "cod", "cie", "cieo", "icd", "icdo", "esco", "morfologia", "morphology"]
+_SITE_HEADINGS = ["topografia", "topography", "localizacion", "site", "topo"]
+_TOPOGRAPHY = re.compile(r"(?i)c ?(\d\d)(?:[.,]?(\d))?")
 _LABEL_HEADINGS = ["label", "etiqueta"]
 _DATE_CELL = re.compile(r"\d{4}-\d\d-\d\d|\d\d?/\d\d?/\d{4}|(?i:[a-z]{3,4})\.?-\d+")
 
@@ -73,6 +76,8 @@ class _Layout(NamedTuple):
     code: int
     label: int | None
     width: int
+    #: A column of topographies, beside one of morphologies.
+    site: int | None = None
 
 
 def read_terms(path: Path, task: Task) -> LocalTerms:
@@ -80,28 +85,32 @@ def read_terms(path: Path, task: Task) -> LocalTerms:
     sheets = _read_sheets(path, task.scheme)
     if not any(sheets.values()):
         raise CodificaError(f"{path}: the table is empty; expected a wording and its code on each line")
-    terms: dict[str, LocalTerm] = {}
-    places: dict[str, str] = {}
+    # A wording may have both a code and a site, so the key also says whether the term is a site.
+    terms: dict[tuple[str, bool], LocalTerm] = {}
+    places: dict[tuple[str, bool], str] = {}
     faults, model_codes = Faults(), set(task.codes)
     for name, rows in sheets.items():
         for line, cells, layout in _term_rows(rows, task.scheme):
             with faults.noting():
                 place = f"{name}:{line}"
-                term = _read_term(cells, layout, task, model_codes, place)
-                earlier, first_place = terms.setdefault(term.wording, term), places.setdefault(term.wording, place)
-                if earlier.code != term.code or len({earlier.label, term.label} - {None}) > 1:
-                    faults.append(f"{place}: the same wording has another code or label at {first_place}")
-                elif term.label:
-                    terms[term.wording] = term
+                for term in _read_row(cells, layout, task, model_codes, place):
+                    key = term.wording, term.label == SITE_LABEL
+                    earlier, first_place = terms.setdefault(key, term), places.setdefault(key, place)
+                    if earlier.code != term.code or len({earlier.label, term.label} - {None}) > 1:
+                        faults.append(f"{place}: the same wording has another code or label at {first_place}")
+                    elif term.label:
+                        terms[key] = term
     if faults:
         raise CodificaError("\n".join(faults))
-    coded = [term for term in terms.values() if term.code is not None]
+    table = LocalTerms.from_terms(terms.values())
+    coded = [term for term in terms.values() if term.code is not None and term.label != SITE_LABEL]
     # A list grows old, so a code that it lacks may be right.
-    if model_codes and (unlisted := [places[term.wording] for term in coded if term.code not in model_codes]):
+    if model_codes and (unlisted := [places[term.wording, False] for term in coded if term.code not in model_codes]):
         others = f", nor are those of {len(unlisted) - 1:,} more lines" if unlisted[1:] else ""
         logger.warning(f"{unlisted[0]}: the code is not in the model's list{others}; it is used as written")
-    logger.info(f"{path}: wordings with a code: {len(coded):,}; never to code: {len(terms) - len(coded):,}")
-    return LocalTerms.from_terms(terms.values())
+    sites = f"; with a site: {len(table.sites):,}" if table.sites else ""
+    logger.info(f"{path}: wordings with a code: {len(coded):,}; never to code: {len(table) - len(coded):,}{sites}")
+    return table
 
 
 def _read_sheets(path: Path, scheme: Scheme) -> dict[str, list[tuple[int, list[str] | None]]]:
@@ -135,7 +144,7 @@ def _filled_rows(grid: Grid) -> Grid:
 
 
 def _is_code(cell: str, scheme: Scheme) -> bool:
-    return scheme.fits(scheme.canonical(cell))
+    return scheme.fits(scheme.canonical(cell)) or (scheme.codes_tumours and bool(_TOPOGRAPHY.fullmatch(cell)))
 
 
 def _has_code(cells: Sequence[str], scheme: Scheme) -> bool:
@@ -150,8 +159,11 @@ def _read_header(cells: Sequence[str]) -> _Layout | None:
         wanted = (heading.removesuffix("e") for heading in headings)
         return next((stems.index(stem) for stem in wanted if stem in stems), None)
 
-    wording, code = column(_WORDING_HEADINGS), column(_CODE_HEADINGS)
-    return None if wording is None or code is None else _Layout(wording, code, column(_LABEL_HEADINGS), len(cells))
+    wording, code, site = column(_WORDING_HEADINGS), column(_CODE_HEADINGS), column(_SITE_HEADINGS)
+    code = site if code is None else code
+    if wording is None or code is None:
+        return None
+    return _Layout(wording, code, column(_LABEL_HEADINGS), len(cells), site)
 
 
 def _term_rows(
@@ -179,6 +191,22 @@ def _term_rows(
             yield line, cells, layout
 
 
+def _read_row(
+    cells: list[str] | None, layout: _Layout, task: Task, model_codes: set[str], place: str
+) -> Iterator[LocalTerm]:
+    """Yield a row's term and, for a tumour model, the site in its column of topographies."""
+    if cells and task.scheme.codes_tumours and layout.site is not None:
+        code, site = (cells[column] if column < len(cells) else "" for column in (layout.code, layout.site))
+        # Beside a column of codes, such a heading may also stand over remarks, as in "mama".
+        if _TOPOGRAPHY.fullmatch(site):
+            yield _read_term(cells, layout._replace(code=layout.site), task, model_codes, place)
+            if not code:
+                return
+        elif layout.site == layout.code:
+            raise CodificaError(f"{place}: the site is not a topography such as C18.7")
+    yield _read_term(cells, layout, task, model_codes, place)
+
+
 def _read_term(cells: list[str] | None, layout: _Layout, task: Task, model_codes: set[str], place: str) -> LocalTerm:
     # The file may be notes that were given by mistake, so a message quotes nothing but what looks like a code.
     if cells is None:
@@ -201,6 +229,11 @@ def _read_term(cells: list[str] | None, layout: _Layout, task: Task, model_codes
         if not code and any(len(piece) > 3 and re.search(r"\d", piece) for piece in pieces):
             raise CodificaError(f"{place}: the code is not in its own column; use the separator of the other lines")
         return LocalTerm(wording, None)
+    if task.scheme.codes_tumours and (site := _TOPOGRAPHY.fullmatch(code)):
+        topography = f"C{site[1]}.{site[2]}" if site[2] else unspecified_subsite(f"C{site[1]}")
+        if topography not in known_sites():
+            raise CodificaError(f"{place}: ICD-O-3 has no topography {code}")
+        return LocalTerm(wording, topography, SITE_LABEL)
     if not _is_code(code, task.scheme):
         if _DATE_CELL.fullmatch(code):
             raise CodificaError(f"{place}: a spreadsheet has made the code a date; format the column as text")
