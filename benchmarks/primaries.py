@@ -34,7 +34,8 @@ class Reports:
         self.sentences = sorted({sentence for text in texts for sentence in re.findall(r"[A-Z][^.\n]{20,150}\.", text)})
         tables = sorted(Path(codifica.__file__).parent.glob("io/lists/terms/icdo/*.tsv"))
         rows = (line.split("\t") for path in tables for line in path.read_text(encoding="utf-8").splitlines())
-        self.terms = [term for row in rows for cell in row[1:] for term in cell.split("|") if term]
+        self.coded_terms = [(row[0], term) for row in rows for cell in row[1:] for term in cell.split("|") if term]
+        self.terms = [term for _, term in self.coded_terms]
         self.random = random.Random(0)
 
     def text(self) -> str:
@@ -43,8 +44,12 @@ class Reports:
         for mention in reversed(original.mentions):
             if self.random.random() < 0.5:
                 text = text[: mention.start] + choice(self.terms) + choice(QUALIFIERS) + text[mention.end :]
+        return self.varied(text)
+
+    def varied(self, text: str) -> str:
+        """Return a text with other numbers, one more sentence and some misspellings."""
         text = re.sub(r"\b\d+\b", lambda found: str(self.random.randint(1, 10 ** len(found[0]) - 1)), text)
-        return re.sub(r"\w{7,}", self.misspelt, f"{text}\n{choice(self.sentences)}")
+        return re.sub(r"\w{7,}", self.misspelt, f"{text}\n{self.random.choice(self.sentences)}")
 
     def misspelt(self, word: re.Match[str]) -> str:
         if self.random.random() >= 0.05:

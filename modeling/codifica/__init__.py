@@ -21,6 +21,7 @@ _PUBLIC_NAMES = {
     "models.modeling_cantemist": ("MultiHeadConfig", "MultiHeadModel", "TwoExpertsConfig", "TwoExpertsModel"),
     "models.modeling_meddoprof": ("JointConfig", "JointModel"),
     "review.page": ("show",),
+    "training.archive.run": ("train_registry",),
     "training.dataset": ("SpanF1", "WindowCollator", "WindowDataset"),
     "training.fitting": ("PushCheckpoints",),
     "training.run": ("train",),
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from codifica.models.modeling_meddoprof import JointConfig as JointConfig
     from codifica.models.modeling_meddoprof import JointModel as JointModel
     from codifica.review.page import show as show
+    from codifica.training.archive.run import train_registry as train_registry
     from codifica.training.dataset import SpanF1 as SpanF1
     from codifica.training.dataset import WindowCollator as WindowCollator
     from codifica.training.dataset import WindowDataset as WindowDataset

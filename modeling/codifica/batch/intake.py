@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -52,6 +52,7 @@ class ProjectReading(ReviewReading):
 
     #: The columns that the command line named. The first row must have them.
     required_columns: Sequence[str | None] = ()
+    _last_guess: tuple[str | None, ...] = ()
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
         check_holds_note(note, row, place)
@@ -63,7 +64,9 @@ class ProjectReading(ReviewReading):
         check_has_columns(note, self.required_columns, place, WrongTable)
         self.required_columns = ()
         patients, dates = self._patient_heading(note.columns), self._date_heading(note.columns)
-        if (patients, dates) != (self.patient_column, self.date_column) and (patients or self.patient_column):
+        is_guess = (patients, dates) not in ((self.patient_column, self.date_column), self._last_guess)
+        if is_guess and (patients or self.patient_column):
+            self._last_guess = patients, dates
             guess = f"patients are from {patients or 'no column'} and dates from {dates or 'no column'}"
             self.remark(place, f"{guess}; --patient-column and --date-column say otherwise", logging.INFO)
         try:
@@ -125,6 +128,10 @@ class Intake:
             logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
         self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
 
+    def add_amended(self, notes: Iterable[Document], amend: Callable[[Document], Document]) -> None:
+        """Store some notes with the model's codes, after `amend` has changed each record."""
+        self._code(iter(notes), amend=amend)
+
     def remove(self, sources: Sequence[Source]) -> None:
         """Take out the notes in some files, except those that someone has ever worked on."""
         for chunk in in_chunks(read_notes(sources, self._reading)):
@@ -165,14 +172,14 @@ class Intake:
                 task = _merge_tasks(Task.from_dict(earlier), task, source)
             stored.save_settings({"task": task.to_dict(), **settings})
 
-    def _code(self, notes: Iterator[Document], total: int = 0) -> None:
+    def _code(self, notes: Iterator[Document], total: int = 0, amend: Callable[..., Document] | None = None) -> None:
         """Run the model on the notes, if there are any, and store the records."""
         with progress_bar(total) as self._bar:
             if first := next(notes, None):
                 for chunk in self._pipeline.coded_chunks(chain([first], notes)):
                     with self._project.open(writes=True) as stored:
                         for record in chunk:
-                            self._store(stored, record, "predicted")
+                            self._store(stored, amend(record) if amend else record, "predicted")
         self._log_outcomes()
 
     def _store_records(self, inputs: Iterable[Document]) -> Iterator[Document]:

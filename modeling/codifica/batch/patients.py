@@ -87,8 +87,9 @@ class PatientStore:
     def add(self, patient: str, date: str | None, report: Document) -> None:
         self.reports += 1
         self.doubtful += bool(report.needs_review and not report.reportable)
-        for tumour in report.tumours or ():
-            if is_reportable(tumour.morphology, tumour.topography):
+        for number, tumour in enumerate(report.tumours or ()):
+            # A registry's own model may record a tumour that the general rule does not, such as a borderline one.
+            if is_reportable(tumour.morphology, tumour.topography) or (report.reportable and number == 0):
                 details = patient_details(report, tumour) if self._keeps_details else {"Bas": ""}
                 row = patient, report.id, date, json.dumps(tumour.to_dict()), json.dumps(details)
                 self._database.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", row)

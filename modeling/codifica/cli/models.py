@@ -45,9 +45,13 @@ def prepare(
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A built-in recipe's name, or a YAML file.")],
+    recipe: Annotated[str, Argument(help="A built-in recipe, a YAML file, or `registry` to learn from coded reports.")],
     data: Annotated[
-        Path, Option(help="A corpus zip or folder, prepared data, BRAT or JSON Lines. To adapt an encoder, any notes.")
+        Path,
+        Option(
+            help="A corpus zip or folder, prepared data, BRAT or JSON Lines. To adapt an encoder, any notes. "
+            "For `registry`, a table of coded reports or a review project."
+        ),
     ],
     out: Annotated[Path, Option(help="The checkpoint folder. The same command again resumes a stopped run.")],
     terminology: options.TerminologyFile = None,
@@ -61,8 +65,28 @@ def train(
         str | None, Option("--push", metavar="REPO_ID", help="Upload checkpoints and the model.")
     ] = None,
     public: _Public = False,
+    accuracy: Annotated[
+        float | None, Option(help="For `registry`: the share of unflagged reports to get right. By default, 0.97.")
+    ] = None,
+    base: Annotated[
+        str | None, Option(metavar="MODEL", help="For `registry`: a compact tumour model, in place of cantemist.")
+    ] = None,
+    text_column: options.TextColumns = None,
+    id_column: options.IdColumn = None,
+    patient_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")] = None,
+    date_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")] = None,
 ) -> None:
-    """Train the model that a recipe describes."""
+    """Train the model that a recipe describes, or learn a registry's own coding from its coded reports."""
+    of_archive = {"accuracy": accuracy, "base": base, "text_columns": text_column, "id_column": id_column}
+    of_archive |= {"patient_column": patient_column, "date_column": date_column}
+    given: dict[str, Any] = {name: value for name, value in of_archive.items() if value is not None}
+    if recipe == "registry":
+        if terminology or unlabelled or settings:
+            raise CodificaError("`train registry` does not go with --terminology, --unlabelled or --set")
+        _train_registry(data, out, given)
+        return push(str(out.resolve()), push_to, public) if push_to else None
+    if given:
+        raise CodificaError("--accuracy, --base and the columns' flags go only with `train registry`")
     from codifica.training.recipe import parse_overrides, read_recipe
 
     # A wrong recipe is refused before torch is imported.
@@ -77,6 +101,21 @@ def train(
     if rows := score_table(out):
         print_table(rows, sys.stdout)
     logger.info(f"saved in {out}")
+
+
+def _train_registry(data: Path, out: Path, settings: dict[str, Any]) -> None:
+    from codifica.io.exports.terminal import print_table
+    from codifica.training.archive.measures import PAGE_FILE, promise
+    from codifica.training.archive.run import DISAGREEMENTS_FILE, train_registry
+
+    measures = train_registry(data, out, **settings)
+    print_table(measures["by field"], sys.stdout, "Right on the held-out reports, per cent")
+    if measures["weakest sites"]:
+        print_table(measures["weakest sites"], sys.stdout, "Weakest sites")
+    print("\n".join(promise(measures)))
+    logger.info(f"saved in {out}; {PAGE_FILE} there plots accuracy against the share that is coded unaided")
+    if count := measures["disagreements"]:
+        logger.info(f"disputed reports: {count:,}; `codifica review {out / DISAGREEMENTS_FILE}` opens them")
 
 
 def ensemble(

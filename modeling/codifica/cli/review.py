@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 from codifica.cli import options
-from codifica.compact.checkpoint import BUNDLED
+from codifica.compact.checkpoint import BUNDLED, CONFIG_FILE
 from codifica.core.errors import CodificaError
 from codifica.core.task import LocalRules, Task
 
@@ -21,7 +21,8 @@ _Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What client
 def review(
     context: Context,
     inputs: Annotated[
-        list[Path] | None, Argument(help="Notes or records to add. With none, the project is opened as it is.")
+        list[Path] | None,
+        Argument(help="Notes, records or a disagreements.csv to add. With none, the project is opened."),
     ] = None,
     project_file: Annotated[
         Path, Option("--project", metavar="FILE", help="The SQLite file of the notes and the decisions.")
@@ -55,6 +56,7 @@ def review(
     document_type: options.DocumentType = None,
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
+    from codifica.batch import archive
     from codifica.batch.intake import Intake, ProjectReading
     from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.writers import Destination, Writer
@@ -97,14 +99,22 @@ def review(
     # A project that was filled from records has had no model yet, and takes the bundled one of its task.
     task_name = settings.get("task", {}).get("name")
     model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
+    queues = [Path(source.path) for source in sources if archive.is_queue(Path(source.path))]
+    if queues and (len(sources) > 1 or remove):
+        raise CodificaError(f"{queues[0]}: a list of disagreements goes with no other input, and not with --remove")
+    if queues and not model and queues[0].with_name(CONFIG_FILE).is_file():
+        model_name = str(queues[0].resolve().parent)
     own_rules = read_local_rules(model_name, rules, terms, LocalRules.from_dict(settings.get("rules", {})))
     intake = Intake(project, reading, PipelineOptions(model_name, terminology, own_rules, document_type, workers))
     if remove:
         intake.remove(sources)
         raise Exit(1 if reading.refused else 0)
-    if sources:
+    if queues:
+        coded = archive.ArchiveReading(text_column or (), id_column, patient_column=reading.patient_column)
+        intake.add_amended(list(archive.disputed_notes(queues[0], coded)), archive.with_disputed_answer)
+    elif sources:
         intake.add(sources)
-    if model or rules or terms:
+    if (model or rules or terms) and not queues:
         intake.code_again()
 
     with project.open() as notes:

@@ -13,6 +13,8 @@ from codifica.core.migrations import CHECKPOINT_FORMAT, migrate_config
 
 CONFIG_FILE = "config.json"
 WEIGHT_FILE = "model.safetensors"
+#: The arrays that a tumour model has learned from a registry's archive.
+ARCHIVE_FILE = "archive.safetensors"
 TAGGER = "codifica-tagger"
 #: By model type, the class of each of the papers' models, and the code heads with which a `Tagger` is the same model.
 PAPER_MODELS = {

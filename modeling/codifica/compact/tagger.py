@@ -6,6 +6,7 @@ The network may be on NumPy or on torch. The pipeline needs no torch, only a che
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import InitVar, dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +15,7 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from codifica.compact.arrays import Weights, ranges, softmax
-from codifica.compact.checkpoint import TAGGER, WEIGHT_FILE, fetch_file
+from codifica.compact.checkpoint import ARCHIVE_FILE, TAGGER, WEIGHT_FILE, fetch_file
 from codifica.compact.first_pass import SentenceGate, gate_shapes
 from codifica.compact.heads import AxisDecoder, HeadLayout, crf_marginals
 from codifica.compact.linker import CodeClasses, NgramScorer
@@ -26,6 +27,7 @@ from codifica.pipeline.analysis import Linker, LinkerVote, TaggerVote, WordScore
 from codifica.pipeline.identity import Identity, Part, identify, weights_digest
 from codifica.pipeline.pipeline import Pipeline, build_stages
 from codifica.pipeline.tags import TagSet, candidates
+from codifica.registry.archive_stage import archive_stages
 from codifica.registry.stage import registry_stages
 from codifica.text.subwords import TOKENIZER_FILE, SubwordSplitter, read_tokenizer
 from codifica.text.windows import Batch, Windows, cut_passages, cut_sentences
@@ -170,14 +172,18 @@ def runs_on_numpy(config: Mapping[str, Any]) -> bool:
 def load_compact_pipeline(source: str, config: Mapping[str, Any], rules: LocalRules) -> Pipeline | None:
     """Return the pipeline of a checkpoint that `runs_on_numpy`, or None if its weights are not in a single file."""
 
+    def fetch(name: str) -> Path:
+        if not (path := fetch_file(source, name)):
+            raise CodificaError(f"{source}: the checkpoint lacks {name}")
+        return path
+
     def tokenizer(prefix: str) -> Tokenizer:
-        if not (path := fetch_file(source, prefix + TOKENIZER_FILE)):
-            raise CodificaError(f"{source}: the checkpoint lacks {prefix}{TOKENIZER_FILE}")
-        return read_tokenizer(path)
+        return read_tokenizer(fetch(prefix + TOKENIZER_FILE))
 
     try:
         path = fetch_file(source, WEIGHT_FILE)
-        return compact_pipeline(config, Weights(load_file(path), source), tokenizer, rules) if path else None
+        archive = load_file(fetch(ARCHIVE_FILE)) if config.get("archive") else {}
+        return compact_pipeline(config, Weights(load_file(path), source), tokenizer, rules, archive) if path else None
     except SafetensorError as error:
         raise CodificaError(f"{source}: the weight file is damaged or cut short ({error})") from error
     except KeyError as error:
@@ -189,6 +195,7 @@ def compact_pipeline(
     weights: Weights,
     tokenizers: Callable[[str], Tokenizer],
     rules: LocalRules,
+    archive: Mapping[str, np.ndarray],
     identity: Identity | None = None,
 ) -> Pipeline:
     """Return the pipeline of a model that `runs_on_numpy`. `tokenizers` gives a tagger's by its weights' prefix."""
@@ -215,4 +222,6 @@ def compact_pipeline(
     tagger, linker = assemble(config, weights)
     identity = identity or identify(config["name"], weights_digest(arrays[n] for n in sorted(arrays)), parts, rules)
     stages = build_stages(whole_task, config, tagger, linker, rules)
-    return Pipeline(whole_task, identity, stages | (registry_stages(whole_task, rules) if tagger else {}))
+    if tagger:
+        stages |= registry_stages(whole_task, rules) | archive_stages(config.get("archive"), archive, rules)
+    return Pipeline(whole_task, identity, stages)

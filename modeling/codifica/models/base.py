@@ -24,6 +24,7 @@ from codifica.pipeline.analysis import Linker, Query, Ranking, Stage, WordScores
 from codifica.pipeline.identity import Identity, Part, digest_of, identify
 from codifica.pipeline.pipeline import Pipeline, build_stages, is_one_note, notes_of
 from codifica.pipeline.tags import TagSet, layer_tags
+from codifica.registry.archive_stage import archive_stages
 from codifica.registry.stage import registry_stages, with_document_type
 from codifica.text.subwords import SubwordSplitter, tokenizer_settings, with_raw_text_steps, write_tokenizer
 from codifica.text.windows import NO_WORD, Batch
@@ -133,6 +134,8 @@ class Annotator(CodificaModel):
         super().__init__(config)
         self.tag_set, self.layers = TagSet(self.task.labels, config.tags), layer_tags(self.task)
         self.linker: CodificaModel | None = None
+        #: The arrays that go with `config.archive`. They are no weights, and keep their precision.
+        self.archive_arrays: dict[str, Any] = {}
 
     def score_words(self, texts: Sequence[Words], coded: Sequence[Sequence[range]], top_k: int) -> list[WordScores]:
         """Return the scores of each text's words, as the pipeline's `WordTagger` protocol asks."""
@@ -157,7 +160,8 @@ class Annotator(CodificaModel):
 
     def _stages(self) -> dict[str, Stage]:
         stages = build_stages(self.task, vars(self.config), self, self.span_linker(), self.rules)
-        return stages | registry_stages(self.task, self.rules)
+        stages |= registry_stages(self.task, self.rules)
+        return stages | archive_stages(self.config.archive, self.archive_arrays, self.rules)
 
 
 class BaseTagger(Annotator):

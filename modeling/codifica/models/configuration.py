@@ -50,6 +50,8 @@ class AnnotatorConfig(CodificaConfig):
     corrections: list[list[Any]] | None = None
     #: The hashes of the texts that it learned from, joined by spaces.
     training_texts: str | None = None
+    #: What a tumour model has learned from a registry's archive, besides the arrays in a file of their own.
+    archive: dict[str, Any] | None = None
     #: The config of a linker that gives the codes.
     linker: dict[str, Any] | None = None
 

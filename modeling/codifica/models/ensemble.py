@@ -35,6 +35,8 @@ class Ensemble(Annotator):
         for model in models:
             if not isinstance(model, Annotator):
                 raise CodificaError(f"{model.config.name} is a linker, and only models that find mentions can vote")
+            if model.config.archive:
+                raise CodificaError(f"{model.config.name} has learned from an archive, which a vote would leave out")
             if not model.task.matches(first.task):
                 raise CodificaError(
                     f"{first.config.name} and {model.config.name} cannot vote together: their tasks "

@@ -1,10 +1,13 @@
 """The general tagger, which puts any encoder under any heads, with its loss and its reading of a tokenizer's batch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import safetensors.numpy
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -14,7 +17,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_TOKEN_CLASSIFICATIO
 from transformers.utils import ModelOutput
 
 from codifica.compact.arrays import Weights
-from codifica.compact.checkpoint import Fetch
+from codifica.compact.checkpoint import ARCHIVE_FILE, Fetch
 from codifica.compact.first_pass import convolution_shapes, gate_shapes
 from codifica.compact.heads import AxisDecoder
 from codifica.compact.network import compact_network
@@ -118,8 +121,15 @@ class Tagger(BaseTagger):
         self.splitter = SubwordSplitter(of_words, self.config.folded)
         return embeddings
 
+    def write_files(self, place: Callable[[str], Path]) -> None:
+        super().write_files(place)
+        if self.config.archive:
+            place(ARCHIVE_FILE).write_bytes(safetensors.numpy.save(self.archive_arrays))
+
     def read_files(self, fetch: Fetch) -> None:
         self.set_tokenizer(read_tokenizer(fetch(TOKENIZER_FILE)))
+        if self.config.archive:
+            self.archive_arrays = safetensors.numpy.load_file(fetch(ARCHIVE_FILE))
 
     def _window_tagger(self, scout: Annotator | None) -> WindowTagger:
         config, on_numpy = vars(self.config), self._predicts_on_numpy()
@@ -141,7 +151,8 @@ class Tagger(BaseTagger):
         if self.scout or not (self._predicts_on_numpy() and runs_on_numpy(config)):
             return super()._new_pipeline(identity)
         tokenizers = {"": self.splitter.tokenizer}.__getitem__
-        build = partial(compact_pipeline, config, Weights(numpy_weights(self)), tokenizers, self.rules, identity)
+        weights = Weights(numpy_weights(self))
+        build = partial(compact_pipeline, config, weights, tokenizers, self.rules, self.archive_arrays, identity)
         pipeline = build()
         workers = package_module("pipeline.workers")
         if workers and workers.usual_workers() > 1:

@@ -124,7 +124,8 @@ class Pipeline:
     def coded_chunks(self, texts: Iterable[str | Document]) -> Iterator[list[Document]]:
         """Yield the records in the groups in which they are coded."""
         self.check_finds_mentions()
-        return map(self._with_descriptions, (self.workers or map)(self.code, in_chunks(texts)))
+        coded = (self.workers or map)(self.code, in_chunks(texts))
+        return map(self._with_descriptions, map(self._watched, coded))
 
     def check_finds_mentions(self) -> None:
         if "tagger" not in self.stages:
@@ -141,6 +142,13 @@ class Pipeline:
         for stage in self.stages.values():
             stage(analyses)
         return analyses
+
+    def _watched(self, documents: list[Document]) -> list[Document]:
+        """Show the records to any stage that judges a run as a whole. A worker's copy of a stage sees only a part."""
+        for stage in self.stages.values():
+            if hasattr(stage, "watch"):
+                stage.watch(documents)
+        return documents
 
     def _with_descriptions(self, documents: list[Document]) -> list[Document]:
         if self.terminology:

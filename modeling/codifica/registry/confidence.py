@@ -24,13 +24,14 @@ from codifica.registry.values import tumour_fields
 
 SITE_NOT_KNOWN = "the primary site is not known"
 #: A row that scores less than this needs review, and each field that is less likely than this is named as a reason.
-_SURE_SCORE = 0.85
+SURE_SCORE = 0.85
 #: From this probability of a cancer on, a text is not cleared.
 _LEAST_DOUBT = 0.1
 #: The words that databases export for a cell with nothing in it.
 _PLACEHOLDERS = frozenset({"null", "none", "nan", "nat", "na", "n", "a", "nd", "d", "nulo", "undefined", "vacio"})
+EMPTY_TEXT = "the text is empty"
 _UNCLEAR_CANCER = "it is unclear whether the text diagnoses a cancer"
-_FIELD_DOUBTS = {
+FIELD_DOUBTS = {
     "diagnosed": _UNCLEAR_CANCER,
     "morphology": "the morphology is in doubt",
     "topography": "the site is in doubt",
@@ -43,9 +44,8 @@ _FIELD_DOUBTS = {
 
 def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: str | None) -> tuple[float, list[str]]:
     """Return the probability that all of a tumour's fields are right, and the reasons why a coder should check it."""
-    rows = score_features(finder, tumour, is_first)
     # Each field's probability is fitted given that the fields before it are right, so the score is their product.
-    probabilities = {name: finder.ranker.probability("score", features) for name, features in rows.items()}
+    probabilities = field_probabilities(finder, tumour, is_first)
     score, morphology, site = math.prod(probabilities.values()), tumour.morphology, tumour.site.code
     is_in_passing = _is_only_in_addendum(finder) and not is_conclusion(tumour.finding)
     # A leukaemia's site is the marrow by rule E, and so in no doubt.
@@ -61,11 +61,19 @@ def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: s
     }
     reasons = failed_checks(morphology, site, tumour.choices["tnm"].value, sex)
     reasons += [reason for reason, holds in doubts.items() if holds]
-    if score < _SURE_SCORE:
+    if score < SURE_SCORE:
         # A row with no other reason names at least its least likely field.
-        floor = _SURE_SCORE if reasons else max(_SURE_SCORE, min(probabilities.values()))
-        reasons += [_FIELD_DOUBTS[name] for name, probability in probabilities.items() if probability <= floor]
+        floor = SURE_SCORE if reasons else max(SURE_SCORE, min(probabilities.values()))
+        reasons += [FIELD_DOUBTS[name] for name, probability in probabilities.items() if probability <= floor]
     return score, list(dict.fromkeys(reasons))
+
+
+def field_probabilities(finder: TumourFinder, tumour: Diagnosis, is_first: bool) -> dict[str, float]:
+    """Return, for each field of a tumour that can be wrong, the probability that it is right."""
+    if not tumour.probabilities:
+        rows = score_features(finder, tumour, is_first)
+        tumour.probabilities = {name: finder.ranker.probability("score", features) for name, features in rows.items()}
+    return tumour.probabilities
 
 
 def _is_only_in_addendum(finder: TumourFinder) -> bool:
@@ -135,7 +143,7 @@ def _morphology_features(finder: TumourFinder, tumour: Diagnosis, is_first: bool
     names_behaviour = {"invasor", "no invasor", "situ"} & specific.description.affirmed.keys()
     is_behaviour_stated = names_behaviour or tumour.choices["tnm"].statement or invasion
     return {
-        "odds": _bounded_log_odds(agreeing / total),
+        "odds": _bounded_log_odds(agreeing / (total or 1)),
         "no term": best is None and not specific.is_user_coded,
         "words left over": bool(unused),
         "the model differs": bool(predicted) and all(term.code[:4] != predicted for term in specific.terms),
@@ -152,7 +160,7 @@ def reason_not_to_clear(finder: TumourFinder, tumours: Sequence[Tumour]) -> str 
     """Return why a coder should read a text that has no reportable tumour. A missed cancer is the worst error."""
     report, conclusion = finder.report, finder.report.sentences_in(*CONCLUDING_PARTS)
     if all(word in _PLACEHOLDERS or not word.isalpha() for word in report.tokens):
-        return "the text is empty"
+        return EMPTY_TEXT
     if finder.cancer_probability >= _LEAST_DOUBT:
         return _UNCLEAR_CANCER
     if any(tumour.morphology[5] == "1" for tumour in tumours):

@@ -55,6 +55,8 @@ class Diagnosis:
     #: The text's other tumours, to which a stated value may belong instead.
     others: Sequence[Finding] = ()
     choices: dict[str, Choice] = field(default_factory=dict)
+    #: The probability that each field is right, once the tumour has been scored.
+    probabilities: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_malignant(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import DOCUMENT_TYPES, Document, Evidence, Tumour
+from codifica.core.record import DOCUMENT_TYPES, Evidence, Tumour
 from codifica.core.resources import read_resource
 from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
 from codifica.pipeline.analysis import Analysis, Stage
@@ -69,27 +69,28 @@ class Registry:
             if len(findings := find_findings(analysis, report)) > MOST_FINDINGS:
                 document.tumours, document.reportable, document.reasons = [], False, [TOO_MANY_FINDINGS]
             else:
-                _record_tumours(document, TumourFinder(report, findings, weights))
+                finder = TumourFinder(report, findings, weights)
+                self.record(analysis, finder, finder.diagnoses())
             document.needs_review = bool(document.reasons)
 
+    def record(self, analysis: Analysis, finder: TumourFinder, diagnoses: Sequence[Diagnosis]) -> None:
+        """Give a document its tumours, the reportable ones first, and the reasons to review it."""
+        document = analysis.document
+        reportable, others, sex = [], [], sex_in(document.columns)
+        for number, diagnosis in enumerate(diagnoses):
+            score, reasons = score_tumour(finder, diagnosis, number == 0, sex)
+            if is_reportable(diagnosis.morphology, diagnosis.site.code):
+                reportable.append(tumour_record(finder, diagnosis, score, reasons))
+            else:
+                # No registry records this row. What matters of such a text is said in the document's own reasons.
+                others.append(tumour_record(finder, diagnosis, score, []))
+        document.tumours, document.reportable = reportable + others, bool(reportable)
+        document.reasons = list(dict.fromkeys(reason for tumour in reportable for reason in tumour.reasons))
+        if not reportable and (reason := reason_not_to_clear(finder, others)):
+            document.reasons = [reason]
 
-def _record_tumours(document: Document, finder: TumourFinder) -> None:
-    """Give a document its tumours, the reportable ones first, and the reasons to review it."""
-    reportable, others, sex = [], [], sex_in(document.columns)
-    for number, diagnosis in enumerate(finder.diagnoses()):
-        score, reasons = score_tumour(finder, diagnosis, number == 0, sex)
-        if is_reportable(diagnosis.morphology, diagnosis.site.code):
-            reportable.append(_tumour_record(finder, diagnosis, score, reasons))
-        else:
-            # No registry records this row. What matters of such a text is said in the document's own reasons.
-            others.append(_tumour_record(finder, diagnosis, score, []))
-    document.tumours, document.reportable = reportable + others, bool(reportable)
-    document.reasons = list(dict.fromkeys(reason for tumour in reportable for reason in tumour.reasons))
-    if not reportable and (reason := reason_not_to_clear(finder, others)):
-        document.reasons = [reason]
 
-
-def _tumour_record(finder: TumourFinder, diagnosis: Diagnosis, score: float, reasons: list[str]) -> Tumour:
+def tumour_record(finder: TumourFinder, diagnosis: Diagnosis, score: float, reasons: list[str]) -> Tumour:
     """Return a diagnosis as the record has it, with the evidence for each field and fact."""
     finding, choices = diagnosis.finding, diagnosis.choices
     facts = [name for name in fact_types() if name in choices and choices[name].probability >= _LEAST_SURE_FACT]

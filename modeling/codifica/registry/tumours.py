@@ -53,10 +53,10 @@ class TumourFinder:
             # A benign tumour beside a cancer takes no grade, stage or nodes from it.
             rivals = [other for other in tumours if other.is_malignant or not tumour.is_malignant]
             tumour.others = [rival.finding for rival in rivals if rival is not tumour]
-            self._fill_fields(tumour)
+            self.fill_fields(tumour)
         return tumours
 
-    def _fill_fields(self, tumour: Diagnosis) -> None:
+    def fill_fields(self, tumour: Diagnosis) -> None:
         """Choose a tumour's stage, then its behaviour, which the stage may decide, and then its other fields."""
         stage = tumour.choices["tnm"] = choose_value("tnm", tumour, self.values, self.ranker)
         tumour.morphology = with_invasion(tumour, stage.value or "", self.values)

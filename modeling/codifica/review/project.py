@@ -5,7 +5,7 @@ import json
 import re
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +21,8 @@ from codifica.io.tables.jsonl import check_record
 
 #: The column that carries a record past the model, which keeps only a note's id, text and columns.
 _KEPT_RECORD = " record"
+#: The column that says how surely a model disputes the codes that an archive has for a note.
+DISPUTE_SCORE = "dispute score"
 _FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"codi")
 _WAIT_SECONDS = 20
@@ -34,6 +36,9 @@ _SELECT_NOTES = """
 
 def certainty(document: Document) -> float:
     """Return a sort key that puts the notes that need review first, and then those with the lowest score."""
+    with suppress(KeyError, TypeError, ValueError):
+        # An archive's disputed notes come before all others, the surest dispute first.
+        return -1 - float(document.columns[DISPUTE_SCORE])
     is_flagged = document.needs_review or any(mention.needs_review for mention in document.mentions)
     scores = [item.score for item in document.tumours or document.mentions if item.score is not None]
     return min(scores, default=1) - bool(is_flagged)

@@ -17,6 +17,7 @@ from codifica.io.dates import read_date
 from codifica.io.files import BOM, read_text
 from codifica.io.reading import gathering, report_unfinished
 from codifica.io.tables.reader import TABLE_SUFFIXES, table_rows
+from codifica.registry.archive_model import UNSTATED
 from codifica.registry.codes import is_reportable
 from codifica.registry.values import fact_types
 from codifica.text.words import wording
@@ -115,9 +116,37 @@ def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
         yield from ((f"{path}[{name}]", {"patient": name, "tumours": tumours}) for name, tumours in patients.items())
         return
     for place, row in table_rows(path):
-        # Spaces go too, so that "Ki 67" is `ki67`.
-        cells = {wording(heading).replace(" ", ""): cell for heading, cell in row.items()}
-        yield place, {_FIELDS.get(heading, heading): cell for heading, cell in cells.items()} | cells
+        yield place, cells_by_field(row)
+
+
+def cells_by_field(row: _Cells) -> dict[str, Any]:
+    """Return a row's cells under their fields' English names."""
+    # Spaces go too, so that "Ki 67" is `ki67`.
+    cells = {wording(heading).replace(" ", ""): cell for heading, cell in row.items()}
+    return {_FIELDS.get(heading, heading): cell for heading, cell in cells.items()} | cells
+
+
+def coded_fields(row: _Cells, place: str) -> tuple[bool | None, list[dict[str, list[str]]]]:
+    """Return whether an archive's row is reportable, if it says, and the right values of each of its tumours' fields.
+
+    Any code may be missing, and a site may lack its subsite. An empty side or grade has no values.
+    """
+    tumours = []
+    for cells in _tumour_rows(row, place) if "tumours" in row else [row]:
+        fields: dict[str, list[str]] = {}
+        if cells.get("morphology"):
+            fields["morphology"] = _read_morphologies(cells, place)
+        if re.fullmatch(r"[cC]\d\d", topography := _text(cells.get("topography"))):
+            fields["site"] = [topography.upper()]
+        elif cells.get("topography"):
+            fields["subsite"] = _read_codes(cells, "topography", place)
+            fields["site"] = [code[:3] for code in fields["subsite"]]
+        if fields:
+            for name, read in ("laterality", _read_side), ("grade", _read_grade):
+                if name in cells:
+                    fields[name] = [read(cell) or UNSTATED] if (cell := _text(cells[name])) else []
+            tumours.append(fields)
+    return _read_flag(row, "reportable", place) if _text(row.get("reportable")) else None, tumours
 
 
 def is_coded_table(path: Path) -> bool:
@@ -158,6 +187,8 @@ def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Docu
             tumour.needs_review = _read_flag(cells, "needs_review", place)
             document.tumours = [*(document.tumours or ()), tumour]
             document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
+        # A registry's own model may record a tumour that the general rule does not.
+        document.reportable = document.reportable or row.get("reportable") is True
     return documents
 
 
@@ -232,14 +263,26 @@ def _tumour_rows(row: _Cells, place: str) -> list[_Cells]:
     return [row] if row["morphology"] or row.get("topography") else []
 
 
-def _read_tumour(row: _Cells, place: str, is_dated: bool = False) -> GoldTumour:
+def _read_morphologies(row: _Cells, place: str) -> list[str]:
     # Registries record the primary, so the behaviours /6 (metastatic) and /9 count as /3.
-    morphology = [re.sub("/[69]", "/3", code) for code in _read_codes(row, "morphology", place)]
+    return [re.sub("/[69]", "/3", code) for code in _read_codes(row, "morphology", place)]
+
+
+def _read_side(cell: str) -> str | None:
+    return _SIDES.get(cell[:1].lower())
+
+
+def _read_grade(cell: str) -> str | None:
+    return next((digit for digit in cell if digit in "1234"), None)
+
+
+def _read_tumour(row: _Cells, place: str, is_dated: bool = False) -> GoldTumour:
+    morphology = _read_morphologies(row, place)
     others: dict[str, Any] = {name: _text(row[name]) for name in OTHER_FIELDS if name in row}
     if "laterality" in others:
-        others["laterality"] = _SIDES.get(others["laterality"][:1].lower())
+        others["laterality"] = _read_side(others["laterality"])
     if "grade" in others:
-        others["grade"] = next((digit for digit in others["grade"] if digit in "1234"), None)
+        others["grade"] = _read_grade(others["grade"])
     if "metastatic" in others:
         others["metastatic"] = _read_flag(row, "metastatic", place)
     if is_dated:

@@ -227,8 +227,11 @@ def gather(
     train, dev, test = (_documents_of(names, corpus, splits.sample_share) for names in roles)
     held_out = {id(document) for document in (*dev, *test)}
     train = [document for document in train if id(document) not in held_out]
+    has_tumours = any(document.tumours for document in train)
+    if has_tumours and mentions_in(train):
+        logger.warning("a recipe learns only the mentions; `codifica train registry` learns the tumours' codes")
     if not mentions_in(train):
-        raise CodificaError("the training data holds no mention")
+        raise CodificaError("the training data holds no mention; for reports with codes, use `codifica train registry`")
     others = [name for name in corpus if not any(name in names for names in roles)]
     unused = [name for name in others if mentions_in(corpus[name]) or (splits.by_name and is_held_out(name))]
     background = [document for name in others if name not in unused for document in corpus[name]]
@@ -238,6 +241,8 @@ def gather(
     base = load_general(recipe.base) if recipe.base else None
     if base is not None and not isinstance(base, Tagger):
         raise CodificaError(f"{recipe.base}: only a single tagger can be a base")
+    if base is not None and base.config.archive:
+        logger.warning(f"{recipe.base}: what it learned from an archive is not inherited; train on that again")
     task = _task_of_data(recipe, train)
     # Data that shares no label with the base is another task altogether.
     if base is not None and set(base.task.labels) & set(task.labels):

@@ -53,6 +53,8 @@ def train(
     With `push_to`, a tagger's checkpoints and the final model are uploaded to that repository of the Hub.
     """
     out = Path(out)
+    if recipe == "registry":
+        raise CodificaError("`registry` is no recipe; call codifica.train_registry(data, out)")
     recipe = recipe_for_folder(out, read_recipe(recipe, overrides))
     if push_to:
         # Now, and not after hours of training, is the time to learn that the token is wrong.

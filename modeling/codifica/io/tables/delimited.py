@@ -132,10 +132,12 @@ def trimmed_rows(grid: Grid, name: str) -> Iterator[tuple[str, list[str]]]:
             yield f"{name}:{number}", cells
 
 
-def write_csv(sheet: Sheet, stream: TextIO) -> None:
-    def defused(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell
+def defused(cell: Any) -> Any:
+    """Return a cell that a spreadsheet will not take for a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell
 
+
+def write_csv(sheet: Sheet, stream: TextIO) -> None:
     writer = csv.writer(stream)
     writer.writerow(map(defused, sheet.columns))
     writer.writerows(map(defused, row) for row in sheet.rows)
