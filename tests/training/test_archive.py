@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import codifica
 from codifica.batch.archive import ArchiveReading, CodedReport, read_archive
 from codifica.registry.archive_stage import SEVERAL_TUMOURS, plain_word_keys
 from codifica.review.project import Project
 from codifica.text.wordings import find
+from codifica.training.archive import fitting
 from codifica.training.archive.fitting import choose_threshold
 from codifica.training.archive.run import _with_latest_last
 from tests import laboratory
@@ -252,3 +254,11 @@ def test_a_stored_model_of_format_1_gives_its_answers(root):
     expected = json.loads((folder / "answers.json").read_bytes())
     records = codifica.load(folder / "model").annotate(list(expected))
     assert [list(codes(record)) for record in records] == list(expected.values())
+
+
+def test_many_values_are_fitted_in_groups_as_they_are_together(monkeypatch):
+    matrix, values = sparse.csr_array(np.tile(np.eye(5), (4, 1))), list("abcde" * 4)
+    together = [weights for weights, _ in fitting._one_against_the_rest(matrix, values)]
+    monkeypatch.setattr(fitting, "_VALUES_AT_ONCE", 2)
+    in_groups = [weights for weights, _ in fitting._one_against_the_rest(matrix, values)]
+    assert np.argmax(in_groups, 1).tolist() == [0, 1, 2, 3, 4] and np.allclose(in_groups, together, atol=0.2)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +35,11 @@ _MOST_FEATURES = 200_000
 _LEAST_WEIGHT = 0.02
 #: A field is learned only from so many reports, and reportability only from so many of each kind.
 LEAST_EXAMPLES = 5
-#: A large archive is divided into fewer folds, since two thirds of it teach nearly as much as all of it.
+#: A large archive is divided into fewer folds, since two thirds of it teach nearly as much as all of it. Its
+#: trust is fitted to only so many of its latest reports.
 _FOLDS, _FOLDS_IF_LARGE, _LARGE = 5, 3, 20_000
+#: scikit-learn holds a dense row of weights for each value, so only so many values are fitted at once.
+_VALUES_AT_ONCE, _MOST_OTHERS = 100, 5000
 #: The one-sided confidence of the lower bound on accuracy.
 CONFIDENCE = 0.95
 _Row = Mapping[str, Opinion]
@@ -80,16 +83,17 @@ def cross_validate(examples: Sequence[Example], fields: Collection[str]) -> tupl
     patients = [example.patient for example in examples]
     folds = min(_FOLDS if len(examples) < _LARGE else _FOLDS_IF_LARGE, len(set(patients)))
     trust: dict[str, list[float]] = {}
-    judged: dict[int, tuple[ArchiveModel, Margins]] = {}
+    models: dict[int, ArchiveModel] = {}
     for taught, tested in GroupKFold(folds, shuffle=True, random_state=0).split(patients, groups=patients):
-        model = fit_model([examples[number] for number in taught], fields, trust)
-        for number in tested.tolist():
-            margins = model.classifier.margins(examples[number].observation)
-            judged[number] = model, margins._replace(by_column=margins.by_column.astype(np.float32))
-    in_order = [(example, *judged[number]) for number, example in enumerate(examples)]
+        models |= dict.fromkeys(tested.tolist(), fit_model([examples[number] for number in taught], fields, trust))
+
+    def judged(start: int) -> Iterator[tuple[Example, ArchiveModel, Margins]]:
+        for number in range(start, len(examples)):
+            yield examples[number], models[number], models[number].classifier.margins(examples[number].observation)
+
     # The folds' models hold this dict, so they answer with the weights once it is filled.
-    trust |= {name: _fit_trust(name, in_order) for name in fields}
-    return trust, [model.row(margins, example.observation.opinions) for example, model, margins in in_order]
+    trust |= {name: _fit_trust(name, judged(max(len(examples) - _LARGE, 0))) for name in fields}
+    return trust, [model.row(margins, example.observation.opinions) for example, model, margins in judged(0)]
 
 
 def fit_model(examples: Sequence[Example], fields: Collection[str], trust: Mapping[str, list[float]]) -> ArchiveModel:
@@ -113,7 +117,7 @@ def _fit_classifier(examples: Sequence[Example], fields: Collection[str]) -> Wor
     matrix = sparse.csr_array(
         (np.concatenate([values for _, values in vectors]), places, starts), (len(vectors), len(keys))
     )
-    del vectors
+    del vectors, places
     answers: dict[str, dict[int, str]] = defaultdict(dict)
     for number, example in enumerate(examples):
         for name in fields:
@@ -149,19 +153,29 @@ def _one_against_the_rest(matrix: sparse.csr_array, values: Sequence[str]) -> It
     if len(set(values)) == 1 or not len(used):
         yield from [(np.zeros(matrix.shape[1]), 0.0)] * len(set(values))
         return
-    with warnings.catch_warnings(action="ignore"):
-        # It warns of many classes with few examples, and of stopping early, both of which are meant.
-        machine = LinearSVC(C=2, dual=True, tol=0.1, max_iter=50, random_state=0).fit(matrix[:, used], values)
-    classes = list(zip(machine.coef_, machine.intercept_.tolist(), strict=True))
-    if len(classes) == 1:
-        classes.insert(0, (-classes[0][0], -classes[0][1]))
-    for coefficients, bias in classes:
-        weights = np.zeros(matrix.shape[1])
-        weights[used] = coefficients
-        yield weights, bias
+    narrow, (distinct, numbers) = matrix[:, used].astype(float), np.unique(values, return_inverse=True)
+    for first in range(0, len(distinct), _VALUES_AT_ONCE):
+        # The values of the other groups are one class, which sorts last.
+        stop = min(first + _VALUES_AT_ONCE, len(distinct))
+        classes = np.where((first <= numbers) & (numbers < stop), numbers, stop)
+        # A sample of those is enough, since codes that are alike sort together.
+        others = np.flatnonzero(classes == stop)
+        left_out = np.random.default_rng(0).permutation(others)[_MOST_OTHERS:]
+        kept = np.setdiff1d(np.arange(len(classes)), left_out)
+        with warnings.catch_warnings(action="ignore"):
+            # It warns of many classes with few examples, and of stopping early, both of which are meant.
+            machine = LinearSVC(C=2, dual=True, tol=0.1, max_iter=50, random_state=0).fit(narrow[kept], classes[kept])
+        fitted = list(zip(machine.coef_, machine.intercept_.tolist(), strict=True))
+        if len(fitted) == 1:
+            # Two classes share one row, which speaks for the second.
+            fitted.insert(0, (-fitted[0][0], -fitted[0][1]))
+        for coefficients, bias in fitted[: stop - first]:
+            weights = np.zeros(matrix.shape[1])
+            weights[used] = coefficients
+            yield weights, bias
 
 
-def _fit_trust(name: str, judged: Sequence[tuple[Example, ArchiveModel, Margins]]) -> list[float]:
+def _fit_trust(name: str, judged: Iterable[tuple[Example, ArchiveModel, Margins]]) -> list[float]:
     """Fit a logistic regression that says whether a candidate value of a field is right."""
     # Two made-up reports lead a small archive to trust the general pipeline where it is sure, and else the classifier.
     sure, margins = Opinion("general", 0.95), {"learned": 0.0, "general": -1.0}

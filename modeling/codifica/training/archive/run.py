@@ -85,6 +85,8 @@ def train_registry(
         if usual_workers() > 1:
             pipeline.workers = Workers(partial(_observing_pipeline, source, config), usual_workers())
         examples = _observe(reports, pipeline)
+        # The workers end, which leaves their memory to the fit.
+        pipeline.workers = None
         learned = _learn(examples, reports[-held_out:], pipeline, accuracy)
         measures = measure(learned.outcomes) | {"accuracy": accuracy, "threshold": learned.threshold}
         measures |= {"reports": len(reports), "left out": reading.refused, "fields": list(learned.model.trust)}
