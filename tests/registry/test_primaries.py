@@ -12,6 +12,7 @@ import codifica
 from codifica import CodificaError, Document, Tumour
 from codifica.io.dates import read_date
 from codifica.io.tables.parquet import record_schema, record_table
+from codifica.registry.codes import is_reportable
 
 COLUMNS = ("--patient-column", "nhc", "--date-column", "fecha")
 EXAMPLE = [
@@ -28,7 +29,8 @@ def reports(history):
         side = next((word for word in others if word != "met"), None)
         tumour = Tumour(morphology, site, laterality=side, metastatic="met" in others, score=0.9, needs_review=False)
         columns = {"nhc": "7", "fecha": f"1/2/{2010 + number}"}
-        documents.append(Document(f"r{number}", "", columns=columns, reportable=True, tumours=[tumour]))
+        reportable = is_reportable(morphology, site)
+        documents.append(Document(f"r{number}", "", columns=columns, reportable=reportable, tumours=[tumour]))
     return documents
 
 
