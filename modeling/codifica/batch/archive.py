@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.intake import ProjectReading
+from codifica.batch.intake import NUMBER_WORDS, ProjectReading
 from codifica.batch.patients import read_cell
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
@@ -37,7 +37,6 @@ DISPUTED = "the model disputes the codes that the archive has for this report"
 #: The columns that carry a row's codes out of the table's reader, and a dispute through the model.
 _CODING, _DISPUTE = " coding", " dispute"
 _REPORT_WORDS = {"biopsia", "informe", "estudio", "muestra", "report"}
-_NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo"}
 _SQLITE_SIGNATURE = b"SQLite format 3"
 #: One tumour's fields, each with the values that count as right. A field that the archive does not give is left out.
 CodedFields = dict[str, list[str]]
@@ -113,7 +112,7 @@ class ArchiveReading(ProjectReading):
 
 def _names_report_number(heading: str) -> bool:
     words = set(heading_words(heading))
-    return bool(words & _REPORT_WORDS and words & _NUMBER_WORDS) and words <= _REPORT_WORDS | _NUMBER_WORDS | {"de"}
+    return bool(words & _REPORT_WORDS and words & NUMBER_WORDS) and words <= _REPORT_WORDS | NUMBER_WORDS | {"de"}
 
 
 def read_archive(path: Path, reading: ArchiveReading) -> list[CodedReport]:

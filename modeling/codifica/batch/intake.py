@@ -26,7 +26,7 @@ from codifica.review.project import Note, Notes, Project, ReviewReading, pop_kep
 logger = logging.getLogger(__name__)
 
 _PATIENT_WORDS = {"nhc", "hc", "historia", "cip", "cipa", "nuhsa", "sip", "paciente", "pacient", "patient", "mrn"}
-_NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo", "de", "del", "clinica"}
+NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo"}
 #: In a table that also has a record number, these headings hold the patient's name or history.
 _VAGUE_HEADINGS = (["paciente"], ["pacient"], ["patient"], ["historia"], ["historia", "clinica"])
 _DATE_WORDS = {"fecha", "date", "data"}
@@ -109,7 +109,7 @@ def _is_among(column: str | None, headings: Collection[str]) -> bool:
 
 def _names_patient(heading: str) -> bool:
     words = set(heading_words(heading))
-    return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | _NUMBER_WORDS
+    return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | NUMBER_WORDS | {"de", "del", "clinica"}
 
 
 class Intake:

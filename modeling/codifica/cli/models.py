@@ -73,8 +73,8 @@ def train(
     ] = None,
     text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,
-    patient_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")] = None,
-    date_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")] = None,
+    patient_column: options.GuessedPatientColumn = None,
+    date_column: options.GuessedDateColumn = None,
 ) -> None:
     """Train the model that a recipe describes, or learn a registry's own coding from its coded reports."""
     of_archive = {"accuracy": accuracy, "base": base, "text_columns": text_column, "id_column": id_column}

@@ -41,8 +41,8 @@ def review(
     model: Annotated[
         str | None, Option("--model", "-m", metavar="MODEL", help="By default, the project's last model, or cantemist.")
     ] = None,
-    patient_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")] = None,
-    date_column: Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")] = None,
+    patient_column: options.GuessedPatientColumn = None,
+    date_column: options.GuessedDateColumn = None,
     terminology: options.TerminologyFile = None,
     text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,
