@@ -42,6 +42,8 @@ class Reading:
     patient_column: str | None = None
     date_column: str | None = None
     refused: int = 0
+    #: How many reports were not passed on, because a later version in the same file replaces or withdraws them.
+    replaced: int = 0
     _remarks: Counter[str] = field(default_factory=Counter)
 
     @property

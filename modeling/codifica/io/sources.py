@@ -123,7 +123,7 @@ def _read_file(path: Path, reading: Reading) -> str:
         if data.startswith(ZIP_SIGNATURE):
             return read_office(path, reading)
         if data == _PDF_SIGNATURE or suffix_of(path) == ".pdf":
-            return read_pdf(path, reading)
+            return "\n".join(page.text for page in read_pdf(path, reading))
         data += stream.read(reading.max_bytes)
     if suffix_of(path) in (".docx", ".odt", ".doc") and not data.lstrip().startswith((b"{\\rtf", b"<", OLE_SIGNATURE)):
         raise CodificaError(f"{path}: not a Word or OpenDocument file, or damaged")

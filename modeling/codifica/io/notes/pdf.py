@@ -8,6 +8,7 @@ from typing import Any
 from codifica.core.errors import CodificaError, require
 from codifica.io.files import open_seekable, reporting_damage
 from codifica.io.markup import PICTURES
+from codifica.io.notes.pages import Page
 from codifica.io.reading import Reading
 
 logger = logging.getLogger(__name__)
@@ -20,8 +21,8 @@ class _Piece:
     text: str
 
 
-def read_pdf(path: Path, reading: Reading) -> str:
-    """Return the text of the pages. Reading stops once the text is longer than a note may be."""
+def read_pdf(path: Path, reading: Reading) -> list[Page]:
+    """Return the pages. Reading stops once the text is longer than a note may be."""
     try:
         pypdf = require("pypdf", "pdf")
     except CodificaError as error:
@@ -41,7 +42,7 @@ def read_pdf(path: Path, reading: Reading) -> str:
         raise CodificaError(f"{path}: the PDF has no text layer, so it is probably a scan; run OCR on it first")
     if blank:
         logger.warning(f"{path}: no text layer on page {', '.join(blank)}; a scan needs OCR first")
-    return "\n".join(pages)
+    return list(map(Page, pages))
 
 
 def _page_text(page: Any) -> str:
