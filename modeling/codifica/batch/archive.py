@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.intake import NUMBER_WORDS, ProjectReading
 from codifica.batch.patients import read_cell
+from codifica.batch.readings import NUMBER_WORDS, ProjectReading
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
 from codifica.io.columns import heading_words

@@ -57,8 +57,9 @@ def review(
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch import archive
-    from codifica.batch.intake import Intake, ProjectReading
+    from codifica.batch.intake import Intake
     from codifica.batch.options import PipelineOptions, read_local_rules
+    from codifica.batch.readings import ProjectReading
     from codifica.batch.writers import Destination, Writer
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources

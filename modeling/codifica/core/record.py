@@ -112,7 +112,7 @@ class Mention(RecordPart):
 
 @dataclass
 class Evidence(RecordPart):
-    """The span of the text that a field of a tumour rests on."""
+    """The span of the text that a field of a tumour, or of a report's header, rests on."""
 
     _always = _required = ("field", "start", "end")
 
@@ -181,6 +181,8 @@ class Document(RecordPart):
     #: How a tumour model read the text: one of `DOCUMENT_TYPES`.
     document_type: str | None = None
     seen_in_training: bool | None = None
+    #: Where the text states each of the `columns` that were read from the report's own header.
+    evidence: list[Evidence] = field(default_factory=list)
 
 
 def is_document(value: object) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, record_fields
 from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading
-from codifica.text.words import fold
+from codifica.text.labels import heading_words
 
 #: Each row's line number and its cells. The cells are None where the row could not be split.
 Grid = Iterable[tuple[int, list[str] | None]]
@@ -62,11 +62,6 @@ def is_filled(cell: str) -> bool:
 def count_empty_columns(rows: Iterable[Sequence[str]]) -> int:
     """Count the empty columns to the left of a table, which need not begin in its sheet's first column."""
     return min(([is_filled(cell) for cell in cells].index(True) for cells in rows), default=0)
-
-
-def heading_words(name: str) -> list[str]:
-    """Return a heading's words and numbers without capitals or accents. "textoInforme2" has three."""
-    return re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:200])))
 
 
 def could_be_heading(cell: str) -> bool:

@@ -212,8 +212,8 @@ class Analysis:
 
     @classmethod
     def from_document(cls, given: Document, model: str | None = None, top_k: int = SHORTLIST) -> "Analysis":
-        """Begin a result with the given document's text, id and columns. That document is not changed."""
-        result = Document(given.id, given.text, model=model, columns=dict(given.columns))
+        """Begin a result with the given document's text, id, columns and their evidence. It is not changed."""
+        result = Document(given.id, given.text, model=model, columns=dict(given.columns), evidence=[*given.evidence])
         return cls(result, Words.from_text(given.text), top_k)
 
     def item_ends(self) -> list[int]:

@@ -17,6 +17,7 @@ from codifica.registry.findings import find_findings
 from codifica.registry.parts import PartModels, bundled_part_models
 from codifica.registry.ranking import FeatureWeights
 from codifica.registry.report import Report
+from codifica.registry.second_opinion import add_outside_doubts
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
 from codifica.text.words import memoized, wording
@@ -33,7 +34,8 @@ SEXES |= dict.fromkeys(("f", "d", "mujer", "femenino", "fem", "female", "dona", 
 
 
 def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
-    return {"registry": Registry(local_rules)} if task.scheme.codes_tumours else {}
+    stages: dict[str, Stage] = {"registry": Registry(local_rules), "second opinion": add_outside_doubts}
+    return stages if task.scheme.codes_tumours else {}
 
 
 def with_document_type(pipeline: Pipeline, document_type: str | None) -> Pipeline:
@@ -116,8 +118,8 @@ def tumour_record(finder: TumourFinder, diagnosis: Diagnosis, score: float, reas
 
 def sex_in(columns: Mapping[str, Any]) -> str | None:
     """Return `male` or `female`, if one of a row's columns gives the patient's sex."""
-    heading = next(filter(_is_sex_heading, columns), None)
-    return None if heading is None else SEXES.get(wording(str(columns[heading])).rstrip(" ."))
+    sexes = (SEXES.get(wording(str(columns[heading])).rstrip(" .")) for heading in filter(_is_sex_heading, columns))
+    return next(filter(None, sexes), None)
 
 
 @memoized

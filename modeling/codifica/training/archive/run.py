@@ -140,7 +140,9 @@ def _observing_pipeline(source: str, config: dict[str, Any]) -> Pipeline:
     pipeline = load_compact_pipeline(source, config, NO_LOCAL_RULES) if is_usable else None
     if pipeline is None or "registry" not in pipeline.stages:
         raise CodificaError(f"{source}: the base must be a compact tumour model in a folder, such as cantemist")
-    return replace(pipeline, stages=pipeline.stages | {"registry": _Observer()})
+    # The archive's codes are the answers, and so are no second opinion.
+    stages = {name: stage for name, stage in pipeline.stages.items() if name != "second opinion"}
+    return replace(pipeline, stages=stages | {"registry": _Observer()})
 
 
 def _observe(reports: Sequence[CodedReport], pipeline: Pipeline) -> list[Example]:
