@@ -30,7 +30,7 @@ def main() -> None:
             name, turn = f"{number}-{len(outcomes)}", (number + len(outcomes)) % len(texts)
             body = json.dumps({"id": name, "text": texts[turn]}).encode()
             try:
-                request = urllib.request.Request(f"{address}/annotate", body, {"Content-Type": "application/json"})
+                request = urllib.request.Request(f"{address}/annotate", body, headers)
                 with opener.open(request, timeout=30) as response:
                     record = json.load(response)
                 outcome = "right" if (record["id"], spans(record)) == (name, expected[turn]) else "wrong"
@@ -42,7 +42,9 @@ def main() -> None:
     command = [sys.executable, "-m", "codifica", "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server, ThreadPoolExecutor(CLIENTS) as pool:
         try:
-            address = next(line for line in server.stderr if line.startswith("serving")).split()[-1]
+            link = next(line for line in server.stderr if line.startswith("serving")).split()[-1]
+            address, _, token = link.partition("/?token=")
+            headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
             deadline = time.perf_counter() + SECONDS
             outcomes, seconds = zip(
                 *(item for answers in pool.map(client, range(CLIENTS)) for item in answers), strict=True

@@ -42,9 +42,12 @@ def start(folder: Path, count: int, records: list[dict[str, Any]], stack: ExitSt
     command = [*COMMAND, "review", source, "--project", project, "--port", "0"]
     server = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
     stack.callback(server.terminate)
-    address = next(line for line in server.stderr or () if "http://" in line).split()[-1]
+    link = next(line for line in server.stderr or () if "http://" in line).split()[-1]
+    address, _, token = link.partition("/?token=")
     print(f"{count:,} records added in {time.perf_counter() - began:.0f} s: {project.stat().st_size / 1e6:.1f} MB")
-    client = stack.enter_context(httpx.Client(base_url=address, trust_env=False))
+    client = stack.enter_context(
+        httpx.Client(base_url=address, headers={"authorization": f"Bearer {token}"}, trust_env=False)
+    )
     client.headers["codifica-project"] = re.findall(r'"projectId":"(\w+)"', client.get("/").text)[0]
     return client
 

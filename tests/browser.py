@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -188,11 +189,12 @@ class Tab:
 
 @contextmanager
 def running(*arguments):
-    """Run a command that serves, and yield its process with an added `address`."""
+    """Run a command that serves, and yield its process with the `address` that it printed, and its `port`."""
     command = [sys.executable, "-m", "codifica", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             process.address = next(line for line in process.stdout if "http://" in line).split()[-1]
+            process.port = urlsplit(process.address).port
             yield process
         finally:
             process.terminate()

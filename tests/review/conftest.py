@@ -11,7 +11,7 @@ from tests.review.notes import reports, write_records
 
 @contextmanager
 def in_a_thread(app):
-    with listen("127.0.0.1", 0, None) as listener:
+    with listen("127.0.0.1", 0) as listener:
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -31,13 +31,16 @@ def serve():
 
 @pytest.fixture
 def workstation(cli, monkeypatch, tmp_path):
-    """Return a function that builds the application that `codifica review` would run."""
+    """Return a function that builds the application that `codifica review` would run, with its `token`."""
+
+    monkeypatch.delenv("CODIFICA_TOKEN", raising=False)
 
     def build(*arguments):
         apps = []
         monkeypatch.setattr("codifica.server.guard.run", lambda app, listener: apps.append(app))
         result = cli("review", "--project", tmp_path / "review.sqlite", "--port", 0, *arguments)
         assert result.status == 0, result.err
+        apps[0].token = result.err.partition("?token=")[2].strip()
         return apps[0]
 
     return build
@@ -59,7 +62,11 @@ def review(request, workstation, serve, page_of, open_tab, tmp_path):
     def start(documents=None):
         documents = documents or reports()
         is_file = request.param == "file"
-        url = page_of(documents) if is_file else serve(workstation(write_records(tmp_path / "in.jsonl", documents)))
+        if is_file:
+            url = page_of(documents)
+        else:
+            app = workstation(write_records(tmp_path / "in.jsonl", documents))
+            url = f"{serve(app)}/?token={app.token}"
 
         def another(name):
             tab = open_tab(url)

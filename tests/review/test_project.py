@@ -22,6 +22,7 @@ STATES = ["pending", "started", "done"]
 class Coder:
     def __init__(self, app, name="Ana"):
         self.client, self.name = TestClient(app, base_url="http://127.0.0.1"), name
+        self.client.headers["authorization"] = f"Bearer {app.token}"
         self.client.headers["codifica-project"] = re.search(r'"projectId":"(\w+)"', self.client.get("/").text)[1]
 
     def find(self, **query):
@@ -89,8 +90,9 @@ def test_an_unsound_decision_is_refused_without_an_echo(ana, changes):
 
 
 def test_every_route_with_notes_is_guarded_and_the_page_holds_none(workstation, tmp_path):
-    app = workstation(write_records(tmp_path / "in.jsonl", reports()), "--token", "secreto")
+    app = workstation(write_records(tmp_path / "in.jsonl", reports()))
     client = Coder(app).client
+    del client.headers["authorization"]
     routes = [
         (method, route.path.replace("{key}", "1"))
         for route in app.routes
@@ -98,8 +100,8 @@ def test_every_route_with_notes_is_guarded_and_the_page_holds_none(workstation, 
         if route.path != "/"
     ]
     assert len(routes) > 5 and {client.request(*route).status_code for route in routes} == {401}
-    assert "Sin alteraciones" not in client.get("/").text
-    assert Coder(workstation()).client.get("/notes/1/history", headers={"host": "a.test"}).status_code == 403
+    assert not re.search(f"Sin alteraciones|{app.token}", client.get("/").text)
+    assert len(app.token) == 48 and app.token != workstation().token
 
 
 def test_a_project_that_cannot_be_written_says_so_and_keeps_the_note(ana, tmp_path, monkeypatch):
@@ -245,14 +247,11 @@ def test_a_notes_patient_and_date_are_found(workstation, tmp_path, header, row, 
         ("--export a.csv --done-only", "no note is marked done"),
         ("--remove", "--remove goes with the inputs"),
         ("--export a.pdf", "an export ends in"),
-        ("--host 0.0.0.0", "needs a token"),
+        ("--token=", "the token is empty"),
     ],
 )
 def test_a_wrong_call_says_why_and_changes_nothing(ana, cli, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("CODIFICA_TOKEN", raising=False)
-    if "--host" in arguments:
-        monkeypatch.setattr("socket.create_server", lambda *arguments, **options: pytest.fail("it listened"))
     (tmp_path / "a.txt").write_text("Un melanoma.")
     write_records(tmp_path / "bad.jsonl", [Document("a", "b", reports()[0].mentions)])
     shutil.copy("review.sqlite", "later.sqlite")

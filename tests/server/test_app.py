@@ -19,8 +19,9 @@ def pipeline():
     return PipelineOptions().build()
 
 
-def make_client(pipeline, token=None, max_queue=8):
-    return TestClient(create_app(pipeline, Limits(token, 1000, max_queue), "en"), base_url="http://127.0.0.1")
+def make_client(pipeline, token="secreto", max_queue=8):
+    app = create_app(pipeline, Limits(token, 1000, max_queue), "en")
+    return TestClient(app, headers={"authorization": f"Bearer {token}"})
 
 
 def test_one_text_many_texts_health_and_openapi(pipeline):
@@ -40,7 +41,7 @@ def test_one_text_many_texts_health_and_openapi(pipeline):
         ({"content": '{"text": "' + NOTE, "headers": {"content-type": "application/json"}}, 422),
         ({"json": {"text": NOTE * 40}}, 413),
         ({"content": iter([NOTE.encode()] * 40)}, 413),
-        ({"json": {"text": NOTE}, "headers": {"host": "elsewhere.test"}}, 403),
+        ({"json": {"text": NOTE}, "headers": {"authorization": "Bearer otro"}}, 401),
     ],
 )
 def test_a_refusal_never_echoes_the_note(pipeline, request_, status):
@@ -54,16 +55,29 @@ def test_a_failure_of_the_model_neither_echoes_nor_logs_the_note(pipeline, monke
     assert response.status_code == 500 and "melanoma" not in response.text + capsys.readouterr().err + caplog.text
 
 
-def test_a_token_is_checked_and_is_needed_beyond_loopback(pipeline, cli, monkeypatch):
-    client = make_client(pipeline, token="secreto")
-    statuses = [
-        client.post("/annotate", json={"text": NOTE}, headers={"authorization": header}).status_code
-        for header in ("", "Bearer otro", "Bearer secreto")
-    ]
-    assert statuses == [401, 401, 200]
+@pytest.mark.parametrize(
+    ("variable", "flags", "chosen"),
+    [(None, [], None), ("", [], None), ("secreto\n", [], "secreto"), ("otro", ["--token", "secreto"], "secreto")],
+)
+def test_the_token_is_the_users_or_else_is_made_and_put_in_the_link(cli, monkeypatch, variable, flags, chosen):
+    apps = []
+    monkeypatch.setattr("codifica.server.guard.run", lambda app, listener: apps.append(app))
     monkeypatch.delenv("CODIFICA_TOKEN", raising=False)
-    monkeypatch.setattr("socket.create_server", lambda *arguments, **options: pytest.fail("it listened"))
-    assert "needs a token" in cli("serve", "--host", "0.0.0.0").err
+    if variable is not None:
+        monkeypatch.setenv("CODIFICA_TOKEN", variable)
+    log = cli("serve", "--port", 0, *flags).err
+    token = chosen or log.partition("/?token=")[2].strip()
+    *refused, accepted = (
+        TestClient(apps[0]).post("/annotate", json={"text": NOTE}, headers={"authorization": header})
+        for header in ("", "Bearer ", "Bearer otro", token, f"Bearer {token}")
+    )
+    assert ({answer.status_code for answer in refused}, accepted.status_code) == ({401}, 200)
+    assert "Authorization: Bearer TOKEN" in refused[0].json()["detail"] and "secreto" not in log
+
+
+def test_an_empty_token_opens_nothing(pipeline, cli):
+    assert make_client(pipeline, token="").post("/annotate", json={"text": NOTE}).status_code == 401
+    assert "the token is empty" in cli("serve", "--port", 0, "--token", " ").err
 
 
 def test_a_full_queue_is_refused_at_once_and_health_still_answers(pipeline, monkeypatch):
@@ -97,7 +111,7 @@ def test_a_bad_body_is_told_what_is_wrong(pipeline, content, kind, cause):
 
 
 def test_a_new_route_is_guarded_by_default(pipeline):
-    client = make_client(pipeline, token="secreto")
+    client = TestClient(make_client(pipeline).app)
     client.app.get("/notes")(lambda: NOTE)
     assert [client.get(path).status_code for path in ("/notes", "/none", "/", "/health")] == [401, 401, 200, 200]
     assert client.get("/notes", headers={"authorization": "Bearer secreto"}).json() == NOTE
@@ -108,7 +122,7 @@ async def post(app, *messages):
     sent, queue = [], asyncio.Queue()
     for message in messages:
         queue.put_nowait(message)
-    headers = [(b"host", b"localhost"), (b"content-type", b"application/json")]
+    headers = [(b"authorization", b"Bearer secreto"), (b"content-type", b"application/json")]
     scope = {"type": "http", "method": "POST", "path": "/annotate", "query_string": b"", "headers": headers}
     await app(scope, queue.get, lambda message: asyncio.sleep(0, sent.append(message)))
     return sent[0]["status"]
@@ -120,7 +134,7 @@ def body(text, more=False):
 
 def test_stalled_uploads_hold_no_place_in_the_queue_and_time_out(pipeline):
     async def clients():
-        app = create_app(pipeline, Limits(None, 1000, 1, upload_seconds=0.2), "en")
+        app = create_app(pipeline, Limits("secreto", 1000, 1, upload_seconds=0.2), "en")
         return await asyncio.gather(*(post(app, body(NOTE, more=True)) for _ in range(5)), post(app, body(NOTE)))
 
     assert asyncio.run(clients()) == [408] * 5 + [200]
@@ -131,7 +145,7 @@ def test_a_request_whose_client_has_gone_is_not_coded(pipeline, monkeypatch):
     monkeypatch.setattr(pipeline, "annotate", lambda notes: (release.wait(60), coded.append(1), code(notes))[2])
 
     async def clients():
-        app = create_app(pipeline, Limits(None, 1000, 8), "en")
+        app = create_app(pipeline, Limits("secreto", 1000, 8), "en")
         first = asyncio.create_task(post(app, body(NOTE)))
         await asyncio.create_task(post(app, body(NOTE), {"type": "http.disconnect"}))
         await asyncio.sleep(0)
@@ -139,11 +153,3 @@ def test_a_request_whose_client_has_gone_is_not_coded(pipeline, monkeypatch):
         return await first, await post(app, body(NOTE))
 
     assert (asyncio.run(clients()), len(coded)) == ((200, 200), 2)
-
-
-@pytest.mark.parametrize(
-    ("host", "status"),
-    [("LocalHost:8000", 200), ("[::1]:8000", 200), ("[::1]", 200), ("localhost.a.test:8000", 403), ("[", 403)],
-)
-def test_without_a_token_the_host_header_must_name_loopback(pipeline, host, status):
-    assert make_client(pipeline).post("/annotate", json={"text": ""}, headers={"host": host}).status_code == status

@@ -13,9 +13,12 @@ from codifica.core.task import LocalRules, Task
 
 logger = logging.getLogger(__name__)
 
-_Host = Annotated[str, Option(help="Any address but loopback needs a token.")]
+_Host = Annotated[str, Option(help="The address to listen at.")]
 _Port = Annotated[int, Option(min=0, max=65535)]
-_Token = Annotated[str | None, Option(envvar="CODIFICA_TOKEN", help="What clients must send as a bearer token.")]
+_Token = Annotated[
+    str | None,
+    Option(envvar="CODIFICA_TOKEN", help="What clients must send. By default a new one is made, and put in the link."),
+]
 
 
 def review(
@@ -64,7 +67,7 @@ def review(
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
     from codifica.review.project import Project
-    from codifica.server.guard import Limits, listen, listening_url, run
+    from codifica.server.guard import Limits, choose_token, listen, listening_url, run
     from codifica.server.workstation import create_workstation
 
     format = export.suffix.lower().lstrip(".") if export else "jsonl"
@@ -79,7 +82,8 @@ def review(
     if (remove or not inputs) and not project_file.exists():
         raise CodificaError(f"{project_file}: no such project; give the notes to review, or name it with --project")
     # A port that is taken is refused before the model runs.
-    listener = None if export or remove else context.with_resource(listen(host, port, token))
+    listener = None if export or remove else context.with_resource(listen(host, port))
+    secret = choose_token(token) if listener else ""
     reading = ProjectReading(text_column or (), id_column, encoding=encoding, repair=repair, join_rows=join_rows)
     sources = find_sources(inputs or (), reading)
     if inputs and not sources:
@@ -133,8 +137,10 @@ def review(
         logger.info(f"exported {summary} to {export}")
     elif listener:
         # The largest request is a decision, which holds a note's mentions but not the text.
-        app = create_workstation(project, writer, Limits(token, max_bytes=50_000_000, max_queue=64))
-        logger.info(f"reviewing {summary}; Ctrl-C stops; open {listening_url(host, listener)}")
+        app = create_workstation(project, writer, Limits(secret, max_bytes=50_000_000, max_queue=64))
+        # A token that the user chose outlives this run, so it stays out of the log.
+        link = listening_url(host, listener, None if token else secret)
+        logger.info(f"reviewing {summary}; Ctrl-C stops; open {link}")
         run(app, listener)
     raise Exit(1 if reading.refused else 0)
 
@@ -159,15 +165,16 @@ def serve(
     """Serve POST /annotate, and a page to paste a note into."""
     from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.server.app import create_app
-    from codifica.server.guard import Limits, listen, listening_url, run
+    from codifica.server.guard import Limits, choose_token, listen, listening_url, run
 
-    with listen(host, port, token) as listener:
+    secret = choose_token(token)
+    with listen(host, port) as listener:
         own_rules = read_local_rules(model, rules, terms)
         workers = 1
         wanted = PipelineOptions(model, terminology, own_rules, document_type, workers, min_score, device, int8, scout)
         pipeline = build_pipeline(wanted)
         pipeline.check_finds_mentions()
         hint_at_descriptions(pipeline)
-        app = create_app(pipeline, Limits(token, max_bytes, max_queue), language)
-        logger.info(f"serving {pipeline.identity} at {listening_url(host, listener)}")
+        app = create_app(pipeline, Limits(secret, max_bytes, max_queue), language)
+        logger.info(f"serving {pipeline.identity} at {listening_url(host, listener, None if token else secret)}")
         run(app, listener)

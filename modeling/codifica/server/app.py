@@ -83,7 +83,7 @@ def create_app(pipeline: Pipeline, limits: Limits, language: str) -> FastAPI:
     page = render_page([], pipeline.task, pipeline.terminology, language, "service")
     record = record_model()
     # The guard checks the token. This only puts it in the OpenAPI description.
-    security = [Depends(HTTPBearer(auto_error=False))] if limits.token else []
+    security = [Depends(HTTPBearer(auto_error=False))]
 
     @app.exception_handler(RequestValidationError)
     async def refuse_without_echo(request: Request, error: RequestValidationError) -> JSONResponse:

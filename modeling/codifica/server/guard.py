@@ -2,8 +2,7 @@
 
 import asyncio
 import hmac
-import ipaddress
-import re
+import secrets
 import socket
 from dataclasses import dataclass
 
@@ -17,13 +16,17 @@ from codifica.core.errors import CodificaError
 
 #: The routes that hold no notes: the page that asks for the token, and what probes read. Any other is guarded.
 _PUBLIC_PATHS = ("/", "/health", "/openapi.json")
+_NO_TOKEN = (
+    "the token is missing or wrong; send `Authorization: Bearer TOKEN`, with the token from the link that the server "
+    "printed when it started, or with the one that it was given in CODIFICA_TOKEN or --token"
+)
 
 
 @dataclass
 class Limits:
     """What a server demands of each request."""
 
-    token: str | None
+    token: str
     max_bytes: int
     max_queue: int
     upload_seconds: float = 30
@@ -42,7 +45,7 @@ class Guard:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            self._check_sender(headers)
+            self._check_token(headers)
             self._check_room(int(headers.get("content-length", 0)))
             # A request takes its place in the queue only once it is whole, so a slow sender holds up nobody.
             unread = [await self._receive_body(receive)]
@@ -75,16 +78,10 @@ class Guard:
             raise HTTPException(408, cause, {"Connection": "close"}) from None
         raise HTTPException(400, "the body was cut short")
 
-    def _check_sender(self, headers: Headers) -> None:
-        host = re.sub(r":\d+$", "", headers.get("host", "")).strip("[]").lower()
-        if self._limits.token:
-            given = headers.get("authorization", "").encode("latin-1")
-            if given[:7].lower() != b"bearer " or not hmac.compare_digest(given[7:], self._limits.token.encode()):
-                remedy = "send the token as `Authorization: Bearer TOKEN`"
-                raise HTTPException(401, remedy, {"WWW-Authenticate": "Bearer"})
-        elif not _is_loopback(host):
-            # Any web page can point a name of its own at 127.0.0.1.
-            raise HTTPException(403, "without a token, only requests addressed to localhost are answered")
+    def _check_token(self, headers: Headers) -> None:
+        scheme, _, given = headers.get("authorization", "").encode("latin-1").partition(b" ")
+        if scheme.lower() != b"bearer" or not given or not hmac.compare_digest(given, self._limits.token.encode()):
+            raise HTTPException(401, _NO_TOKEN, {"WWW-Authenticate": "Bearer"})
 
     def _check_room(self, size: int) -> None:
         if size > self._limits.max_bytes:
@@ -93,17 +90,18 @@ class Guard:
             raise HTTPException(503, "the queue is full; try again", {"Retry-After": "1"})
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+def choose_token(given: str | None) -> str:
+    """Return the user's token, or a new random one if they gave none."""
+    if given is None:
+        return secrets.token_hex(24)
+    # HTTP drops the spaces around a header's value.
+    if not (token := given.strip()):
+        raise CodificaError("the token is empty; give one, or leave out --token and CODIFICA_TOKEN to have one made")
+    return token
 
 
-def listen(host: str, port: int, token: str | None) -> socket.socket:
-    """Open a listening socket. Any address but loopback is refused without a token."""
-    if not token and not _is_loopback(host):
-        raise CodificaError(f"{host} is not loopback, so it needs a token: set CODIFICA_TOKEN or give --token")
+def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -113,13 +111,13 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-def listening_url(host: str, listener: socket.socket) -> str:
-    """Return the URL of a listening socket, whose port the system may have chosen."""
+def listening_url(host: str, listener: socket.socket, token: str | None = None) -> str:
+    """Return the URL of a listening socket, whose port the system may have chosen, with any token for the page."""
     name = f"[{host}]" if ":" in host else host
-    return f"http://{name}:{listener.getsockname()[1]}"
+    return f"http://{name}:{listener.getsockname()[1]}" + (f"/?token={token}" if token else "")
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve an application on the socket until Ctrl-C."""
-    # No access log: a client may put a note in a URL.
+    # No access log: the link has the token, and a client may put a note in a URL.
     uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning")).run([listener])

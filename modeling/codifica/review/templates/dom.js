@@ -156,15 +156,3 @@ export function browserStorage(name) {
     return null;
   }
 }
-
-/**
- * Return the headers of a request in JSON, with the access token if there is one.
- * @param {string} token
- */
-export function requestHeaders(token) {
-  /** @type {Record<string, string>} */
-  const headers = { "Content-Type": "application/json" };
-  // A header is bytes, and the server reads a token as UTF-8.
-  if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
-  return headers;
-}

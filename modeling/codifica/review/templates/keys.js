@@ -91,7 +91,7 @@ function actionFor(event, key) {
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  if (document.querySelector("dialog[open]")) return;
+  if (session.isStalled || document.querySelector("dialog[open]")) return;
   const target = targetOf(event);
   // A browser's autofill sends events that have no key.
   const key = event.key?.toLowerCase() ?? "";

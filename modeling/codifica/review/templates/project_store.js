@@ -1,8 +1,9 @@
 // The workstation's store. A decision counts once the server has it on disk.
 import { phrases, projectId } from "./data.js";
-import { browserStorage, byId, inputById, requestHeaders, saveFile, showDialog } from "./dom.js";
-import { askName, catchUp, Conflict, inTurn, notify, session } from "./session.js";
+import { answerDialog, browserStorage, byId, inputById, saveFile, showDialog } from "./dom.js";
+import { askName, catchUp, Conflict, inTurn, notify, session, setStalled } from "./session.js";
 import { joinWithDots } from "./strings.js";
+import { enterToken, fetchWithToken, hasToken, onSharedToken } from "./token.js";
 /** @import { PhraseName, Store } from "./types.js" */
 
 const POLL_MILLISECONDS = 3000;
@@ -23,8 +24,12 @@ const OBSTACLES = {
 
 const tabId = Math.random().toString(36).slice(2);
 const tabStorage = browserStorage("sessionStorage");
-let accessToken = tabStorage?.getItem("codifica:token") ?? "";
 let isSaving = false;
+/**
+ * The open request for the token, which all refused requests wait for.
+ * @type {Promise<void> | null}
+ */
+let tokenQuestion = null;
 
 const visitor = () => ({ tab: tabId, coder: session.coder });
 
@@ -36,9 +41,9 @@ const visitor = () => ({ tab: tabId, coder: session.coder });
  * @param {RequestInit} [options]
  */
 async function sendOnce(method, path, body, options = {}) {
-  const headers = { ...requestHeaders(accessToken), "Codifica-Project": String(projectId) };
+  const headers = { "Codifica-Project": String(projectId) };
   try {
-    const response = await fetch(path, { method, headers, body: body && JSON.stringify(body), ...options });
+    const response = await fetchWithToken(path, { ...options, method, headers, body: body && JSON.stringify(body) });
     return { ok: response.ok, status: response.status, content: await response.blob() };
   } catch {
     return null;
@@ -59,10 +64,11 @@ async function request(method, path, body) {
     if (!response || obstacle) {
       await stall(obstacle ?? "offline");
     } else if (response.status === 401) {
-      await askToken();
+      tokenQuestion ??= askToken().finally(() => (tokenQuestion = null));
+      await tokenQuestion;
     } else {
       if (session.isStalled) notify("");
-      session.isStalled = false;
+      setStalled(false);
       if (response.status === 409) throw new Conflict(JSON.parse(await response.content.text()));
       if (response.status === 404) {
         // The note was taken out of the project.
@@ -90,22 +96,25 @@ export async function requestJson(method, path, body) {
  * @param {PhraseName} obstacle
  */
 async function stall(obstacle) {
-  session.isStalled = true;
+  setStalled(true);
   notify(joinWithDots(phrases[obstacle], isSaving && phrases.decisionWaits), true);
   byId("saving").textContent = isSaving ? phrases.unsaved : "";
   await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
 }
 
+/** Ask for the token, until it is entered here or the server's link is opened in another tab. */
 async function askToken() {
   const field = inputById("key");
   byId("asks-token").hidden = false;
-  byId("wrong-token").textContent = accessToken ? phrases.wrongToken : "";
+  byId("wrong-token").textContent = hasToken() ? phrases.wrongToken : phrases.needsToken;
   field.value = "";
   const answered = askName();
   if (inputById("name").value) field.focus();
+  const listening = new AbortController();
+  onSharedToken(() => answerDialog("sign-in", ""), listening.signal);
   await answered;
-  accessToken = field.value.trim();
-  tabStorage?.setItem("codifica:token", accessToken);
+  listening.abort();
+  enterToken(field.value);
   byId("asks-token").hidden = true;
   byId("wrong-token").textContent = "";
 }
@@ -144,7 +153,8 @@ export const projectStore = {
     }
   },
   history: ({ key }) => requestJson("GET", `notes/${key}/history`),
-  isUnsaved: () => isSaving,
+  // A decision may also wait behind another input.
+  isUnsaved: () => isSaving || session.waiting > 1,
   status: () => phrases.saved,
   async download() {
     const format = await showDialog("export-view");

@@ -1,27 +1,28 @@
 // The entry point of the service's page, which codes pasted notes and adds each to the review once.
 import { phrases } from "./data.js";
-import { buttonById, byId, focusAndSelect, focused, inputById, requestHeaders } from "./dom.js";
+import { buttonById, byId, focusAndSelect, focused, inputById } from "./dom.js";
 import { addPageNote, pageNotes, pageStore } from "./page_store.js";
 import { openNote } from "./session.js";
 import { startPage } from "./start.js";
+import { enterToken, fetchWithToken, hasToken } from "./token.js";
 /** @import { PhraseName } from "./types.js" */
 
 /** @type {Record<number, PhraseName | undefined>} */
-const REFUSALS = { 401: "wrongToken", 403: "notLocal", 413: "tooLong", 503: "serverBusy" };
+const REFUSALS = { 401: "wrongToken", 413: "tooLong", 503: "serverBusy" };
 
 /**
  * Have the service code a text, and return the new note. If that fails, say why and return null.
  * @param {string} text
  */
 async function annotate(text) {
-  const token = inputById("token").value.trim();
+  enterToken(inputById("token").value);
   const body = JSON.stringify({ text, id: String(pageNotes.length + 1) });
-  const response = await fetch("annotate", { method: "POST", headers: requestHeaders(token), body }).catch(() => null);
+  const response = await fetchWithToken("annotate", { method: "POST", body }).catch(() => null);
   const record = response?.ok && (await response.json().catch(() => null));
   if (record) return addPageNote(record);
   let cause = response ? (REFUSALS[response.status] ?? "failed") : "unreachable";
   if (response?.status === 401) {
-    if (!token) cause = "needsToken";
+    if (!hasToken()) cause = "needsToken";
     byId("token").hidden = false;
     focusAndSelect("token");
   }

@@ -1,6 +1,6 @@
 // The coder and the open note, and the one way in which a decision is made, stored and undone.
 import { phrases } from "./data.js";
-import { browserStorage, byId, inputById, required, showDialog } from "./dom.js";
+import { browserStorage, byId, focused, inputById, required, showDialog } from "./dom.js";
 import { allMentions, draftOf, haveSameLabels, recordOf } from "./edits.js";
 import { drawList } from "./list.js";
 import { drawNote, drawOtherCoders, showNote } from "./note.js";
@@ -72,7 +72,6 @@ export function startSession(chosenStore) {
  * @param {() => unknown} action
  */
 export function inTurn(action) {
-  if (session.isStalled) return;
   const interruptionsBefore = interruptions;
   session.waiting++;
   document.body.ariaBusy = "true";
@@ -83,6 +82,20 @@ export function inTurn(action) {
       session.waiting--;
       document.body.ariaBusy = String(session.waiting > 0);
     });
+}
+
+/**
+ * Turn the page's controls off or on again. An edit that was already begun waits its turn, so none is lost.
+ * @param {boolean} isStalled
+ */
+export function setStalled(isStalled) {
+  if (isStalled === session.isStalled) return;
+  session.isStalled = isStalled;
+  // Leaving a field saves what was typed in it.
+  if (isStalled && !focused().closest("dialog")) focused().blur();
+  for (const part of document.querySelectorAll("header button, nav, #heading, #mention, aside")) {
+    part.toggleAttribute("inert", isStalled);
+  }
 }
 
 export function dropWaitingInput() {
