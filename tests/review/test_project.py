@@ -140,7 +140,7 @@ def test_rows_that_differ_in_another_column_are_two_notes_and_a_wrong_addition_i
     coder = Coder(workstation())
     stale = coder.open("izquierda")
     coder.save(coder.open("derecha"), review="started")
-    assert "someone has worked on them: 1" in cli(*again, "--remove").err
+    assert "1 counted, 0 replaced, 1 left out (1 that someone has worked on)" in cli(*again, "--remove").err
     assert sorted(note["record"]["id"] for note in coder.find(search="ductal")) == ["7", "7", "derecha"]
     assert coder.client.post("/notes", json={"states": STATES}).json()["progress"]["total"] == 3
     workstation(*again[1:])

@@ -1,7 +1,6 @@
 """Adding notes to a review project, and taking them out. Nothing that a coder has decided is ever replaced."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,32 +8,26 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from codifica.batch.account import UNREADABLE, Account
 from codifica.batch.options import PipelineOptions, absolute_model, build_pipeline, progress_bar
 from codifica.batch.readings import ProjectReading
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
 from codifica.core.task import Task
-from codifica.io.columns import read_cell
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
+from codifica.review.matching import Matcher
 from codifica.review.page import infer_task
-from codifica.review.project import Note, Notes, Project, pop_kept_record
+from codifica.review.project import Notes, Project, is_flagged, pop_kept_record
 
 logger = logging.getLogger(__name__)
 
-#: What can happen to a note, with the level and the words of the line that counts it.
-_OUTCOMES = {
-    "added": (logging.INFO, "notes added"),
-    "same id": (logging.WARNING, "added notes that share an id with another; both count, even if one is an amendment"),
-    "copy": (logging.WARNING, "added notes with another's text, patient and date; --remove takes them out again"),
-    "known": (logging.INFO, "notes that the project already has, and keeps as they are"),
-    "updated": (logging.INFO, "notes that no one had worked on, now with the new codes"),
-    "contested": (logging.WARNING, "notes whose decisions in the file differ, and went only to their history"),
-    "removed": (logging.INFO, "notes removed"),
-    "worked on": (logging.WARNING, "notes that stay, because someone has worked on them"),
-    "absent": (logging.WARNING, "notes that the project does not have under that id"),
-}
+#: Why an input is left out, in the account's words.
+_KNOWN = "already in the project"
+_CONTESTED = "whose decisions differ from the project's, and went only to their history"
+_WORKED_ON = "that someone has worked on"
+_ABSENT = "that the project does not have with that id, text and columns"
 
 
 class Intake:
@@ -42,40 +35,47 @@ class Intake:
 
     def __init__(self, project: Project, reading: ProjectReading, options: PipelineOptions) -> None:
         self._project, self._reading, self._options = project, reading, options
-        self._outcomes: Counter[str] = Counter()
-        #: The keys of the stored notes that this command's inputs have already matched.
-        self._matched: set[int] = set()
+        self._matcher = Matcher(reading.patient_and_date)
+        self._account = Account()
+        #: The key of the first note that this command added, and how many that it added have another's id.
+        self._first_key: int | None = None
+        self._shared_ids = 0
 
-    def add(self, sources: Sequence[Source]) -> None:
+    def add(self, sources: Sequence[Source]) -> Account:
         """Store the records in some files as they are, and the other notes with the model's codes."""
         annotated = (source.path for source in sources if Path(source.path).with_suffix(".ann").is_file())
         if path := next(annotated, None):
             logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
         self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
+        self._warn_of_repeats()
+        return self._close_account()
 
-    def add_amended(self, notes: Iterable[Document], amend: Callable[[Document], Document]) -> None:
+    def add_amended(self, notes: Iterable[Document], amend: Callable[[Document], Document]) -> Account:
         """Store some notes with the model's codes, after `amend` has changed each record."""
         self._code(iter(notes), amend=amend)
+        self._warn_of_repeats()
+        return self._close_account()
 
-    def remove(self, sources: Sequence[Source]) -> None:
+    def remove(self, sources: Sequence[Source]) -> Account:
         """Take out the notes in some files, except those that someone has ever worked on."""
-        for chunk in in_chunks(read_notes(sources, self._reading)):
-            with self._project.open(writes=True) as stored:
-                for note in chunk:
-                    pop_kept_record(note)
-                    if not (known := self._find_same(stored, note)):
-                        self._outcomes["absent"] += 1
-                    elif any(version.action != "predicted" for version in stored.versions(known)):
-                        self._outcomes["worked on"] += 1
-                    else:
-                        stored.remove(known)
-                        self._outcomes["removed"] += 1
-        self._log_outcomes()
+        try:
+            for chunk in in_chunks(read_notes(sources, self._reading)):
+                with self._project.open(writes=True) as stored:
+                    for note in chunk:
+                        pop_kept_record(note)
+                        self._remove_note(stored, note)
+        finally:
+            # Even if nothing was removed now: a run that was killed may have left its notes' bytes.
+            self._project.erase_removed()
+        logger.info(f"notes removed: {self._account.counted:,}")
+        return self._close_account()
 
     def code_again(self) -> None:
         """Recode the notes that another model coded and that no one has worked on."""
         identity = str(self._pipeline.identity)
         self._code(record for record in self._project.records(("pending",)) if record.model != identity)
+        if recoded := self._account.counted:
+            logger.info(f"notes that no one had worked on, now with the new codes: {recoded:,}")
 
     @cached_property
     def _pipeline(self) -> Pipeline:
@@ -105,7 +105,6 @@ class Intake:
                     with self._project.open(writes=True) as stored:
                         for record in chunk:
                             self._store(stored, amend(record) if amend else record, "predicted")
-        self._log_outcomes()
 
     def _store_records(self, inputs: Iterable[Document]) -> Iterator[Document]:
         """Store the inputs that are finished records, and yield the notes that need the model."""
@@ -121,64 +120,78 @@ class Intake:
                 for record in records:
                     self._store(stored, record, "predicted" if review_state(record) == "pending" else "imported")
                 for note in notes:
-                    known = self._find_same(stored, note)
+                    known = self._matcher.find(stored, note)
                     if known and (known.record.model == identity or known.record.review != "pending"):
-                        self._finish_note(stored, known.key, known.record.columns, note, "known")
+                        self._finish_note(stored, known.key, known.record.columns, note)
+                        self._account.left_out[_KNOWN] += 1
                     else:
                         uncoded.append(note)
             yield from uncoded
 
     def _store(self, stored: Notes, record: Document, action: str) -> None:
         """Store a record that the model `predicted`, or that is `imported` with a coder's decisions."""
-        if not (known := self._find_same(stored, record)):
-            patient, date = self._reading.patient_and_date(record)
-            self._outcomes["same id"] += patient != record.id and stored.has_id(record.id)
-            self._outcomes["copy"] += stored.has_copy(record, patient, date)
-            self._finish_note(stored, stored.add(record, action), {}, record, "added")
+        if not (known := self._matcher.find(stored, record)):
+            patient, _ = self._reading.patient_and_date(record)
+            self._shared_ids += patient != record.id and stored.has_id(record.id)
+            key = stored.add(record, action)
+            self._first_key = self._first_key or key
+            self._finish_note(stored, key, {}, record)
+            self._count(record)
             return
         # An earlier model may be run again, but an earlier export is out of date.
         versions = [known.record] if action == "predicted" else [version.record for version in stored.versions(known)]
         is_new = _version_content(record) not in map(_version_content, versions)
-        outcome = "known"
         if is_new and known.record.review == "pending":
             stored.save(known.key, record, action)
-            outcome = "updated"
+            self._count(record)
         elif is_new and action == "imported":
             stored.add_to_history(known.key, record, action)
-            outcome = "contested"
-        self._finish_note(stored, known.key, known.record.columns, record, outcome)
+            self._account.left_out[_CONTESTED] += 1
+        else:
+            self._account.left_out[_KNOWN] += 1
+        self._finish_note(stored, known.key, known.record.columns, record)
 
-    def _find_same(self, stored: Notes, note: Document) -> Note | None:
-        """Return the stored note that is the same report as `note`, if there is one."""
-        unmatched = None
-        for known in stored.similar_to(note):
-            if not _agree(self._reading.patient_and_date(known.record), self._reading.patient_and_date(note)):
-                continue
-            shared = known.record.columns.keys() & note.columns.keys()
-            if _agree((read_cell(known.record, name) for name in shared), (read_cell(note, name) for name in shared)):
-                return known
-            # A later export may change a note's other columns. Within one command, rows that differ are two notes.
-            if not unmatched and known.key not in self._matched:
-                unmatched = known
-        return unmatched
-
-    def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document, outcome: str) -> None:
-        """Update a stored note's columns, patient and date from the input `note`, and count its outcome."""
+    def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document) -> None:
+        """Update a stored note's columns, patient and date from the input `note`."""
         note = replace(note, columns=old_columns | note.columns)
         stored.set_columns(key, note.columns, *self._reading.patient_and_date(note))
-        self._matched.add(key)
-        self._outcomes[outcome] += 1
+        self._matcher.mark_stored(key, note)
         self._bar.update()
 
-    def _log_outcomes(self) -> None:
-        for outcome, (level, words) in _OUTCOMES.items():
-            if count := self._outcomes.pop(outcome, 0):
-                logger.log(level, f"{words}: {count:,}")
+    def _remove_note(self, stored: Notes, note: Document) -> None:
+        # Otherwise a row that was already removed would take with it one that differs only in, say, the side.
+        if not (known := self._matcher.find(stored, note, same_columns=True)):
+            self._account.left_out[_ABSENT] += 1
+        elif any(version.action != "predicted" for version in stored.versions(known)):
+            self._account.left_out[_WORKED_ON] += 1
+        else:
+            stored.remove(known)
+            self._matcher.mark_removed(known)
+            self._count(known.record)
 
+    def _count(self, record: Document) -> None:
+        """Enter in the account a record that was added, updated or removed."""
+        self._account.counted += 1
+        self._account.flagged += is_flagged(record)
+        if record.reportable is not None:
+            self._account.reportable = (self._account.reportable or 0) + record.reportable
 
-def _agree(first: Iterable[str | None], second: Iterable[str | None]) -> bool:
-    """Return whether two rows of cells are equal wherever both are filled."""
-    return all(one == other for one, other in zip(first, second, strict=True) if one and other)
+    def _close_account(self) -> Account:
+        """Return the account of the inputs, with those that the reading did not pass on, and begin another."""
+        account, self._account = self._account, Account()
+        account.replaced = self._reading.replaced
+        account.left_out[UNREADABLE] = self._reading.refused
+        return account
+
+    def _warn_of_repeats(self) -> None:
+        if self._first_key is None:
+            return
+        if self._shared_ids:
+            logger.warning(f"added notes that share an id with another: {self._shared_ids:,}")
+        with self._project.open() as stored:
+            if copies := stored.count_copies(since=self._first_key):
+                remedy = "--remove takes them out again"
+                logger.warning(f"added notes with another's text, patient and date; {remedy}: {copies:,}")
 
 
 def _version_content(record: Document) -> list[object]:

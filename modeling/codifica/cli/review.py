@@ -93,6 +93,7 @@ def review(
 
     is_new = not project_file.exists()
     project = Project(project_file, may_create=bool(sources))
+    project.close_to_others()
     if is_new:
         # An empty project would hold the next command to the task of one that failed.
         context.call_on_close(project.delete_if_empty)
@@ -112,15 +113,17 @@ def review(
     own_rules = read_local_rules(model_name, rules, terms, LocalRules.from_dict(settings.get("rules", {})))
     intake = Intake(project, reading, PipelineOptions(model_name, terminology, own_rules, document_type, workers))
     if remove:
-        intake.remove(sources)
+        logger.info(intake.remove(sources))
         raise Exit(1 if reading.refused else 0)
     if queues:
         coded = archive.ArchiveReading(text_column or (), id_column, patient_column=reading.patient_column)
-        intake.add_amended(list(archive.disputed_notes(queues[0], coded)), archive.with_disputed_answer)
-    elif sources:
-        intake.add(sources)
+        account = intake.add_amended(list(archive.disputed_notes(queues[0], coded)), archive.with_disputed_answer)
+    else:
+        account = intake.add(sources) if sources else None
     if (model or rules or terms) and not queues:
         intake.code_again()
+    if account:
+        logger.info(account)
 
     with project.open() as notes:
         stored_task, progress = notes.settings().get("task", {}), notes.progress()

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import logging
+import os
 import re
 import sqlite3
+import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -16,8 +19,11 @@ from codifica.core.migrations import review_state
 from codifica.core.record import REVIEW_STATES, Document, scored_items
 from codifica.core.schemes import Scheme
 from codifica.core.task import Terminology
+from codifica.io.identifiers import id_key
 from codifica.io.reading import Reading
 from codifica.io.tables.jsonl import check_record
+
+logger = logging.getLogger(__name__)
 
 #: The column that carries a record past the model, which keeps only a note's id, text and columns.
 _KEPT_RECORD = " record"
@@ -34,14 +40,17 @@ _SELECT_NOTES = """
 """
 
 
+def is_flagged(document: Document) -> bool:
+    return bool(document.needs_review) or any(mention.needs_review for mention in document.mentions)
+
+
 def certainty(document: Document) -> float:
     """Return a sort key that puts the notes that need review first, and then those with the lowest score."""
     with suppress(KeyError, TypeError, ValueError):
         # An archive's disputed notes come before all others, the surest dispute first.
         return -1 - float(document.columns[DISPUTE_SCORE])
-    is_flagged = document.needs_review or any(mention.needs_review for mention in document.mentions)
     scores = [item.score for item in document.tumours or document.mentions if item.score is not None]
-    return min(scores, default=1) - bool(is_flagged)
+    return min(scores, default=1) - is_flagged(document)
 
 
 def refresh_record(document: Document, scheme: Scheme, terminology: Terminology | None) -> Document:
@@ -62,7 +71,8 @@ def _checked_record(record: Mapping[str, Any], place: object) -> Document:
     document = Document.from_dict(record)
     if document.review not in (None, *REVIEW_STATES):
         raise CodificaError(f"{place}: review: not one of {', '.join(REVIEW_STATES)}")
-    spans = [(evidence.start, evidence.end) for tumour in document.tumours or () for evidence in tumour.evidence]
+    evidence = [*document.evidence, *(span for tumour in document.tumours or () for span in tumour.evidence)]
+    spans = [(span.start, span.end) for span in evidence]
     for mention in (*document.mentions, *document.rejected, *document.entities):
         spans += [*mention.fragments, (mention.start, mention.end)]
         mention.text = " ".join(document.text[start:end] for start, end in mention.offsets)
@@ -140,7 +150,8 @@ class Project:
         self.path = path
         if may_create and (not path.exists() or (path.is_file() and not path.stat().st_size)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch()
+            # SQLite gives its journal the permissions of this file.
+            path.touch(0o600)
             with self._connect() as database:
                 database.executescript(f"BEGIN; {Path(__file__).with_name('schema.sql').read_text('utf-8')} COMMIT;")
         with self._connect() as database:
@@ -149,6 +160,20 @@ class Project:
             raise CodificaError(f"{path}: not a review project; name another file with --project")
         if version > _FORMAT_VERSION:
             raise CodificaError(f"{path}: a project of format {version}, from a later release; upgrade codifica")
+
+    def close_to_others(self) -> None:
+        """If every account has access to the file, leave it to its owner, and to its group if that may write."""
+        mode = stat.S_IMODE(self.path.stat().st_mode)
+        if os.name != "posix" or not mode & stat.S_IRWXO:
+            return
+        is_shared = mode & stat.S_IWGRP
+        try:
+            self.path.chmod(mode & (0o770 if is_shared else 0o700))
+        except OSError as error:
+            logger.warning(f"{self.path}: every account can read it, and that cannot be changed: {error.strerror}")
+        else:
+            readers = "its owner and its group" if is_shared else "its owner"
+            logger.warning(f"{self.path}: every account could read it; now only {readers} can")
 
     @contextmanager
     def open(self, writes: bool = False) -> Iterator["Notes"]:
@@ -163,11 +188,26 @@ class Project:
         last_key = 0
         while True:
             with self.open() as notes:
-                batch = notes.where(f"key > ? AND {_state_condition(states)} ORDER BY key LIMIT 500", last_key, *states)
+                batch = notes.where(f"key > ? AND {_among('state', states)} ORDER BY key LIMIT 500", last_key, *states)
             if not batch:
                 return
             yield from (note.record for note in batch)
             last_key = batch[-1].key
+
+    def erase_removed(self) -> None:
+        """Write the file anew, so that it keeps nothing of any note that was ever removed."""
+        with self._connect() as database:
+            # Deleting from the index of words only adds marks that repeat the words, and free pages keep their bytes.
+            # VACUUM's copy of the project is held in memory, so that no note goes to the temporary folder.
+            database.executescript("""
+                PRAGMA temp_store = MEMORY;
+                BEGIN IMMEDIATE;
+                INSERT INTO words (words) VALUES ('delete-all');
+                INSERT INTO words (rowid, id, text)
+                    SELECT key, id, text FROM notes JOIN texts ON note = key ORDER BY key;
+                COMMIT;
+                VACUUM;
+            """)
 
     def delete_if_empty(self) -> None:
         if not any(self.records()):
@@ -190,6 +230,7 @@ class Notes:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
+        database.create_function("id_key", 1, id_key, deterministic=True)
 
     def settings(self) -> dict[str, Any]:
         return {name: json.loads(value) for name, value in self._run("SELECT * FROM settings")}
@@ -209,7 +250,7 @@ class Notes:
         rows = self._run(f"{_SELECT_NOTES} WHERE {condition}", values)
         for key, revision, patient, date, id, text, columns, record in rows:
             fields = json.loads(record) | {"id": id, "text": text, "columns": json.loads(columns)}
-            notes.append(Note(key, revision, patient, date, Document.from_dict(fields)))
+            notes.append(Note(key, revision, patient if id_key(patient) else None, date, Document.from_dict(fields)))
         return notes
 
     def get(self, key: int) -> Note:
@@ -217,19 +258,36 @@ class Notes:
             raise NoSuchNote("the project has no such note")
         return notes[0]
 
-    def similar_to(self, note: Document) -> list[Note]:
-        """Return the stored notes with the same id and the same text."""
-        return self.where("id = ? AND digest = ?", note.id, _digest(note))
+    def similar_to(self, note: Document, after: int) -> list[Note]:
+        """Return the stored notes with the same id and the same text, of those added after a key."""
+        return self.where("id = ? AND digest = ? AND key > ? ORDER BY key", note.id, text_digest(note), after)
 
     def for_patient(self, patient: str) -> list[Note]:
-        return self.where("patient = ? ORDER BY date IS NULL, date, id", patient)
+        spellings = self._spellings(patient)
+        return self.where(f"{_among('patient', spellings)} ORDER BY date IS NULL, date, id", *spellings)
+
+    def _spellings(self, patient: str) -> list[str]:
+        """Return the ways in which the notes write a patient's id, such as 845 and 0845."""
+        if not (key := id_key(patient)):
+            return []
+        # SQLite rules out nearly every patient much faster than `id_key` would.
+        pattern = "%".join(["", *re.findall("[0-9A-Z]", key), ""])
+        rows = self._run("SELECT DISTINCT patient FROM notes WHERE patient LIKE ?", (pattern,))
+        return [patient, *(spelling for [spelling] in rows if id_key(spelling) == key)]
 
     def has_id(self, id: str) -> bool:
         return self._run("SELECT 1 FROM notes WHERE id = ?", (id,)).fetchone() is not None
 
-    def has_copy(self, note: Document, patient: str | None, date: str | None) -> bool:
-        """Return whether some stored note has this text, patient and date."""
-        return bool(self.where("patient = ? AND date = ? AND digest = ? LIMIT 1", patient, date, _digest(note)))
+    def count_copies(self, since: int) -> int:
+        """Count the notes, from a key on, that have the text, the patient and the date of an earlier one."""
+        sql = """
+            SELECT count(*) FROM notes WHERE key >= ?1 AND date IS NOT NULL AND id_key(patient) IS NOT NULL
+            AND key NOT IN (
+                SELECT min(key) FROM notes WHERE digest IN (SELECT digest FROM notes WHERE key >= ?1)
+                GROUP BY digest, date, id_key(patient)
+            )
+        """
+        return int(self._run(sql, (since,)).fetchone()[0])
 
     def find(
         self, search: str, states: Sequence[str], code: str, site: str, offset: int, limit: int
@@ -238,7 +296,7 @@ class Notes:
 
         `search` is an id or a patient, whose notes come first, or the starts of words. `code` and `site` are prefixes.
         """
-        where, values = _state_condition(states), list(states)
+        where, values = _among("state", states), list(states)
         for kind, prefix in (("code", code), ("site", site)):
             if prefix:
                 where += " AND key IN (SELECT note FROM codes WHERE kind = ? AND code BETWEEN ? AND ?)"
@@ -247,10 +305,11 @@ class Notes:
         if search:
             # Quoted, so that no word is taken for an operator.
             phrases = " ".join('"' + " ".join(re.findall(r"[^\W_]+", part)) + '"*' for part in search.split())
-            exact = "SELECT key FROM notes WHERE id = ? OR patient = ?"
+            patients = self._spellings(search)
+            exact = f"SELECT key FROM notes WHERE id = ? OR {_among('patient', patients)}"
             where += f" AND key IN (SELECT rowid FROM words WHERE words MATCH ? UNION {exact})"
-            values += [phrases, search, search]
-            order, order_values = f"key IN ({exact}) DESC, {order}", [search, search]
+            values += [phrases, search, *patients]
+            order, order_values = f"key IN ({exact}) DESC, {order}", [search, *patients]
         # The notes of each state are already counted in `totals`.
         count = "count(*) FROM notes" if search or code or site else "ifnull(sum(notes), 0) FROM totals"
         [total] = self._run(f"SELECT {count} WHERE {where}", values).fetchone()
@@ -267,7 +326,7 @@ class Notes:
     def add(self, record: Document, action: str) -> int:
         """Store a new note, without its columns, and return its key."""
         sql = "INSERT INTO notes (id, digest, revision, state, certainty) VALUES (?, ?, 0, 'pending', 1)"
-        key = self._run(sql, (record.id, _digest(record))).lastrowid
+        key = self._run(sql, (record.id, text_digest(record))).lastrowid
         assert key is not None
         self._run("INSERT INTO texts VALUES (?, ?, '{}')", (key, record.text))
         self._run("INSERT INTO words (rowid, id, text) VALUES (?, ?, ?)", (key, record.id, record.text))
@@ -275,6 +334,7 @@ class Notes:
         return key
 
     def remove(self, note: Note) -> None:
+        """Delete a note. Its bytes stay in the file until `Project.erase_removed`."""
         sql = "INSERT INTO words (words, rowid, id, text) VALUES ('delete', ?, ?, ?)"
         self._run(sql, (note.key, note.record.id, note.record.text))
         for table in ("codes", "versions", "texts"):
@@ -323,9 +383,10 @@ class Notes:
         return True
 
 
-def _digest(note: Document) -> bytes:
+def text_digest(note: Document) -> bytes:
     return hashlib.sha256(note.text.encode()).digest()
 
 
-def _state_condition(states: Sequence[str]) -> str:
-    return f"state IN ({', '.join('?' * len(states))})"
+def _among(column: str, values: Sequence[str]) -> str:
+    """Return the SQL condition that a column has one of some values, with a placeholder for each."""
+    return f"{column} IN ({', '.join('?' * len(values))})"

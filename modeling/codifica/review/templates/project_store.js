@@ -110,10 +110,9 @@ async function askToken() {
   field.value = "";
   const answered = askName();
   if (inputById("name").value) field.focus();
-  const listening = new AbortController();
-  onSharedToken(() => answerDialog("sign-in", ""), listening.signal);
+  onSharedToken(() => answerDialog("sign-in", ""));
   await answered;
-  listening.abort();
+  onSharedToken(null);
   enterToken(field.value);
   byId("asks-token").hidden = true;
   byId("wrong-token").textContent = "";

@@ -11,8 +11,8 @@ export const hasToken = () => Boolean(accessToken);
 
 /** Return the token in the page's address, if any, and take it out of the address bar. */
 function takeLinkToken() {
-  const token = new URLSearchParams(location.search).get("token");
-  if (token) history.replaceState(null, "", location.pathname);
+  const token = new URL(location.href).searchParams.get("token");
+  if (token) window.history.replaceState(null, "", location.pathname);
   return token;
 }
 
@@ -33,12 +33,11 @@ export function enterToken(entered) {
 }
 
 /**
- * Call a function whenever another tab gets a new token, until the signal is aborted.
- * @param {() => void} listener
- * @param {AbortSignal} signal
+ * Set the function to call whenever another tab gets a new token, or with null set none.
+ * @param {(() => void) | null} listener
  */
-export function onSharedToken(listener, signal) {
-  addEventListener("storage", ({ key }) => key === TOKEN_KEY && listener(), { signal });
+export function onSharedToken(listener) {
+  window.onstorage = ({ key }) => key === TOKEN_KEY && listener?.();
 }
 
 /**

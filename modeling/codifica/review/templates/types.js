@@ -61,6 +61,7 @@
  * @property {ScoredCode[]} codes
  * @property {Mention[]} [entities]
  * @property {Record<string, unknown>} [columns]
+ * @property {Evidence[]} [evidence] Where the text states the columns that are from its header.
  * @property {Mention[]} [rejected]
  * @property {boolean} [reportable]
  * @property {Tumour[]} [tumours]

@@ -15,10 +15,10 @@ import { tumourLine } from "./tumours.js";
 /**
  * @param {Primary} primary
  * @param {number} index
- * @param {Note[]} reports
+ * @param {Map<string, string>} idsByKey
  */
-function primaryRow(primary, index, reports) {
-  const ids = primary.reports.map((key) => reports.find((report) => String(report.key) === key)?.record.id);
+function primaryRow(primary, index, idsByKey) {
+  const ids = primary.reports.map((key) => idsByKey.get(key));
   const sources = div("quiet", `${phrases.reports}: ${ids.join(", ")}`);
   const reasons = (primary.reasons ?? []).map((reason) => paragraph("notice", reasonText(reason)));
   const details = cell("", tumourLine(primary), sources, ...reasons);
@@ -49,9 +49,10 @@ function showPatient() {
     if (!note?.patient) return notify(phrases.noPatient);
     /** @type {{ reports: Note[], primaries: Primary[] }} */
     const { reports, primaries } = await requestJson("GET", `notes/${note.key}/patient`);
+    const idsByKey = new Map(reports.map(({ key, record }) => [String(key), record.id]));
     const none = !primaries.length && element("tr", {}, cell("quiet", phrases.noPrimaries));
     byId("patient-id").textContent = `${phrases.patient} ${note.patient}`;
-    fill("primaries", none, ...primaries.map((primary, index) => primaryRow(primary, index, reports)));
+    fill("primaries", none, ...primaries.map((primary, index) => primaryRow(primary, index, idsByKey)));
     fill("reports", ...reports.map(reportRow));
     showDialog("patient-view");
   });
