@@ -1,7 +1,7 @@
 """Fuzz a parser that is written here. Any error but a `CodificaError` is a fault.
 
 pip install atheris
-python tools/fuzz.py brat|terminology|table [-max_total_time=600]
+python tools/fuzz.py brat|terminology|table|hl7 [-max_total_time=600]
 """
 
 import logging
@@ -17,6 +17,7 @@ with atheris.instrument_imports(include=["codifica"], exclude=["codifica.text.wo
     from codifica.core.schemes import SCHEMES
     from codifica.io.annotations.brat import read_brat
     from codifica.io.lists.terminology import read_terminology
+    from codifica.io.notes.hl7 import read_hl7
     from codifica.io.reading import Reading
     from codifica.io.sources import Source, read_notes
     from codifica.io.tables.jsonl import record_line
@@ -34,6 +35,15 @@ SEEDS = {
         '1{"id": "a", "text": "b", "mentions": [], "columns": "{}"}\n{"filas": [{"text": "c"}]}',
         "2<table><tr><td>id<td colspan=2>texto<tr><td>1<td><b>a</b></table>",
         "3id\ttexto\n1\ta\n",
+    ],
+    "hl7": [
+        "BHS|^~\\&|\rMSH|^~\\&|||||2024||ORU|||||||||8859/15\rPID|||7^^^H^MR||A^B|C|19500101|F\rORC|RE\r"
+        "OBR|||B1||||20240102||||||a||T&b\rOBX|1|FT|22637-3||a\\.br\\\\XF3\\~b\nc||||||F\rADD|d\rNTE|||e\r"
+        "OBX|2|CE|x||M-81403^f^SNM\rOBX|3|ED|||^^^Base64^YQ==\rSPM||||^g\rBTS|1\r",
+        "".join(
+            f"\x0bMSH|^~\\&|||||{time}||ORU\rPID|||7\rOBR|||B1|s\rOBX|{time}|TX|{heading}|1|{time}||||||{status}\r\x1c"
+            for time, (heading, status) in enumerate([("DX", "P"), ("DX", "F"), ("ADT", "F"), ("DX", "C"), ("", "X")])
+        ),
     ],
 }
 
@@ -60,9 +70,15 @@ def table(data: bytes, folder: Path) -> None:
         record_line(note).encode()
 
 
+def hl7(data: bytes, folder: Path) -> None:
+    for note in read_hl7(data, "a", "a.hl7", Reading(max_characters=300)):
+        assert bool(note.text) != (note.columns["status"] == "cancelled")
+        record_line(note).encode()
+
+
 def main() -> None:
     name, *options = sys.argv[1:]
-    parse = {"brat": brat, "terminology": terminology, "table": table}[name]
+    parse = {"brat": brat, "terminology": terminology, "table": table, "hl7": hl7}[name]
     logging.disable()
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(SEEDS[name]):
