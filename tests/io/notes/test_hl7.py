@@ -251,6 +251,8 @@ def test_an_attached_document_is_read_where_there_is_no_other_text(tmp_path):
         ([message("a"), message(status="X", day=2, request={"f4": "IHQ"})], "71 final a"),
         ([message("a"), message(status="X", day=2), message("a", patient="72", day=3)], "71 cancelled ,72 final a"),
         ([message("a"), message("b", patient="72")], "71 final a,72 final b"),
+        ([message("a", number="0"), message("b", patient="72", number="0", status="C")], "71 final a,72 corrected b"),
+        ([message("a", patient="0^^^H^MR~71", status="P"), message("b", patient="071")], "071 final b"),
         ([message("a"), message("b", year=2023)], "71 final a,71 final b"),
         ([message("a"), message("b", status="C", sender="OTRO")], "71 corrected b,71 final a"),
         ([message("a"), message("b", patient="72"), message("c", status="C")], "71 corrected c,72 final b"),

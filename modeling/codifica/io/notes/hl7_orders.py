@@ -9,6 +9,7 @@ from itertools import chain
 
 from codifica.core.errors import CodificaError
 from codifica.core.task import NO_LOCAL_RULES
+from codifica.io.identifiers import clean_id
 from codifica.io.notes.hl7_messages import Segment, component_of
 from codifica.text.lines import Lexicon
 from codifica.text.words import wording
@@ -139,7 +140,7 @@ def _order(header: Segment, patient: Segment | None, segments: list[Segment]) ->
     dates = {"sampling_date": value("SPM-17", "OBR-7"), "reception_date": value("SPM-18", "OBR-14")}
     request = first.get("OBR")
     return Order(
-        number=value("OBR-3", "ORC-3", "OBR-2", "SPM-2", "ORC-2"),
+        number=next(filter(clean_id, map(value, ("OBR-3", "ORC-3", "OBR-2", "SPM-2", "ORC-2"))), ""),
         status=_status(value("ORC-1").upper(), value("OBR-25").upper(), segments, observations),
         service=value("OBR-4"),
         specimen=_specimen(segments),
@@ -169,7 +170,7 @@ def _status(control: str, status: str, segments: list[Segment], observations: li
 
 
 def _patient(segment: Segment) -> dict[str, str]:
-    identifiers = [repetition for repetition in segment.repetitions(3) if component_of(repetition, 1)]
+    identifiers = [repetition for repetition in segment.repetitions(3) if clean_id(component_of(repetition, 1))]
     # Some senders put the identifier's type where its authority belongs.
     by_type = {
         component_of(identifier, position).upper(): identifier

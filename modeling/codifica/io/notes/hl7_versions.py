@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from codifica.core.errors import CodificaError
+from codifica.io.identifiers import id_key
 from codifica.io.notes.hl7_orders import CANCELLED, CORRECTED, FINAL, PRELIMINARY, Observation, Order
 from codifica.io.reading import Reading
 
@@ -51,10 +52,10 @@ class Version:
     def time(self) -> tuple[str, str]:
         return max(order.time for order in self.orders)
 
-    @property
+    @cached_property
     def patient(self) -> str:
         patient = self.orders[0].patient
-        return patient.get("patient", "").upper().lstrip("0") or patient.get("patient_name", "")
+        return id_key(patient.get("patient")) or patient.get("patient_name", "")
 
     @property
     def year(self) -> str:
@@ -85,7 +86,7 @@ def latest_reports(versions: Iterable[Version], reading: Reading) -> list[Report
     position = {id(version): index for index, version in enumerate(listed)}
     by_number = defaultdict(list)
     for version in listed:
-        by_number[version.sender, version.orders[0].number or version.content].append(version)
+        by_number[version.sender, id_key(version.orders[0].number) or version.content].append(version)
     histories = [history for namesakes in by_number.values() for history in _histories(namesakes)]
     reports = []
     for history in sorted(histories, key=lambda history: min(position[id(version)] for version in history)):
@@ -134,7 +135,7 @@ def _final_state(history: list[Version]) -> Report:
 
 def _apply(version: Version, report: Report) -> None:
     first = version.orders[0]
-    is_other_patient = first.patient.get("patient") not in (None, report.patient.get("patient"))
+    is_other_patient = id_key(first.patient.get("patient")) not in (None, id_key(report.patient.get("patient")))
     report.orders = _revised_orders(report, version, is_other_patient)
     # An addendum or a cancellation has dates of its own, which are not the diagnosis's.
     dates = {name: day for order in reversed(version.orders) for name, day in order.dates.items()}
