@@ -11,16 +11,17 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NoReturn, TextIO, cast
+from typing import BinaryIO, NoReturn, TextIO, TypeVar, cast
 from xml.etree import ElementTree
 
 from charset_normalizer import from_bytes
 
 from codifica.core.errors import CodificaError
+from codifica.io.layout import ExpansionError
 
 BOM = "\ufeff"
 #: How much of a file its encoding is detected from.
@@ -35,6 +36,7 @@ _NOT_SPANISH = re.compile(
 #: No real export is compressed by a higher factor.
 _HIGHEST_RATIO = 100
 ZIP_SIGNATURE, OLE_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_Value = TypeVar("_Value")
 
 
 def suffix_of(path: str | Path) -> str:
@@ -206,6 +208,8 @@ def reporting_damage(path: Path, kind: str) -> Iterator[None]:
         yield
     except (CodificaError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
+    except ExpansionError as error:
+        raise CodificaError(f"{path}: {error}") from None
     except BaseException as error:  # a damaged file raises nearly anything, and a panic in Rust is no Exception
         raise CodificaError(f"{path}: not a {kind}, or damaged, or protected by a password") from error
 
@@ -220,18 +224,53 @@ def open_package(path: Path, kind: str, file_limit: int, part_limit: int) -> Ite
         yield package
 
 
+@lru_cache(maxsize=1024)
 def local_name(name: str) -> str:
     """Return an XML name without its namespace, which differs in Strict OOXML."""
     return name.rpartition("}")[2]
 
 
-def read_part(package: zipfile.ZipFile, name: str) -> ElementTree.Element:
-    """Return a part's XML without namespaces, or an empty element if there is no such part."""
-    root = ElementTree.fromstring(package.read(name) if name in package.NameToInfo else "<missing/>")
+def drop_namespaces(root: ElementTree.Element) -> ElementTree.Element:
+    """Take the namespaces off the tags and the attributes of a tree, and return it."""
     for element in root.iter():
         element.tag = local_name(element.tag)
-        element.attrib = {local_name(key): value for key, value in element.items()}
+        if attributes := element.items():
+            element.attrib = {local_name(key): value for key, value in attributes}
     return root
+
+
+def read_part(package: zipfile.ZipFile, name: str) -> ElementTree.Element:
+    """Return a part's XML without namespaces, or an empty element if there is no such part."""
+    return drop_namespaces(ElementTree.fromstring(package.read(name) if name in package.NameToInfo else "<missing/>"))
+
+
+def stream_part(package: zipfile.ZipFile, name: str, *tags: str) -> Iterator[ElementTree.Element]:
+    """Yield a part's elements of some kinds, without namespaces. Each is emptied once the next is asked for."""
+    if name in package.NameToInfo:
+        for _, element in ElementTree.iterparse(package.open(name)):
+            if local_name(element.tag) in tags:
+                yield drop_namespaces(element)
+                element.clear()
+
+
+def is_on(switch: ElementTree.Element | None) -> bool:
+    """Return whether a property of Word's or Excel's, such as `<strike/>`, is present and not switched off."""
+    return switch is not None and switch.get("val") not in ("0", "false", "off")
+
+
+def inherit_styles(styles: Mapping[str, tuple[str, dict[str, _Value]]]) -> dict[str, dict[str, _Value]]:
+    """Return all the properties of each style, given its parent's name and the properties that it sets itself."""
+    resolved: dict[str, dict[str, _Value]] = {}
+    for name in styles:
+        # The styles up to one that is already resolved. A damaged file may have a cycle.
+        lineage: dict[str, dict[str, _Value]] = {}
+        while name in styles and name not in resolved and name not in lineage:
+            parent, lineage[name] = styles[name]
+            name = parent
+        properties = resolved.get(name, {})
+        for descendant in reversed(lineage):
+            resolved[descendant] = properties = properties | lineage[descendant]
+    return resolved
 
 
 def related_parts(package: zipfile.ZipFile, name: str) -> dict[str, str]:

@@ -94,7 +94,7 @@ def test_an_oversized_note_is_refused_without_being_read_whole(cli, monkeypatch)
     [
         (r"Estudio 1 {\rtf1 Tumor{\v oculto} \b s\'f3lido\b0\par} y {\rtf1 otro}.", "Estudio 1 Tumor sólido\n y otro."),
         ("<p>Margen <a 1 mm, Ki67 >5%</p><p style='display:none'>plantilla</p>", "Margen <a 1 mm, Ki67 >5%"),
-        (r"{\rtf1 Uno{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Dos}}}{\footnote Tres}}" + "\r\n\0", "Uno  Dos  Tres"),
+        (r"{\rtf1 Uno{\shp{\*\shpinst{\sp{\sn a}{\sv 1}}{\shptxt Dos}}}{\footnote Tres}}" + "\r\n\0", "Uno\nDos\nTres"),
         ('<p>Tipo:<input value="Nevus"><select><option>a<option selected>b</select></p>', "Tipo: Nevus b"),
         ("<b>Uno</b>\nDos", "Uno\nDos"),
         (
@@ -165,20 +165,21 @@ def test_a_word_form_is_read_as_it_shows(tmp_path, capsys):
         field('<w:ddList><w:result w:val="1"/><w:listEntry w:val="nevus"/><w:listEntry w:val="linfoma"/></w:ddList>'),
         field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>') + run(" Necrosis"),
         run("Otro:")
+        + '<w:r><w:footnoteReference w:id="2"/></w:r>'
         + f"<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>{run('Elija')}</w:sdtContent></w:sdt>",
     ]
     parts = {
         "word/styles.xml": word_part('<w:style w:styleId="G"><w:rPr><w:vanish/></w:rPr></w:style>', "styles"),
         "word/_rels/document.xml.rels": '<R><Relationship Id="c" Target="/word/c.htm"/></R>',
         "word/c.htm": "<p>Met&aacute;stasis</p>",
-        "word/header1.xml": word_part(run("Hospital"), "hdr"),
-        "word/footnotes.xml": word_part(f"<w:footnote><w:p>{run('Nota')}</w:p></w:footnote>", "footnotes"),
+        "word/comments.xml": word_part(run("¿Seguro?"), "comments"),
+        "word/footnotes.xml": word_part(f"<w:footnote w:id='2'><w:p>{run('Nota')}</w:p></w:footnote>", "footnotes"),
     }
     body = "".join(f"<w:p>{paragraph}</w:p>" for paragraph in paragraphs) + '<w:altChunk r:id="c"/>'
     assert texts(write_docx(tmp_path / "a.docx", body, parts)) == [
-        "Visible.\nlinfoma\n☒ Necrosis\nOtro:\nMetástasis\nNota\n"
+        "Visible.\nlinfoma\n☒ Necrosis\nOtro:\nNota\nMetástasis\n"
     ]
-    assert "hidden text was left out" in (said := capsys.readouterr().err) and "headers, footers" in said
+    assert "hidden text was left out" in (said := capsys.readouterr().err) and "its comments" in said
     assert texts(write_docx(tmp_path / "b.docx", "<w:p/>", {"word/media/image1.png": "x"})) == []
     assert "b.docx: it has a picture and no text" in capsys.readouterr().err
 
@@ -239,7 +240,7 @@ def test_catalan_and_a_file_that_was_cut_inside_a_character(tmp_path, content, t
     [
         (r"{\rtf1 Ver{\pict 00}}", "its pictures"),
         ("<p>Ver<img src=a></p>", "its pictures"),
-        (r"{\rtf1{\header a}Ver}", "its headers"),
+        (r"{\rtf1{\*\annotation a}Ver}", "its comments"),
     ],
 )
 def test_what_the_plain_text_lacks_is_said(tmp_path, capsys, exported, said):

@@ -1,42 +1,28 @@
 """Workbooks: reading Excel's, OpenDocument's and the HTML that is exported as `.xls`, and writing Excel's."""
 
-import datetime
+import io
 import logging
 import re
 import tempfile
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
-from xml.etree import ElementTree
+from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.storage import replacing
-from codifica.io.columns import Grid, Unread
+from codifica.io.columns import Grid, is_filled
 from codifica.io.exports.rows import Sheet
-from codifica.io.files import (
-    ZIP_SIGNATURE,
-    decode,
-    local_name,
-    open_package,
-    open_seekable,
-    read_bytes,
-    read_part,
-    related_parts,
-    reporting_damage,
-)
-from codifica.io.markup import render_html
+from codifica.io.files import ZIP_SIGNATURE, decode, open_package, open_seekable, read_bytes, reporting_damage
+from codifica.io.layout import CUT, GAP, STRUCK
+from codifica.io.notes.web import parse_html, span_of, table_rows, visible_text
 from codifica.io.reading import Reading
+from codifica.io.tables.cells import HIDDEN_SHEET, Extent, SheetDetails, Struck, as_shown
+from codifica.io.tables.excel_2003 import WORKBOOK_START, excel_2003_grids
+from codifica.io.tables.ods import ods_details
+from codifica.io.tables.xlsx import xlsx_details
 
 logger = logging.getLogger(__name__)
-
-#: calamine holds every cell up to a sheet's furthest one.
-_MOST_CELLS = 30_000_000
-_UNCALCULATED = Unread.because("is a formula with no stored value; open the workbook and save it again")
-_FAILED = Unread.because("holds a formula's error")
-#: What calamine does not tell, by row and column: that a cell has no value, or how many digits it is padded to.
-_CellDetails = dict[tuple[int, int], Unread | int]
 
 #: Excel's limits. It counts a cell's characters in UTF-16 units.
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
@@ -49,114 +35,92 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
     """Return the visible sheets by title. `head` is the file's first bytes."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    details: dict[str, _CellDetails] = {}
-    if head.startswith(ZIP_SIGNATURE):
-        with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
-            details = _workbook_details(package, path)
-            if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
-                reading.remark(path, "its comments, text boxes and pictures were not read")
+    details: dict[str, SheetDetails] = {}
     with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "workbook"):
+        extent = Extent(stream.seek(0, io.SEEK_END))
+        if head.startswith(ZIP_SIGNATURE):
+            with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
+                details = xlsx_details(package, extent) | ods_details(package, extent)
+                if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
+                    reading.remark(path, "its comments, text boxes and pictures were not read")
+        stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
 
-    def rows(title: str, unused_details: _CellDetails) -> Grid:
+    def rows(title: str, unused_details: SheetDetails) -> Grid:
+        def shown(values: list[Any], line: int) -> list[str]:
+            found = unused_details.pop(line, {})
+            # calamine leaves out the last rows and columns if they have only formulas without values.
+            values += [""] * (max(found, default=-1) + 1 - len(values))
+            return [as_shown(value, found.get(column, 0)) for column, value in enumerate(values)]
+
         with reporting_damage(path, "workbook"):
-            sheet, line = book.get_sheet_by_name(title), 0
-            if sheet.start:
+            sheet = book.get_sheet_by_name(title)
+            if start := sheet.start:
                 # calamine's rows begin at the sheet's first, but its cells at the first column that has any.
                 for line, values in enumerate(sheet.iter_rows(), 1):
-                    cells = enumerate([""] * sheet.start[1] + values)
-                    yield line, [_as_shown(value, unused_details.pop((line, column), 0)) for column, value in cells]
-            # calamine leaves out the last rows if they have only formulas without values.
-            for (row, column), cell in unused_details.items():
-                if isinstance(cell, Unread) and row > line:
-                    yield row, [""] * column + [cell]
+                    if values.count("") < len(values) or line in unused_details:
+                        yield line, shown([""] * start[1] + values, line)
+            for line in sorted(unused_details):
+                yield line, shown([], line)
 
     grids = {}
     for sheet in book.sheets_metadata:
         if sheet.visible != SheetVisibleEnum.Visible:
-            reading.remark(f"{path}[{sheet.name}]", "a hidden sheet was passed over")
+            reading.remark(f"{path}[{sheet.name}]", HIDDEN_SHEET)
         elif sheet.typ == SheetTypeEnum.WorkSheet:
             grids[sheet.name] = rows(sheet.name, details.get(sheet.name, {}))
-    return grids
-
-
-def _as_shown(value: Any, detail: Unread | int) -> str:
-    """Return a cell as the spreadsheet shows it, so that 42 in the format 00000 keeps its zeros."""
-    if isinstance(detail, Unread):
-        return detail
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, int | float) and not isinstance(value, bool) and float(value).is_integer():
-        return str(int(value)).zfill(detail)
-    return str(value)
-
-
-def _workbook_details(package: zipfile.ZipFile, path: Path) -> dict[str, _CellDetails]:
-    styles, book = read_part(package, "xl/styles.xml"), read_part(package, "xl/workbook.xml")
-    formats = {form.get("numFmtId"): form.get("formatCode", "") for form in styles.iter("numFmt")}
-    style_formats = [formats.get(style.get("numFmtId"), "") for style in styles.iterfind("cellXfs/xf")]
-    digits = {str(style): len(form) for style, form in enumerate(style_formats) if re.fullmatch("0+", form)}
-    # Some programs store 0 for each formula, and leave the calculation to Excel.
-    blanks = [None, "0"] if book.find("calcPr[@fullCalcOnLoad='1']") is not None else [None]
-    parts = related_parts(package, "xl/workbook.xml")
-    return {
-        sheet.get("name", ""): _sheet_details(package.open(parts[sheet.get("id", "")]), digits, blanks, path)
-        for sheet in book.iter("sheet")
-    }
-
-
-def _sheet_details(part: IO[bytes], digits: dict[str, int], blanks: Sequence[str | None], path: Path) -> _CellDetails:
-    """Scan a sheet's XML. `digits` is the padding of each style, and `blanks` are the values of unworked formulas."""
-    from xlsxwriter.utility import xl_cell_to_rowcol
-
-    details: _CellDetails = {}
-    row = height = width = 0
-    for _, element in ElementTree.iterparse(part):
-        if local_name(element.tag) != "row":
-            continue
-        row, column = int(element.get("r", row + 1)), -1
-        for cell in element:
-            column = xl_cell_to_rowcol(cell.attrib["r"])[1] if cell.get("r") else column + 1
-            if not (content := {local_name(child.tag): child.text for child in cell}):
-                continue
-            if "f" in content and content.get("v") in blanks and not ("v" in content and cell.get("t") == "str"):
-                details[row, column] = _UNCALCULATED
-            elif cell.get("t") == "e" or cell.get("s") in digits:
-                details[row, column] = _FAILED if cell.get("t") == "e" else digits[cell.attrib["s"]]
-            height, width = max(height, row), max(width, column + 1)
-        element.clear()
-    if height * width > _MOST_CELLS:
-        raise CodificaError(f"{path}: a sheet spans {height:,} rows of {width:,} cells; save it as CSV")
-    return details
+    return _remarking_on_struck_cells(grids, path, reading)
 
 
 def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
-    """Return a page's outermost tables by number. This also reads the XML of Excel 2003, which has the same shape."""
-    import lxml.html
-
+    """Return a page's visible outermost tables by number, or the visible sheets of Excel 2003's XML by title."""
     data = read_bytes(path, reading.max_file_bytes + 1)
     if len(data) > reading.max_file_bytes:
-        raise CodificaError(f"{path}: too large for a table in HTML; save it as CSV")
+        raise CodificaError(f"{path}: too large for a table in HTML or XML; save it as CSV")
+    source, extent = decode(data, path, reading.encoding), Extent(len(data))
+    if WORKBOOK_START.match(source):
+        return _remarking_on_struck_cells(excel_2003_grids(source, path, reading), path, reading)
     with reporting_damage(path, "workbook"):
-        parser = lxml.html.HTMLParser(encoding="utf-8", huge_tree=True)
-        page = lxml.html.document_fromstring(decode(data, path, reading.encoding).encode(), parser)
+        page = parse_html(source)
 
     def rows(table: Any) -> Grid:
-        for line, row in enumerate(table.xpath("tr | */tr | row"), 1):
-            cells: list[str] = []
-            for cell in row.xpath("td | th | cell"):
-                cells += [""] * (_small_number(cell.get("ss:index", "")) - 1 - len(cells))
-                source = lxml.html.tostring(cell, encoding="unicode", with_tail=False)
-                is_plain = cell.tag == "cell" or not len(cell)
-                cells.append(cell.text_content().strip() if is_plain else render_html(source))
-                cells += [""] * (_small_number(cell.get("colspan", "")) - 1)
+        with reporting_damage(path, "workbook"):
+            for line, (_, elements) in enumerate(table_rows(table), 1):
+                spans = [span_of(element, "colspan") for element in elements]
+                extent.add(cells=sum(spans))
+                cells: list[str] = []
+                for element, span in zip(elements, spans, strict=True):
+                    cells += [_html_cell(element)] + [""] * (span - 1)
+                yield line, cells
+
+    grids = {}
+    for number, table in enumerate(page.xpath("//table[not(ancestor::table)]"), 1):
+        if table.xpath("ancestor-or-self::*[@hidden]"):
+            reading.remark(f"{path}[{number}]", HIDDEN_SHEET)
+        else:
+            grids[str(number)] = rows(table)
+    return _remarking_on_struck_cells(grids, path, reading)
+
+
+def _html_cell(element: Any) -> str:
+    content = element.text_content()
+    if CUT in content or GAP in content:
+        return Struck(visible_text(element))
+    return visible_text(element) if len(element) else content.strip()
+
+
+def _remarking_on_struck_cells(grids: dict[str, Grid], path: Path, reading: Reading) -> dict[str, Grid]:
+    """Return the same sheets, which say where text was struck out as they are read."""
+
+    def rows(title: str) -> Grid:
+        for line, cells in grids[title]:
+            if cells and Struck in map(type, cells):
+                message = STRUCK if any(map(is_filled, cells)) else "a struck-out row was left out, as withdrawn"
+                reading.remark(f"{path}[{title}]:{line}", message)
+                cells = [str(cell) if isinstance(cell, Struck) else cell for cell in cells]
             yield line, cells
 
-    return {str(n): rows(table) for n, table in enumerate(page.xpath("//table[not(ancestor::table)]"), 1)}
-
-
-def _small_number(attribute: str) -> int:
-    return int(attribute) if re.fullmatch(r"[0-9]{1,3}", attribute) else 1
+    return {title: rows(title) for title in grids}
 
 
 def write_xlsx(sheets: Iterable[Sheet], path: Path) -> None:

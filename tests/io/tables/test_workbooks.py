@@ -1,0 +1,192 @@
+"""Hidden sheets, struck-out cells and limits, in every kind of workbook."""
+
+import datetime
+import zipfile
+
+import openpyxl
+import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
+from xlsxwriter import Workbook
+
+from codifica.core.errors import CodificaError
+from codifica.io.reading import Reading
+from codifica.io.tables.reader import sheet_grids
+from tests.exports import write_zip
+
+HEADER = ["id", "fecha", "nhc", "texto"]
+#: What the first sheet of each trial workbook shows, by line. Line 3 is struck out.
+SHOWN = {1: HEADER, 2: ["B1", "2024-01-02", "00042", "Piel: nevus azul."], 4: ["B3", "", "", "Linfoma."]}
+SAID = ["a hidden sheet was passed over", ":2: its struck-out or deleted text", ":3: a struck-out row was left out"]
+
+
+def sheets(path):
+    grids = sheet_grids(path, Reading())
+    return {title: {line: cells for line, cells in grid if any(cells)} for title, grid in grids.items()}
+
+
+def check(path, capsys, title="2024"):
+    assert sheets(path) == {title: SHOWN}
+    said = capsys.readouterr().err
+    assert all(part in said for part in SAID), said
+
+
+@pytest.mark.parametrize("state", ["hidden", "veryHidden"])
+def test_an_xlsx_workbook(tmp_path, capsys, state):
+    book = openpyxl.Workbook()
+    book.active.title = "2024"
+    text = CellRichText("Piel: nevus", TextBlock(InlineFont(strike=True), " o melanoma "), "azul.")
+    for row in (
+        HEADER,
+        ["B1", datetime.date(2024, 1, 2), 42, text],
+        ["B2", 1, 2, "x"],
+        ["B3", None, "#N/A", "Linfoma."],
+    ):
+        book.active.append(row)
+    book.active["C2"].number_format = "00000"
+    for cell in book.active[3]:
+        cell.font = Font(strike=True)
+    book.create_sheet("vieja").sheet_state = state
+    book["vieja"]["XFD1048576"] = "x"
+    book.save(tmp_path / "a.xlsm")
+    check(tmp_path / "a.xlsm", capsys)
+
+
+def test_a_shared_texts_runs_overrule_their_cells_font(tmp_path):
+    with Workbook(tmp_path / "a.xlsx") as book:
+        struck, bold = book.add_format({"font_strikeout": True}), book.add_format({"bold": True})
+        sheet = book.add_worksheet("a")
+        sheet.write_rich_string("A1", "Melanoma ", bold, "Nevus\nazul", struck)
+        sheet.write_rich_string("B1", "Sin ", struck, "nevus ni ", bold, "tumor")
+    assert sheets(tmp_path / "a.xlsx") == {"a": {1: ["Nevus\nazul", "Sin tumor"]}}
+
+
+def ods_cell(text, attributes='office:value-type="string"'):
+    return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+
+def ods_row(*cells, repeats=1):
+    content = "".join(cell if cell.startswith("<table:") else ods_cell(cell) for cell in cells)
+    return f'<table:table-row table:number-rows-repeated="{repeats}">{content}</table:table-row>'
+
+
+def write_ods(path, rows, hidden_rows=""):
+    names = ("office", "table", "text", "style", "calcext")
+    spaces = " ".join(f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in names)
+    line = '<style:text-properties style:text-line-through-style="solid"/>'
+    styles = {"text": line, "table-cell": line, "table": '<style:table-properties table:display="false"/>'}
+    declared = "".join(f'<style:style style:name="x" style:family="{f}">{s}</style:style>' for f, s in styles.items())
+    content = (
+        f"<office:document-content {spaces}><office:automatic-styles>{declared}</office:automatic-styles>"
+        f'<office:body><office:spreadsheet><table:table table:name="2024">{rows}</table:table>'
+        f'<table:table table:name="vieja" table:style-name="x">{hidden_rows}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>"
+    )
+    parts = {"mimetype": "application/vnd.oasis.opendocument.spreadsheet", "META-INF/manifest.xml": "<manifest/>"}
+    return write_zip(path, parts | {"content.xml": content})
+
+
+def test_an_ods_workbook_that_ends_in_a_million_empty_rows(tmp_path, capsys):
+    empty = '<table:table-cell table:number-columns-repeated="16380"/>'
+    number = ods_cell("00042", 'office:value-type="float" office:value="42"')
+    error = ods_cell("#N/A", 'office:value-type="string" calcext:value-type="error"')
+    rows = (
+        ods_row(*HEADER, empty),
+        ods_row("B1", "2024-01-02", number, 'Piel: nevus <text:span text:style-name="x">maligno</text:span> azul.'),
+        ods_row(ods_cell("x", 'office:value-type="string" table:style-name="x" table:number-columns-repeated="4"')),
+        ods_row("B3", "<table:table-cell/>", error, "Linfoma."),
+        ods_row(empty, repeats=1_048_572),
+    )
+    check(write_ods(tmp_path / "a.ods", "".join(rows), ods_row("Melanoma")), capsys)
+
+
+EXCEL_2003 = """<?xml version="1.0" encoding="{encoding}"?><?mso-application progid="Excel.Sheet"?>
+<Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet" xmlns:ss="urn:schemas-microsoft-com:office:spreadsheet">
+<Styles><Style ss:ID="z"><NumberFormat ss:Format="00000"/></Style>
+<Style ss:ID="s"><Font ss:StrikeThrough="1"/></Style><Style ss:ID="t" ss:Parent="s"/></Styles>
+<Worksheet ss:Name="Año"><Table><Column ss:Index="3" ss:StyleID="z"/>
+<Row>{header}</Row>
+<Row><Cell><Data ss:Type="String"><![CDATA[B1]]></Data><Comment><Data>¿Seguro?</Data></Comment></Cell>
+<Cell><Data ss:Type="DateTime">2024-01-02T00:00:00.000</Data></Cell><Cell><Data ss:Type="Number">42.0</Data></Cell>
+<Cell><Data ss:Type="String">Piel: nevus <S><Font>maligno</Font></S> azul.</Data></Cell></Row>
+<Row ss:StyleID="t"><Cell ss:Index="4"><Data ss:Type="String">Sarcoma.</Data></Cell></Row>
+<Row><Cell ss:MergeAcross="1"><Data ss:Type="String">B3</Data></Cell><Cell><Data ss:Type="Error">#N/A</Data></Cell>
+<Cell><Data ss:Type="String">Linfoma.</Data></Cell></Row>
+</Table></Worksheet>
+<Worksheet ss:Name="vieja"><Table><Row>{header}</Row></Table>
+<WorksheetOptions xmlns="urn:schemas-microsoft-com:office:excel"><Visible>SheetVeryHidden</Visible></WorksheetOptions>
+</Worksheet></Workbook>"""
+
+
+def excel_2003(encoding="utf-8"):
+    header = "".join(f'<Cell><Data ss:Type="String">{name}</Data></Cell>' for name in HEADER)
+    return EXCEL_2003.format(encoding=encoding, header=header)
+
+
+@pytest.mark.parametrize(("encoding", "prefix"), [("utf-8", ""), ("utf-16", "ss:"), ("windows-1252", "ss:")])
+def test_the_xml_of_excel_2003(tmp_path, capsys, encoding, prefix):
+    source = excel_2003(encoding)
+    for tag in ("Workbook", "Worksheet ", "Worksheet>", "Table", "Row", "Cell", "Data"):
+        source = source.replace(f"<{tag}", f"<{prefix}{tag}").replace(f"</{tag}", f"</{prefix}{tag}")
+    (tmp_path / "a.xls").write_bytes(source.encode(encoding))
+    check(tmp_path / "a.xls", capsys, "Año")
+
+
+def test_damaged_xml_is_refused_by_line(tmp_path):
+    (tmp_path / "a.xls").write_bytes(excel_2003().replace("Linfoma", "<").encode())
+    with pytest.raises(CodificaError, match=r"a\.xls:12: the workbook's XML is damaged"):
+        sheets(tmp_path / "a.xls")
+
+
+def test_tables_in_html(tmp_path, capsys):
+    (tmp_path / "a.xls").write_text(
+        "<html><style>.old {display: none} .xl7 {text-decoration: line-through}</style>"
+        "<table><tr><th>id<th>fecha<th>nhc<th>texto"
+        "<tr><td>B1<td>2024-01-02<td>00042<td>Piel: nevus <s>maligno</s> azul."
+        "<tr class=xl7><td>B2<td colspan=2 rowspan=2>1<td>Sarcoma.<tr><td>B3<td>Linfoma.</table>"
+        "<table style='display:none'><tr><td>x</table><div class=old><table><tr><td>x</table></div>"
+    )
+    check(tmp_path / "a.xls", capsys, "1")
+
+
+@pytest.mark.parametrize(
+    ("rows", "limit"),
+    [
+        (ods_row(ods_cell("a", 'table:number-columns-repeated="1000"'), repeats=100_000), "1,000,000 filled cells"),
+        (ods_row("a" * 5000, repeats=500_000), "100,000,000 characters"),
+        (ods_row('a<text:s text:c="2000000000"/>'), "100,000,000 characters"),
+        (
+            ods_row("<table:table-cell/>", repeats=1_000_000)
+            + ods_row('<table:table-cell table:number-columns-repeated="99"/>', "a"),
+            "30,000,000 cells",
+        ),
+    ],
+    ids=range(4),
+)
+def test_repeats_in_an_ods_workbook_are_limited_even_in_a_hidden_sheet(tmp_path, rows, limit):
+    with pytest.raises(CodificaError, match=rf"a\.ods: its sheets expand to more than {limit}"):
+        sheets(write_ods(tmp_path / "a.ods", ods_row("id"), rows))
+
+
+def test_a_shared_text_counts_at_each_use(tmp_path):
+    with Workbook(tmp_path / "a.xlsx") as book:
+        book.add_worksheet().write_row("A1", ["a" * 30_000] * 4000)
+    assert zipfile.ZipFile(tmp_path / "a.xlsx").getinfo("xl/sharedStrings.xml").file_size < 40_000
+    with pytest.raises(CodificaError, match="more than 100,000,000 characters"):
+        sheets(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        excel_2003().replace('ss:Index="4"', 'ss:Index="2000000000"'),
+        excel_2003().replace('ss:MergeAcross="1"', 'ss:MergeAcross="2000000000"'),
+        "<table><tr>" + "<td colspan=999>" * 31_000,
+    ],
+    ids=range(3),
+)
+def test_skipped_and_merged_cells_are_limited(tmp_path, source):
+    (tmp_path / "a.xls").write_bytes(source.encode())
+    with pytest.raises(CodificaError, match="more than 30,000,000 cells"):
+        sheets(tmp_path / "a.xls")
