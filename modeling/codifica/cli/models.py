@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 _REGISTRY_TASKS = ("tumours", "primaries")
 _TRAINED_ON = "the model was trained on {:,} of these {:,} texts, so the scores flatter it"
+_COUNT_AS_MISSED = "whose mentions count as missed"
 _Public = Annotated[bool, Option("--public", help="Push in public. A model can hold words of its training notes.")]
 
 
@@ -171,7 +172,8 @@ def evaluate(
     from codifica.core.task import TASKS
     from codifica.io.lists.terminology import find_terminology
     from codifica.scoring import report
-    from codifica.scoring.tracks import read_annotation_set, score_tracks
+    from codifica.scoring.ids import check_overlap
+    from codifica.scoring.tracks import document_places, read_annotation_set, score_tracks
     from codifica.scoring.tumours import is_coded_table
 
     if task not in (*TASKS, "custom", *_REGISTRY_TASKS):
@@ -188,12 +190,10 @@ def evaluate(
     scores = score_tracks(task, expected, predicted, valid)
     if not scores:
         raise CodificaError(f"{gold} and {pred} have no track of {task} in common")
-    if predicted.ids and not set(expected.ids) & set(predicted.ids):
-        raise CodificaError(f"{gold} and {pred} have no document id in common")
-    if extra := set(predicted.ids) - set(expected.ids):
-        logger.info(f"note: {len(extra)} predicted documents are not in the gold, and are ignored")
+    gold_places = document_places(expected, gold)
+    check_overlap(gold_places, document_places(predicted, pred), (gold, pred), "documents", _COUNT_AS_MISSED)
     tracks = list(scores)
-    _warn_of_biased_scores(expected, predicted, pred)
+    _warn_of_training_texts(expected, predicted, pred)
     if errors:
         seen = report.training_codes(train, expected) if train else None
         scores["errors"] = report.analyse_errors(expected, predicted, tracks, scheme, seen)
@@ -207,7 +207,8 @@ def evaluate(
             lacking = len(set(expected.ids).intersection(other.ids).difference(system.ids))
             if lacking and system.seen_in_training is not None:
                 raise CodificaError(f"{source}: lacks {lacking} documents that the other system has; annotate them too")
-        _warn_of_biased_scores(expected, rival, against)
+        check_overlap(gold_places, document_places(rival, against), (gold, against), "documents", _COUNT_AS_MISSED)
+        _warn_of_training_texts(expected, rival, against)
         scores["comparison"] = {track: report.compare_systems(track, expected, predicted, rival) for track in shared}
     if as_json:
         print(json.dumps(scores, indent=1))
@@ -215,12 +216,10 @@ def evaluate(
         report.print_scores(scores, sys.stdout)
 
 
-def _warn_of_biased_scores(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
-    """Warn of gold documents that have no prediction, and of those that the model was trained on."""
+def _warn_of_training_texts(gold: "AnnotationSet", predicted: "AnnotationSet", source: Path) -> None:
+    """Warn of gold documents that the model was trained on."""
     from codifica.pipeline.pipeline import text_hash
 
-    if lacking := len(set(gold.ids) - set(predicted.ids)):
-        logger.warning(f"{source}: lacks {lacking} of the {len(gold.ids)} documents, whose mentions count as missed")
     if predicted.seen_in_training is not None:
         if count := len(predicted.seen_in_training.intersection(gold.ids)):
             logger.warning(f"{source}: {_TRAINED_ON.format(count, len(gold.ids))}")
@@ -237,24 +236,21 @@ def _evaluate_tumours(gold: Path, pred: Path, task: str, as_json: bool) -> None:
     """Score reports' tumours or patients' primaries. Unless the task says which, the predictions' columns do."""
     from codifica.io.exports.terminal import print_table
     from codifica.scoring import tumours
+    from codifica.scoring.ids import check_overlap
 
-    expected: dict[str, Any]
-    predicted: dict[str, Any]
     if task == "custom" and any("omop" in row for _, row in islice(tumours.coded_rows(pred), 1)):
         task = "primaries"
     if task == "primaries":
-        expected, predicted = tumours.read_primaries(gold), tumours.read_primaries(pred)
-        scores = tumours.score_patients(expected, predicted)
+        patients, primaries = tumours.read_primaries(gold), tumours.read_primaries(pred, is_gold=False)
+        check_overlap(patients.places, primaries.places, (gold, pred), "patients", "who count as having no primary")
+        scores = tumours.score_patients(patients, primaries)
     else:
         shared = tumours.shared_ids(gold, pred)
         expected, predicted = tumours.read_gold_reports(gold, shared), tumours.read_predictions(pred, shared)
+        check_overlap(expected.places, predicted.places, (gold, pred), "reports", "which count as not reportable")
         scores = tumours.score_reports(expected, predicted)
         if count := sum(bool(predicted[name].seen_in_training) for name in expected.keys() & predicted.keys()):
             logger.warning(f"{pred}: {_TRAINED_ON.format(count, len(expected))}")
-    if expected.keys().isdisjoint(predicted):
-        raise CodificaError(f"{gold} and {pred} have no id in common")
-    if extra := len(predicted.keys() - expected.keys()):
-        logger.info(f"note: {extra} of the predictions' ids are not in the gold, and are ignored")
     if as_json:
         print(json.dumps(scores, indent=1))
     else:

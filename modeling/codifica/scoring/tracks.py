@@ -1,5 +1,6 @@
 """The shared tasks' six tracks, scored by the official rules and strictly."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import starmap
@@ -9,10 +10,12 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.corpora.splits import CLASS_FOLDERS, NER_FOLDERS, UNSPLIT, first_child, norm_table, read_splits, unpacked
-from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders
+from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders, unique_name
 from codifica.io.annotations.submission import read_coding_table, read_norm_table
+from codifica.io.files import numbered_lines
 from codifica.io.reading import finished_notes, gathering
 from codifica.scoring.coding_map.average_precision import mean_average_precision
+from codifica.scoring.ids import RowWarnings
 from codifica.scoring.ner_f1.span_f1 import LabelledSpan, count_matches, total
 
 _OFFICIAL_TRACKS = {"cantemist": ("ner", "norm", "coding"), "meddoprof": ("ner", "class", "norm")}
@@ -81,6 +84,25 @@ def read_annotation_set(source: Path, split: str | None = None, is_gold: bool = 
         if first_child(root, *NER_FOLDERS, *CLASS_FOLDERS) or norm_table(root):
             return _read_meddoprof_layout(root)
         return _read_cantemist_layout(root, source)
+
+
+def document_places(annotations: AnnotationSet, source: Path) -> dict[str, str]:
+    """Return where each document is in its source, and warn of the ids that a file of records repeats."""
+    if source.is_dir() or source.suffix.lower() not in (".jsonl", ".json", ".ndjson"):
+        return {name: f"{source}[{name}]" for name in annotations.ids}
+    places: dict[str, str] = {}
+    taken: dict[str, int] = {}
+    warnings = RowWarnings()
+    for place, line in numbered_lines(source):
+        name = Document.from_dict(json.loads(line)).id
+        if name in places:
+            warnings.add(
+                place, "the id of {} repeats; its records are paired with the other side's in order", places[name]
+            )
+        places[unique_name(name, taken)] = place
+    warnings.log()
+    scored = set(annotations.ids)
+    return {name: place for name, place in places.items() if name in scored}
 
 
 def _read_meddoprof_layout(root: Path) -> AnnotationSet:

@@ -5,6 +5,7 @@ The coding is a table with a tumour in each row, or JSON Lines with a report and
 
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,12 +15,16 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
 from codifica.io.dates import read_date
+from codifica.io.exports.rows import phrases
 from codifica.io.files import BOM, read_text
+from codifica.io.identifiers import id_key
 from codifica.io.reading import gathering, report_unfinished
 from codifica.io.tables.reader import TABLE_SUFFIXES, table_rows
 from codifica.registry.archive_model import UNSTATED
 from codifica.registry.codes import is_reportable
+from codifica.registry.second_opinion import DISAGREEMENTS
 from codifica.registry.values import fact_types
+from codifica.scoring.ids import ById, RowWarnings
 from codifica.text.words import wording
 
 OTHER_FIELDS = ("laterality", "grade", "tnm", "metastatic")
@@ -48,7 +53,10 @@ _SIDES = dict.fromkeys("rd1", "right") | dict.fromkeys("lie2", "left") | dict.fr
 _FACT_WORDS = {"positi": "positive", "+": "positive", "negati": "negative", "-": "negative", "equivo": "equivocal"}
 _FACT_WORDS |= {"libre": "free", "afecto": "involved", "afecta": "involved", "compro": "involved"}
 _YES, _NO = ("true", "yes", "si", "s", "1", "verdadero"), ("false", "no", "n", "0", "falso", "")
+_OTHER_PATIENT, _OTHER_LINE = "but another patient", "and each of the two claims to list all its tumours"
 _Cells = Mapping[str, Any]
+#: A primary's date and site.
+_Slot = tuple[Any, str]
 _Primaries = Sequence["GoldTumour"]
 
 
@@ -111,8 +119,13 @@ def coded_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     patients = None
     if path.suffix.lower() == ".json":
         with suppress(ValueError):
-            patients = json.loads(read_text(path).lstrip(BOM))
+            text = read_text(path).lstrip(BOM)
+            patients = json.loads(text)
     if patients and isinstance(patients, dict) and all(isinstance(tumours, list) for tumours in patients.values()):
+        # A dictionary keeps only the last value of a repeated key.
+        names = Counter(name for name, _ in json.loads(text, object_pairs_hook=list))
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise CodificaError(f"{path}[{repeated[0]}]: the patient is listed twice; join the two lists")
         yield from ((f"{path}[{name}]", {"patient": name, "tumours": tumours}) for name, tumours in patients.items())
         return
     for place, row in table_rows(path):
@@ -172,30 +185,48 @@ def shared_ids(*paths: Path) -> set[str]:
     return shared
 
 
-def read_predictions(path: Path, shared: Collection[str] = ()) -> dict[str, Document]:
+def read_predictions(path: Path, shared: Collection[str] = ()) -> ById[Document]:
     """Read the predicted tumours of each report from records, or from a table with a row for each tumour."""
-    documents: dict[str, Document] = {}
+    documents = ById[Document]()
+    repeats = _Repeats("id", is_gold=False)
     for place, row in coded_rows(path):
         key = _report_key(row, place, shared)
-        document = documents.setdefault(key, Document(key, "", tumours=[]))
-        document.needs_review = document.needs_review or _read_flag(row, "needs_review", place)
+        if repeats.is_copy(key, row, place):
+            continue
+        documents.places.setdefault(key, place)
+        document = documents.setdefault(key, Document(key, ""))
+        document.tumours = document.tumours or []
+        document.needs_review = document.needs_review or _is_flagged(row, place)
         document.seen_in_training = row.get("seen_in_training") is True
         for cells in _tumour_rows(row, place):
             coded = _read_tumour(cells, place)
             facts = {name: value for name, value in coded.facts.items() if value is not None}
             tumour = Tumour(coded.morphology[0], coded.topography[0], **coded.others, facts=facts)
-            tumour.needs_review = _read_flag(cells, "needs_review", place)
-            document.tumours = [*(document.tumours or ()), tumour]
+            tumour.needs_review = _is_flagged(cells, place)
+            document.tumours.append(tumour)
             document.reportable = document.reportable or is_reportable(tumour.morphology, tumour.topography)
         # A registry's own model may record a tumour that the general rule does not.
         document.reportable = document.reportable or row.get("reportable") is True
+    repeats.warnings.log()
     return documents
 
 
-def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, GoldReport]:
+def _is_flagged(row: _Cells, place: str) -> bool:
+    """Return whether a prediction needs review for any reason but a disagreement with its input's own codes.
+
+    Where the gold table was itself annotated, those codes are the answers.
+    """
+    cell = row.get("reasons") or []
+    reasons = set(map(_text, cell if isinstance(cell, list) else _text(cell).split(";")))
+    translated = {phrases("es")["reasons"][reason] for reason in DISAGREEMENTS}
+    return _read_flag(row, "needs_review", place) and not (reasons and reasons <= {*DISAGREEMENTS, *translated})
+
+
+def read_gold_reports(path: Path, shared: Collection[str] = ()) -> ById[GoldReport]:
     """Read the coding of each report whose review is not unfinished, or raise one error that names every bad row."""
-    reports: dict[str, GoldReport] = {}
+    reports = ById[GoldReport]()
     unfinished = set()
+    repeats = _Repeats("id", is_gold=True)
     with gathering() as faults:
         for place, row in coded_rows(path):
             with faults.noting():
@@ -203,29 +234,89 @@ def read_gold_reports(path: Path, shared: Collection[str] = ()) -> dict[str, Gol
                 if row.get("review") in UNFINISHED_STATES:
                     unfinished.add(key)
                     continue
+                if repeats.is_copy(key, row, place):
+                    continue
                 # A reviewed record leaves out what the text does not state, and its coder agreed.
                 unstated = dict.fromkeys(OTHER_FIELDS) if row.get("review") and "tumours" in row else {}
                 tumours = [_read_tumour({**unstated, **cells}, place) for cells in _tumour_rows(row, place)]
                 is_case = "tumours" in row and "reportable" not in row
+                reports.places.setdefault(key, place)
                 report = reports.setdefault(key, GoldReport(False, [], is_case))
                 report.tumours += tumours
                 if _text(row.get("reportable")):
                     report.reportable |= _read_flag(row, "reportable", place)
                 else:
                     report.reportable |= any(is_reportable(gold.morphology[0], gold.topography[0]) for gold in tumours)
+    repeats.warnings.log()
     report_unfinished(len(unfinished), len(reports), path)
     return reports
 
 
-def read_primaries(path: Path) -> dict[str, list[GoldTumour]]:
+def read_primaries(path: Path, is_gold: bool = True) -> ById[list[GoldTumour]]:
     """Read the dated primaries of each patient, or raise one error that names every bad row."""
-    patients: dict[str, list[GoldTumour]] = {}
+    patients = ById[list[GoldTumour]]()
+    repeats = _Repeats("patient", is_gold)
+    rows = list(coded_rows(path))
+    if rows and not any("patient" in row for _, row in rows):
+        raise CodificaError(f"{rows[0][0]}: the row has no 'patient'")
     with gathering() as faults:
-        for place, row in coded_rows(path):
+        for place, row in rows:
             with faults.noting():
-                primaries = patients.setdefault(_required(row, "patient", place), [])
-                primaries += [_read_tumour(cells, place, is_dated=True) for cells in _tumour_rows(row, place)]
+                if not (key := id_key(row.get("patient"))):
+                    repeats.warnings.add(place, "the row has no patient's id, so it is not scored")
+                elif not repeats.is_copy(key, row, place):
+                    patients.places.setdefault(key, place)
+                    primaries = patients.setdefault(key, [])
+                    primaries += [_read_tumour(cells, place, is_dated=True) for cells in _tumour_rows(row, place)]
+    repeats.warnings.log()
     return patients
+
+
+class _Repeats:
+    """Tells a further tumour of a report or a patient from a copied row, and from a conflicting use of the id."""
+
+    def __init__(self, id_field: str, is_gold: bool) -> None:
+        self.warnings = RowWarnings()
+        self._id_field, self._is_gold = id_field, is_gold
+        #: The first place of each distinct row, and the first value and place of each of an id's traits.
+        self._rows: dict[tuple[str, int], str] = {}
+        self._traits: dict[tuple[str, str], tuple[object, str]] = {}
+
+    def is_copy(self, key: str, row: _Cells, place: str) -> bool:
+        """Return whether a row repeats an earlier one. Raise if a conflict leaves the gold no right answer."""
+        content = key, hash(repr(row))
+        if content in self._rows:
+            self.warnings.add(place, "the row repeats {}, and counts once", self._rows[content])
+            return True
+        self._rows[content] = place
+        for trait, value in self._traits_of(row, place).items():
+            first_value, first_place = self._traits.setdefault((key, trait), (value, place))
+            if value == first_value:
+                continue
+            conflict = f"the row has the {self._id_field} of {{}}, {trait}"
+            if self._is_gold and trait in (_OTHER_PATIENT, _OTHER_LINE):
+                raise CodificaError(f"{place}: {conflict.format(first_place)}; correct or remove one of them")
+            self.warnings.add(place, f"{conflict}; they are scored as one", first_place)
+            break
+        return False
+
+    def _traits_of(self, row: _Cells, place: str) -> dict[str, object]:
+        """Return what all the rows of an id should agree in, each under the words for a disagreement."""
+        traits: dict[str, object] = {}
+        if self._id_field == "id":
+            traits |= {_OTHER_PATIENT: id_key(row.get("patient")), "but another date": _day(row.get("date"))}
+        if "tumours" in row:
+            traits[_OTHER_LINE] = place
+        else:
+            traits["but only one of the two has a tumour"] = bool(_tumour_rows(row, place))
+        return {trait: value for trait, value in traits.items() if value is not None}
+
+
+def _day(cell: object) -> object:
+    """Return a cell's date, or its text if it has no date, or None if it is empty."""
+    with suppress(CodificaError):
+        return read_date(cell)
+    return _text(cell) or None
 
 
 def _text(cell: object) -> str:
@@ -366,8 +457,26 @@ def score_patients(gold: Mapping[str, _Primaries], predicted: Mapping[str, _Prim
 
 def _can_be_paired(gold: _Primaries, predicted: _Primaries) -> bool:
     """Return whether two lists of primaries pair up one to one, with the same site and date in each pair."""
-    if not gold or not predicted:
-        return len(gold) == len(predicted)
-    first, *others = gold
-    fitting = (p for p in predicted if first.has_site(p.topography[0]) and first.others["date"] == p.others["date"])
-    return any(_can_be_paired(others, [p for p in predicted if p is not taken]) for taken in fitting)
+    unpaired = Counter((primary.others["date"], primary.topography[0][:3]) for primary in predicted)
+    # Under each date and site, the gold primaries that are paired with it, each as the slots that it would accept.
+    holders: dict[_Slot, Counter[frozenset[_Slot]]] = defaultdict(Counter)
+
+    def pair(accepted: frozenset[_Slot], visited: set[_Slot]) -> bool:
+        """Take a free slot, or one whose holder can move: an augmenting path, which visits each site at most once."""
+        taken = next((slot for slot in accepted if unpaired[slot]), None)
+        if taken:
+            unpaired[taken] -= 1
+            holders[taken][accepted] += 1
+            return True
+        unvisited = accepted - visited
+        visited |= unvisited
+        for slot in unvisited:
+            for holder, count in holders[slot].items():
+                if count and pair(holder, visited):
+                    holders[slot][holder] -= 1
+                    holders[slot][accepted] += 1
+                    return True
+        return False
+
+    slots = (frozenset((primary.others["date"], code[:3]) for code in primary.topography) for primary in gold)
+    return len(gold) == len(predicted) and all(pair(accepted, set()) for accepted in slots)
