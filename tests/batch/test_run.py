@@ -10,8 +10,14 @@ import pytest
 from datasets import Dataset
 
 import codifica
-from codifica.batch.run import _append_to_journal
+from codifica.batch.account import Account
+from codifica.batch.destination import Destination
+from codifica.batch.journal import Journal
+from codifica.batch.options import PipelineOptions
+from codifica.batch.run import Run
+from codifica.batch.writers import Writer
 from codifica.core.storage import locked
+from codifica.core.task import NO_LOCAL_RULES
 from tests import invented
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -44,7 +50,7 @@ def unbroken(archive, tmp_path_factory):
 def test_a_stopped_run_holds_whole_records_and_resumes(cli, archive, unbroken, tmp_path, fate):
     import resource
 
-    out = tmp_path / "out.jsonl"
+    out, journal = tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial.jsonl"
 
     def prepare():
         # A background job inherits an ignored Ctrl-C.
@@ -56,15 +62,15 @@ def test_a_stopped_run_holds_whole_records_and_resumes(cli, archive, unbroken, t
         [sys.executable, "-m", "codifica", *archive, "-o", out], preexec_fn=prepare, stderr=-1
     ) as run:
         while fate != "full disk" and run.poll() is None:
-            if out.exists() and out.read_bytes().endswith(b"\n"):
+            if journal.exists() and journal.read_bytes().endswith(b"\n"):
                 run.send_signal(getattr(signal, fate))
                 break
             time.sleep(0.01)
         assert b"Traceback" not in run.communicate()[1]
-    assert run.returncode != 0 and 0 < len(answers(out)) < len(unbroken)
+    assert run.returncode != 0 and 0 < len(answers(journal)) < len(unbroken) and not out.exists()
     assert cli(*archive, "-o", out).status == 2
     assert "begun with the model" in cli(*archive[:2], "-o", out, "--resume").err
-    with out.open("ab") as torn:
+    with journal.open("ab") as torn:
         torn.write(b'{"id": "7", "mod')
     assert cli(*archive, "-o", out, "--resume").status == 0
     assert answers(out) == unbroken
@@ -72,18 +78,43 @@ def test_a_stopped_run_holds_whole_records_and_resumes(cli, archive, unbroken, t
 
 
 def test_other_formats_resume_too_and_appear_only_when_whole(cli, archive, tmp_path, monkeypatch):
-    def stopping(journal, batches):
-        _append_to_journal(journal, [next(iter(batches))])
+    append = Journal._append
+
+    def stopping(*arguments):
+        append(*arguments)
         raise KeyboardInterrupt
 
     command = [*archive, "-o", tmp_path / "out.csv", "--rows", "documents"]
     with monkeypatch.context() as patch:
-        patch.setattr("codifica.batch.run._append_to_journal", stopping)
+        patch.setattr(Journal, "_append", stopping)
         cli(*command)
     assert [path.name for path in tmp_path.iterdir()] == ["out.csv.partial.jsonl"]
     assert "resuming after" in cli(*command, "--resume").err
     assert len((tmp_path / "out.csv").read_bytes().splitlines()) == 3002
-    assert "already ended" in cli(*command, "--resume").err
+    again = cli(*command, "--resume")
+    assert again.status == 2 and "there is no stopped run to resume" in again.err
+
+
+def test_the_account_counts_resumed_records_too(tmp_path):
+    pipeline = PipelineOptions(workers=1, min_score=1.0).build()
+    writer = Writer(pipeline.task, None, NO_LOCAL_RULES, "es", "jsonl", "mentions")
+    destination = Destination(tmp_path / "out.jsonl", "jsonl", False, True, holds_records=True)
+    notes = [codifica.Document("a", "Piel: melanoma maligno."), codifica.Document("b", "Piel: sin alteraciones.")]
+    Run(pipeline, notes[:1], 1, writer).write(destination)
+    assert Run(pipeline, notes, 2, writer).write(destination) == Account(counted=2, reportable=1, flagged=1)
+
+
+@pytest.mark.parametrize("cause", ["no such file or directory", "no space left on device"])
+def test_a_temporary_folder_that_cannot_be_used_is_named(cli, tmp_path, monkeypatch, cause):
+    def full_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    if "space" in cause:
+        (tmp_path / "scratch").mkdir()
+        monkeypatch.setattr("codifica.batch.run.record_line", full_disk)
+    result = cli("annotate", "-", "-f", "csv", stdin=b"Melanoma.")
+    assert (result.status, result.out) == (2, "") and f"scratch: {cause}; set TMPDIR" in result.err
 
 
 def test_a_submissions_table_appears_only_when_whole(cli, archive, tmp_path, monkeypatch):
@@ -92,9 +123,9 @@ def test_a_submissions_table_appears_only_when_whole(cli, archive, tmp_path, mon
 
     command = ["annotate", "-", *archive[2:], "-f", "submission", "-o", tmp_path / "out"]
     with monkeypatch.context() as patch:
-        patch.setattr("codifica.io.annotations.brat.write_file", full_disk)
+        patch.setattr("codifica.io.annotations.brat.one_line", full_disk)
         assert "no space left" in cli(*command, stdin=b"Melanoma.").err
-    assert not any((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out/coding.tsv").exists()
     assert cli(*command, "--resume", stdin=b"Melanoma.").status == 0
     assert (tmp_path / "out/coding.tsv").exists()
 

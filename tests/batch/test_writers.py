@@ -18,29 +18,72 @@ from codifica.io.exports.terminal import print_documents
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions, signals and limits")
 
 
+def modes(folder):
+    return {path.name: path.stat().st_mode & 0o777 for path in folder.rglob("*")}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def write_notes(path, **texts):
     path.write_text("".join(json.dumps({"id": name, "text": text}) + "\n" for name, text in texts.items()))
     return path
 
 
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.xlsx", "out.html", "out.parquet"])
-def test_overwriting_keeps_a_private_file_private(cli, tmp_path, name):
-    (tmp_path / name).touch(0o600)
-    assert cli("annotate", "-", "-o", tmp_path / name, "--overwrite", stdin=b"Melanoma.").status == 0
-    assert [(path.name, path.stat().st_mode & 0o777) for path in tmp_path.iterdir()] == [(name, 0o600)]
+def test_a_new_file_is_private_and_one_that_is_replaced_keeps_its_permissions(cli, tmp_path, name):
+    out = tmp_path / "new" / name
+    assert cli("annotate", "-", "-o", out, stdin=b"Melanoma.").status == 0
+    assert modes(tmp_path) == {"new": 0o700, name: 0o600}
+    out.chmod(0o640)
+    assert cli("annotate", "-", "-o", out, "--overwrite", stdin=b"Melanoma.").status == 0
+    assert modes(tmp_path) == {"new": 0o700, name: 0o640}
+
+
+@pytest.mark.parametrize("form", ["brat", "submission"])
+def test_a_new_folder_is_private_throughout(cli, tmp_path, form):
+    cli("annotate", write_notes(tmp_path / "n.jsonl", **{"2024/a": "Melanoma."}), "-f", form, "-o", tmp_path / "out")
+    assert modes(tmp_path)["out"] == 0o700 and set(modes(tmp_path / "out").values()) == {0o600, 0o700}
 
 
 @pytest.mark.parametrize("form", ["brat", "submission"])
 def test_overwriting_a_folder_takes_away_the_earlier_runs_notes_and_nothing_else(cli, tmp_path, form):
     out = tmp_path / "out"
     cli("annotate", write_notes(tmp_path / "n.jsonl", a="Melanoma.", b="Linfoma."), "-f", form, "-o", out)
-    inside = out if form == "brat" else out / "brat"
-    (inside / "gold").mkdir()
-    for name in ("gold/mine.ann", "notes.txt"):
-        (inside / name).touch()
+    (out / "notes.txt").touch()
     result = cli("annotate", write_notes(tmp_path / "n.jsonl", a="Sarcoma."), "-f", form, "-o", out, "--overwrite")
-    assert {path.stem for path in inside.rglob("*.[at][nx][nt]")} == {"a", "mine", "notes"}
-    assert "1 .ann files that are not of this run" in result.err
+    assert result.status == 0 and {path.stem for path in out.rglob("*.[at][nx][nt]")} == {"a", "notes"}
+
+
+@pytest.mark.parametrize("form", ["brat", "submission"])
+@pytest.mark.parametrize("name", ["a.ann", "b.ann", "added.ann", "no manifest"])
+def test_overwriting_never_touches_a_folder_with_a_persons_annotations(cli, tmp_path, form, name):
+    out = tmp_path / "out"
+    cli("annotate", write_notes(tmp_path / "n.jsonl", a="Melanoma.", b="Linfoma."), "-f", form, "-o", out)
+    if name == "no manifest":
+        (out / ".codifica.sha256").unlink()
+        name = "a.ann (and 1 more)"
+    else:
+        next(out.rglob("a.ann")).with_name(name).write_text("T1\tOTRA 0 3\tMel\n")
+    write_notes(tmp_path / "n.jsonl", a="Sarcoma.")
+    before = contents(tmp_path)
+    result = cli("annotate", tmp_path / "n.jsonl", "-f", form, "-o", out, "--overwrite")
+    assert result.status == 2 and f"{name}: changed since" in result.err and contents(tmp_path) == before
+
+
+def test_a_half_written_folder_resumes_without_a_manifest_but_not_over_a_correction(cli, tmp_path):
+    notes, out = write_notes(tmp_path / "n.jsonl", a="Melanoma.", b="Linfoma."), tmp_path / "out"
+    cli("annotate", notes, "-f", "brat", "-o", out)
+    whole = contents(out)
+    cli("annotate", notes, "-o", tmp_path / "records.jsonl")
+    (tmp_path / "records.jsonl").rename(tmp_path / "out.partial.jsonl")
+    for name in (".codifica.sha256", "b.ann", "annotation.conf"):
+        (out / name).unlink()
+    (out / "a.ann").write_text("")
+    assert "a.ann: changed since" in cli("annotate", notes, "-f", "brat", "-o", out, "--resume").err
+    (out / "a.ann").write_bytes(whole[out / "a.ann"])
+    assert cli("annotate", notes, "-f", "brat", "-o", out, "--resume").status == 0 and contents(out) == whole
 
 
 def test_a_mention_across_a_line_break_is_written_in_fragments_and_read_whole(cli, tmp_path):

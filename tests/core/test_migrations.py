@@ -70,10 +70,24 @@ def test_a_stored_recipe_and_stored_records_open_whole():
     assert holds([document.to_dict() for document in read_records(STORED / "records.jsonl")], lines)
 
 
-def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
-    out = shutil.copy(STORED / "records.jsonl", tmp_path)
+def test_a_stopped_run_of_the_first_release_resumes_and_its_records_get_tumours(cli, tmp_path):
+    out = Path(shutil.copy(STORED / "records.jsonl", tmp_path))
     result = cli("annotate", STORED / "records.jsonl", "-m", STORED / "compact", "-o", out, "--resume")
-    assert (result.status, Path(out).read_bytes()) == (0, (STORED / "records.jsonl").read_bytes())
+    assert result.status == 0 and list(tmp_path.iterdir()) == [out]
+    assert [(r.id, [tumour.morphology for tumour in r.tumours]) for r in read_records(out)] == [
+        ("007", ["8720/3"]),
+        ("008", []),
+    ]
+
+
+def test_a_stopped_run_whose_journal_was_its_output_keeps_its_records(cli, tmp_path):
+    stored = STORED.with_name("2")
+    [record] = json.loads((stored / "stopped-on-ray/part.json").read_bytes())["rows"]
+    line = json.dumps(record | {"columns": json.loads(record["columns"])}).encode() + b"\n"
+    (out := tmp_path / "out.jsonl").write_bytes(line + line[:40])
+    (tmp_path / "more.jsonl").write_text('{"id": "009", "text": "Melanoma."}', encoding="utf-8")
+    cli("annotate", stored / "notes.jsonl", tmp_path / "more.jsonl", "-m", stored / "reranked", "-o", out, "--resume")
+    assert out.read_bytes().startswith(line) and [record.id for record in read_records(out)] == ["B1", "009"]
 
 
 @pytest.mark.slow
@@ -81,7 +95,9 @@ def test_stored_records_can_be_resumed_by_the_stored_model(cli, tmp_path):
     ("version", "notes", "model", "ids"),
     [("1", "records.jsonl", "compact", ["007", "008"]), ("2", "notes.jsonl", "reranked", ["B1"])],
 )
-def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path, version, notes, model, ids):
+def test_a_stored_run_on_ray_resumes_and_only_a_part_without_tumours_is_coded_again(
+    tmp_path, version, notes, model, ids
+):
     pytest.importorskip("ray.data")
     folder = STORED.with_name(version)
     # The repository tracks no Parquet, so the part is kept as its name, schema and rows.
@@ -89,12 +105,12 @@ def test_a_stored_run_on_ray_resumes_without_doing_its_part_again(tmp_path, vers
     ignored = shutil.ignore_patterns("part.json")
     part = shutil.copytree(folder / "stopped-on-ray", tmp_path / "out.partial", ignore=ignored) / stored["name"]
     pq.write_table(pa.Table.from_pylist(stored["rows"], Features.from_dict(stored["features"]).arrow_schema), part)
-    written = part.stat().st_mtime_ns
     (tmp_path / "more.jsonl").write_text('{"id": "009", "text": "Melanoma."}', encoding="utf-8")
     arguments = [folder / notes, tmp_path / "more.jsonl", "-m", folder / model, "-o", tmp_path / "out"]
     subprocess.run([sys.executable, "-m", "codifica", "annotate", *arguments, "--ray", "--resume"], check=True)
     old, new = sorted(tmp_path.glob("out/*"))
-    assert old.stat().st_mtime_ns == written and pq.read_schema(old) == pq.read_schema(new)
+    assert pq.read_schema(old) == pq.read_schema(new) and None not in pq.read_table(old)["tumours"].to_pylist()
+    assert (pq.read_table(old)["model"][0].as_py() == stored["rows"][0]["model"]) == (version == "2")
     assert pq.read_table(tmp_path / "out")["id"].to_pylist() == [*ids, "009"]
 
 

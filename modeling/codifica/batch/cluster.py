@@ -10,32 +10,37 @@ import logging
 import math
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet
 
+from codifica.batch.account import Account
+from codifica.batch.destination import Destination
+from codifica.batch.journal import check_resumable, note_content, set_aside
 from codifica.batch.options import PipelineOptions, absolute_model, progress_bar
-from codifica.batch.run import check_resumable
-from codifica.batch.writers import Destination
+from codifica.batch.run import count_record
 from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError, require
-from codifica.core.record import Document
-from codifica.core.storage import replacing
+from codifica.core.migrations import lacks_tumours
+from codifica.core.record import Document, Evidence
+from codifica.core.storage import describe_os_error, make_private_folder, move_over, replacing
 from codifica.core.task import Terminology
 from codifica.io.files import suffix_of
 from codifica.io.reading import Reading, SilentReading
 from codifica.io.sources import Source, count_notes, read_notes
+from codifica.io.tables.jsonl import record_line
 from codifica.io.tables.parquet import record_schema, record_table
 from codifica.io.tables.reader import JSON_SUFFIXES
+from codifica.io.unfinished import RUN_FILE
 from codifica.pipeline.identity import Identity
 from codifica.pipeline.pipeline import Pipeline
 
-_RUN_FILE = "_run.json"
 _PART_NOTES, _PART_CHARACTERS = 256, 2_000_000
 #: One task that reads keeps up with at least this many actors.
 _ACTORS_PER_READER = 32
@@ -48,20 +53,17 @@ def run_on_cluster(
     reading: Reading,
     destination: Destination,
     address: str | None,
-) -> int:
-    """Code the notes on the cluster at `address`, or on a new local one, and return how many were coded."""
+) -> Account:
+    """Code the notes on the cluster at `address`, or on a new local one. The account includes any resumed records."""
     for source in sources:
         if suffix_of(source.path) not in (".parquet", *JSON_SUFFIXES):
             raise CodificaError(f"{source.path}: on Ray, the inputs must be Parquet or JSON Lines")
-    folder, files, count = destination.unfinished, [], 0
+    folder, files, account = destination.unfinished, set(), Account()
     _prepare_folder(folder, pipeline.identity, bool(destination.resume))
-    # A resumed run keeps its schema, though a later release may have more fields: one output needs one schema.
-    schemas = (pyarrow.parquet.read_schema(path) for path in folder.glob("*.parquet") if _is_whole(path))
-    schema = next(schemas, None) or record_schema(pipeline.task)
     # The nodes have other working folders, and get the terminology itself in place of its file.
     linker, scout = (name and absolute_model(name) for name in (options.linker, options.scout))
     options = replace(options, model=absolute_model(options.model), linker=linker, scout=scout, terminology=None)
-    coder = PartCoder(options, pipeline.terminology, str(pipeline.identity), schema, folder)
+    coder = PartCoder(options, pipeline.terminology, str(pipeline.identity), record_schema(pipeline.task), folder)
     with _connect(address) as ray, progress_bar(count_notes(sources, reading)) as bar:
         for part in _code_parts(ray, coder, sources, reading):
             if part["failure"]:
@@ -70,30 +72,55 @@ def run_on_cluster(
                 reading.refuse(CodificaError(message))
             for remark in json.loads(part["remarks"]):
                 reading.remark(*remark)
-            files.append(part["file"])
-            count += part["notes"]
-            bar.update(part["notes"])
+            files.add(part["file"])
+            account.counted += part["counted"]
+            account.flagged += part["flagged"]
+            if pipeline.task.scheme.codes_tumours:
+                account.reportable = (account.reportable or 0) + part["reportable"]
+            bar.update(part["counted"])
     reading.sum_up()
-    # The output is filled last, so that a stopped run never looks finished.
-    if count or not reading.refused:
-        destination.path.mkdir(exist_ok=True)
-        for old_part in destination.path.glob("*.parquet"):
-            old_part.unlink()
+    unmatched = [path for path in sorted(folder.glob("*.parquet")) if path.name not in files and _is_whole(path)]
+    if account.counted or not reading.refused:
+        if unmatched:
+            set_aside(_json_lines(unmatched), destination)
+        _move_parts(files, folder, destination.path)
+    elif unmatched:
+        # No input could be read, so the stopped run is left to be resumed.
         for name in files:
-            (folder / name).replace(destination.path / name)
+            (folder / name).unlink()
+        return account
     shutil.rmtree(folder)
-    return count
+    return account
+
+
+def _move_parts(names: Set[str], folder: Path, output: Path) -> None:
+    """Put the parts in place of those that the output has."""
+    make_private_folder(output)
+    for old_part in output.glob("*.parquet"):
+        if old_part.name not in names:
+            old_part.unlink()
+    for name in names:
+        move_over(folder / name, output / name)
+
+
+def _json_lines(parts: Sequence[Path]) -> Iterator[bytes]:
+    return (record_line(record).encode() for path in parts for record in _read_part(path))
+
+
+def _read_part(path: Path) -> list[Document]:
+    rows = (row for row in pyarrow.parquet.read_table(path).to_pylist() if not row["error"])
+    return [Document.from_dict(row | {"columns": json.loads(row["columns"])}) for row in rows]
 
 
 def _prepare_folder(folder: Path, identity: Identity, resume: bool) -> None:
     """Make an empty folder for the parts, or check that a stopped run's folder can be resumed."""
-    if not (folder / _RUN_FILE).is_file():
+    if not (folder / RUN_FILE).is_file():
         if folder.is_file() or any(folder.glob("[!.]*")):
             raise CodificaError(f"{folder}: is in the way, and is not a stopped run; choose another -o")
     elif resume:
-        return check_resumable(folder, [json.loads((folder / _RUN_FILE).read_bytes())["model"]], identity)
+        return check_resumable(folder, [json.loads((folder / RUN_FILE).read_bytes())["model"]], identity)
     shutil.rmtree(folder, ignore_errors=True)
-    with replacing(folder / _RUN_FILE) as partial:
+    with replacing(folder / RUN_FILE) as partial:
         partial.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
 
 
@@ -159,7 +186,7 @@ def _read_parts(table: dict[str, Any], reading: Reading) -> Iterator[dict[str, s
     """Yield a table's parts. Each is named after its place and content, so one that is done again replaces itself."""
     silent = SilentReading(**vars(reading))
     for number, notes in enumerate(_in_parts(read_notes([Source(table["name"], table["path"])], silent))):
-        content = json.dumps([[(note.id, note.text, note.columns) for note in notes], silent.errors])
+        content = json.dumps([[*map(note_content, notes)], silent.errors])
         remarks = json.dumps(silent.remarks)
         silent.errors, silent.remarks = [], []
         digest = hashlib.sha256(content.encode()).hexdigest()[:16]
@@ -198,20 +225,37 @@ class PartCoder:
 
     def __call__(self, part: dict[str, str]) -> dict[str, Any]:
         notes, errors = json.loads(part["content"])
-        path, failure = self.folder / part["file"], ""
+        path, account, failure = self.folder / part["file"], Account(reportable=0), ""
         try:
             if not self.folder.is_dir():
                 raise CodificaError(f"{self.folder}: a node does not see this folder; put -o on a shared disk")
-            if not _is_whole(path):
-                documents = list(self._pipeline.annotate(Document(id, text, columns=row) for id, text, row in notes))
-                with replacing(path) as partial:
-                    pyarrow.parquet.write_table(record_table(documents, self.schema, errors), partial)
+            for record in self._write_part(path, notes, errors):
+                count_record(account, record)
         except CodificaError as error:
             failure = str(error)
         except OSError as error:
-            failure = f"{path}: {(error.strerror or 'cannot be written').lower()}; --resume goes on from here"
+            failure = f"{path}: {describe_os_error(error)}; --resume goes on from here"
+        counts = {"counted": account.counted, "reportable": account.reportable, "flagged": account.flagged}
         # The notes themselves do not travel back to the driver.
-        return part | {"content": "", "notes": len(notes), "errors": json.dumps(errors), "failure": failure}
+        return part | counts | {"content": "", "errors": json.dumps(errors), "failure": failure}
+
+    def _write_part(self, path: Path, notes: list[list[Any]], errors: list[str]) -> list[Document]:
+        """Return a part's records, and write its file unless a stopped run has done so."""
+        records = _read_part(path) if _is_whole(path) else None
+        codes_tumours = self._pipeline.task.scheme.codes_tumours
+        if records is None or any(lacks_tumours(record, codes_tumours) for record in records):
+            records = list(self._pipeline.annotate(starmap(_note, notes)))
+        # One output needs one schema, so a part that has an earlier release's is written again.
+        elif pyarrow.parquet.read_schema(path) == self.schema:
+            return records
+        with replacing(path) as partial:
+            pyarrow.parquet.write_table(record_table(records, self.schema, errors), partial)
+        return records
+
+
+def _note(id: str, text: str, columns: dict[str, Any], evidence: Sequence[dict[str, Any]] = ()) -> Document:
+    """Return the note that has this `note_content`."""
+    return Document(id, text, columns=columns, evidence=[*map(Evidence.from_dict, evidence)])
 
 
 def _is_whole(path: Path) -> bool:

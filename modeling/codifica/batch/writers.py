@@ -1,27 +1,25 @@
-"""Writing a command's results: each format, and where it may be written. A file appears whole or not at all."""
+"""Writing a command's results in each format. A file appears whole or not at all."""
 
 import json
-import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, starmap
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
+from codifica.batch.destination import Destination as Destination
 from codifica.batch.patients import Primary
-from codifica.core.errors import CodificaError
 from codifica.core.record import REVIEW_STATES, Document, has_referents
-from codifica.core.storage import locked, replacing
+from codifica.core.storage import replacing
 from codifica.core.task import LocalRules, Task, Terminology
-from codifica.io.annotations.brat import write_brat_project
+from codifica.io.annotations.brat import write_brat
 from codifica.io.annotations.submission import write_submission
 from codifica.io.exports.canreg import VARIABLES, canreg_row
 from codifica.io.exports.fhir import write_bundle
 from codifica.io.exports.rows import TUMOUR_COLUMNS, Sheet, sheets, tumour_cells
 from codifica.io.exports.terminal import print_documents, print_primaries
-from codifica.io.sources import Source
 from codifica.io.tables.delimited import write_csv
 from codifica.io.tables.jsonl import record_line
 from codifica.io.tables.workbooks import write_xlsx
@@ -55,7 +53,7 @@ class Writer:
     def write(self, documents: Iterable[Document], path: Path | None) -> None:
         """Write to a file, or to a folder for `brat` and `submission`. With no path, print one of the text formats."""
         if path and self.format == "brat":
-            write_brat_project(documents, path, self.task)
+            write_brat(documents, path, self.task)
         elif path and self.format == "submission":
             write_submission(documents, path, has_referents(self.task.attributes))
         elif path and self.format == "parquet":
@@ -117,59 +115,3 @@ def _text_output(path: Path | None, format: str) -> Iterator[TextIO]:
         encoding = "utf-8-sig" if format == "csv" else "utf-8"
         with replacing(path) as partial, partial.open("w", encoding=encoding, newline="") as stream:
             yield stream
-
-
-@dataclass
-class Destination:
-    """Where a command writes, and what it may do with an output that is already there."""
-
-    path: Path
-    format: str
-    overwrite: bool
-    #: None for a command that has no `--resume`, and so no journal.
-    resume: bool | None = None
-    on_ray: bool = False
-
-    @property
-    def unfinished(self) -> Path:
-        """The journal, or a Ray run's folder of parts, which holds the records until the run ends."""
-        path = self.path.resolve()
-        if self.on_ray:
-            return path.with_name(f"{path.name}.partial")
-        return path if self.format == "jsonl" or self.resume is None else path.with_name(f"{path.name}.partial.jsonl")
-
-    @property
-    def has_output(self) -> bool:
-        return any(self.path.iterdir()) if self.path.is_dir() else self.path.exists()
-
-    @contextmanager
-    def claimed(self, sources: Sequence[Source], *other_inputs: Path | None) -> Iterator[None]:
-        """Check that the command may write here, and lock other runs out."""
-        if self.resume and self.overwrite:
-            raise CodificaError("give --resume or --overwrite, not both")
-        is_folder = self.on_ray or self.format in ("brat", "submission")
-        if self.path.exists() and not (self.path.is_dir() if is_folder else self.path.is_file()):
-            wanted = "a folder" if is_folder else "an ordinary file"
-            raise CodificaError(f"{self.path}: this command writes {wanted}, and this is not one")
-        for path in filter(Path.exists, {self.path.resolve(), self.unfinished}):
-            _protect_inputs(path, chain((source.path for source in sources), filter(None, other_inputs)))
-        # Checked before the lock, which tidies the folder, and again under it, since another run may have just ended.
-        self._check_is_free()
-        with locked(self.path):
-            self._check_is_free()
-            yield
-
-    def _check_is_free(self) -> None:
-        if not (self.resume or self.overwrite) and (self.has_output or self.unfinished.exists()):
-            path = self.path if self.has_output else self.unfinished
-            go_on = "" if self.resume is None else "go on with --resume, or "
-            raise CodificaError(f"{path}: already exists; {go_on}replace it with --overwrite")
-
-
-def _protect_inputs(output: Path, inputs: Iterable[str | Path]) -> None:
-    """Refuse an output that is, or holds, an input or the gold `.ann` beside one. No flag overrides this."""
-    target = os.path.join(os.path.realpath(output), "")
-    for given in inputs:
-        annotations = f"{os.path.splitext(given)[0]}.ann"
-        if any(f"{os.path.realpath(path)}{os.sep}".startswith(target) for path in (given, annotations)):
-            raise CodificaError(f"{output}: this would write over the inputs or their .ann files; choose another -o")

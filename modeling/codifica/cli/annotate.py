@@ -58,9 +58,10 @@ def annotate(
     document_type: options.DocumentType = None,
 ) -> None:
     """Find the mentions in notes and give them codes."""
+    from codifica.batch.destination import Destination
     from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
     from codifica.batch.run import Run
-    from codifica.batch.writers import Destination, Writer
+    from codifica.batch.writers import Writer
     from codifica.io.sources import count_notes, find_sources, read_notes
     from codifica.review.project import ReviewReading
 
@@ -76,11 +77,9 @@ def annotate(
     reading = reading_class(text_column or (), id_column, max_characters, encoding, repair, join_rows)
     if not (sources := find_sources(inputs, reading)):
         raise Exit(2)
-    destination = Destination(output, format, overwrite, resume, on_ray) if output else None
+    destination = Destination(output, format, overwrite, resume, on_ray, format == "jsonl") if output else None
     if destination:
         context.with_resource(destination.claimed(sources, terms))
-        if resume and destination.has_output and not destination.unfinished.exists():
-            return logger.info(f"{output}: the run has already ended")
 
     # What can be refused is refused before the model loads, and with an old output untouched.
     locate(model)
@@ -101,19 +100,19 @@ def annotate(
         if destination and on_ray:
             from codifica.batch.cluster import run_on_cluster
 
-            count = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
+            account = run_on_cluster(pipeline_options, pipeline, sources, reading, destination, ray_address)
         else:
             writer = Writer(pipeline.task, pipeline.terminology, own_rules, language, format, rows)
-            count = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
+            account = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
     except KeyboardInterrupt:
         logger.info("stopped; --resume goes on from here" if destination else "stopped")
         raise
-    if not count:
+    if not account.counted:
         raise Exit(2 if reading.refused else 0)
     hint_at_descriptions(pipeline)
     if output:
         refusals = f"; {reading.refused:,} refused" if reading.refused else ""
-        logger.info(f"{count:,} notes coded into {output}{refusals}")
+        logger.info(f"{account.counted:,} notes coded into {output}{refusals}")
     raise Exit(1 if reading.refused else 0)
 
 

@@ -82,6 +82,11 @@ def recipe_to_resume(stored_run: Mapping[str, Any], asked: Mapping[str, Any]) ->
     return recipe
 
 
+def lacks_tumours(record: Document, codes_tumours: bool) -> bool:
+    """Return whether a stopped run's record is a tumour model's of release 1.0, which must be coded again."""
+    return codes_tumours and record.tumours is None
+
+
 def review_state(document: Document) -> str:
     """Return a note's state in a review. Release 1.0's page stored none, and marked only the mentions."""
     is_started = document.rejected or any(mention.review for mention in document.mentions)

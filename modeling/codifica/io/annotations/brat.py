@@ -14,10 +14,11 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention, ScoredCode
 from codifica.core.resources import read_resource
 from codifica.core.schemes import SCHEMES, code_of_reference
-from codifica.core.storage import replacing
 from codifica.core.task import Task
+from codifica.io.annotations.manifest import replace_files
 from codifica.io.files import numbered_lines, read_text, visible_files
 from codifica.io.reading import CorpusError, gathering
+from codifica.io.unfinished import check_finished
 from codifica.text.words import fold
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ def read_brat_folders(folders: Iterable[Path | None], need_text: bool = True) ->
 
 
 def _read_folder(folder: Path, need_text: bool) -> list[_Unfilled]:
+    check_finished(folder)
     texts = {path.with_suffix(""): path for path in visible_files(folder, ".txt")}
     annotations = {path.with_suffix(""): path for path in visible_files(folder, ".ann")}
     files = []
@@ -266,17 +268,19 @@ def _has_remark_word(note: str) -> bool:
     return not _REMARK_WORDS.isdisjoint(map(fold, re.findall(r"\w+|\?", note)))
 
 
-def write_brat(documents: Iterable[Document], folder: Path) -> set[str]:
-    """Write each document's two files, and return the documents' names in the folder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    names = set()
-    for document in with_file_names(documents):
-        entities = [replace(span, attributes=span.attributes | {_ENTITY_MARK: True}) for span in document.entities]
-        spans = [_cut_at_line_breaks(span, document.text) for span in (*document.mentions, *entities)]
-        write_file(folder, document, ".txt", document.text)
-        write_file(folder, document, ".ann", format_annotations(spans))
-        names.add(document.id)
-    return names
+def write_brat(documents: Iterable[Document], folder: Path, task: Task | None = None) -> None:
+    """Write the documents, which are read twice, in place of an earlier run's. A task adds `annotation.conf`."""
+
+    def make_files() -> Iterator[tuple[str, str]]:
+        for document in with_file_names(documents):
+            entities = [replace(span, attributes=span.attributes | {_ENTITY_MARK: True}) for span in document.entities]
+            spans = [_cut_at_line_breaks(span, document.text) for span in (*document.mentions, *entities)]
+            yield f"{document.id}.txt", document.text
+            yield f"{document.id}.ann", format_annotations(spans)
+        if task:
+            yield "annotation.conf", _configuration(task)
+
+    replace_files(folder, make_files)
 
 
 def _cut_at_line_breaks(mention: Mention, text: str) -> Mention:
@@ -312,11 +316,8 @@ def one_line(text: str) -> str:
     return re.sub(r"[^\S \xa0]", " ", text)
 
 
-def write_brat_project(documents: Iterable[Document], folder: Path, task: Task) -> None:
-    """Write the documents in place of an earlier run's, with the `annotation.conf` that brat needs to edit them."""
-    configuration = folder / "annotation.conf"
-    is_earlier_output = configuration.is_file() and b"needs_review\tArg" in configuration.read_bytes()
-    remove_stale(folder, write_brat(documents, folder), is_earlier_output)
+def _configuration(task: Task) -> str:
+    """Return the content of the `annotation.conf` that brat needs to edit a task's documents."""
     flags = [name for name, kind in task.attribute_types.items() if kind is bool]
     lines = ["[entities]", *task.labels, *task.entities, ""]
     lines += ["[relations]", "<OVERLAP>\tArg1:<ENTITY>, Arg2:<ENTITY>, <OVL-TYPE>:<ANY>", "", "[events]", ""]
@@ -324,8 +325,7 @@ def write_brat_project(documents: Iterable[Document], folder: Path, task: Task) 
     if task.entities:
         lines.append(f"{_ENTITY_MARK}\tArg:{'|'.join(task.entities)}")
     lines += [f"{name}\tArg:<ENTITY>, Value:{'|'.join(values)}" for name, values in task.attributes.items()]
-    with replacing(configuration) as partial:
-        partial.write_bytes("\n".join([*lines, ""]).encode())
+    return "\n".join([*lines, ""])
 
 
 def unique_name(name: str, taken: dict[str, int]) -> str:
@@ -346,27 +346,3 @@ def with_file_names(documents: Iterable[Document]) -> Iterator[Document]:
         name = "/".join(parts[-_DEEPEST_NAME:])
         # Many file systems ignore case.
         yield replace(document, id=name + unique_name(name.lower(), taken).removeprefix(name.lower()))
-
-
-def write_file(folder: Path, document: Document, suffix: str, content: str) -> None:
-    """Write one of the files of a document that came from `with_file_names`."""
-    # The file is replaced, not opened, because a link there could lead to a gold file.
-    with replacing(folder / f"{document.id}{suffix}") as partial:
-        partial.write_bytes(content.encode())
-
-
-def remove_stale(folder: Path, names: set[str], is_earlier_output: bool) -> None:
-    """Remove the documents that are not among `names` from an earlier run's folder, and from its subfolders in use."""
-    if not folder.is_dir():
-        return
-    in_use, left = {(folder / name).parent for name in names} | {folder}, 0
-    for path in visible_files(folder, ".ann"):
-        if path.relative_to(folder).with_suffix("").as_posix() in names:
-            continue
-        if is_earlier_output and path.parent in in_use:
-            path.unlink()
-            path.with_suffix(".txt").unlink(missing_ok=True)
-        else:
-            left += 1
-    if left:
-        logger.warning(f"{folder}: {left:,} .ann files that are not of this run were left as they are")

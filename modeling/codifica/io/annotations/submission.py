@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention
 from codifica.core.storage import replacing
 from codifica.io.annotations import brat
+from codifica.io.annotations.manifest import replace_files
 from codifica.io.reading import gathering
 from codifica.io.tables.delimited import list_rows
 
@@ -58,26 +59,30 @@ def _coded_span(row: list[str], place: str, text: str | None) -> Mention:
 
 def write_submission(documents: Iterable[Document], folder: Path, with_class: bool) -> None:
     """Write MEDDOPROF's `ner/`, `class/` and `norm.tsv` if `with_class`, else CANTEMIST's `brat/` and `coding.tsv`."""
-    path, names = folder / ("norm.tsv" if with_class else "coding.tsv"), set()
-    is_earlier_output = path.is_file()
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
+    table_file = folder / ("norm.tsv" if with_class else "coding.tsv")
+    replace_files(folder, lambda: _annotation_files(documents, with_class))
+    with replacing(table_file) as partial, partial.open("w", encoding="utf-8", newline="") as stream:
         table = csv.writer(stream, delimiter="\t", lineterminator="\n")
         if with_class:
             table.writerow(_NORM_HEADER)
         for document in brat.with_file_names(documents):
-            names.add(document.id)
-            # The official scorers skip a whole file that has anything but plain spans and notes.
-            plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
             if with_class:
-                spans = [replace(mention, code=None) for mention in plain]
-                classes = [str(mention.attributes["class"]) for mention in document.mentions]
-                classed = [replace(span, label=label) for span, label in zip(spans, classes, strict=True)]
-                brat.write_file(folder / "ner", document, ".ann", brat.format_annotations(spans))
-                brat.write_file(folder / "class", document, ".ann", brat.format_annotations(classed))
-                for span in filter(lambda mention: mention.code, plain):
+                for span in filter(lambda mention: mention.code, document.mentions):
                     table.writerow((document.id, brat.one_line(span.text), f"{span.start} {span.end}", span.code))
             else:
-                brat.write_file(folder / "brat", document, ".ann", brat.format_annotations(plain))
                 table.writerows((document.id, code.code) for code in document.codes)
-    for layer in ("ner", "class") if with_class else ("brat",):
-        brat.remove_stale(folder / layer, names, is_earlier_output)
+
+
+def _annotation_files(documents: Iterable[Document], with_class: bool) -> Iterator[tuple[str, str]]:
+    """Yield the path and the content of each `.ann` file of a submission."""
+    for document in brat.with_file_names(documents):
+        # The official scorers skip a whole file that has anything but plain spans and notes.
+        plain = [replace(mention, attributes={}, needs_review=None) for mention in document.mentions]
+        if with_class:
+            spans = [replace(mention, code=None) for mention in plain]
+            classes = [str(mention.attributes["class"]) for mention in document.mentions]
+            classed = [replace(span, label=label) for span, label in zip(spans, classes, strict=True)]
+            yield f"ner/{document.id}.ann", brat.format_annotations(spans)
+            yield f"class/{document.id}.ann", brat.format_annotations(classed)
+        else:
+            yield f"brat/{document.id}.ann", brat.format_annotations(plain)

@@ -15,6 +15,7 @@ from codifica.io.annotations.brat import check_span, distinct_codes, text_at, un
 from codifica.io.columns import Row, is_text_heading
 from codifica.io.files import numbered_lines, open_text, suffix_of, text_lines
 from codifica.io.reading import Reading, gathering, json_safe
+from codifica.io.unfinished import check_finished
 
 #: JSON may spell one character in six, as in "\u00f1".
 _JSON_GROWTH = 6
@@ -27,6 +28,7 @@ _NAMES = {Document: "Record", Mention: "Span", ScoredCode: "Code", Tumour: "Tumo
 
 def json_rows(path: Path, reading: Reading) -> Iterator[tuple[int, Row]]:
     """Yield the objects on the file's lines, in its list, or inside its one object, with their line or item numbers."""
+    check_finished(path)
     limit = _JSON_GROWTH * reading.max_characters + 10_000
     lines = ((n, line) for n, line in enumerate(text_lines(path, limit, reading.encoding), 1) if line.strip())
     top = list(islice(lines, 3))
@@ -97,6 +99,7 @@ def _object_rows(stream: TextIO, limit: int) -> Iterable[Row]:
 
 def read_records(path: Path) -> list[Document]:
     """Read a file of records, or raise one error that names every bad line. A repeated id becomes `id~2`."""
+    check_finished(path)
     documents = []
     taken: dict[str, int] = {}
     with gathering() as faults:

@@ -15,10 +15,12 @@ from codifica.core.task import Task
 from codifica.io.exports.rows import Sheet
 from codifica.io.files import check_size, open_seekable, reporting_damage
 from codifica.io.reading import Reading, json_safe
+from codifica.io.unfinished import check_finished
 from codifica.registry.values import fact_types
 
 
 def parquet_rows(path: Path, reading: Reading) -> Iterator[dict[str, Any]]:
+    check_finished(path)
     with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "Parquet file"):
         table = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         for group in map(table.metadata.row_group, range(table.num_row_groups)):
