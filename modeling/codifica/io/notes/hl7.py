@@ -135,7 +135,7 @@ def _pdf_text(data: bytes, place: str, reading: Reading) -> str:
     silent = SilentReading(max_characters=reading.max_characters)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "attached.pdf")).write_bytes(data)
-        pages = read_pdf(path, silent)
+        pages = list(read_pdf(path, silent))
     for _, message, level in silent.remarks:
         reading.remark(place, message, level)
     return "\n".join(page.text for page in pages) if all(page.origin == "text" for page in pages) else ""
