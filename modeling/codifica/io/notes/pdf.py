@@ -1,88 +1,96 @@
-"""The text layer of a PDF, with the values of its form."""
+"""A PDF's pages: the text that they show, or what OCR finds in those that are scans."""
 
-import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from codifica.core.errors import CodificaError, require
 from codifica.io.files import open_seekable, reporting_damage
 from codifica.io.markup import PICTURES
-from codifica.io.notes.pages import Page
+from codifica.io.notes.layout import page_text
+from codifica.io.notes.ocr import ILLEGIBLE, LONGEST_SIDE, check_tesseract, recognise
+from codifica.io.notes.pages import Page, UnreadPage, read_pages
+from codifica.io.notes.printed import Word, straightened
 from codifica.io.reading import Reading
 
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from codifica.io.notes.pdf_drawing import Drawing
+
+_STRUCK_OUT = "its struck-out text was left out"
+_INVISIBLE = "its white, covered or invisible text was left out"
+#: Pixels to a point, at 300 dots an inch.
+_OCR_SCALE = 300 / 72
+#: The share of the page's height, at its top and at its foot, in which a scan's stamps and page numbers are printed.
+_MARGIN = 0.12
+#: A stamp has fewer words than this. A picture under more is a letterhead.
+_STAMP_WORDS = 40
 
 
-@dataclass(order=True)
-class _Piece:
-    x: float
-    y: float
-    text: str
+def read_pdf(path: Path, reading: Reading) -> Iterator[Page]:
+    """Yield the pages, one at a time."""
+    import pypdfium2
+
+    from codifica.io.notes.pdf_drawing import Drawing
+
+    def read_page(index: int) -> Page:
+        try:
+            with closing(document[index]) as page:
+                return _read_page(Drawing(page), path, reading)
+        except pypdfium2.PdfiumError:
+            raise UnreadPage("damaged") from None
+
+    with (
+        open_seekable(path, reading.max_file_bytes) as stream,
+        reporting_damage(path, "PDF"),
+        closing(pypdfium2.PdfDocument(stream)) as document,
+    ):
+        document.init_forms()
+        yield from read_pages(path, len(document), read_page, reading)
 
 
-def read_pdf(path: Path, reading: Reading) -> list[Page]:
-    """Return the pages. Reading stops once the text is longer than a note may be."""
+def _read_page(drawing: "Drawing", path: Path, reading: Reading) -> Page:
+    from codifica.io.notes.pdf_annotations import with_form_values
+    from codifica.io.notes.pdf_text import TextLayer
+
+    layer = TextLayer(drawing)
+    words = with_form_values(layer.visible, drawing)
+    if layer.has_struck_text:
+        reading.remark(path, _STRUCK_OUT)
+    if _is_scan(drawing, words) or layer.is_garbled:
+        if len(layer.hidden) > 2:
+            return Page(page_text(words + straightened(layer.hidden)), "ocr")
+        if recognised := _recognise(drawing, words, with_text=layer.is_garbled):
+            return Page(page_text(words + recognised), "ocr")
+    elif drawing.pictures:
+        reading.remark(path, PICTURES)
+    if layer.hidden:
+        reading.remark(path, _INVISIBLE)
+    return Page(page_text(words, drawing.rules))
+
+
+def _is_scan(drawing: "Drawing", words: list[Word]) -> bool:
+    """Return whether a page's content may be in its pictures, or in letters that are drawn as shapes."""
+    body = [
+        drawing.centre(word)
+        for word in words
+        if word.angle == 0 and _MARGIN < word.baseline / drawing.height < 1 - _MARGIN
+    ]
+    share = sum(picture.area for picture in drawing.pictures) / (drawing.width * drawing.height)
+    if not words:
+        return share > 0 or drawing.has_outlines
+    if share > 0.45 and len(drawing.pictures) < 200:
+        body = [point for point in body if any(picture.holds(point) for picture in drawing.pictures)]
+    return share > 0.15 and len(body) < _STAMP_WORDS and sum(word.angle != 0 for word in words) < 3 * _STAMP_WORDS
+
+
+def _recognise(drawing: "Drawing", words: list[Word], with_text: bool) -> list[Word]:
+    """Return the words that OCR finds beside those of the text layer."""
+    scale = min(_OCR_SCALE, LONGEST_SIDE / max(drawing.width, drawing.height))
     try:
-        pypdf = require("pypdf", "pdf")
-    except CodificaError as error:
-        raise CodificaError(f"{path}: {error}") from None
-    # pypdf's warnings quote the file's content.
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
-    pages: list[str] = []
-    with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "PDF"):
-        for page in pypdf.PdfReader(stream).pages:
-            pages.append(_page_text(page))
-            if sum(map(len, pages)) > reading.max_characters:
-                break
-            if pages[-1].strip() and page.images:
-                reading.remark(path, PICTURES)
-    blank = [str(number) for number, text in enumerate(pages, 1) if not text.strip()]
-    if len(blank) == len(pages):
-        raise CodificaError(f"{path}: the PDF has no text layer, so it is probably a scan; run OCR on it first")
-    if blank:
-        logger.warning(f"{path}: no text layer on page {', '.join(blank)}; a scan needs OCR first")
-    return list(map(Page, pages))
-
-
-def _page_text(page: Any) -> str:
-    """Return a page's text with each field's value beside its label, so that "Metástasis: no" is read as one."""
-    annotations = [annotation.get_object() for annotation in page.annotations or ()]
-    fields = [(list(map(float, field["/Rect"])), value) for field in annotations if (value := _field_value(field))]
-    if not fields:
-        return str(page.extract_text())
-    pieces: list[_Piece] = []
-
-    def keep(text: str, cm: list[float], tm: list[float], *font: Any) -> None:
-        pieces.append(_Piece(tm[4] * cm[0] + tm[5] * cm[2] + cm[4], tm[4] * cm[1] + tm[5] * cm[3] + cm[5], text))
-
-    page.extract_text(visitor_text=keep)
-    unlabelled = []
-    for (left, bottom, _, top), value in sorted(fields, key=lambda field: (-field[0][3], field[0][0])):
-        line = [piece for piece in pieces if piece.text.strip() and bottom - 3 <= piece.y <= top]
-        # A check box has its label on the right, and any other field on the left.
-        if value in "☒☐" and (label := min((piece for piece in line if piece.x > left), default=None)):
-            label.text = f"{value} {label.text}"
-        elif label := max((piece for piece in line if piece.x <= left), default=None):
-            words = label.text.rstrip()
-            label.text = f"{words} {value}{label.text.removeprefix(words)}"
-        else:
-            unlabelled.append(value)
-    return "\n".join(["".join(piece.text for piece in pieces), *unlabelled])
-
-
-def _field_value(annotation: Any) -> str:
-    """Return what a form's field or a typed-on text shows, and "" for any other annotation."""
-    is_hidden = annotation.get("/F", 0) & 2
-    if is_hidden or annotation.get("/Subtype") not in ("/Widget", "/FreeText"):
-        return ""
-    if annotation["/Subtype"] == "/FreeText":
-        return str(annotation.get("/Contents", ""))
-    kind = annotation.get_inherited("/FT")
-    if kind == "/Btn":
-        return ("☐" if annotation["/AS"] == "/Off" else "☒") if "/AS" in annotation else ""
-    value = annotation.get_inherited("/V", "") if kind != "/Sig" else ""
-    # A list's entry may be a code with the words that are shown for it.
-    shown = {str(entry[0]): str(entry[1]) for entry in annotation.get_inherited("/Opt", []) if isinstance(entry, list)}
-    values = value if isinstance(value, list) else [value]
-    return "; ".join(shown.get(entry, entry) for entry in values if isinstance(entry, str))
+        check_tesseract()
+        return recognise(drawing.render(scale, without=() if with_text else drawing.texts), scale)
+    except UnreadPage as failure:
+        # A picture without words, beside a text with some, is a photograph of the specimen.
+        if failure.cause == ILLEGIBLE and len(words) >= _STAMP_WORDS:
+            return []
+        raise UnreadPage(failure.cause, page_text(words)) from None
