@@ -231,7 +231,8 @@ def _find_gutters(lines: list[Line]) -> Iterator[tuple[float, range]]:
     """Yield the place of each white strip, just left of where some text begins, and the lines that it runs down."""
     cells = [_cells(line) for line in lines]
     size = median(line.size for line in lines)
-    edges = Counter(round(3 * left / size) for row in cells for left, _ in row)
+    narrowest = min(row[0][1] for row in cells)
+    edges = Counter(round(3 * left / size) for row in cells for left, _ in row if left > narrowest)
     seen = set()
     for edge in sorted(edge for edge, _ in edges.most_common(_MOST_GUTTERS_TRIED)):
         x = edge * size / 3 - NARROWEST_GUTTER * size / 2
@@ -353,8 +354,11 @@ def _trimmed(lines: list[Line], blocks: list[range], x: float) -> list[range]:
         return []
     first, last = blocks.index(shared[0]), blocks.index(shared[-1])
     # The right column may begin higher than the left one.
-    while first and not (above := sides[blocks[first - 1]])[0].lines and above[1].has_body_at(above[1].lines[-1]):
-        first -= 1
+    for index in reversed(range(first)):
+        left, right = sides[blocks[index]]
+        if right.lines and (left.lines or not right.has_body_at(right.lines[-1])):
+            break
+        first = index if right.lines else first
     # One column may go on below the other, but a short section there, or the start of a wide one, is not its end.
     for block in blocks[last + 1 :]:
         top, end = lines[block.start], blocks[-1].stop
@@ -381,7 +385,7 @@ def _are_columns(left: _Side, right: _Side) -> bool:
         return False
     # A table may have "Diagnóstico" at its top, but not further down, nor beside "Datos clínicos".
     for pair in product(left.headings, right.headings):
-        if abs(distance(*pair)) < 1.5 and any(_section(line.text) in _NARRATIVES for line in pair):
+        if abs(distance(*pair)) < 0.8 and any(_section(line.text) in _NARRATIVES for line in pair):
             return True
     if left.prose and any(line is not right.column[0] for line in right.headings):
         return True

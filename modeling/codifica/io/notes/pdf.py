@@ -22,6 +22,8 @@ _INVISIBLE = "its white, covered or invisible text was left out"
 _OCR_SCALE = 300 / 72
 #: The share of the page's height, at its top and at its foot, in which a scan's stamps and page numbers are printed.
 _MARGIN = 0.12
+#: The share of a page from which its pictures may be a scan, and from which they may be one even beside a text.
+_SMALLEST_SCAN, _LARGEST_FIGURE = 0.15, 0.45
 #: A stamp has fewer words than this. A picture under more is a letterhead.
 _STAMP_WORDS = 40
 
@@ -70,17 +72,21 @@ def _read_page(drawing: "Drawing", path: Path, reading: Reading) -> Page:
 
 def _is_scan(drawing: "Drawing", words: list[Word]) -> bool:
     """Return whether a page's content may be in its pictures, or in letters that are drawn as shapes."""
+    share = sum(picture.area for picture in drawing.pictures) / (drawing.width * drawing.height)
+    if not words:
+        return share > 0 or drawing.has_outlines
+    if share < _SMALLEST_SCAN:
+        return False
     body = [
         drawing.centre(word)
         for word in words
         if word.angle == 0 and _MARGIN < word.baseline / drawing.height < 1 - _MARGIN
     ]
-    share = sum(picture.area for picture in drawing.pictures) / (drawing.width * drawing.height)
-    if not words:
-        return share > 0 or drawing.has_outlines
-    if share > 0.45 and len(drawing.pictures) < 200:
-        body = [point for point in body if any(picture.holds(point) for picture in drawing.pictures)]
-    return share > 0.15 and len(body) < _STAMP_WORDS and sum(word.angle != 0 for word in words) < 3 * _STAMP_WORDS
+    if share > _LARGEST_FIGURE:
+        largest = max(drawing.pictures, key=lambda picture: picture.area)
+        body = [point for point in body if largest.holds(point)]
+    # A sideways page has no words in its body, yet is no scan.
+    return len(body) < _STAMP_WORDS and sum(word.angle != 0 for word in words) < 3 * _STAMP_WORDS
 
 
 def _recognise(drawing: "Drawing", words: list[Word], with_text: bool) -> list[Word]:

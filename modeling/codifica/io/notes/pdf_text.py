@@ -5,13 +5,14 @@ import math
 import re
 import sys
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from ctypes import addressof, c_double
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import pypdfium2.raw as pdfium
+from pypdfium2 import PdfTextPage
 
 from codifica.io.notes.pages import UnreadPage
 from codifica.io.notes.pdf_annotations import drawn_lines, struck_areas
@@ -47,10 +48,11 @@ class _Style(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """A word, with the characters of the page that it stands for and the object that draws its first."""
+    """A word, with the characters of the page that it stands for and the object that draws its last."""
 
     word: Word
-    characters: range
+    start: int
+    stop: int
     style: _Style
     item: Any
 
@@ -61,18 +63,16 @@ class TextLayer:
     def __init__(self, drawing: Drawing) -> None:
         self._drawing = drawing
         self._styles: dict[int, _Style] = {}
-        self._rect, self._x, self._y = pdfium.FS_RECTF(), c_double(), c_double()
         with closing(drawing.page.get_textpage()) as text_page:
             self._handle = text_page.raw
             if (count := text_page.count_chars()) > MAX_PAGE_CHARACTERS:
                 raise UnreadPage(f"more than {MAX_PAGE_CHARACTERS:,} characters on one page")
-            codes = map(pdfium.FPDFText_GetUnicode, repeat(self._handle), range(count))
-            text = "".join([chr(code) if code <= sys.maxunicode else "\ufffd" for code in codes])
-            self._text, unknown_count = _UNKNOWN_LETTER.subn("\ufffd", text)
+            text, unknown_count = _UNKNOWN_LETTER.subn("\ufffd", _characters(text_page, count))
+            self._text = text.replace(_LAST_HYPHEN, "-")
             #: Whether the fonts hide what their letters are, so that only OCR can read them.
             self.is_garbled = unknown_count > count / 10
-            matches = () if self.is_garbled else _WORD.finditer(self._text)
-            spans = [span for match in matches for span in self._spans(range(*match.span()))]
+            matches = () if self.is_garbled else _WORD.finditer(text)
+            spans = list(self._spans(match.span() for match in matches))
             strikes = self._find_strikes(spans)
             unstruck = self._without_struck(spans, strikes) if strikes else spans
         self.has_struck_text = bool(strikes)
@@ -80,30 +80,37 @@ class TextLayer:
         self.visible = [span.word for span, seen in zip(unstruck, is_visible, strict=True) if seen]
         self.hidden = [span.word for span, seen in zip(unstruck, is_visible, strict=True) if not seen]
 
-    def _spans(self, characters: range) -> Iterator[_Span]:
-        """Yield a word whole or, if its two ends differ in style or place, letter by letter."""
-        handle, rect, point = self._handle, self._rect, self._drawing.point
-        item, last_item = (pdfium.FPDFText_GetTextObject(handle, characters[end]) for end in (0, -1))
-        if not item or not last_item:
-            return
-        style = self._style(item, characters[0])
-        pdfium.FPDFText_GetCharOrigin(handle, characters[0], self._x, self._y)
-        pdfium.FPDFText_GetLooseCharBox(handle, characters[-1], rect)
-        start, corner = point(self._x.value, self._y.value), point(rect.left, rect.top)
-        opposite = point(rect.right, rect.bottom)
-        if style.angle:
-            start, corner, opposite = (place / direction(style.angle) for place in (start, corner, opposite))
-        right = max(corner.real, opposite.real, start.real)
-        is_compact = right - start.real < 1.5 * style.size * len(characters)
-        if len(characters) > 1 and not (is_compact and style == self._style(last_item, characters[-1])):
-            yield from self._letters(characters)
-        elif style.size > 0 and math.isfinite(style.size + right + start.imag):
-            text = self._text[characters.start : characters.stop].replace(_LAST_HYPHEN, "-")
-            yield _Span(Word(text, start.real, right, start.imag, style.size, style.angle), characters, style, item)
+    def _spans(self, ranges: Iterable[tuple[int, int]]) -> Iterator[_Span]:
+        """Yield each range of characters whole or, if its two ends differ in style or place, letter by letter."""
+        handle, point = self._handle, self._drawing.point
+        rect, x, y = pdfium.FS_RECTF(), c_double(), c_double()
+        address = None
+        for start, stop in ranges:
+            if not (item := pdfium.FPDFText_GetTextObject(handle, stop - 1)):
+                continue
+            # Calls to PDFium take most of the time, and most words are in the same object as the one before.
+            is_uniform = True
+            if address != (address := addressof(item.contents)):
+                style, first = self._style(item, stop - 1), pdfium.FPDFText_GetTextObject(handle, start)
+                is_uniform = bool(first) and style == self._style(first, start)
+            pdfium.FPDFText_GetCharOrigin(handle, start, x, y)
+            pdfium.FPDFText_GetLooseCharBox(handle, stop - 1, rect)
+            origin, corner, opposite = (
+                point(x.value, y.value),
+                point(rect.left, rect.top),
+                point(rect.right, rect.bottom),
+            )
+            if style.angle:
+                origin, corner, opposite = (place / direction(style.angle) for place in (origin, corner, opposite))
+            left, right = origin.real, max(corner.real, opposite.real, origin.real)
+            if stop - start > 1 and not (is_uniform and right - left < 1.5 * style.size * (stop - start)):
+                yield from self._letters(start, stop)
+            elif style.size > 0 and math.isfinite(style.size + right + origin.imag):
+                word = Word(self._text[start:stop], left, right, origin.imag, style.size, style.angle)
+                yield _Span(word, start, stop, style, item)
 
-    def _letters(self, characters: range) -> Iterator[_Span]:
-        for index in characters:
-            yield from self._spans(range(index, index + 1))
+    def _letters(self, start: int, stop: int) -> Iterator[_Span]:
+        return self._spans(pairwise(range(start, stop + 1)))
 
     def _style(self, item: Any, index: int) -> _Style:
         if (style := self._styles.get(address := addressof(item.contents))) is None:
@@ -140,7 +147,7 @@ class TextLayer:
         # The last letter that was left out, or else the last word that was kept, and whether it was left out.
         last, was_struck = None, False
         for index, span in enumerate(spans):
-            for part in self._letters(span.characters) if index in strikes else (span,):
+            for part in self._letters(span.start, span.stop) if index in strikes else (span,):
                 word = part.word
                 is_struck = any(box.left <= (word.left + word.right) / 2 <= box.right for box in strikes.get(index, ()))
                 if not is_struck:
@@ -188,6 +195,15 @@ class TextLayer:
             if patch.order > order
             or (patch.lightness is not None and abs(patch.lightness - lightness) < _LEAST_CONTRAST)
         )
+
+
+def _characters(text_page: PdfTextPage, count: int) -> str:
+    """Return a page's text with one character for each of PDFium's indexes."""
+    # The quick way leaves control characters out, and has another sign for the last hyphen.
+    if len(text := text_page.get_text_range(errors="replace")) == count:
+        return text.replace("\ufffe", _LAST_HYPHEN)
+    codes = map(pdfium.FPDFText_GetUnicode, repeat(text_page.raw), range(count))
+    return "".join(chr(code) if code <= sys.maxunicode else "\ufffd" for code in codes)
 
 
 def _middle(word: Word) -> float:
