@@ -39,6 +39,8 @@ _FULL_STOP = re.compile(r"(?:[^\W\d]{4}|[\d)%]| [cm]m)\.(?:\s|$)")
 _NARRATIVES = ("clinical_data", "history", "family_history", "macroscopy", "microscopy")
 #: No column goes on past a blank of this many ems across the page.
 _WIDEST_BLANK = 4.5
+#: Lines of one paragraph are no more ems apart than this.
+_USUAL_LEADING = 1.55
 #: Writing of this many times the usual size is a watermark or a stamp.
 _WATERMARK_SIZE = 3.5
 #: The most points between the borders of two cells.
@@ -147,9 +149,8 @@ class _Side:
 
     @cached_property
     def titles(self) -> list[Line]:
-        """The headings that have a line to themselves, and a first line in capitals."""
-        capitals = [line for line in self.lines[:1] if line.text.isupper()]
-        return [line for line in capitals + self.headings if not _FIELD.match(line.text)]
+        """The headings that have a line to themselves."""
+        return [line for line in self.headings if not _FIELD.match(line.text)]
 
     @cached_property
     def names_patient(self) -> bool:
@@ -174,7 +175,9 @@ def _is_wrapped(above: Line, line: Line, edge: float) -> bool:
     if line.text[0].islower():
         return True
     first = line.words[0]
-    is_full = above.right + line.size + first.right - first.left > edge and len(above.text) > 24
+    is_full = above.right + line.size + first.right - first.left > edge and len(above.text) > (
+        14 if above.text.isupper() and above.text.count(" ") > 1 else 24
+    )
     return is_full and line.text[0].isalnum() and not _FIELD.match(line.text) and not _section(above.text)
 
 
@@ -208,11 +211,11 @@ def _find_bands(lines: list[Line], rules: list[Box]) -> list[_Band]:
     for x, run in _find_gutters(lines):
         for rows in _cut(lines, run, x, rules):
             left, right = sides = _split(lines[rows.start : rows.stop], x)
-            if not left.lines or len(right.lines) < 2 or _is_river(lines[rows.start : rows.stop], x):
+            if len(rows) < 2 or not left.lines or not right.lines or _is_river(lines[rows.start : rows.stop], x):
                 continue
             if _are_columns(left, right):
                 found.append(_Band(rows, sides, is_table=False))
-            elif left.column is left.lines and (left.prose or right.prose or _are_labels(left)):
+            elif left.column is left.lines and (right.prose or len(_first_cells(left, right)) < len(left.lines)):
                 found.append(_Band(rows, sides, is_table=True))
     bands: list[_Band] = []
     for band in sorted(found, key=lambda band: (band.is_table, -len(band.rows))):
@@ -247,14 +250,16 @@ def _find_gutters(lines: list[Line]) -> Iterator[tuple[float, range]]:
 
 def _is_river(lines: Sequence[Line], x: float) -> bool:
     """Return whether a strip is only spaces that happen to be in line."""
-    widths = [
-        gap
-        for line in lines
-        for gap, (word, after) in zip(line.gaps, pairwise(line.words), strict=True)
-        if word.left < x <= after.left
-    ]
-    spaces = sorted(space for line in lines for space in line.spaces)
-    return len(widths) == len(lines) and median(widths) < min(2, GUTTER_IN_SPACES * spaces[len(spaces) // 4])
+    widths, stretched = [], 0
+    for line in lines:
+        if 0 <= (index := sum(word.left < x for word in line.words) - 1) < len(line.gaps):
+            widths.append(line.gaps[index])
+            # All the spaces of a justified line are equally wide.
+            equal = sum(abs(gap - widths[-1]) < 0.03 for gap in line.gaps[max(0, index - 1) : index + 2])
+            stretched += equal > 1 or (len(line.words) == 2 and line.words[1].text.islower())
+    spaces = sorted(space for line in lines for space in line.spaces) or [0]
+    narrowest = min(2, GUTTER_IN_SPACES * spaces[len(spaces) // 4])
+    return stretched > len(widths) / 2 or (len(widths) == len(lines) and median(widths) < narrowest)
 
 
 def _cut(lines: list[Line], run: range, x: float, rules: list[Box]) -> Iterator[range]:
@@ -288,7 +293,8 @@ def _find_ruled_rows(lines: list[Line], run: range, x: float, rules: list[Box], 
     for index in run[1:]:
         above, row = lines[index - 1], lines[index]
         is_ruled = bisect(heights, above.baseline) < bisect(heights, row.baseline - row.size / 2)
-        if is_ruled and not all(any(map(above.is_level_with, side.titles)) for side in sides):
+        is_title = above.text.isupper() and not _FIELD.match(above.text) and "\t" in above.text
+        if is_ruled and not is_title and not all(any(map(above.is_level_with, side.titles)) for side in sides):
             yield index
 
 
@@ -309,7 +315,7 @@ def _starts_block(row: Line, left: _Side, right: _Side, gap: float) -> bool:
         for above, line in pairwise(side.lines)
         if line.is_level_with(row)
     ]
-    return (len(blanks) == 2 and any(blanks)) or any(map(row.is_level_with, left.headings))
+    return (len(blanks) == 2 and any(blanks)) or any(map(row.is_level_with, left.titles))
 
 
 def _find_headers(lines: list[Line], run: range, sides: _Sides, blanks: set[int]) -> Iterator[range]:
@@ -359,37 +365,56 @@ def _trimmed(lines: list[Line], blocks: list[range], x: float) -> list[range]:
         if right.lines and (left.lines or not right.has_body_at(right.lines[-1])):
             break
         first = index if right.lines else first
-    # One column may go on below the other, but a short section there, or the start of a wide one, is not its end.
+    is_flowing = sides[blocks[first]][1].lines[0].text[0].islower()
     for block in blocks[last + 1 :]:
-        top, end = lines[block.start], blocks[-1].stop
-        is_short_section = end - block.start <= 5 and sides[block][0].lines and _section(top.text)
-        goes_on_below = block.stop == end < len(lines) and distance(*lines[end - 1 : end + 1]) < distance(
-            lines[block.start - 1], top
-        )
-        if is_short_section or goes_on_below or all(side.lines for side in sides[block]):
+        left, right = sides[block]
+        if left.lines and (right.lines or _follows_columns(lines, block, blocks[-1].stop, is_flowing)):
             break
         last += 1
     return blocks[first : last + 1]
 
 
+def _follows_columns(lines: list[Line], block: range, stop: int, is_flowing: bool) -> bool:
+    """Return whether a block under the left column, with nothing on its right, is no part of that column.
+
+    The band ends at `stop`. `is_flowing` says that the right column begins in mid-sentence.
+    """
+    above, top, bottom = lines[block.start - 1], lines[block.start], lines[stop - 1]
+    if block.stop == stop < len(lines) and abs(lines[stop].left - top.left) < top.size / 2:
+        opens_wide_text = distance(bottom, lines[stop]) < min(distance(above, top), 2 * _USUAL_LEADING)
+        if opens_wide_text or (top is bottom and _section(top.text) and distance(top, lines[stop]) < _USUAL_LEADING):
+            return True
+    is_letterhead = not _section(top.text) and not bottom.text.endswith(".") and stop - block.start <= 3
+    if is_letterhead and any(_IDENTITY.search(line.text) for line in lines[stop : stop + 3]):
+        return True
+    if is_flowing and above.text.split("\t")[0].endswith("."):
+        return False
+    is_whole = bottom.text.endswith(".") or _FIELD.match(bottom.text) or (is_flowing and top is not bottom)
+    return bool(is_whole) and stop - block.start <= 5 and _section(top.text) not in (None, *_NARRATIVES)
+
+
 def _is_grid(left: _Side, right: _Side) -> bool:
-    """Return whether a block is rows of fields or of short values, with no sentence or heading on the right."""
-    if left.prose or right.prose or (right.headings and left.headings):
+    """Return whether a block is rows of fields or of short values, with no sentence and no section's heading."""
+    if left.titles or right.prose or any(len(lines) > 1 for lines in left.paragraphs):
+        return False
+    if all(any(len(line.text) > 24 and not _FIELD.match(line.text) for line in side.column) for side in (left, right)):
         return False
     return not any(line.text.endswith(".") and not _FIELD.match(line.text) for line in left.lines + right.lines)
 
 
 def _are_columns(left: _Side, right: _Side) -> bool:
     """Return whether the two sides are texts of their own, and not the cells of a table's rows."""
-    if len(left.lines) < 2 or _are_labels(left):
+    if len(left.lines) < 2 or len(right.lines) < 2 or _are_labels(left):
         return False
     # A table may have "Diagnóstico" at its top, but not further down, nor beside "Datos clínicos".
     for pair in product(left.headings, right.headings):
         if abs(distance(*pair)) < 0.8 and any(_section(line.text) in _NARRATIVES for line in pair):
             return True
-    if left.prose and any(line is not right.column[0] for line in right.headings):
+    if left.prose and any(line is not right.column[0] for line in right.titles):
         return True
     if any(side.names_patient and (other.prose or other.headings) for side, other in ((left, right), (right, left))):
+        return True
+    if right.titles and all(_FIELD.match(line.text) for line in left.lines):
         return True
     if left.prose and right.prose:
         return not _are_cells(left, right)
@@ -407,7 +432,9 @@ def _are_cells(left: _Side, right: _Side) -> bool:
     """Return whether several short paragraphs on the left each begin level with one on the right."""
     cells = [lines for lines in left.paragraphs if len(lines) > 1 or not _section(lines[0].text)]
     return len(cells) > 1 and all(
-        len(cell) <= 3 and any(cell[0].is_level_with(lines[0]) for lines in right.paragraphs) for cell in cells
+        (len(cell) <= 3 or not cell[-1].text.endswith("."))
+        and any(cell[0].is_level_with(lines[0]) for lines in right.paragraphs)
+        for cell in cells
     )
 
 
@@ -443,10 +470,12 @@ def _first_cells(left: _Side, right: _Side) -> list[list[Line]]:
     cells = [[left.lines[0]]]
     for above, line in pairwise(left.lines):
         starts_row = any(line.is_level_with(lines[0]) for lines in right.paragraphs)
-        is_beside_value = any(map(line.is_level_with, right.lines)) and not right.is_in_mid_sentence_at(line)
-        goes_on = line.text[0].islower() and not is_beside_value
+        # A marker's name may begin with a small letter too, as "p53" and "c-kit" do.
+        goes_on = (
+            line.text[0].islower() and re.match(r"[^\W\d]+(?:[ ,.]|$)", line.text) and not cells[-1][0].text.islower()
+        )
         is_one_heading = _section(f"{above.text} {line.text}") and not (starts_row and _section(line.text))
-        if distance(above, line) < 1.55 and above.text[-1] not in ".:" and (goes_on or is_one_heading):
+        if distance(above, line) < _USUAL_LEADING and above.text[-1] not in ".:" and (goes_on or is_one_heading):
             cells[-1].append(line)
         else:
             cells.append([line])
