@@ -156,6 +156,25 @@ def a_table_of_results_under_a_heading(sheet):
 
 
 @page
+def a_header_with_unknown_labels_between_columns(sheet):
+    fields = table(sheet, 178, [("Usuario: Eva Ruiz", "Clave: 7702")])
+    return "\n\n".join([sheet.columns(100), fields, sheet.columns(204)])
+
+
+@page
+def a_heading_at_the_foot_of_the_left_column(sheet):
+    return sheet.columns(100, f"{wrapped(HISTORY)}\n\nDIAGNÓSTICO", wrapped(DIAGNOSIS))
+
+
+@page
+def wide_spaces_of_justified_lines(sheet):
+    rows = [("Se", "observan", "glándulas", "que"), ("en", "conjunto", "infiltran", "las"), ("un", "ganglio.", "", "")]
+    for x, words in zip((60, 85, 146, 213), zip(*rows, strict=True), strict=True):
+        sheet.put(x, 100, "\n".join(words), font="Courier")
+    return "\n".join(" ".join(row).strip() for row in rows)
+
+
+@page
 def labels_beside_values(sheet):
     return table(sheet, 100, [("Paciente:", "Vidal Soto, Ana"), ("NHC:", "5501"), ("Diagnóstico:", "Nevus azul.")])
 

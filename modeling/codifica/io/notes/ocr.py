@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from functools import cache
@@ -29,11 +30,15 @@ _NO_TESSERACT = (
 _MOST_SECONDS = 120
 #: Tesseract's mean confidence, out of 100, from which a page is surely the right way up, and from which it is read.
 _UPRIGHT_CONFIDENCE, _LEGIBLE_CONFIDENCE = 75, 55
+#: Tesseract reads the rules of tables and forms as these signs, or as doubtful strings that are like no word.
+_RULE_SIGNS, _SPECK_CONFIDENCE = " \n|_", 30
+_WORDLIKE = re.compile(r"(?i)[^\W\d_]{3}|\d\d|^(?:no|ni|[\d+-])\W?$")
 
 
 def read_picture(path: Path, reading: Reading) -> Iterator[Page]:
     """Yield the page that a picture shows, or each page of a TIFF file."""
     from PIL import Image, ImageOps
+    from PIL.TiffImagePlugin import TiffImageFile
 
     with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "picture"):
         picture = Image.open(stream, formats=("TIFF", "PNG", "JPEG", "BMP"))
@@ -51,7 +56,8 @@ def read_picture(path: Path, reading: Reading) -> Iterator[Page]:
             return Page(page_text(recognise(sheet)), "ocr")
 
         # The further frames of a camera's JPEG file are previews.
-        yield from read_pages(path, picture.n_frames if picture.format == "TIFF" else 1, read_page, reading)
+        count = picture.n_frames if isinstance(picture, TiffImageFile) else 1
+        yield from read_pages(path, count, read_page, reading)
 
 
 def _on_white(picture: "Image") -> "Image":
@@ -118,9 +124,10 @@ def _run_tesseract(sheet: "Image", scale: float) -> tuple[list[Word], float]:
         x0, y0, x1, y1 = shape["bbox"]
         is_level = "textangle" not in shape and y1 - y0 < 2 * (x1 - x0)
         for element in line:
-            text, found = "".join(element.itertext()).strip(), _properties(element)
+            text, found = "".join(element.itertext()).strip(_RULE_SIGNS), _properties(element)
             confidences += [found["x_wconf"][0] if is_level else 0] * len(text)
-            if text and is_level:
+            is_speck = found["x_wconf"][0] < _SPECK_CONFIDENCE and not _WORDLIKE.search(text)
+            if text and is_level and not is_speck:
                 (left, _, right, _), (slope, offset) = found["bbox"], shape.get("baseline", (0, 0))
                 baseline = y1 + offset + slope * (left - x0)
                 size = max(shape["x_size"][0], 1)

@@ -24,6 +24,8 @@ _OCR_SCALE = 300 / 72
 _MARGIN = 0.12
 #: The share of a page from which its pictures may be a scan, and from which they may be one even beside a text.
 _SMALLEST_SCAN, _LARGEST_FIGURE = 0.15, 0.45
+#: On a page with no text, pictures that take more than this share are read.
+_LARGEST_LOGO = 0.02
 #: A stamp has fewer words than this. A picture under more is a letterhead.
 _STAMP_WORDS = 40
 
@@ -58,9 +60,11 @@ def _read_page(drawing: "Drawing", path: Path, reading: Reading) -> Page:
     words = with_form_values(layer.visible, drawing)
     if layer.has_struck_text:
         reading.remark(path, _STRUCK_OUT)
+    # Scanning software hides the words that it recognised over or under the picture.
+    overlay = [word for word in layer.hidden if any(box.holds(drawing.centre(word)) for box in drawing.pictures)]
+    if len(overlay) > max(2, len(words) / 2):
+        return Page(page_text(words + straightened(overlay)), "ocr")
     if _is_scan(drawing, words) or layer.is_garbled:
-        if len(layer.hidden) > 2:
-            return Page(page_text(words + straightened(layer.hidden)), "ocr")
         if recognised := _recognise(drawing, words, with_text=layer.is_garbled):
             return Page(page_text(words + recognised), "ocr")
     elif drawing.pictures:
@@ -74,7 +78,7 @@ def _is_scan(drawing: "Drawing", words: list[Word]) -> bool:
     """Return whether a page's content may be in its pictures, or in letters that are drawn as shapes."""
     share = sum(picture.area for picture in drawing.pictures) / (drawing.width * drawing.height)
     if not words:
-        return share > 0 or drawing.has_outlines
+        return share > _LARGEST_LOGO or drawing.has_outlines
     if share < _SMALLEST_SCAN:
         return False
     body = [

@@ -19,7 +19,8 @@ from codifica.io.notes.pdf_annotations import drawn_lines, struck_areas
 from codifica.io.notes.pdf_drawing import Colour, Drawing, colour_of
 from codifica.io.notes.printed import Box, Word, direction
 
-MAX_PAGE_CHARACTERS = 100_000
+#: An A4 sheet of small print has about 10,000.
+MAX_PAGE_CHARACTERS = 40_000
 #: PDFium gives a hyphen at the end of a line as this character, with no line break after it.
 _LAST_HYPHEN = "\x02"
 _WORD = re.compile(rf"[^\s{_LAST_HYPHEN}]+{_LAST_HYPHEN}?|{_LAST_HYPHEN}")
