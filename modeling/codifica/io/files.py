@@ -14,8 +14,9 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, NoReturn, TextIO, TypeVar, cast
+from typing import Any, BinaryIO, NoReturn, TextIO, TypeVar, cast
 from xml.etree import ElementTree
 
 from charset_normalizer import from_bytes
@@ -35,6 +36,8 @@ _NOT_SPANISH = re.compile(
 )
 #: No real export is compressed by a higher factor.
 _HIGHEST_RATIO = 100
+#: How many tags a part may always have, and how many for each packed byte of a larger one.
+_MOST_TAGS, _MOST_TAGS_PER_BYTE = 1_000_000, 10
 ZIP_SIGNATURE, OLE_SIGNATURE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _Value = TypeVar("_Value")
 
@@ -225,31 +228,65 @@ def open_package(path: Path, kind: str, file_limit: int, part_limit: int) -> Ite
 
 
 @lru_cache(maxsize=1024)
-def local_name(name: str) -> str:
+def _local_name(name: str) -> str:
     """Return an XML name without its namespace, which differs in Strict OOXML."""
     return name.rpartition("}")[2]
 
 
-def drop_namespaces(root: ElementTree.Element) -> ElementTree.Element:
+def _drop_namespaces(root: ElementTree.Element) -> ElementTree.Element:
     """Take the namespaces off the tags and the attributes of a tree, and return it."""
     for element in root.iter():
-        element.tag = local_name(element.tag)
-        if attributes := element.items():
-            element.attrib = {local_name(key): value for key, value in attributes}
+        element.tag = _local_name(element.tag)
+        if "}" in "".join(element.keys()):
+            element.attrib = {_local_name(key): value for key, value in element.items()}
     return root
+
+
+class _NoDoctype:
+    """A parser's target that refuses a DTD, whose entities could fill the memory. No office program writes one."""
+
+    def doctype(self, name: str, public_id: str | None, system_id: str | None) -> NoReturn:
+        raise ExpansionError("its XML has a DTD; open the file and save it again")
+
+
+def parse_xml(source: str) -> ElementTree.Element:
+    """Return the tree of an office file that is plain XML, without namespaces."""
+    ElementTree.XMLParser(target=_NoDoctype()).feed(source)
+    return _drop_namespaces(ElementTree.fromstring(source))
+
+
+def _part_chunks(package: zipfile.ZipFile, name: str) -> Iterator[bytes]:
+    """Yield a part's XML bit by bit, or an empty element's if there is no such part. A DTD or an excess is refused."""
+    if name not in package.NameToInfo:
+        yield b"<missing/>"
+        return
+    limit, tags = max(_MOST_TAGS, _MOST_TAGS_PER_BYTE * package.getinfo(name).compress_size), 0
+    checker = ElementTree.XMLParser(target=_NoDoctype())
+    with package.open(name) as part:
+        while chunk := part.read(1 << 16):
+            if (tags := tags + chunk.count(b"<")) > limit:
+                raise ExpansionError(f"its XML unpacks to more than {limit:,} tags")
+            checker.feed(chunk)
+            yield chunk
 
 
 def read_part(package: zipfile.ZipFile, name: str) -> ElementTree.Element:
     """Return a part's XML without namespaces, or an empty element if there is no such part."""
-    return drop_namespaces(ElementTree.fromstring(package.read(name) if name in package.NameToInfo else "<missing/>"))
+    return _drop_namespaces(ElementTree.fromstringlist(list(_part_chunks(package, name))))
 
 
 def stream_part(package: zipfile.ZipFile, name: str, *tags: str) -> Iterator[ElementTree.Element]:
     """Yield a part's elements of some kinds, without namespaces. Each is emptied once the next is asked for."""
-    if name in package.NameToInfo:
-        for _, element in ElementTree.iterparse(package.open(name)):
-            if local_name(element.tag) in tags:
-                yield drop_namespaces(element)
+    parser: Any = ElementTree.XMLPullParser()
+    for chunk in chain(_part_chunks(package, name), [b""]):
+        # The parser may hold back the last elements until it is closed.
+        if chunk:
+            parser.feed(chunk)
+        else:
+            parser.close()
+        for _, element in parser.read_events():
+            if _local_name(element.tag) in tags:
+                yield _drop_namespaces(element)
                 element.clear()
 
 

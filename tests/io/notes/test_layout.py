@@ -243,6 +243,16 @@ def test_a_header_cannot_be_repeated_until_it_fills_the_memory(word):
         word(*sections, long=paragraph("a" * 100_000))
 
 
+def test_markup_that_would_fill_the_memory_is_refused(word, tmp_path):
+    with pytest.raises(CodificaError, match="more than 1,000,000 tags"):
+        word("<w:p/>" * 1_000_000)
+    parts = {"word/document.xml": '<!DOCTYPE d [<!ENTITY a "b">]>' + word_part("<w:body/>")}
+    with pytest.raises(CodificaError, match="its XML has a DTD"):
+        read_office(write_zip(tmp_path / "b.docx", parts), Reading())
+    with pytest.raises(CodificaError, match="its RTF"):
+        Reading().repaired("{\\rtf1 " + "{" * 10_000, "a")
+
+
 RTF_PIECES = r"{ } a \'e1 \u-5 \par \cell \row \nestcell \nestrow \intbl \itap3 \sect \page \strike \v \deleted \plain"
 RTF_PIECES += r" {\header {\footnote {\shptxt {\*\fldinst PAGE \fldrslt \bin1 \uc9 \ansicpg0 \sbknone \ ."
 HTML_PIECES = (

@@ -1,6 +1,7 @@
 """Hidden sheets, struck-out cells and limits, in every kind of workbook."""
 
 import datetime
+import struct
 import zipfile
 
 import openpyxl
@@ -190,3 +191,41 @@ def test_skipped_and_merged_cells_are_limited(tmp_path, source):
     (tmp_path / "a.xls").write_bytes(source.encode())
     with pytest.raises(CodificaError, match="more than 30,000,000 cells"):
         sheets(tmp_path / "a.xls")
+
+
+def test_rows_that_calamine_would_drop_are_refused(tmp_path):
+    rows = ods_row("id") + ods_row("<table:table-cell/>", repeats=1_048_575) + ods_row("B1")
+    with pytest.raises(CodificaError, match="more than 1,048,576 rows"):
+        sheets(write_ods(tmp_path / "a.ods", rows))
+
+
+def write_xlsb(path, text, places):
+    """The workbook has `text` at each row and column of `places`, in a visible sheet and in a hidden one."""
+
+    def number(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
+
+    def record(kind, content=b""):
+        return number(kind) + number(len(content)) + content
+
+    def string(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    names = (record(156, struct.pack("<II", state, state) + string("r") + string(f"s{state}")) for state in (0, 1))
+    cells = (record(0, struct.pack("<I13x", row)) + record(7, struct.pack("<I8x", column)) for row, column in places)
+    parts = {
+        "xl/workbook.bin": b"".join(names) + record(144) + record(157) + record(132),
+        "xl/_rels/workbook.bin.rels": '<Relationships><Relationship Id="r" Target="worksheets/a.bin"/></Relationships>',
+        "xl/sharedStrings.bin": record(159, struct.pack("<II", 1, 1)) + record(19, b"\0" + string(text)),
+        "xl/worksheets/a.bin": record(148, bytes(16)) + record(145) + b"".join(cells) + record(146),
+    }
+    return write_zip(path, parts)
+
+
+def test_an_xlsb_workbook_and_its_limits(tmp_path):
+    path = tmp_path / "a.xlsb"
+    assert sheets(write_xlsb(path, "Nevus", [(0, 0), (1, 1)])) == {"s0": {1: ["Nevus", ""], 2: ["", "Nevus"]}}
+    with pytest.raises(CodificaError, match="more than 30,000,000 cells"):
+        sheets(write_xlsb(path, "a", [(0, 0), (1_000_000, 16_000)]))
+    with pytest.raises(CodificaError, match="more than 100,000,000 characters"):
+        sheets(write_xlsb(path, "a" * 30_000, [(0, column) for column in range(4000)]))

@@ -17,8 +17,7 @@ _FAMILIES = {"p": "paragraph", "h": "paragraph", "span": "text", "a": "text"}
 _PROPERTIES = ("display", "break-before", "break-after", "master-page-name")
 #: LibreOffice may give only one of these.
 _LINE_THROUGH = ("text-line-through-style", "text-line-through-type")
-#: The most spaces, and the most copies of a cell, that one element stands for.
-_MOST_REPEATS = 80
+_MOST_SPACES = 80
 
 
 def opendocument_sections(package: zipfile.ZipFile, omissions: set[str]) -> list[Section]:
@@ -74,6 +73,7 @@ class StyledText:
                 properties["line-through"] = "none" if "none" in lines else "solid"
             declared[f"{family} {style.get('name')}"] = f"{family} {style.get('parent-style-name')}", properties
         self.styles = inherit_styles(declared)
+        self.has_line_through = any(style.get("line-through") == "solid" for style in self.styles.values())
 
     def style(self, element: Element) -> dict[str, str]:
         return self.styles.get(f"{_FAMILIES.get(element.tag, element.tag)} {element.get('style-name', '')}", {})
@@ -87,7 +87,7 @@ class StyledText:
         is_struck = style["line-through"] != "none" if "line-through" in style else is_struck
         match element.tag:
             case "s":
-                return " " * min(int(element.get("c", 1)), _MOST_REPEATS)
+                return " " * min(int(element.get("c", 1)), _MOST_SPACES)
             case "annotation":
                 self.omissions.add(COMMENTS)
                 return ""
@@ -125,10 +125,9 @@ class StyledText:
         """Yield a row's cells. One that spans columns counts once, and one that spans rows is empty in the later."""
         spanned = 0
         for cell in row:
-            text = self.text(cell) if cell.tag == "table-cell" else ""
-            for _ in range(min(int(cell.get("number-columns-repeated", 1)), _MOST_REPEATS)):
-                if cell.tag == "table-cell" or spanned <= 0:
-                    yield text
-                    # Only empty cells are repeated in a text. Copies of a filled one could fill the memory.
-                    text, spanned = "", int(cell.get("number-columns-spanned", 1))
-                spanned -= 1
+            if cell.tag == "table-cell":
+                yield self.text(cell)
+                spanned = int(cell.get("number-columns-spanned", 1))
+            elif spanned <= 0:
+                yield ""
+            spanned -= 1

@@ -13,7 +13,17 @@ from typing import NamedTuple
 
 from striprtf.striprtf import charset_map, destinations, specialchars
 
-from codifica.io.layout import CUT, GAP, PAGE_NUMBER_FIELD, Section, aside, join_sections, struck_out, table_row
+from codifica.io.layout import (
+    CUT,
+    GAP,
+    PAGE_NUMBER_FIELD,
+    ExpansionError,
+    Section,
+    aside,
+    join_sections,
+    struck_out,
+    table_row,
+)
 
 _TOKEN = re.compile(
     r"(?P<optional>\\\*\s*)?\\(?P<word>[a-zA-Z]{1,32})(?P<number>-?\d{1,10})? ?|(?P<bytes>(?:\\'[\da-fA-F]{2})+)"
@@ -24,7 +34,7 @@ _ASIDES = {"footnote", "shptxt", "dptxbxtext"}
 #: The destinations that have no text of their own, but hold a text box or the end of a nested row.
 _CONTAINERS = {"shp", "shpgrp", "shpinst", "do", "nesttableprops"}
 _OMITTING = {"v", "deleted", "strike", "striked"}
-_DEEPEST_TABLE = 10
+_DEEPEST_TABLE, _DEEPEST_GROUP = 10, 10_000
 
 
 class _Block(NamedTuple):
@@ -115,6 +125,8 @@ class _Document:
     def read(self, token: re.Match[str]) -> None:
         group, skipped, self.fallback_left = self.groups[-1], self.fallback_left, 0
         if token["brace"] == "{":
+            if len(self.groups) == _DEEPEST_GROUP:
+                raise ExpansionError(f"its RTF is nested more than {_DEEPEST_GROUP:,} deep")
             self.groups.append(copy(group))
         elif token["brace"]:
             self.close_group()
@@ -150,6 +162,8 @@ class _Document:
                 self.encodings[font] = codecs.lookup(encoding).name
         elif group.is_ignored or word in _CONTAINERS:
             pass
+        elif word in _ASIDES and group.story.destination in _ASIDES:
+            self.write(" ")
         elif word in _MARGINS or word in _ASIDES or word == "fldinst":
             group.is_ignored = word == "footnote" and bool(group.omitting)
             group.story, group.table_depth = _Story(word), 0

@@ -4,12 +4,11 @@ import datetime
 import re
 from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, ParseError
 
 from codifica.core.errors import CodificaError
 from codifica.io.columns import Grid
-from codifica.io.files import drop_namespaces, inherit_styles, reporting_damage
+from codifica.io.files import inherit_styles, parse_xml, reporting_damage
 from codifica.io.layout import close_gaps, struck_out
 from codifica.io.reading import Reading
 from codifica.io.tables.cells import FAILED, HIDDEN_SHEET, UNCALCULATED, Extent, Struck, as_shown, padded_digits
@@ -22,10 +21,11 @@ _NO_DAY = "1899-12-31T"
 
 def excel_2003_grids(source: str, path: Path, reading: Reading) -> dict[str, Grid]:
     """Return the visible sheets by title."""
-    try:
-        book = drop_namespaces(ElementTree.fromstring(source.lstrip("\ufeff \t\r\n").rstrip("\0\x1a")))
-    except ElementTree.ParseError as error:
-        raise CodificaError(f"{path}:{error.position[0]}: the workbook's XML is damaged or cut short") from None
+    with reporting_damage(path, "workbook"):
+        try:
+            book = parse_xml(source.lstrip("\ufeff \t\r\n").rstrip("\0\x1a"))
+        except ParseError as error:
+            raise CodificaError(f"{path}:{error.position[0]}: the workbook's XML is damaged or cut short") from None
     declared = {}
     for style in book.iterfind("Styles/Style"):
         properties = {

@@ -1,14 +1,16 @@
 """What calamine does not tell of an `.ods` workbook: its size, struck-out text, errors and numbers' leading zeros."""
 
-import re
 import zipfile
 from bisect import bisect_right
 from xml.etree.ElementTree import Element
 
 from codifica.io.files import read_part, stream_part
-from codifica.io.layout import STRUCK, plain_text
+from codifica.io.layout import STRUCK, ExpansionError, plain_text
 from codifica.io.notes.opendocument import StyledText
 from codifica.io.tables.cells import FAILED, Detail, Extent, SheetDetails, Struck
+
+#: calamine drops what lies beyond these without a word.
+_MOST_ROWS, _MOST_COLUMNS = 1_048_576, 16_384
 
 
 def ods_details(package: zipfile.ZipFile, extent: Extent) -> dict[str, SheetDetails]:
@@ -55,22 +57,27 @@ class _Sheet:
             count = copies * (end - start)
             self.extent.add(filled_cells=count, characters=count * _length(cell))
             self.height, self.width = self.rows + copies, max(self.width, end)
-            index = bisect_right(self.column_ends, start)
-            default_style = row.get("default-cell-style-name") or "".join(self.column_styles[index : index + 1])
-            if (detail := self._detail(cell, default_style)) != 0:
+            if self.height > _MOST_ROWS or self.width > _MOST_COLUMNS:
+                raise ExpansionError(f"a sheet has more than {_MOST_ROWS:,} rows or {_MOST_COLUMNS:,} columns")
+            if (detail := self._detail(cell, row, start)) != 0:
                 details |= dict.fromkeys(range(start, end), detail)
         if details:
             self.details |= dict.fromkeys(range(self.rows + 1, self.rows + copies + 1), details)
         self.rows += copies
 
-    def _detail(self, cell: Element, default_style: str) -> Detail:
-        cell.attrib.setdefault("style-name", default_style)
-        self.styled.omissions.clear()
-        text = self.styled.text(cell)
-        if STRUCK in self.styled.omissions:
-            return Struck(plain_text(text).removesuffix("\n"))
-        is_padded = "value" in cell.attrib and re.fullmatch(r"0\d+\n", text)
-        return FAILED if cell.get("value-type") == "error" else len(text.strip()) if is_padded else 0
+    def _detail(self, cell: Element, row: Element, column: int) -> Detail:
+        if self.styled.has_line_through:
+            index = bisect_right(self.column_ends, column)
+            default = row.get("default-cell-style-name") or "".join(self.column_styles[index : index + 1])
+            cell.attrib.setdefault("style-name", default)
+            self.styled.omissions.clear()
+            text = self.styled.text(cell)
+            if STRUCK in self.styled.omissions:
+                return Struck(plain_text(text).removesuffix("\n"))
+        if cell.get("value-type") == "error":
+            return FAILED
+        number = cell.findtext("p", "") if "value" in cell.attrib else ""
+        return len(number) if number.startswith("0") and number.isdigit() else 0
 
 
 def _repeats(element: Element, direction: str) -> int:
@@ -79,6 +86,7 @@ def _repeats(element: Element, direction: str) -> int:
 
 def _length(cell: Element) -> int:
     """Return how many characters a cell takes, with its formula and with each run of spaces written out."""
-    spaces = sum(max(int(run.get("c", 1)), 1) for run in cell.iter("s"))
-    stored = len(cell.get("string-value", "")) + len(cell.get("formula", ""))
-    return spaces + stored + sum(len(part.text or "") + len(part.tail or "") + 1 for part in cell.iter())
+    length = len(cell.get("string-value", "")) + len(cell.get("formula", ""))
+    for part in cell.iter():
+        length += len(part.text or "") + len(part.tail or "") + max(int(part.get("c", 1)), 1)
+    return length

@@ -20,6 +20,7 @@ from codifica.io.reading import Reading
 from codifica.io.tables.cells import HIDDEN_SHEET, Extent, SheetDetails, Struck, as_shown
 from codifica.io.tables.excel_2003 import WORKBOOK_START, excel_2003_grids
 from codifica.io.tables.ods import ods_details
+from codifica.io.tables.xlsb import measure_xlsb
 from codifica.io.tables.xlsx import xlsx_details
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
         extent = Extent(stream.seek(0, io.SEEK_END))
         if head.startswith(ZIP_SIGNATURE):
             with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
+                measure_xlsb(package, extent)
                 details = xlsx_details(package, extent) | ods_details(package, extent)
                 if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
                     reading.remark(path, "its comments, text boxes and pictures were not read")

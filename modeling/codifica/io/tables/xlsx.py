@@ -16,6 +16,9 @@ class _Style(NamedTuple):
     is_struck: bool = False
 
 
+_PLAIN = _Style()
+
+
 class _Text(NamedTuple):
     """A shared or an inline string."""
 
@@ -34,12 +37,13 @@ def xlsx_details(package: zipfile.ZipFile, extent: Extent) -> dict[str, SheetDet
 
     def measured_detail(cell: Element) -> tuple[int, Detail]:
         """Return the length of a cell's value, and its detail."""
-        style, kind, value = styles.get(cell.get("s", "0"), _Style()), cell.get("t"), cell.findtext("v")
-        text = _Text(len(value or ""))
+        style, kind, value = styles.get(cell.get("s", "0"), _PLAIN), cell.get("t"), cell.findtext("v")
         if kind == "s" and value:
             text = strings[int(value)]
         elif (inline := cell.find("is")) is not None:
             text = _text(inline)
+        else:
+            text = _Text(len(value or ""))
         runs = [(words, style.is_struck if is_struck is None else is_struck) for words, is_struck in text.runs]
         if any(is_struck for _, is_struck in runs) if runs else style.is_struck:
             return text.length, Struck(close_gaps("".join(struck_out(w) if struck else w for w, struck in runs)))
