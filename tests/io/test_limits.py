@@ -10,6 +10,8 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
+from tests.exports import write_zip
+
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory")]
 CAP, RUN = 700 * 2**20, b"a" * 2**20
 
@@ -47,9 +49,13 @@ def test_a_huge_cell_or_member_is_refused_and_the_rest_is_coded(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = "texto"
     book.save(tmp_path / "h.xlsx")
+    cell = '<table-cell value-type="string" number-columns-repeated="100"><p>Melanoma</p></table-cell>'
+    rows = f'<table><table-row number-rows-repeated="1000000">{cell}</table-row></table>'
+    write_zip(tmp_path / "i.ods", {"content.xml": rows})
     ended = run_capped(*sorted(tmp_path.iterdir()))
     errors = [line for line in ended.stderr.splitlines() if line.startswith("error: ")]
-    assert (ended.returncode, len(errors), ended.stdout.count("\n")) == (1, 8, 1), ended.stderr[-2000:]
+    assert (ended.returncode, len(errors), ended.stdout.count("\n")) == (1, 9, 1), ended.stderr[-2000:]
+    assert "i.ods: its sheets expand" in ended.stderr
 
 
 def test_a_run_of_characters_within_the_limit_is_coded_or_refused(tmp_path):

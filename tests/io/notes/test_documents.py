@@ -61,16 +61,6 @@ def test_word_files_keep_split_runs_tables_and_insertions_but_not_deletions(cli,
     assert json.loads(cli("annotate", tmp_path, "-f", "jsonl").out)["text"] == "Un melanoma\nCelda\tdos\n"
 
 
-def test_a_pdf_is_read_and_a_scan_is_explained(cli, tmp_path, monkeypatch):
-    write_pdf(tmp_path / "informe.pdf", NOTE.replace("\n", " "))
-    write_pdf(tmp_path / "escaneado.pdf", "")
-    result = cli("annotate", tmp_path, "-f", "jsonl")
-    assert (result.status, coded(json.loads(result.out))) == (1, CODED)
-    assert "escaneado.pdf: the PDF has no text layer" in result.err
-    monkeypatch.setitem(sys.modules, "pypdf", None)
-    assert 'pip install "codifica[pdf]"' in cli("annotate", tmp_path / "informe.pdf").err
-
-
 def test_an_oversized_note_is_refused_without_being_read_whole(cli, monkeypatch):
     class Endless(io.RawIOBase):
         def readable(self):

@@ -151,6 +151,14 @@ def test_tables_in_html(tmp_path, capsys):
     check(tmp_path / "a.xls", capsys, "1")
 
 
+def test_a_cells_hidden_text_is_left_out_unless_excel_only_clipped_it(tmp_path, capsys):
+    table = "<table><tr><td>Mela<span\nstyle='display:none'>noma</span></table>"
+    (tmp_path / "a.xls").write_text(f'<html xmlns:x="urn:schemas-microsoft-com:office:excel">{table}')
+    assert (sheets(tmp_path / "a.xls"), capsys.readouterr().err) == ({"1": {1: ["Melanoma"]}}, "")
+    (tmp_path / "b.xls").write_text(table)
+    assert sheets(tmp_path / "b.xls") == {"1": {1: ["Mela"]}} and "its hidden text" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("rows", "limit"),
     [

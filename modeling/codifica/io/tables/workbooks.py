@@ -14,7 +14,7 @@ from codifica.core.storage import replacing
 from codifica.io.columns import Grid, is_filled
 from codifica.io.exports.rows import Sheet
 from codifica.io.files import ZIP_SIGNATURE, decode, open_package, open_seekable, read_bytes, reporting_damage
-from codifica.io.layout import CUT, GAP, STRUCK
+from codifica.io.layout import CUT, GAP, HIDDEN, STRUCK
 from codifica.io.notes.web import parse_html, span_of, table_rows, visible_text
 from codifica.io.reading import Reading
 from codifica.io.tables.cells import HIDDEN_SHEET, Extent, SheetDetails, Struck, as_shown
@@ -82,6 +82,9 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
     source, extent = decode(data, path, reading.encoding), Extent(len(data))
     if WORKBOOK_START.match(source):
         return _remarking_on_struck_cells(excel_2003_grids(source, path, reading), path, reading)
+    if "urn:schemas-microsoft-com:office:excel" in source:
+        # Excel hides the end of a text that is wider than its column, but that is still the cell's value.
+        source = re.sub(r"<span\s+style='display:\s*none'>", "<span>", source)
     with reporting_damage(path, "workbook"):
         page = parse_html(source)
 
@@ -101,6 +104,8 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
             reading.remark(f"{path}[{number}]", HIDDEN_SHEET)
         else:
             grids[str(number)] = rows(table)
+            if table.xpath(".//*[@hidden][ancestor::td][normalize-space()]"):
+                reading.remark(path, HIDDEN)
     return _remarking_on_struck_cells(grids, path, reading)
 
 
