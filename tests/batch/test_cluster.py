@@ -10,6 +10,11 @@ import pyarrow.parquet
 import pytest
 
 import codifica
+from codifica.batch.cluster import PartCoder
+from codifica.batch.journal import note_content
+from codifica.batch.options import PipelineOptions
+from codifica.core.record import Evidence
+from codifica.io.tables.parquet import record_schema
 from tests import invented, loopback
 
 pytestmark = pytest.mark.slow
@@ -127,6 +132,33 @@ def test_a_killed_job_resumes_and_keeps_the_parts_that_are_done(cli, arguments, 
     assert done.items() < {path.name: path.stat().st_mtime_ns for path in tmp_path.glob("out/*")}.items()
     assert_local_records(tmp_path / "out", arguments[2], ROWS)
     assert not (tmp_path / "out.partial").exists()
+
+
+def test_a_resumed_job_codes_a_changed_part_again_and_sets_the_old_one_aside(tmp_path):
+    pytest.importorskip("ray.data")
+    inputs, out = [tmp_path / "same.jsonl", tmp_path / "changed.jsonl"], tmp_path / "out"
+    arguments = ["annotate", "-o", out]
+    for path, row in zip(inputs, ROWS, strict=False):
+        path.write_text(json.dumps(row), encoding="utf-8")
+    assert run([*arguments, *inputs, "--ray", "--workers", "1"], tmp_path)[0] == 0
+    assert {path.stat().st_mode & 0o777 for path in (out, *out.iterdir())} == {0o700, 0o600}
+    model = pyarrow.parquet.read_table(out)["model"][0].as_py()
+    (out.rename(tmp_path / "out.partial") / "_run.json").write_text(json.dumps({"format_version": 1, "model": model}))
+    inputs[1].write_text(json.dumps(changed := ROWS[1] | {"text": "Melanoma."}), encoding="utf-8")
+    assert run([*arguments, *inputs, "--ray", "--workers", "1", "--resume"], tmp_path)[0] == 0
+    assert_local_records(out, "cantemist", [ROWS[0], changed])
+    assert json.loads((tmp_path / "out.unmatched").read_bytes())["text"] == ROWS[1]["text"]
+
+
+def test_an_actor_keeps_a_notes_evidence_and_counts_a_part_that_is_done(tmp_path):
+    note = codifica.Document("a", "Piel: melanoma.", columns={"muestra": "Piel"}, evidence=[Evidence("muestra", 0, 4)])
+    pipeline = PipelineOptions(workers=1).build()
+    coder = PartCoder(PipelineOptions(), None, str(pipeline.identity), record_schema(pipeline.task), tmp_path)
+    part = {"file": "0.parquet", "content": json.dumps([[note_content(note)], []])}
+    first, written = coder(part), (tmp_path / "0.parquet").stat().st_mtime_ns
+    assert (first["counted"], first["reportable"]) == (1, 1) and coder(part) == first
+    assert (tmp_path / "0.parquet").stat().st_mtime_ns == written
+    assert pyarrow.parquet.read_table(tmp_path)["evidence"].to_pylist() == [[note.evidence[0].to_dict()]]
 
 
 def test_an_existing_cluster_reports_bad_files_and_rows_and_codes_the_rest(arguments, tmp_path):

@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from codifica.compact.checkpoint import locate
 from codifica.core.errors import CodificaError, require
 from codifica.core.migrations import lacks_tumours
 from codifica.core.record import Document, Evidence
-from codifica.core.storage import describe_os_error, make_private_folder, move_over, replacing
+from codifica.core.storage import describe_os_error, make_private_folder, move_over, replacing, temporary_space
 from codifica.core.task import Terminology
 from codifica.io.files import suffix_of
 from codifica.io.reading import Reading, SilentReading
@@ -120,8 +120,8 @@ def _prepare_folder(folder: Path, identity: Identity, resume: bool) -> None:
     elif resume:
         return check_resumable(folder, [json.loads((folder / RUN_FILE).read_bytes())["model"]], identity)
     shutil.rmtree(folder, ignore_errors=True)
-    with replacing(folder / RUN_FILE) as partial:
-        partial.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
+    with replacing(folder / RUN_FILE) as file:
+        file.write_text(json.dumps({"format_version": 1, "model": str(identity)}), encoding="utf-8")
 
 
 @contextmanager
@@ -139,11 +139,19 @@ def _connect(address: str | None) -> Iterator[Any]:
         # host makes those requests fail before they open a connection.
         os.environ |= {"http_proxy": "http://", "no_proxy": "127.0.0.1,localhost"}
     ray = require("ray", "ray")
-    local = {} if address else {"include_dashboard": False}
-    try:
-        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
-    except (ConnectionError, ValueError) as error:
-        raise CodificaError(f"{address}: no Ray cluster answers there") from error
+    start = partial(ray.init, logging_level=logging.ERROR, log_to_driver=False)
+    if address is None:
+        with temporary_space() as folder, _private_files():
+            try:
+                start("local", include_dashboard=False)
+            except Exception as error:  # where its processes cannot write, Ray times out with a plain Exception
+                remedy = "set TMPDIR to a folder that has room and a short path, or see Ray's logs there"
+                raise CodificaError(f"{folder}: Ray could not start in this temporary folder; {remedy}") from error
+    else:
+        try:
+            start(address)
+        except (ConnectionError, ValueError) as error:
+            raise CodificaError(f"{address}: no Ray cluster answers there") from error
     try:
         yield ray
     except ray.exceptions.RayError as error:
@@ -151,6 +159,16 @@ def _connect(address: str | None) -> Iterator[Any]:
         raise CodificaError(f"the Ray job failed ({type(error).__name__}); see the cluster's logs") from None
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _private_files() -> Iterator[None]:
+    """Make the files of processes started in the block private: Ray's logs and spilled objects may hold notes."""
+    former = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(former)
 
 
 def _code_parts(ray: Any, coder: "PartCoder", sources: Sequence[Source], reading: Reading) -> Iterator[dict[str, Any]]:
@@ -248,8 +266,8 @@ class PartCoder:
         # One output needs one schema, so a part that has an earlier release's is written again.
         elif pyarrow.parquet.read_schema(path) == self.schema:
             return records
-        with replacing(path) as partial:
-            pyarrow.parquet.write_table(record_table(records, self.schema, errors), partial)
+        with replacing(path) as file:
+            pyarrow.parquet.write_table(record_table(records, self.schema, errors), file)
         return records
 
 
