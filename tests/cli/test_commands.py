@@ -22,7 +22,7 @@ def test_a_tiny_model_is_trained_saved_reloaded_and_scored(cli, checkpoint, data
 
 def test_a_meddoprof_submission_answers_its_three_tracks(cli, checkpoint, data, tmp_path):
     cli("annotate", data.meddoprof / "task1", "-m", checkpoint("occupations"), "-f", "submission", "-o", tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["class", "ner", "norm.tsv"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["class", "ner", "norm.tsv"]
     sides = ["--task", "meddoprof", "--gold", data.meddoprof, "--split", "dev", "--pred", tmp_path]
     scores = json.loads(cli("evaluate", *sides, "--json").out)
     assert [scores[track]["f1"] > 0.9 for track in ("ner", "class", "norm")] == [True] * 3

@@ -60,8 +60,11 @@ def test_a_linker_alone_takes_terms(terms, tmp_path):
 def test_the_service_takes_terms(cli, terms, monkeypatch):
     apps = []
     monkeypatch.setattr("codifica.server.guard.run", lambda app, listener: apps.append(app))
-    assert cli("serve", "--port", 0, "--terms", terms).status == 0
-    assert "8549/3" in TestClient(apps[0], base_url="http://127.0.0.1").post("/annotate", json={"text": NOTE}).text
+    assert cli("serve", "--port", 0, "--token", "t", "--terms", terms).status == 0
+    assert (
+        "8549/3"
+        in TestClient(apps[0], headers={"authorization": "Bearer t"}).post("/annotate", json={"text": NOTE}).text
+    )
 
 
 def test_a_run_resumes_only_with_its_terms_and_never_writes_over_them(cli, terms, tmp_path):

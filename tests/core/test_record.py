@@ -20,7 +20,7 @@ TUMOUR = Tumour(
 )
 DOCUMENT = Document(
     *("007", "a y b", [MENTION], [CODE], "m@1", [MENTION], {"planta": None}, [MENTION], True, [TUMOUR], True, ["why"]),
-    *("done", "Ana", "2024-05-06T07:08:09.000Z", "report", True),
+    *("done", "Ana", "2024-05-06T07:08:09.000Z", "report", True, [Evidence("patient", 0, 1)]),
 )
 
 

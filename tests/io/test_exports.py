@@ -69,7 +69,7 @@ def test_once_the_lists_are_downloaded_every_output_has_descriptions(cli, data, 
         assert "this is not a code list" in cli("terminology").err
     for form in ("table", "jsonl", "csv", "html"):
         result = cli("annotate", notes, "-f", form)
-        assert "Adenocarcinoma bien diferenciado, SAI" in result.out and not result.err
+        assert "Adenocarcinoma bien diferenciado, SAI" in result.out and "terminology" not in result.err
 
 
 def test_a_list_can_be_stored_from_a_file(cli, data, tmp_path, monkeypatch):

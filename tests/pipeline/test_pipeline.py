@@ -28,8 +28,8 @@ def test_the_command_the_service_and_python_give_one_record(cli, checkpoint, dat
     record = model.annotate(codifica.Document("stdin", NOTE)).to_dict()
     assert record["mentions"][-1]["description"] == "Melanoma, SAI"
     assert json.loads(cli("annotate", "-", "-m", checkpoint(name), "-f", "jsonl", stdin=NOTE.encode()).out) == record
-    app = create_app(PipelineOptions(str(checkpoint(name))).build(), Limits(None, 1000, 1), "es")
-    client = TestClient(app, base_url="http://127.0.0.1")
+    app = create_app(PipelineOptions(str(checkpoint(name))).build(), Limits("t", 1000, 1), "es")
+    client = TestClient(app, headers={"authorization": "Bearer t"})
     assert client.post("/annotate", json={"id": "stdin", "text": NOTE}).json() == record
 
     codes = [code.to_dict() for code in model.link("melanoma")]

@@ -53,7 +53,9 @@ def test_the_screen_the_workbook_and_the_service_show_the_tumour(cli, export, tm
     cli("annotate", export, "-o", tmp_path / "out.xlsx")
     book = openpyxl.load_workbook(tmp_path / "out.xlsx")
     assert book.sheetnames == ["mentions", "documents", "tumours"] and book["tumours"]["C2"].value == "C50.4"
-    client = TestClient(create_app(PipelineOptions().build(), Limits(None, 1000, 1), "es"), base_url="http://127.0.0.1")
+    client = TestClient(
+        create_app(PipelineOptions().build(), Limits("t", 1000, 1), "es"), headers={"authorization": "Bearer t"}
+    )
     assert (
         client.post("/annotate", json={"text": "Ciego: adenocarcinoma."}).json()["tumours"][0]["topography"] == "C18.0"
     )

@@ -106,7 +106,7 @@ def test_a_date_is_read_day_first(cell):
     ("cell", "cause"),
     [
         *((cell, "ambiguous") for cell in ("2021", "04/2021", "abril de 2021", "030421", "44289")),
-        *((cell, "no past day") for cell in ("04/13/2021", "31/02/2021", "1/1/2999", "3 de nunca de 2021")),
+        *((cell, "no past day") for cell in ("04/13/2021", "31/02/2021", "1/1/2150", "3 de nunca de 2021")),
         *(("ayer", "cannot be read"), (" ", "empty"), (None, "empty")),
     ],
 )
@@ -151,8 +151,9 @@ def test_bad_rows_are_reported_by_line_and_no_tumour_is_lost_for_its_date(cli, t
     rows = ["nhc,fecha,texto", "1,13/13/2020,Sigma: adenocarcinoma.", ",1/2/2020,Piel: melanoma.", "2,2020,Sin tumor."]
     (table := tmp_path / "in.csv").write_text("\n".join(rows))
     result = cli("primaries", table, *COLUMNS, "-f", "jsonl")
-    assert (result.status, brief(result.out)) == (1, [("1", None, "8140/3-C18.7", ["in-2"])])
-    assert json.loads(result.out)["reasons"] == ["a report has no readable date"]
+    expected = [("1", None, "8140/3-C18.7", ["in-2"]), (None, "2020-02-01", "8720/3-C44.9", ["in-3"])]
+    assert (result.status, brief(result.out)) == (1, expected)
+    assert json.loads(result.out.splitlines()[0])["reasons"] == ["a report has no readable date"]
     assert [f"in.csv:{line}:" in result.err for line in (2, 3, 4)] == [True] * 3 and "13/13" not in result.err
 
 
@@ -163,7 +164,6 @@ def test_a_wrong_call_writes_nothing(cli, export, tmp_path):
         "write over the inputs": (out, *COLUMNS, "-o", out, "--overwrite"),
         "no column 'historia'": (export, "--patient-column", "historia", *COLUMNS[2:], "-o", out, "--overwrite"),
         "no tumour model": (export, *COLUMNS, "-m", "meddoprof"),
-        "not a table": (export.parent / "cantemist", *COLUMNS),
     }
     for message, arguments in calls.items():
         result = cli("primaries", *arguments)

@@ -1,7 +1,9 @@
 """The account with which a run ends: what became of each report that was read."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from codifica.io.reading import Reading
 
 UNREADABLE = "that could not be read"
 
@@ -18,6 +20,11 @@ class Account:
     #: How many of the counted ones are reportable, which is None for a model of anything but tumours.
     reportable: int | None = None
     flagged: int = 0
+
+    def including(self, reading: Reading) -> "Account":
+        """Return the account with the reports that never got past their reader."""
+        left_out = self.left_out + Counter({UNREADABLE: reading.refused})
+        return replace(self, replaced=self.replaced + reading.replaced, left_out=left_out)
 
     def __str__(self) -> str:
         causes = ", ".join(f"{count:,} {cause}" for cause, count in self.left_out.most_common() if count)

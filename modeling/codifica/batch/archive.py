@@ -5,14 +5,15 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.patients import read_cell
-from codifica.batch.readings import NUMBER_WORDS, ProjectReading
+from codifica.batch.readings import ProjectReading
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
-from codifica.io.columns import heading_words
+from codifica.core.storage import replacing
+from codifica.io.columns import has_words
 from codifica.io.files import is_file, read_bytes, suffix_of, text_lines
 from codifica.io.reading import WrongTable
 from codifica.io.sources import find_sources, is_table, read_notes
@@ -22,6 +23,7 @@ from codifica.pipeline.pipeline import text_hash
 from codifica.registry.codes import is_reportable
 from codifica.review.project import DISPUTE_SCORE, Project
 from codifica.scoring.tumours import cells_by_field, coded_fields
+from codifica.text.labels import fields_named
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,6 @@ DISAGREEMENT_COLUMNS = (
 DISPUTED = "the model disputes the codes that the archive has for this report"
 #: The columns that carry a row's codes out of the table's reader, and a dispute through the model.
 _CODING, _DISPUTE = " coding", " dispute"
-_REPORT_WORDS = {"biopsia", "informe", "estudio", "muestra", "report"}
 _SQLITE_SIGNATURE = b"SQLite format 3"
 #: One tumour's fields, each with the values that count as right. A field that the archive does not give is left out.
 CodedFields = dict[str, list[str]]
@@ -67,12 +68,9 @@ class ArchiveReading(ProjectReading):
     text_cells: dict[str, Counter[tuple[int, int]]] = field(default_factory=lambda: defaultdict(Counter))
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        unread = [name for name in row if name not in note.columns and name not in ("id", "mentions", "tumours")]
-        texts = [name for name in unread if str(row[name]).strip() != note.id]
-        if not self.id_column and (numbered := next(filter(_names_report_number, note.columns), None)):
-            # The table's reader may have taken the patient's number for the id.
-            note.columns |= {name: row[name] for name in unread if name not in texts}
-            note.id = read_cell(note, numbered) or note.id
+        is_text = [name not in note.columns or "specimen" in fields_named(name) for name in row]
+        texts = [name for name in compress(row, is_text) if name not in ("id", "mentions", "tumours")]
+        texts = [name for name in texts if str(row[name]).strip() != note.id and has_words(str(row[name]))]
         note = super().finish(note, {name: cell for name, cell in row.items() if name != "mentions"}, place)
         cells = cells_by_field(row)
         if cells.keys().isdisjoint(("tumours", "reportable", "topography", "morphology")):
@@ -108,11 +106,6 @@ class ArchiveReading(ProjectReading):
         self.refused += 1
         self.left_out[cause] += 1
         self.first_places.setdefault(cause, place)
-
-
-def _names_report_number(heading: str) -> bool:
-    words = set(heading_words(heading))
-    return bool(words & _REPORT_WORDS and words & NUMBER_WORDS) and words <= _REPORT_WORDS | NUMBER_WORDS | {"de"}
 
 
 def read_archive(path: Path, reading: ArchiveReading) -> list[CodedReport]:
@@ -190,7 +183,7 @@ def _is_recorded(tumour: CodedFields) -> bool:
 
 
 def write_disagreements(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, DISAGREEMENT_COLUMNS)
         writer.writeheader()
         writer.writerows({name: defused(cell) for name, cell in row.items()} for row in rows)

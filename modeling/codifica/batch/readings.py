@@ -1,88 +1,115 @@
-"""Reading notes for a review project."""
+"""Reading reports together with their patients and dates, for `primaries` and for a review project."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from codifica.batch.patients import check_has_columns, check_holds_note
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.columns import heading_words, read_cell
-from codifica.io.dates import read_date
-from codifica.io.reading import WrongTable
+from codifica.io.columns import may_be_id, read_cell
+from codifica.io.details import ReportColumns
+from codifica.io.identifiers import id_key, is_damaged_id
+from codifica.io.printouts import add_header, find_reports
+from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading, WrongTable
+from codifica.registry.second_opinion import READING_DOUBTS
 from codifica.review.project import ReviewReading
 
-_PATIENT_WORDS = {"nhc", "hc", "historia", "cip", "cipa", "nuhsa", "sip", "paciente", "pacient", "patient", "mrn"}
-NUMBER_WORDS = {"id", "n", "no", "nro", "num", "numero", "number", "cod", "codigo"}
-#: In a table that also has a record number, these headings hold the patient's name or history.
-_VAGUE_HEADINGS = (["paciente"], ["pacient"], ["patient"], ["historia"], ["historia", "clinica"])
-_DATE_WORDS = {"fecha", "date", "data"}
-#: A longer cell under "historia" is the history itself, and not its number.
-_LONGEST_PATIENT_ID = 60
+logger = logging.getLogger(__name__)
+
+_ANOTHER_PATIENT = "the text's header names another patient"
+_FLAGS = "--patient-column and --date-column say otherwise"
 
 
 @dataclass
-class ProjectReading(ReviewReading):
-    """Reads notes and records for a project. A patient's or date's column that is not named is guessed."""
+class PatientReading(Reading):
+    """Checks that each report has a patient and a date, and says which columns give them."""
 
-    #: The columns that the command line named. The first row must have them.
+    #: The columns that the command line named. The first row of a table must have them.
     required_columns: Sequence[str | None] = ()
-    _last_guess: tuple[str | None, ...] = ()
+    #: How many reports have a date that is there and cannot be read.
+    bad_dates: int = 0
+    _last_guess: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> ReportColumns:
+        return ReportColumns(self.patient_column, self.date_column)
 
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        check_holds_note(note, row, place)
-        # In a table with no other id, the patient's number was taken for the note's id.
-        if (heading := self._patient_heading(row)) and heading in row.keys() - {"id", *note.columns}:
-            note.columns[heading] = row[heading]
-            if not self.id_column:
-                self.remark(place, f"the notes' ids are the patients', from {heading!r}; --id-column says otherwise")
-        check_has_columns(note, self.required_columns, place, WrongTable)
-        self.required_columns = ()
-        patients, dates = self._patient_heading(note.columns), self._date_heading(note.columns)
-        is_guess = (patients, dates) not in ((self.patient_column, self.date_column), self._last_guess)
-        if is_guess and (patients or self.patient_column):
-            self._last_guess = patients, dates
-            guess = f"patients are from {patients or 'no column'} and dates from {dates or 'no column'}"
-            self.remark(place, f"{guess}; --patient-column and --date-column say otherwise", logging.INFO)
-        try:
-            if date := read_cell(note, dates):
-                read_date(date)
-        except CodificaError as error:
-            self.remark(place, f"{error}. The note is kept, without a date")
+        _check_holds_note(note, row, place)
+        if row and not note.evidence:
+            self._read_header(note)
+        # A report with a header of its own, or from HL7, needs no column.
+        if row and not note.evidence and "report_number" not in note.columns:
+            self._check_named_columns(note, "mentions" in row, place)
+            self._say_columns(note, place)
+        if fault := self.columns.date_fault(note):
+            self.bad_dates += 1
+            logger.error(f"{place}: {fault}. The report counts, without that date")
         return super().finish(note, row, place)
-
-    def _patient_heading(self, headings: Collection[str]) -> str | None:
-        """Return the heading of the patients' column: the one that was named, or else the best guess."""
-        if _is_among(self.patient_column, headings):
-            return self.patient_column
-        guesses = filter(_names_patient, headings)
-        return min(guesses, key=lambda name: heading_words(name) in _VAGUE_HEADINGS, default=None)
-
-    def _date_heading(self, headings: Collection[str]) -> str | None:
-        """Return the heading of the dates' column: the one that was named, or else the first that is not of birth."""
-        if _is_among(self.date_column, headings):
-            return self.date_column
-        for name in headings:
-            words = heading_words(name)
-            if _DATE_WORDS.intersection(words) and not any(word.startswith(("nac", "naix", "birth")) for word in words):
-                return name
-        return None
 
     def patient_and_date(self, note: Document) -> tuple[str | None, str | None]:
         """Return a note's patient and its ISO date. Either is None if it is missing or cannot be read."""
-        cell = read_cell(note, self._patient_heading(note.columns))
-        patient = cell if cell and len(cell) <= _LONGEST_PATIENT_ID else None
-        try:
-            return patient, read_date(read_cell(note, self._date_heading(note.columns))).isoformat()
-        except CodificaError:
-            return patient, None
+        return self.columns.patient_id(note), next(iter(self.columns.dates(note).values()), None)
+
+    def _read_header(self, note: Document) -> None:
+        """Take the patient from the header in a row's text if no column gives it, and otherwise compare the two."""
+        reports = [report for report in find_reports(note.text) if report.fields]
+        stated = {id_key(report.fields["patient"].value) for report in reports if "patient" in report.fields} - {None}
+        given = id_key(self.columns.patient_id(note))
+        # An id of another form is of another kind, such as a study's pseudonym.
+        is_other = given and given not in stated and any(len(str(key)) == len(given) for key in stated)
+        if is_other or len(stated) > 1:
+            note.columns[READING_DOUBTS] = _ANOTHER_PATIENT
+        elif reports and not self.columns.patient_headings(note):
+            add_header(note, reports[0]._replace(start=0))
+
+    def _check_named_columns(self, note: Document, is_record: bool, place: object) -> None:
+        for column in filter(None, self.required_columns):
+            if read_cell(note, column) is not None:
+                continue
+            if not (is_record and column == self.patient_column and may_be_id(column)):
+                raise WrongTable(f"{place}: {lacks_column(note, column)}")
+            # The records of a table with no other id may have the patient's number only as their id.
+            self.remark(place, f"no column {column!r}, so a record's id is taken for its patient")
+            self.patient_column = "id"
+        self.required_columns = ()
+
+    def _say_columns(self, note: Document, place: object) -> None:
+        patients, dates = self.columns.patient_headings(note), self.columns.date_headings(note)
+        is_guess = (patients, dates) != ([self.patient_column], [self.date_column])
+        if is_guess and (*patients, "", *dates) != self._last_guess and (patients or self.needs_patients):
+            self._last_guess = (*patients, "", *dates)
+            patient, date = (", else ".join(map(repr, names)) or "no column" for names in (patients, dates))
+            level = logging.INFO if patients and dates else logging.WARNING
+            self.remark(place, f"patients are from {patient} and dates from {date}; {_FLAGS}", level)
+
+    def remark_on_gaps(self, note: Document, place: object) -> None:
+        """Warn of a report that has no patient or no date, and so needs review if it has a tumour."""
+        patient, date = self.patient_and_date(note)
+        outcome = "so its tumours join no other report's, and need review"
+        if not patient and any(is_damaged_id(read_cell(note, name)) for name in self.columns.patient_headings(note)):
+            cause = "a spreadsheet has rounded the patient's id, as in 2,8E+11"
+            self.remark(place, f"{cause}, {outcome}; export that column again as text")
+        elif not patient:
+            self.remark(place, f"the patient's id is missing or a placeholder, {outcome}")
+        if not date and not self.columns.date_fault(note):
+            self.remark(place, "the date is missing or a placeholder, so the report counts without one")
 
 
-def _is_among(column: str | None, headings: Collection[str]) -> bool:
-    return heading_words(column) in map(heading_words, ["id", *headings]) if column else False
+@dataclass
+class ProjectReading(PatientReading, ReviewReading):
+    """Reads notes and records for a project, with any decisions that the records hold."""
 
 
-def _names_patient(heading: str) -> bool:
-    words = set(heading_words(heading))
-    return bool(words & _PATIENT_WORDS) and words <= _PATIENT_WORDS | NUMBER_WORDS | {"de", "del", "clinica"}
+def lacks_column(note: Document, column: str) -> str:
+    return f"no column {column!r}; the columns are {', '.join(map(repr, ['id', *note.columns]))}"
+
+
+def _check_holds_note(note: Document, row: Mapping[str, Any], place: object) -> None:
+    """Refuse a Ray run's row that holds only an error, and a table of results without the notes' text."""
+    if "mentions" in row and row.get("error") and not note.text:
+        raise CodificaError(f"{place}: the run that wrote this refused a report: {row['error']}")
+    # The sentences that a table of mentions or tumours quotes would be taken for the notes.
+    if row.keys() >= RESULT_COLUMNS and not isinstance(row.get("mentions"), list):
+        raise WrongTable(f"{place}: {NO_NOTES}")

@@ -9,8 +9,7 @@ from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
-from codifica.batch.destination import Destination as Destination
-from codifica.batch.patients import Primary
+from codifica.batch.patient_store import Primary
 from codifica.core.record import REVIEW_STATES, Document, has_referents
 from codifica.core.storage import replacing
 from codifica.core.task import LocalRules, Task, Terminology

@@ -3,7 +3,8 @@
 import json
 import logging
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 _Format = Literal["table", "jsonl", "csv", "xlsx", "parquet", "html", "brat", "submission"]
 _PrimariesFormat = Literal["table", "jsonl", "csv", "xlsx", "canreg", "fhir"]
+_Resume = Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")]
+_MaxCharacters = Annotated[int, Option(min=1, help="Longer notes are refused.")]
 _FORMAT_OPTION = Option("--format", "-f", help="By default, the format that -o's extension names.")
 
 
@@ -42,9 +45,9 @@ def annotate(
     ] = "mentions",
     language: options.Language = "es",
     min_score: options.MinScore = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")] = False,
+    resume: _Resume = False,
     overwrite: options.Overwrite = False,
-    max_characters: Annotated[int, Option(min=1, help="Longer notes are refused.")] = MAX_CHARACTERS,
+    max_characters: _MaxCharacters = MAX_CHARACTERS,
     workers: options.Workers = None,
     ray: Annotated[bool, Option("--ray", help="Run on a Ray cluster that is started here.")] = False,
     ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="Run on an existing Ray cluster.")] = None,
@@ -75,6 +78,7 @@ def annotate(
     repair &= format != "submission"
     reading_class = ReviewReading if format == "html" else Reading
     reading = reading_class(text_column or (), id_column, max_characters, encoding, repair, join_rows)
+    reading.splits_files = format != "submission"
     if not (sources := find_sources(inputs, reading)):
         raise Exit(2)
     destination = Destination(output, format, overwrite, resume, on_ray, format == "jsonl") if output else None
@@ -96,7 +100,7 @@ def annotate(
     pipeline.check_finds_mentions()
     if rows == "tumours" and not pipeline.task.scheme.codes_tumours:
         raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
-    try:
+    with _offering_resume(bool(destination)):
         if destination and on_ray:
             from codifica.batch.cluster import run_on_cluster
 
@@ -104,23 +108,19 @@ def annotate(
         else:
             writer = Writer(pipeline.task, pipeline.terminology, own_rules, language, format, rows)
             account = Run(pipeline, chain(first, notes), count_notes(sources, reading), writer).write(destination)
-    except KeyboardInterrupt:
-        logger.info("stopped; --resume goes on from here" if destination else "stopped")
-        raise
-    if not account.counted:
-        raise Exit(2 if reading.refused else 0)
-    hint_at_descriptions(pipeline)
-    if output:
-        refusals = f"; {reading.refused:,} refused" if reading.refused else ""
-        logger.info(f"{account.counted:,} notes coded into {output}{refusals}")
-    raise Exit(1 if reading.refused else 0)
+    if account.counted:
+        hint_at_descriptions(pipeline)
+    logger.info(f"{account.including(reading)}{f'. Written to {output}' if output and account.counted else ''}")
+    raise Exit(0 if not reading.refused else 1 if account.counted else 2)
 
 
 def primaries(
     context: Context,
-    inputs: Annotated[list[Path], Argument(help="Tables of reports, their records, or a Ray run's folder.")],
-    patient_column: Annotated[str, Option(metavar="NAME", help="The column that says whose a report is.")],
-    date_column: Annotated[str, Option(metavar="NAME", help="The column of dates, day first or ISO.")],
+    inputs: Annotated[
+        list[Path], Argument(help="Reports in any format, folders of them, their records, or a Ray run's folder.")
+    ],
+    patient_column: options.GuessedPatientColumn = None,
+    date_column: options.GuessedDateColumn = None,
     given_format: Annotated[_PrimariesFormat | None, _FORMAT_OPTION] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="A file.")] = None,
     model: options.Model = "cantemist",
@@ -131,39 +131,59 @@ def primaries(
     encoding: options.Encoding = None,
     repair: options.Repair = True,
     language: options.Language = "es",
+    resume: _Resume = False,
     overwrite: options.Overwrite = False,
+    max_characters: _MaxCharacters = MAX_CHARACTERS,
     workers: options.Workers = None,
     rules: options.RulesFile = None,
     terms: options.TermsFile = None,
     document_type: options.DocumentType = None,
 ) -> None:
     """Give each patient's primaries, by the IARC rules."""
+    from codifica.batch.destination import Destination
+    from codifica.batch.journal import Journal
     from codifica.batch.options import PipelineOptions, read_local_rules
-    from codifica.batch.patients import PatientStore, ReportReading
-    from codifica.batch.writers import Destination, write_primaries
+    from codifica.batch.patient_store import patient_store
+    from codifica.batch.patients import ReportReading, store_reports
+    from codifica.batch.writers import write_primaries
     from codifica.io.sources import find_sources
 
     format = given_format or options.infer_format(output, _PrimariesFormat)
-    if output is None and format == "xlsx":
-        raise CodificaError("-f xlsx needs an output; name it with -o")
-    reading = ReportReading(text_column or (), id_column, encoding=encoding, repair=repair, join_rows=join_rows)
-    reading.patient_column, reading.date_column = patient_column, date_column
+    if output is None and (resume or format == "xlsx"):
+        raise CodificaError(f"{'--resume' if resume else '-f xlsx'} needs an output; name it with -o")
+    reading = ReportReading(text_column or (), id_column, max_characters, encoding, repair, join_rows)
+    reading.patient_column, reading.date_column = reading.required_columns = patient_column, date_column
     if not (sources := find_sources(inputs, reading)):
         raise Exit(2)
+    journal = None
     if output:
-        context.with_resource(Destination(output, format, overwrite).claimed(sources, terms))
-    own_rules = read_local_rules(model, rules, terms)
-    with closing(PatientStore(keeps_details=format == "canreg")) as store:
-        store.add_files(sources, reading, PipelineOptions(model, terminology, own_rules, document_type, workers))
+        destination = Destination(output, format, overwrite, resume)
+        context.with_resource(destination.claimed(sources, terms))
+        journal = Journal(destination)
+    wanted = PipelineOptions(model, terminology, read_local_rules(model, rules, terms), document_type, workers)
+    with patient_store(keeps_details=format == "canreg") as store, _offering_resume(bool(output)):
+        store_reports(store, sources, reading, wanted, journal)
         if reading.refused and not store.reports:
             raise Exit(2)
+        account = store.settle()
         write_primaries(store.primaries(), format, output, language)
-    if output:
-        logger.info(f"the primaries of {store.reports:,} reports are in {output}")
-    if store.doubtful:
-        remedy = "`codifica annotate --rows tumours` lists them"
-        logger.warning(f"{store.doubtful:,} of the reports gave no primary but need review; {remedy}")
-    raise Exit(1 if reading.refused else 0)
+        if doubtful := store.count_doubtful():
+            remedy = "`codifica annotate --rows tumours` lists them"
+            logger.warning(f"{doubtful:,} of the reports gave no primary but need review; {remedy}")
+    if journal:
+        journal.remove()
+    written = f"Primaries{f' in {output}' if output else ''}: {store.rows:,}, of which {store.flagged_rows:,} flagged"
+    logger.info(f"{account.including(reading)}. {written}")
+    raise Exit(1 if reading.refused or reading.bad_dates else 0)
+
+
+@contextmanager
+def _offering_resume(can_resume: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        logger.info("stopped; --resume goes on from here" if can_resume else "stopped")
+        raise
 
 
 def link(

@@ -20,8 +20,12 @@ TextColumns = Annotated[
     list[str] | None, Option(metavar="NAME", help="A table's column of notes. Give it again for each further part.")
 ]
 IdColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of ids.")]
-GuessedPatientColumn = Annotated[str | None, Option(metavar="NAME", help="By default, one named like nhc.")]
-GuessedDateColumn = Annotated[str | None, Option(metavar="NAME", help="By default, one named like fecha.")]
+GuessedPatientColumn = Annotated[
+    str | None, Option(metavar="NAME", help="By default, one named like nhc, or each report's header.")
+]
+GuessedDateColumn = Annotated[
+    str | None, Option(metavar="NAME", help="By default, that of sampling, reception or the report.")
+]
 JoinRows = Annotated[bool, Option("--join-rows", help="Read successive rows with one id as one note.")]
 Encoding = Annotated[
     str | None, Option(metavar="NAME", callback=_check_encoding, help="The text files' encoding. By default, detected.")

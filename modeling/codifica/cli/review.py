@@ -60,10 +60,11 @@ def review(
 ) -> None:
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch import archive
+    from codifica.batch.destination import Destination
     from codifica.batch.intake import Intake
     from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.readings import ProjectReading
-    from codifica.batch.writers import Destination, Writer
+    from codifica.batch.writers import Writer
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
     from codifica.review.project import Project
@@ -115,11 +116,12 @@ def review(
     if remove:
         logger.info(intake.remove(sources))
         raise Exit(1 if reading.refused else 0)
+    account = None
     if queues:
         coded = archive.ArchiveReading(text_column or (), id_column, patient_column=reading.patient_column)
         account = intake.add_amended(list(archive.disputed_notes(queues[0], coded)), archive.with_disputed_answer)
-    else:
-        account = intake.add(sources) if sources else None
+    elif sources:
+        account = intake.add(sources)
     if (model or rules or terms) and not queues:
         intake.code_again()
     if account:

@@ -39,7 +39,7 @@ def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
                 raise CodificaError(f"{source}: holds no split of {name.upper()}")
             splits |= held
     for split, documents in splits.items():
-        with replacing(data / f"{split}.parquet") as partial:
+        with replacing(data / f"{split}.parquet", private=False) as partial:
             _document_rows(documents, task).to_parquet(partial)
 
     splits = read_splits(out)
@@ -47,7 +47,7 @@ def prepare(name: str, sources: Sequence[Path], out: Path) -> dict[str, int]:
     configs = [_config("default", [data / f"{split}.parquet" for split in names], out)]
     labelled = [split for split in names if any(document.mentions for document in splits[split])]
     for split in labelled:
-        with replacing(data / "ner" / f"{split}.parquet") as partial:
+        with replacing(data / "ner" / f"{split}.parquet", private=False) as partial:
             _sentence_rows(splits[split], TagSet(task.labels)).to_parquet(partial)
     if labelled:
         configs.append(_config("ner", [data / "ner" / f"{split}.parquet" for split in labelled], out))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
+from codifica.core.storage import temporary_space
 from codifica.core.task import TASKS
 from codifica.io.annotations.brat import distinct_codes, read_brat, read_brat_folders
 from codifica.io.annotations.submission import read_norm_table
@@ -105,9 +106,11 @@ def unpacked(source: Path) -> Iterator[Path]:
     if source.is_dir():
         yield source
         return
-    with tempfile.TemporaryDirectory() as temporary:
+    with temporary_space() as space:
+        scratch = tempfile.TemporaryDirectory(dir=space)
+    with scratch as temporary:
         try:
-            with zipfile.ZipFile(source) as archive:
+            with zipfile.ZipFile(source) as archive, temporary_space():
                 archive.extractall(temporary)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise CodificaError(f"{source}: not a folder or a whole zip archive, or it has a password") from error

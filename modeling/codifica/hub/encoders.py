@@ -119,6 +119,6 @@ def _stored_index(encoder: Any, encoder_digest: str, terms: list[str]) -> torch.
     except (OSError, SafetensorError):
         logger.info(f"indexing {len(terms)} synonyms, once")
     vectors = embed(encoder, terms, show_progress=True).half().cpu()
-    with replacing(path) as partial:
+    with replacing(path, private=False) as partial:
         save_file({"vectors": vectors}, partial)
     return vectors

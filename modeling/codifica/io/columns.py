@@ -9,9 +9,11 @@ from itertools import chain, groupby, islice, pairwise, product, repeat
 from typing import Any, NamedTuple, Self
 
 from codifica.core.errors import CodificaError
-from codifica.core.record import Document, record_fields
+from codifica.core.record import Document, Evidence, record_fields
+from codifica.io.conventions import AS_READ, Conventions
+from codifica.io.identifiers import NO_VALUE, id_key
 from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading
-from codifica.text.labels import heading_words
+from codifica.text.labels import fields_named, heading_words, headings_by_field
 
 #: Each row's line number and its cells. The cells are None where the row could not be split.
 Grid = Iterable[tuple[int, list[str] | None]]
@@ -26,14 +28,17 @@ _PLAIN_TEXT_WORDS = {"text", "texto"}
 _TEXT_WORDS = _PLAIN_TEXT_WORDS | {"nota", "notas", "note", "notes", "informe", "report", "contenido", "content"}
 _TEXT_WORDS |= {"body", "diagnostico", "diagnosticos", "diagnosis", "dx", "descripcion", "observaciones", "evolucion"}
 _TEXT_WORDS |= {"comentario", "comentarios", "comment", "comments", "conclusion", "conclusiones", "adenda", "adendas"}
-_TEXT_WORDS |= {"addendum", "hallazgo", "hallazgos", "inmunohistoquimica", "ihq"}
+_TEXT_WORDS |= {"addendum", "hallazgo", "hallazgos", "inmunohistoquimica", "ihq", "diag", "diagnostic", "dictamen"}
+_TEXT_WORDS |= {"resultado", "resultados", "resultat", "clinicos", "cliniques", "antecedentes", "juicio", "conclusio"}
+_TEXT_WORDS |= {"descripcio", "observacions", "comentari", "comentaris", "macroscopico", "microscopico", "txt"}
 _TEXT_WORDS |= {"macro", "macroscopia", "macroscopica", "micro", "microscopia", "microscopica"}
 _ID_WORDS = {"id", "identificador", "identifier", "nhc", "filename"}
 #: Words that rule out a column of text, as in "fecha informe".
 _NOT_TEXT_WORDS = _ID_WORDS | {"fecha", "date", "tipo", "type", "num", "numero", "cod", "codigo", "code"}
 _USUAL_WORDS = _TEXT_WORDS | _NOT_TEXT_WORDS | {"caso", "paciente", "servicio", "edad", "sexo"}
 # These also rule out a text, but are too common in notes to mark a header.
-_NOT_TEXT_WORDS |= {"n", "no", "sin"}
+_NOT_TEXT_WORDS |= {"n", "no", "sin", "nro", "f", "fec", "data", "estado", "estat", "version", "linea", "codi"}
+_IDENTITY_FIELDS = ("patient", "patient_name", "birth_date", "sampling_date", "reception_date", "date", "signing_date")
 _MOST_HEADING_WORDS = 8
 _RESULT_FIELDS = ("error", *(field.name for field in record_fields(Document) if field.name not in ("id", "text")))
 #: A database cuts a long text into parts of at least this many characters, even in the middle of a word.
@@ -177,9 +182,18 @@ class Columns(NamedTuple):
     id: str | None
     #: Most ids are one word, so a sentence in an id's place is the rest of a broken row.
     has_short_ids: bool
+    #: The columns that say what was sampled, which are read as one more section.
+    specimens: list[str]
+    #: The columns that say whose a row is, and of which day.
+    identity: list[str]
 
     def row_id(self, row: Mapping[str, Any]) -> str:
         return _as_text(row.get(self.id or "")).strip()
+
+    def row_identity(self, row: Mapping[str, Any]) -> tuple[str | None, ...]:
+        """Return what two rows of one report have in common, besides its id. An empty cell is None."""
+        cells = (_as_text(row.get(name)) for name in self.identity)
+        return tuple(id_key(cell.split(":")[0][:10] if ":" in cell else cell) for cell in cells)
 
     def check(self, row: Mapping[str, Any], reading: Reading, place: object) -> None:
         """Refuse a row whose text or id cannot be read, and warn of any other cell that cannot."""
@@ -197,26 +211,44 @@ class Columns(NamedTuple):
         for cause in {cell.cause for cell in row.values() if isinstance(cell, Unread)}:
             reading.remark(place, f"a cell {cause}")
 
-    def note(self, rows: _Rows, fallback_id: str, reading: Reading, place: object) -> Document:
+    def note(
+        self, rows: _Rows, fallback_id: str, conventions: Conventions, reading: Reading, place: object
+    ) -> Document:
         """Return the note in one row, or in the several rows that a report was cut into."""
         row = rows[0]
         # A record may be annotated again. Its old result is no column, and its text is what gold offsets count.
         is_record = "mentions" in row
-        has_sections = len(set(map(_stem, self.texts))) > 1
-        parts = []
+        specimen = ", ".join(
+            dict.fromkeys(filter(None, (_text_cell(row.get(name)).strip() for name in self.specimens)))
+        )
+        sections = {"muestra": reading.repaired(specimen, place)} if specimen and not is_record else {}
         for heading, names in groupby(self.texts, _stem):
-            text = _join_parts([_as_text(cells.get(name)) for cells, name in product(rows, names)])
-            if text.strip() or len(self.texts) == 1:
-                text = text if is_record else reading.repaired(text, place)
-                # Under its heading, each part is read as that section of a report.
-                parts.append(f"{heading.upper()}:\n{text}" if has_sections else text)
-        note = Document(self.row_id(row) or fallback_id, "\n\n".join(parts))
+            text = _join_parts([_text_cell(cells.get(name)) for cells, name in product(rows, names)])
+            if text.strip():
+                sections[heading] = sections.get(heading, "") + (text if is_record else reading.repaired(text, place))
+        # Under its heading, each part is read as that section of a report.
+        has_headings = len(sections) > 1 or (
+            len(set(map(_stem, self.texts))) > 1 and not _PLAIN_TEXT_WORDS & {*sections}
+        )
+        text = "\n\n".join(
+            f"{heading.upper()}:\n{text}" if has_headings else text for heading, text in sections.items()
+        )
+        # A specimen alone is no report.
+        if list(sections) == ["muestra"] and specimen:
+            text = ""
+        if len(self.texts) == 1 and not text:
+            text = _join_parts([_as_text(cells.get(self.texts[0])) for cells in rows])
+        note = Document(self.row_id(row) or fallback_id, text)
         reading.check_text(note.text, place)
         for name, cell in row.items():
-            if name not in (*self.texts, self.id) and not (is_record and name in _RESULT_FIELDS):
+            # The patient's number stays a column even where it serves as the id.
+            is_id = name == self.id and name not in self.identity
+            if name not in self.texts and not is_id and not (is_record and name in _RESULT_FIELDS):
                 note.columns[name] = "" if isinstance(cell, Unread) else cell
         if is_record:
-            note.columns |= _record_columns(row.get("columns"))
+            note.columns |= record_columns(row)
+            note.evidence = list(map(Evidence.from_dict, row.get("evidence") or ()))
+        note.columns = note.columns | conventions.companions(note.columns)
         return reading.finish(note, row, place)
 
 
@@ -241,26 +273,38 @@ def choose_columns(names: Sequence[str], sample: _Rows, reading: Reading, place:
 
     prose = [name for name in names if _holds_prose(name, sample)]
     texts = [only(_matching(names, given), "--text-column", given) for given in reading.text_columns]
-    texts = list(dict.fromkeys(texts)) or _guess_text_columns(names, sample, bool(prose))
+    texts = list(dict.fromkeys(texts)) or _guess_text_columns(names, sample, bool(prose), is_grid)
     if not texts:
         if len(prose) > 1 and RESULT_COLUMNS.issubset(names):
             raise CodificaError(f"{place}: {NO_NOTES}")
         # A lone column is the text, unless it is what remains of an export that lost the text.
         is_lone = len(names) == 1 and _NOT_TEXT_WORDS.isdisjoint(heading_words(names[0]))
         texts = [only(names if is_lone else prose, "--text-column")]
-    ids = _matching(names, reading.id_column) if reading.id_column else _guess_id_columns(names, texts, reading)
+    is_whole = reading.text_columns or _is_one_text(names, is_grid)
+    specimens = [name for name in headings_by_field(tuple(names)).get("specimen", ()) if _holds_specimen(name, sample)]
+    specimens = sorted(set(specimens) - set(texts), key=names.index)
+    ids = _matching(names, reading.id_column) if reading.id_column else _guess_id_columns(names, texts, sample, reading)
     id_column = only(ids, "--id-column", reading.id_column) if ids or reading.id_column else None
 
     if not is_sure:
         reading.remark(place, "its first row was taken for the header; if that is a note, add a row of headings")
-    others = [name for name in names if name not in (*texts, id_column, *_RESULT_FIELDS)]
-    if unread := [name for name in others if name in prose or _holds_text(name, sample) or _nests_prose(name, sample)]:
+    read = texts if is_whole else [*specimens, *texts]
+    others = [name for name in names if name not in (*read, id_column, *_RESULT_FIELDS)]
+    worded = [name for name in others if name in prose or _holds_text(name, sample) or _nests_prose(name, sample)]
+    if unread := [name for name in others if name in specimens or (name in worded and not fields_named(name))]:
         remedy = "give --text-column once for each column to read"
-        reading.remark(place, f"reading column {listed(texts)} and not {listed(unread)}; {remedy}")
-    elif not reading.text_columns and (len(texts) > 1 or not _PLAIN_TEXT_WORDS.issuperset(heading_words(texts[0]))):
-        reading.remark(place, f"reading column {listed(texts)}", logging.INFO)
+        reading.remark(place, f"reading column {listed(read)} and not {listed(unread)}; {remedy}")
+    elif not reading.text_columns and (len(read) > 1 or not _PLAIN_TEXT_WORDS.issuperset(heading_words(texts[0]))):
+        reading.remark(place, f"reading column {listed(read)}", logging.INFO)
     short_ids = sum(" " not in _as_text(row.get(id_column or "")).strip() for row in sample)
-    return Columns(texts, id_column, 2 * short_ids > len(sample))
+    by_field = headings_by_field(tuple(names))
+    identity = [name for field in _IDENTITY_FIELDS for name in by_field.get(field, ())]
+    identity += [
+        name for given in (reading.patient_column, reading.date_column) if given for name in _matching(names, given)
+    ]
+    identity += [name for name in names if heading_words(name) in (["ano"], ["anio"], ["any"], ["year"])]
+    identity = [name for name in identity if name not in (*texts, "id")]
+    return Columns(texts, id_column, 2 * short_ids > len(sample), [] if is_whole else specimens, identity)
 
 
 def _looks_like_data(names: Sequence[str], row_below: Mapping[str, Any]) -> bool:
@@ -268,29 +312,60 @@ def _looks_like_data(names: Sequence[str], row_below: Mapping[str, Any]) -> bool
     return has_id or names[0].isdigit() or not all(map(could_be_heading, names))
 
 
-def _guess_text_columns(names: Sequence[str], sample: _Rows, has_prose: bool) -> list[str]:
-    """Return the column that is named just `texto` with its continuations, or else every section of a report."""
+def _is_one_text(names: Sequence[str], is_grid: bool) -> bool:
+    """Return whether a table is a dataset or a file of records, where `text` is the whole note."""
+    return "text" in names and not is_grid
+
+
+def _guess_text_columns(names: Sequence[str], sample: _Rows, has_prose: bool, is_grid: bool) -> list[str]:
+    """Return every column that is named like a report or one of its sections."""
     named = [name for name in names if is_text_heading(name)]
-    if plain := [name for name in named if _stem(name) in _PLAIN_TEXT_WORDS]:
+    plain = [name for name in named if _stem(name) in _PLAIN_TEXT_WORDS]
+    if _is_one_text(names, is_grid):
         return plain
     # A column that is empty at the top may be filled further down.
-    empty = [name for name in named if not any(_as_text(row.get(name)).strip() for row in sample)]
-    if worded := [name for name in named if _holds_text(name, sample)]:
+    empty = [name for name in named if not any(_text_cell(row.get(name)).strip() for row in sample)]
+    if worded := plain + [name for name in named if _holds_text(name, sample)]:
         return [name for name in named if name in worded or name in empty]
     return [] if has_prose else empty or named
 
 
-def _guess_id_columns(names: Sequence[str], texts: Sequence[str], reading: Reading) -> list[str]:
+def _guess_id_columns(names: Sequence[str], texts: Sequence[str], sample: _Rows, reading: Reading) -> list[str]:
+    """Return the columns that may be the id. The report's own comes before the patient's."""
     kept = [heading_words(name) for name in (reading.patient_column, reading.date_column) if name and name != "id"]
     free = [name for name in names if name not in texts and heading_words(name) not in kept]
     ids = [name for name in free if heading_words(name) == ["id"]] or [name for name in free if may_be_id(name)]
-    # The report's id, as in `id_informe`, comes before the patient's.
-    return [name for name in ids if _TEXT_WORDS.intersection(heading_words(name))] or ids
+    of_patient = [name for name in ids if "patient" in fields_named(name)]
+    others = [name for name in ids if name not in of_patient]
+    others = [name for name in others if _TEXT_WORDS.intersection(heading_words(name))] or others
+    numbers = [
+        name
+        for name in headings_by_field(tuple(free)).get("report_number", ())
+        if any(is_report_number(_as_text(row.get(name))) for row in sample)
+    ]
+    if len(others) == 1 or (others and not numbers and not reading.needs_patients):
+        return others
+    return numbers[:1] or ([] if reading.needs_patients else of_patient)
+
+
+def is_report_number(cell: str) -> bool:
+    """Return whether a cell could be a report's number, and is not the text or the specimen of that report."""
+    return len(cell) < 30 and any(map(str.isdigit, cell)) and not re.search(r"[^\W\d]{5} ", cell)
+
+
+def has_words(cell: str) -> bool:
+    return bool(re.search(r"[^\W\d_]{3}", cell))
+
+
+def _holds_specimen(name: str, sample: _Rows) -> bool:
+    """Return whether a column that is named like the specimen has words in it, and not the specimen's number."""
+    cells = [cell for row in sample if (cell := _text_cell(row.get(name)))]
+    return any(has_words(cell) and not is_report_number(cell) for cell in cells)
 
 
 def _holds_text(name: str, sample: _Rows) -> bool:
     """Return whether a column is named like a text and has words, and not just codes or nothing."""
-    return is_text_heading(name) and any(re.search(r"[^\W\d_]{3}", _as_text(row.get(name))) for row in sample)
+    return is_text_heading(name) and any(has_words(_text_cell(row.get(name))) for row in sample)
 
 
 def _holds_prose(name: str, sample: _Rows) -> bool:
@@ -324,8 +399,9 @@ def _join_parts(parts: Sequence[str]) -> str:
     return "".join(pieces)
 
 
-def _record_columns(cell: Any) -> dict[str, Any]:
+def record_columns(row: Mapping[str, Any]) -> dict[str, Any]:
     """Return the `columns` of a record, which are JSON in the Parquet records of a Ray run."""
+    cell = row.get("columns")
     with suppress(ValueError):
         cell = json.loads(cell) if isinstance(cell, str) else cell
     return cell if isinstance(cell, dict) else {}
@@ -335,7 +411,13 @@ def read_cell(note: Document, column: str | None) -> str | None:
     """Return the text in a note's id or column, whatever its heading's capitals and accents, or else None."""
     row = {"id": note.id} | note.columns
     names = _matching(list(row), column) if column else []
-    return _as_text(row[names[0]]).strip() if names else None
+    return _as_text(row.get(names[0] + AS_READ, row[names[0]])).strip() if names else None
+
+
+def _text_cell(value: object) -> str:
+    """Return a cell of text, which is empty where the database wrote NULL."""
+    text = _as_text(value)
+    return "" if len(text) < 20 and NO_VALUE.fullmatch(text) else text
 
 
 def _as_text(value: object) -> str:

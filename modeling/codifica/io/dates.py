@@ -1,17 +1,18 @@
-"""Dates as people type them, day first."""
+"""Dates as people type them, day first, and the placeholders that stand for no date."""
 
 import datetime
 import re
 
 from codifica.core.errors import CodificaError
+from codifica.io.identifiers import NO_VALUE
 from codifica.text.words import fold
 
 #: The first three letters of each month in Spanish, English and Catalan.
 _MONTHS = "ene jan gen|feb|mar|abr apr|may mai|jun|jul|ago aug|sep set|oct|nov|dic dec des"
 _MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS.split("|"), 1) for name in names.split()}
-_GAP = r"(?: del? | d'|[-/., ]+)"
+_GAP = r"(?: del? | d['’]|[-/., ]+)"
 _DAY, _MONTH = r"(?P<day>\d\d?)[o°]?", r"(?P<month>\d\d?|[a-z]{3,10})"
-_TIME = r"(?:(?:t|,? |, a las )\d\d?:\d\d.*)?\.?"
+_TIME = r"(?:(?:t|,? |,? a las | - )\d\d?:\d\d.*)?\.?"
 _FORMS = [
     re.compile(f"(?:[a-z]{{3,10}},? )?{form}{_TIME}")
     for form in (
@@ -24,13 +25,36 @@ _FORMS = [
     )
 ]
 _FIRST_YEAR = 1900
+#: A date whose order only its column can tell.
+NUMERIC_DATE = re.compile(r"\s*(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)")
+#: The pattern of a date inside a line, for a search that ignores case.
+DATE_IN_TEXT = (
+    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d? ?[-/.] ?\d\d? ?[-/.] ?(?:\d{4}|\d\d)"
+    rf"|\d\d?[º°]?(?: de | d['’]|[-/. ]?)(?:{'|'.join(_MONTH_NUMBERS)})[^\W\d]*(?: del? |[-/., ]*)(?:\d{{4}}|\d\d)"
+    rf"|(?:{'|'.join(_MONTH_NUMBERS)})[^\W\d]* \d\d?(?:,| del?)? \d{{4}})(?!\d)"
+)
+#: Zeros, nines, and the first day of Excel, Access, SQL Server, .NET and Unix, in any order of their numbers.
+_PLACEHOLDER = re.compile(
+    r"(?:[09\W]+|.*(?<!\d)(?:1899|190[01]|1753|1800|000[01]|9999|2999|2099|3000|4000|4712)(?!\d).*"
+    r"|(?:1899|1900|0001|9999)\d{4}|\d{4}(?:1899|1900|9999)|0?[01]\W0?1\W00|0?1\W0?1\W1970|1970\W?01\W?01"
+    r"|dd\Wmm\Wa+|s\W?[fd]\W?|(?:sin|no|desconoc|pendiente)\D*)"
+)
+_ONLY_TIME = re.compile(r"[ t]+\d\d?:\d\d.*")
+
+
+def is_placeholder_date(cell: object) -> bool:
+    """Return whether a cell is empty, or has what a database or a clerk writes where there is no date."""
+    text = _ONLY_TIME.sub("", fold(str("" if cell is None else cell))).strip()
+    return bool(NO_VALUE.fullmatch(text) or _PLACEHOLDER.fullmatch(text)) and not re.fullmatch(
+        r"0?9\W0?9\W[09]{2}", text
+    )
 
 
 def read_date(cell: object) -> datetime.date:
     """Return the past date in a cell. An error never quotes the cell, which may be a patient's."""
     text = " ".join(fold(str("" if cell is None else cell)).split())
-    if not text:
-        raise CodificaError("the date is empty")
+    if is_placeholder_date(text):
+        raise CodificaError("the date is empty, or a placeholder")
     matches = [match for form in _FORMS if (match := form.fullmatch(text))]
     dates = {date for match in matches if (date := _past_date(**match.groupdict()))}
     if len(dates) == 1:

@@ -14,6 +14,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.migrations import count_unreviewed_mentions
 from codifica.core.record import UNFINISHED_STATES, Document
 from codifica.io.files import decode, detect_encoding
+from codifica.io.layout import ExpansionError
 from codifica.io.markup import MARKUP, OMISSION_SIGNS, PICTURES, REPAIRS
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,10 @@ class Reading:
     #: The columns that a registry's commands need, which are therefore never guessed to be the id.
     patient_column: str | None = None
     date_column: str | None = None
+    #: A command that groups reports by patient never takes the patient's number for a report's id.
+    needs_patients: bool = False
+    #: Divide a file of several reports at their headers.
+    splits_files: bool = True
     refused: int = 0
     #: How many reports were not passed on, because a later version in the same file replaces or withdraws them.
     replaced: int = 0
@@ -56,8 +61,13 @@ class Reading:
         """The largest PDF, workbook or other file that is unpacked in memory."""
         return 8 * self.max_bytes
 
+    @property
+    def max_printout(self) -> int:
+        """The most bytes of text, or characters of a PDF, in a file of many reports."""
+        return 4 * self.max_bytes
+
     def finish(self, note: Document, row: Mapping[str, Any], place: object) -> Document:
-        """Return the note of a table's row. A subclass may check the row here, or take more from it."""
+        """Return a note that has been read. A subclass may take more from its `row`, which is empty for a file."""
         return note
 
     def refuse(self, error: CodificaError) -> None:
@@ -112,10 +122,10 @@ class Reading:
         if not self.repair:
             return text
         for kind, repair in REPAIRS.items():
-            if kind not in MARKUP and len(text) > self.max_characters:
-                break
             try:
                 plain = repair(text)
+            except ExpansionError as error:
+                raise CodificaError(f"{place}: {error}") from None
             except Exception as error:  # the parsers raise nearly anything, and may quote the note
                 remedy = "--no-repair reads it as it is"
                 raise CodificaError(f"{place}: its {kind} cannot be converted; {remedy}") from error

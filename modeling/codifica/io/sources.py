@@ -1,26 +1,33 @@
-"""Finding the files among the inputs, naming them, and reading each as one note or as a table of notes."""
+"""Finding the files among the inputs, naming them, and reading each as notes or as a table of them."""
 
+import logging
 import os
-import sys
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, is_file, open_bytes, suffix_of, walk_archive, walk_folder
-from codifica.io.notes.office import read_office
-from codifica.io.notes.pdf import read_pdf
+from codifica.io.files import is_file, read_bytes, suffix_of, walk_archive, walk_folder
+from codifica.io.notes.hl7 import is_hl7
+from codifica.io.notes.reader import PICTURE_SUFFIXES, STANDARD_INPUT, read_file
 from codifica.io.reading import Reading
 from codifica.io.tables.delimited import is_tab_separated
-from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, read_table
+from codifica.io.tables.reader import TABLE_SUFFIXES, count_rows, holds_reports, read_table
+from codifica.io.unfinished import check_finished
+from codifica.text.words import fold
 
-_USUAL_NOTES, _OTHER_NOTES, _WEB_PAGES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc"), (".html", ".htm")
-_SCANS = (".tif", ".tiff", ".jpg", ".jpeg", ".png", ".bmp")
+_USUAL_NOTES, _OTHER_NOTES = (".txt", ".docx", ".pdf"), (".rtf", ".odt", ".doc", ".hl7", *PICTURE_SUFFIXES)
+_WEB_PAGES = (".html", ".htm")
 _BRAT_FILES = (".ann", ".conf")
-_STANDARD_INPUT = "-"
-_PDF_SIGNATURE = b"%PDF-"
+#: The name of a file that explains a delivery.
+_READ_ME = re.compile(
+    r"[\W\d_]*(?:le[ea][ _-]?me|lee[rd](?:me)?|read[ _-]?me|llegeix[ _-]?me|llegiu[ _-]?me|instrucci[oó]n[e]?s"
+    r"|licen[cs][ei]a?|diccionari[o]?)(?![a-z])"
+)
 
 
 class Source(NamedTuple):
@@ -38,30 +45,58 @@ def find_sources(inputs: Sequence[Path], reading: Reading) -> list[Source]:
     for given in inputs:
         with reading.refusing():
             for path in _list_files(given, reading):
-                paths.setdefault(os.path.abspath("stdin" if path == _STANDARD_INPUT else path), path)
+                paths.setdefault(os.path.abspath("stdin" if path == STANDARD_INPUT else path), path)
     return list(map(Source, _distinct_names([path.removesuffix(".gz") for path in paths]), paths.values()))
 
 
 def _list_files(given: Path, reading: Reading) -> list[str]:
-    if str(given) != _STANDARD_INPUT and not given.exists():
+    check_finished(given)
+    if str(given) != STANDARD_INPUT and not given.exists():
         raise CodificaError(f"{given}: no such file or folder")
-    if str(given) == _STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
+    if str(given) == STANDARD_INPUT or not (given.is_dir() or given.suffix.lower() == ".zip"):
         return [str(given)]
     files = list(walk_folder(given)) if given.is_dir() else walk_archive(given)
-    present = set(map(suffix_of, files))
-    # A table beside notes is more often their index or their gold codes, and a page is often a review.
-    wanted = (_USUAL_NOTES if present.intersection(_USUAL_NOTES) else TABLE_SUFFIXES) + _OTHER_NOTES
-    wanted = wanted if present.intersection(wanted) else _WEB_PAGES
-    for path in files:
-        suffix = suffix_of(path)
-        if suffix in _SCANS:
-            reading.refuse(CodificaError(f"{path}: a picture, which has no text; run OCR on it first"))
-        elif suffix not in wanted + _BRAT_FILES:
+    kinds = {path: _kind_of_file(path) for path in files}
+    present = set(kinds.values())
+    # A page is often a review. A read-me is a note only where there is nothing else.
+    wanted = {"note", "table"} if present & {"note", "table"} else {"page"} if "page" in present else {"read-me"}
+    # A table beside notes is more often their index or their gold codes, unless it has reports of its own.
+    has_notes = any(kind == "note" and suffix_of(path) in _USUAL_NOTES for path, kind in kinds.items())
+    chosen = []
+    for path, kind in kinds.items():
+        if kind == "table" and has_notes and not holds_reports(Path(path), reading):
+            reading.remark(
+                path, "not read: a table beside notes is passed over, unless it has patients and their reports"
+            )
+        elif kind in wanted:
+            chosen.append(path)
+        elif kind == "read-me":
+            reading.remark(path, "not read: a read-me is passed over unless it is named", logging.INFO)
+        elif (suffix := suffix_of(path)) not in _BRAT_FILES:
             kind = f"{suffix} files" if suffix[1:].isalpha() else "links to folders and files of no known kind"
             reading.remark(path, f"not read: in a folder or an archive, {kind} are passed over unless they are named")
-    if not present.intersection(wanted):
-        raise CodificaError(f"{given}: holds no note (.txt, .docx, .pdf, .rtf, .odt) and no table")
-    return [path for path in files if suffix_of(path) in wanted]
+    if not chosen:
+        raise CodificaError(f"{given}: holds no note (.txt, .docx, .pdf, .rtf, .odt, .hl7) and no table")
+    return chosen
+
+
+def _kind_of_file(path: str) -> str | None:
+    """Return `note`, `table`, `page` or `read-me`, or None for a file that a folder's reading passes over."""
+    suffix = suffix_of(path)
+    if suffix in _USUAL_NOTES + _OTHER_NOTES:
+        return "read-me" if _READ_ME.match(fold(os.path.basename(path))) else "note"
+    if suffix in TABLE_SUFFIXES or _is_xml_workbook(path):
+        return "table"
+    if suffix in _WEB_PAGES:
+        return "page"
+    # An interface engine saves messages under any extension, or none.
+    with suppress(CodificaError):
+        return (
+            "note"
+            if suffix not in _BRAT_FILES and is_file(Path(path)) and is_hl7(read_bytes(Path(path), 1000))
+            else None
+        )
+    return None
 
 
 def _distinct_names(paths: Sequence[str]) -> list[str]:
@@ -84,7 +119,12 @@ def _distinct_names(paths: Sequence[str]) -> list[str]:
 def is_table(source: Source, reading: Reading) -> bool:
     if (suffix := suffix_of(source.path)) in (".txt", ".tab", ".dat"):
         return bool(reading.text_columns) or is_tab_separated(Path(source.path), reading)
-    return suffix in TABLE_SUFFIXES
+    return suffix in TABLE_SUFFIXES or _is_xml_workbook(source.path)
+
+
+def _is_xml_workbook(path: str) -> bool:
+    """Return whether a file is the XML of Excel 2003, under the extension that Excel itself gives it."""
+    return suffix_of(path) == ".xml" and b"office:spreadsheet" in read_bytes(Path(path), 2000).replace(b"\0", b"")
 
 
 def count_notes(sources: Sequence[Source], reading: Reading) -> int:
@@ -97,46 +137,6 @@ def read_notes(sources: Sequence[Source], reading: Reading) -> Iterator[Document
     """Yield the notes of each source. A file or a row that cannot be read is refused, and the reading goes on."""
     for source in sources:
         with reading.refusing():
-            if is_table(source, reading):
-                yield from read_table(Path(source.path), source.name, reading)
-            else:
-                yield Document(source.name, _read_note(Path(source.path), reading))
+            read = read_table if is_table(source, reading) else read_file
+            yield from read(Path(source.path), source.name, reading)
     reading.sum_up()
-
-
-def _read_note(path: Path, reading: Reading) -> str:
-    """Return the text of a file, or of standard input."""
-    if str(path) == _STANDARD_INPUT:
-        place = "standard input"
-        text = reading.repaired(_decode(sys.stdin.buffer.read(reading.max_bytes + 1), place, reading), place)
-    else:
-        place, text = str(path), _read_file(path, reading)
-    reading.check_text(text, place)
-    return text
-
-
-def _read_file(path: Path, reading: Reading) -> str:
-    """Return a file's text. The content decides the format, since exports are often named wrongly."""
-    # The file is opened only once for plain text, since it may be a pipe.
-    with open_bytes(path) as stream:
-        data = stream.read(len(_PDF_SIGNATURE))
-        if data.startswith(ZIP_SIGNATURE):
-            return read_office(path, reading)
-        if data == _PDF_SIGNATURE or suffix_of(path) == ".pdf":
-            return "\n".join(page.text for page in read_pdf(path, reading))
-        data += stream.read(reading.max_bytes)
-    if suffix_of(path) in (".docx", ".odt", ".doc") and not data.lstrip().startswith((b"{\\rtf", b"<", OLE_SIGNATURE)):
-        raise CodificaError(f"{path}: not a Word or OpenDocument file, or damaged")
-    text = _decode(data, path, reading)
-    # Gold offsets count the text as it is.
-    return text if is_file(path.with_suffix(".ann")) else reading.repaired(text, path)
-
-
-def _decode(data: bytes, place: object, reading: Reading) -> str:
-    if data.startswith(OLE_SIGNATURE):
-        raise CodificaError(f"{place}: an old or password-protected Office file; save it as .docx or .xlsx")
-    if data.startswith((_PDF_SIGNATURE, ZIP_SIGNATURE)):
-        raise CodificaError(f"{place}: a PDF or an Office file, which must be given by its name")
-    if len(data) > reading.max_bytes:
-        raise reading.too_long(place)
-    return reading.decode(data, place)

@@ -16,17 +16,24 @@ class ReportedTumour(NamedTuple):
     #: The report's date in ISO form, or None if it could not be read.
     date: str | None
     tumour: Tumour
+    #: Reasons for review that concern the whole report, such as a doubt about whose it is.
+    doubts: tuple[str, ...] = ()
 
 
-def find_primaries(patient: str, reported: Iterable[ReportedTumour]) -> list[dict[str, Any]]:
+def find_primaries(patient: str | None, reported: Iterable[ReportedTumour]) -> list[dict[str, Any]]:
     """Return a row for each of a patient's primaries, earliest first. The order of the reports plays no part."""
     groups: list[list[ReportedTumour]] = []
+    # The morphologies of each group, which has few of them however many reports it has.
+    types: list[set[str]] = []
     # The best known tumours come first, so that a vague one finds its primary whenever it was reported.
     for entry in sorted(reported, key=_best_known_first):
-        if matching := [group for group in groups if _is_same_primary(group[0].tumour, entry.tumour)]:
-            max(matching, key=lambda group: _primary_fit(group, entry.tumour)).append(entry)
+        if matching := [n for n, group in enumerate(groups) if _is_same_primary(group[0].tumour, entry.tumour)]:
+            best = max(matching, key=lambda n: _primary_fit(groups[n][0].tumour.topography, types[n], entry.tumour))
+            groups[best].append(entry)
+            types[best].add(entry.tumour.morphology)
         else:
             groups.append([entry])
+            types.append({entry.tumour.morphology})
     groups = [sorted(group, key=_earliest_first) for group in groups]
     rows = []
     for group in sorted(groups, key=lambda group: _earliest_first(group[0])):
@@ -55,9 +62,8 @@ def _best_known_first(entry: ReportedTumour) -> tuple[Any, ...]:
     return _has_no_site(entry.tumour), group_breadth(entry.tumour.morphology), _earliest_first(entry)
 
 
-def _primary_fit(group: Sequence[ReportedTumour], vague: Tumour) -> tuple[bool, ...]:
+def _primary_fit(site: str, morphologies: set[str], vague: Tumour) -> tuple[bool, ...]:
     """Rank a primary that a tumour of unknown site or unspecific morphology may belong to."""
-    site, morphologies = group[0].tumour.topography, [entry.tumour.morphology for entry in group]
     is_same_site = site_group(site) == site_group(vague.topography)
     is_invasive = any(morphology[5] == "3" for morphology in morphologies)
     return is_same_site, is_invasive, vague.morphology in morphologies, site[:3] != "C44"
@@ -85,7 +91,9 @@ def _field_sources(group: Sequence[ReportedTumour]) -> dict[str, ReportedTumour]
     }
 
 
-def _primary_row(patient: str, group: Sequence[ReportedTumour], other_primaries: Sequence[Tumour]) -> dict[str, Any]:
+def _primary_row(
+    patient: str | None, group: Sequence[ReportedTumour], other_primaries: Sequence[Tumour]
+) -> dict[str, Any]:
     """Merge the tumours of one primary, which are in order of time, into its row."""
     sources, first_date = _field_sources(group), group[0].date
     fields = {name: getattr(entry.tumour, name) for name, entry in sources.items()}
@@ -103,6 +111,7 @@ def _primary_row(patient: str, group: Sequence[ReportedTumour], other_primaries:
     deciding = [entry.tumour for name, entry in sources.items() if fields[name]]
     primary.score = min((tumour.score for tumour in deciding if tumour.score is not None), default=None)
     reasons = [reason for tumour in deciding for reason in tumour.reasons] + _merging_doubts(group, other_primaries)
+    reasons += [doubt for entry in group for doubt in entry.doubts]
     primary.reasons = [reason for reason in dict.fromkeys(reasons) if reason != SITE_NOT_KNOWN or _has_no_site(primary)]
     primary.needs_review = bool(primary.reasons)
     evidence = []

@@ -78,7 +78,7 @@ class RunFolder:
     def _write(self, **fields: Any) -> None:
         self._run |= fields
         if processes().is_main_process:
-            with replacing(self.path / RUN_FILE) as partial:
+            with replacing(self.path / RUN_FILE, private=False) as partial:
                 partial.write_text(json.dumps(self._run, indent=1) + "\n", encoding="utf-8", newline="\n")
         processes().wait_for_everyone()
 

@@ -30,9 +30,9 @@ def read(path, content=None, encoding="utf-8", **settings):
 def test_delimited_files_as_spreadsheets_save_them(tmp_path, encoding, separator, title):
     rows = f'NHC|Año|Texto\r\n007|2024|"{FIRST}"\r\n\r\n007||{QUOTED}\r\n008|2023|\r\n'
     assert read(tmp_path / "notas.csv", (title + rows).replace("|", separator), encoding) == [
-        ("007", FIRST, {"Año": "2024"}),
-        ("007", SECOND, {"Año": ""}),
-        ("008", "", {"Año": "2023"}),
+        ("007", FIRST, {"NHC": "007", "Año": "2024"}),
+        ("007", SECOND, {"NHC": "007", "Año": ""}),
+        ("008", "", {"NHC": "008", "Año": "2023"}),
     ]
 
 
@@ -120,7 +120,10 @@ def test_a_binary_file_is_refused_by_name(tmp_path, capsys, name):
         ),
         ("id;texto;texto_2;texto3\n1;Uno.;Dos.;", {}, "Uno.\nDos.", "'texto', 'texto_2', 'texto3'"),
         (f"id;informe1;informe2\n1;{'a ' * 125}mela;noma", {}, f"{'a ' * 125}melanoma", "'informe1', 'informe2'"),
-        ("id;texto;diagnostico\n1;Uno.;Nevus", {}, "Uno.", "'texto' and not 'diagnostico'"),
+        ("id;texto;diagnostico\n1;Uno.;Nevus", {}, "TEXTO:\nUno.\n\nDIAGNOSTICO:\nNevus", "'texto', 'diagnostico'"),
+        ("id;texto;diagnostico\n1;Uno.;NULL", {}, "Uno.", ""),
+        ("id;texto;organo\n1;Uno.;Piel", {}, "MUESTRA:\nPiel\n\nTEXTO:\nUno.", "'organo', 'texto'"),
+        ("id;texto;organo\n1;Uno.;Piel", {"text_columns": ["texto"]}, "Uno.", "'texto' and not 'organo'"),
         ("id;informe;diagnostico\n1;Nevus;C44.3", {}, "Nevus", "reading column 'informe'\n"),
         ("id;a;b;c\n1;x;y;z", {"text_columns": ["c", "A"]}, "C:\nz\n\nA:\nx", ""),
         (

@@ -20,7 +20,7 @@ def write_bundle(rows: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
     stream.write('{"resourceType": "Bundle", "type": "collection"')
     count = 0
     for count, row in enumerate(rows, 1):
-        name = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([row["patient"], row["omop"]]))
+        name = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([row["patient"] or row["reports"], row["omop"]]))
         entry = {"fullUrl": name.urn, "resource": {"resourceType": "Condition", "id": str(name), **_condition(row)}}
         stream.write((', "entry": [\n' if count == 1 else ",\n") + json.dumps(entry))
     stream.write("\n]}\n" if count else "}\n")
@@ -36,8 +36,8 @@ def _condition(row: Mapping[str, Any]) -> dict[str, Any]:
         site["extension"] = [{"url": f"{_MCODE}laterality-qualifier", "valueCodeableConcept": _concept(_SNOMED, side)}]
     morphology = _concept(f"{_SYSTEMS}icd-o-3", row["morphology"])
     extensions = [{"url": f"{_MCODE}histology-morphology-behavior", "valueCodeableConcept": morphology}]
-    subject: dict[str, Any] = {"identifier": {"value": row["patient"]}}
-    if _RESOURCE_ID.fullmatch(row["patient"]):
+    subject: dict[str, Any] = {"identifier": {"value": row["patient"]}} if row["patient"] else {"display": "unknown"}
+    if _RESOURCE_ID.fullmatch(row["patient"] or ""):
         subject["reference"] = f"Patient/{row['patient']}"
     condition = {
         "meta": {"profile": [f"{_MCODE}primary-cancer-condition"]},

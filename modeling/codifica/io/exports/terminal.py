@@ -103,7 +103,7 @@ def _tumour_cells(fields: Mapping[str, Any]) -> dict[str, object]:
 def _facts_line(fields: Mapping[str, Any]) -> str:
     """Return a tumour's facts as a line for under its table, since a column of them would squeeze the codes."""
     facts = ", ".join(f"{name} {str(value).lower()}" for name, value in fields.get("facts", {}).items())
-    return f"{fields.get('patient', '')} {fields['topography']} {fields['morphology']}: {facts}" if facts else ""
+    return f"{fields.get('patient') or ''} {fields['topography']} {fields['morphology']}: {facts}" if facts else ""
 
 
 def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> None:

@@ -81,7 +81,7 @@ def store_list(source: Path, scheme_names: Iterable[str] = OFFICIAL_LISTS) -> Pa
         except CodificaError as error:
             causes.append(str(error))
             continue
-        with replacing(_stored_path(name)) as partial:
+        with replacing(_stored_path(name), private=False) as partial:
             partial.write_bytes(source.read_bytes())
         return _stored_path(name)
     raise CodificaError("; ".join(dict.fromkeys(causes)))

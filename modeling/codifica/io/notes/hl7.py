@@ -5,11 +5,13 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
+from codifica.core.storage import temporary_space
 from codifica.io.notes.hl7_messages import is_hl7, read_messages
 from codifica.io.notes.hl7_orders import CANCELLED, PRELIMINARY, Observation, read_orders
 from codifica.io.notes.hl7_versions import Report, Version, latest_reports
@@ -123,17 +125,17 @@ def _attached_text(result: Observation, place: str, reading: Reading) -> str:
     encoding, _, payload = result.text.partition(":")
     if encoding == "a":
         return payload
-    try:
+    with temporary_space() as space, suppress(ValueError):
         data = bytes.fromhex(payload) if encoding == "hex" else base64.b64decode(payload)
-        return (_pdf_text(data, place, reading) if data.startswith(b"%PDF") else reading.decode(data, place)).strip()
-    except (ValueError, OSError):
-        return ""
+        is_pdf = data.startswith(b"%PDF")
+        return (_pdf_text(data, space, place, reading) if is_pdf else reading.decode(data, place)).strip()
+    return ""
 
 
-def _pdf_text(data: bytes, place: str, reading: Reading) -> str:
+def _pdf_text(data: bytes, space: str, place: str, reading: Reading) -> str:
     """Return the text of an attached PDF, or "" if any page is a scan."""
     silent = SilentReading(max_characters=reading.max_characters)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=space) as folder:
         (path := Path(folder, "attached.pdf")).write_bytes(data)
         pages = list(read_pdf(path, silent))
     for _, message, level in silent.remarks:

@@ -235,7 +235,7 @@ def _observations(segments: list[Segment]) -> Iterator[Observation]:
 
 def _observation(segment: Segment) -> Observation:
     value_type, status = segment.value(2).upper(), segment.value(11).upper()
-    identifier = next(iter(segment.repetitions(3)), [[]])
+    identifier: list[list[str]] = next(iter(segment.repetitions(3)), [[]])
     heading, section = _heading(tuple(identifier[0]), component_of(identifier, 2))
     observation = Observation(heading, "", section, set_id=segment.value(1), sub_id=segment.value(4))
     if status in _WITHDRAWN:

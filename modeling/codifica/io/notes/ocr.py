@@ -56,7 +56,7 @@ def read_picture(path: Path, reading: Reading) -> Iterator[Page]:
             return Page(page_text(recognise(sheet)), "ocr")
 
         # The further frames of a camera's JPEG file are previews.
-        count = picture.n_frames if isinstance(picture, TiffImageFile) else 1
+        count = getattr(picture, "n_frames", 1) if isinstance(picture, TiffImageFile) else 1
         yield from read_pages(path, count, read_page, reading)
 
 

@@ -1,25 +1,40 @@
 """Reading a table in any format, as a stream of notes or of plain rows."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document
-from codifica.io.columns import TOP_ROWS, Columns, Grid, Row, choose_columns, named_rows
+from codifica.io.columns import (
+    TOP_ROWS,
+    Columns,
+    Grid,
+    Row,
+    choose_columns,
+    is_text_heading,
+    named_rows,
+    record_columns,
+)
+from codifica.io.conventions import Conventions, find_conventions
 from codifica.io.files import OLE_SIGNATURE, ZIP_SIGNATURE, is_file, read_bytes, suffix_of
-from codifica.io.reading import Reading, SilentReading
+from codifica.io.identifiers import id_key
+from codifica.io.reading import RESULT_COLUMNS, Reading, SilentReading
 from codifica.io.tables.delimited import csv_grid
 from codifica.io.tables.jsonl import json_rows
 from codifica.io.tables.workbooks import html_grids, workbook_grids
+from codifica.text.labels import fields_named
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xls", *_WORKBOOK_SUFFIXES, ".parquet", *JSON_SUFFIXES)
-_MARKUP_START = re.compile(rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div)")
+_MARKUP_START = re.compile(
+    rb"(?i)[\x80-\xff\s]*<(html|table|!doctype|\?xml|meta|head|style|body|div|!--|\?mso|[\w:]*workbook)"
+)
 _Rows = Iterator[tuple[int, Row]]
 
 
@@ -62,7 +77,7 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     failures: list[tuple[int, CodificaError]] = []
     readable: list[Iterator[Document]] = []
     tables = _open_tables(path, reading)
-    for table in tables:
+    for number, table in enumerate(tables):
         try:
             # A cover is often one column under the heading "Notes".
             if len(table.header) == 1 and any(len(other.header) > 1 for other in tables) and not reading.text_columns:
@@ -70,7 +85,10 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
             top = list(islice(table.rows, TOP_ROWS))
             columns = _table_columns(table, top, reading)
             id_prefix = f"{name}-{table.title}" if readable else name
-            readable.append(_notes(chain(top, table.rows), columns, table.place, id_prefix, reading))
+            conventions = find_conventions(_rows_ahead(path, number, top, reading))
+            for column in sorted(conventions.month_first):
+                reading.remark(table.place, f"the dates of {column!r} are month first, and are read so", logging.INFO)
+            readable.append(_notes(chain(top, table.rows), columns, conventions, table.place, id_prefix, reading))
         except CodificaError as error:
             # An empty sheet is not worth a word.
             if table.header or not table.title:
@@ -99,31 +117,75 @@ def _table_columns(table: _Table, top: list[tuple[int, Row]], reading: Reading) 
     return columns
 
 
-def _notes(rows: _Rows, columns: Columns, place: str, id_prefix: str, reading: Reading) -> Iterator[Document]:
+def _silent(reading: Reading) -> Reading:
+    """Return the settings for looking into a table that the real reading will report on."""
+    return SilentReading(reading.text_columns, reading.id_column, reading.max_characters, reading.encoding)
+
+
+def _rows_ahead(path: Path, sheet: int, top: list[tuple[int, Row]], reading: Reading) -> Iterator[dict[str, Any]]:
+    """Yield a table's rows, or its records' columns. Only the rows below the top take a second reading."""
+
+    def rest() -> _Rows:
+        with suppress(CodificaError):
+            if len(top) == TOP_ROWS and is_file(path):
+                yield from islice(_open_tables(path, _silent(reading))[sheet].rows, TOP_ROWS, None)
+
+    for _, row in chain(top, rest()):
+        if isinstance(row, dict):
+            yield record_columns(row) if "mentions" in row else row
+
+
+def _notes(
+    rows: _Rows, columns: Columns, conventions: Conventions, place: str, id_prefix: str, reading: Reading
+) -> Iterator[Document]:
     sound = _sound_rows(rows, columns, place, reading)
     # Without joining, a note does not wait for the next row, so that faults are reported in the order of the lines.
-    groups = groupby(sound, lambda pair: pair[0]) if reading.join_rows else ((pair[0], [pair]) for pair in sound)
-    for line, group in groups:
+    for line, group in _joined_rows(sound, columns) if reading.join_rows else ((line, [row]) for line, row in sound):
         with reading.refusing():
-            yield columns.note([row for _, row in group], f"{id_prefix}-{line}", reading, f"{place}:{line}")
+            yield columns.note(group, f"{id_prefix}-{line}", conventions, reading, f"{place}:{line}")
 
 
 def _sound_rows(rows: _Rows, columns: Columns, place: str, reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each row with the line on which its note starts. Broken rows are refused."""
-    first_line, last_id = 0, ""
+    """Yield each row that is not broken, with its line, and refuse the others."""
+    last_id = ""
     for line, row in rows:
         with reading.refusing():
             if isinstance(row, str):
                 raise CodificaError(f"{place}:{line}: {row}")
             columns.check(row, reading, f"{place}:{line}")
-            continues_note = bool(last_id) and columns.row_id(row) in ("", last_id)
-            last_id = columns.row_id(row) or last_id
-            if continues_note and not reading.join_rows and "mentions" not in row:
+            if last_id and columns.row_id(row) in ("", last_id) and not reading.join_rows and "mentions" not in row:
                 remedy = "if they are parts of one report, give --join-rows"
                 reading.remark(f"{place}:{line}", f"a row has the id of the one above, or none; {remedy}")
-            if not (continues_note and reading.join_rows):
-                first_line = line
-            yield first_line, row
+            last_id = columns.row_id(row) or last_id
+            yield line, row
+
+
+def _joined_rows(rows: Iterator[tuple[int, dict[str, Any]]], columns: Columns) -> Iterator[tuple[int, list[Any]]]:
+    """Yield the first line and the rows of each report. Successive rows of one id are apart if their patients are."""
+    reports: dict[tuple[str | None, ...], tuple[int, list[Any]]] = {}
+    last_id, last = None, None
+    for line, row in rows:
+        row_id, identity = id_key(columns.row_id(row)), columns.row_identity(row)
+        # Some exports fill the patient's cells only in a report's first row.
+        is_same = last is not None and all(cell in (None, above) for cell, above in zip(identity, last, strict=True))
+        if not last_id or (row_id != last_id and (row_id or not is_same)):
+            yield from reports.values()
+            reports, last_id, is_same = {}, row_id, False
+        last = last if is_same and last is not None else identity
+        reports.setdefault(last, (line, []))[1].append(row)
+    yield from reports.values()
+
+
+def holds_reports(path: Path, reading: Reading) -> bool:
+    """Return whether a table has patients and their reports, and so is no index, list of gold codes or result."""
+    with suppress(CodificaError):
+        for table in _open_tables(path, _silent(reading)):
+            names = table.header or next((list(row) for _, row in islice(table.rows, 1) if isinstance(row, dict)), [])
+            has_patient = any("patient" in fields_named(name) or name == reading.patient_column for name in names)
+            has_text = any(is_text_heading(name, reading.text_columns) for name in names)
+            if has_patient and has_text and RESULT_COLUMNS.isdisjoint(names):
+                return True
+    return False
 
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -137,12 +199,11 @@ def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def count_rows(path: Path, reading: Reading) -> int:
     """Count a table's rows. Return 0 for a pipe, or for a file whose fault the real reading will report."""
-    silent = SilentReading(reading.text_columns, reading.id_column, reading.max_characters, reading.encoding)
     with suppress(ValueError, OSError):
         if is_file(path) and suffix_of(path) == ".parquet":
             import pyarrow.parquet
 
             return int(pyarrow.parquet.read_metadata(path).num_rows)
         if is_file(path):
-            return sum(1 for table in _open_tables(path, silent) for _ in table.rows)
+            return sum(1 for table in _open_tables(path, _silent(reading)) for _ in table.rows)
     return 0

@@ -1,0 +1,130 @@
+"""Which of the texts that share a report's number count, when it has been amended, cancelled or sent twice."""
+
+import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+SAME_NUMBER = "another text has this report's number"
+PARTLY_AMENDED = "an amendment changes this report without restating its diagnosis"
+REPLACED, REPEATED, CANCELLED = "replaced", "that repeat another", "cancelled"
+#: Numbers begin again each year, so texts that are further apart than this are two reports.
+_MOST_DAYS_APART = 300
+#: A number with fewer digits may be no more than a row's, which other files use too.
+_DISTINCTIVE_DIGITS = 5
+
+
+@dataclass(slots=True)
+class Version:
+    """One text of a report, with what tells whether it replaces another."""
+
+    #: Its place in the order of the inputs.
+    order: int
+    patient: str | None
+    date: str | None
+    #: Whether `date` is that of the sample, which an amendment repeats, and not that of the text.
+    is_sample_date: bool
+    #: The last of its dates, or "".
+    issued: str
+    serial: int
+    status: str
+    digest: str
+    #: Whether it states a diagnosis, and does not only mend a word of one.
+    is_whole: bool
+    #: The organ and the histology of each of its tumours, and whether a registry records any.
+    tumours: Sequence[Sequence[str]]
+    is_reportable: bool
+    #: None while it counts, and otherwise why it does not.
+    fate: str | None = None
+    doubts: list[str] = field(default_factory=list)
+
+
+def settle_versions(number: str, versions: Iterable[Version]) -> None:
+    """Give each text with this number its `fate`, its `doubts`, and the date of any original that it replaces."""
+    is_distinctive = sum(map(str.isdigit, number)) >= _DISTINCTIVE_DIGITS
+    # Under a number that says little, reports of no known patient have nothing to do with one another.
+    counting: dict[object, list[Version]] = defaultdict(list)
+    seen: dict[tuple[object, ...], Version] = {}
+    latest: list[Version] = []
+    for _, group in groupby(sorted(versions, key=_issue_order), _issue_order):
+        by_patient: dict[object, list[Version]] = defaultdict(list)
+        for version in group:
+            patient: object = version.patient or (None if is_distinctive else version.order)
+            copy = seen.setdefault((patient, version.date, version.digest, version.status), version)
+            if copy is version:
+                by_patient[patient].append(version)
+            else:
+                version.fate = REPEATED
+        for patient, later in by_patient.items():
+            earlier = counting[patient]
+            if earlier and not _are_close(earlier[-1], later[0]):
+                earlier = counting[patient] = []
+            # An amendment may be there to correct the patient.
+            if not earlier and is_distinctive and later[0].status in ("corrected", "cancelled"):
+                earlier = latest if latest and _are_close(latest[-1], later[0]) else earlier
+            _supersede(earlier, later, is_distinctive)
+            counting[patient] += [version for version in later if not version.fate]
+            _flag_rival_parts(later)
+        latest = counting[next(iter(by_patient))] if len(by_patient) == 1 else []
+
+
+def _issue_order(version: Version) -> tuple[object, ...]:
+    """Order a report's versions. Those that tie are the parts of one version, such as a row for each specimen."""
+    stage = {"corrected": 1, "cancelled": 2}.get(version.status, 0)
+    return version.status != "preliminary", version.issued or ("~" if stage else ""), version.serial, stage
+
+
+def _are_close(first: Version, second: Version) -> bool:
+    if not (first.date and second.date):
+        return True
+    days = datetime.date.fromisoformat(first.date) - datetime.date.fromisoformat(second.date)
+    return abs(days.days) <= _MOST_DAYS_APART
+
+
+def _supersede(earlier: list[Version], later: Sequence[Version], is_distinctive: bool) -> None:
+    """Take out of `earlier` the versions that `later` replaces or withdraws, and flag those that it may."""
+    new = later[0]
+    if new.status == "cancelled":
+        for version in later:
+            version.fate = CANCELLED
+        # A cancelled text with a diagnosis of its own may be the one that another of that day replaced.
+        if earlier and new.tumours and earlier[-1].issued == new.issued and earlier[-1].digest != new.digest:
+            return
+    elif not earlier:
+        return
+    elif new.status == "corrected" or earlier[-1].status == "preliminary" or new.serial > earlier[-1].serial:
+        if not any(version.is_whole for version in later):
+            return _flag(earlier[-1:], PARTLY_AMENDED)
+    elif new.status == "addendum" or not is_distinctive:
+        return
+    else:
+        # Nothing says that it is an amendment. It is taken for one only if no cancer is lost that way.
+        _flag([earlier[-1], *later], SAME_NUMBER)
+        if len(earlier) > 1 or not (new.is_reportable and _organs(earlier[0]) <= _organs(new)):
+            return
+    first_date = min((version.date for version in (*earlier, *later) if version.date), default=None)
+    for version in later:
+        version.date = version.date if version.is_sample_date else first_date
+    for version in earlier:
+        version.fate = REPLACED
+    earlier.clear()
+
+
+def _flag_rival_parts(parts: Sequence[Version]) -> None:
+    """Flag the parts of one version if they give one organ two types, as an unmarked amendment would."""
+    types = defaultdict(set)
+    for number, part in enumerate(parts):
+        for organ, histology in part.tumours:
+            types[organ].add((number, histology))
+    if any(min(len(set(side)) for side in zip(*pairs, strict=True)) > 1 for pairs in types.values()):
+        _flag(parts, SAME_NUMBER)
+
+
+def _organs(version: Version) -> set[str]:
+    return {organ for organ, _ in version.tumours}
+
+
+def _flag(versions: Iterable[Version], doubt: str) -> None:
+    for version in versions:
+        version.doubts = list(dict.fromkeys([*version.doubts, doubt]))
