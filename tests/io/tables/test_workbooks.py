@@ -6,6 +6,7 @@ import zipfile
 
 import openpyxl
 import pytest
+import xlwt
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
@@ -13,7 +14,7 @@ from xlsxwriter import Workbook
 
 from codifica.core.errors import CodificaError
 from codifica.io.reading import Reading
-from codifica.io.tables.reader import sheet_grids
+from codifica.io.tables.reader import read_table, sheet_grids
 from tests.exports import write_zip
 
 HEADER = ["id", "fecha", "nhc", "texto"]
@@ -61,6 +62,93 @@ def test_a_shared_texts_runs_overrule_their_cells_font(tmp_path):
         sheet.write_rich_string("A1", "Melanoma ", bold, "Nevus\nazul", struck)
         sheet.write_rich_string("B1", "Sin ", struck, "nevus ni ", bold, "tumor")
     assert sheets(tmp_path / "a.xlsx") == {"a": {1: ["Nevus\nazul", "Sin tumor"]}}
+
+
+@pytest.mark.parametrize("visibility", [1, 2])
+def test_a_binary_xls_workbook(tmp_path, capsys, visibility):
+    book = xlwt.Workbook()
+    sheet, struck = book.add_sheet("2024"), xlwt.easyxf("font: struck_out on")
+    for column, heading in enumerate(HEADER):
+        sheet.write(0, column, heading)
+        sheet.write(2, column, ["B2", 1, True, "x"][column], struck)
+    sheet.write(1, 0, "B1")
+    sheet.write(1, 1, datetime.date(2024, 1, 2), xlwt.easyxf(num_format_str="dd/mm/yyyy"))
+    sheet.write(1, 2, 42, xlwt.easyxf(num_format_str="00000"))
+    sheet.write_rich_text(1, 3, ["Piel: nevus", (" o melanoma ", struck.font), ("azul.", xlwt.Font())])
+    sheet.write(3, 0, "B3")
+    sheet.row(3).set_cell_error(2, "#N/A!")
+    sheet.write(3, 3, "Linfoma.")
+    sheet.write(3, 9, None, struck)
+    book.add_sheet("vieja").visibility = visibility
+    book.save(tmp_path / "a.xls")
+    check(tmp_path / "a.xls", capsys)
+
+
+def test_the_values_of_a_binary_xls_workbook(tmp_path):
+    book = xlwt.Workbook()
+    book.dates_1904 = True
+    sheet, moment = book.add_sheet("a"), xlwt.easyxf(num_format_str="dd/mm/yyyy hh:mm")
+    for column, value in enumerate([datetime.datetime(2024, 1, 2, 9, 30), datetime.time(9, 30), 28_000_000]):
+        sheet.write(0, column, value, moment)
+    for column, value in enumerate([0, 2.5, False]):
+        sheet.write(1, column, value)
+    sheet.write_rich_text(2, 0, ["Melanoma ", ("Nevus", xlwt.Font())], xlwt.easyxf("font: struck_out on"))
+    book.save(tmp_path / "a.xls")
+    rows = {1: ["2024-01-02 09:30:00", "09:30:00", "28000000"], 2: ["0", "2.5", "False"], 3: ["Nevus", "", ""]}
+    assert sheets(tmp_path / "a.xls") == {"a": rows}
+
+
+def test_an_emoji_may_be_divided_between_two_records_of_a_binary_xls_workbook(tmp_path):
+    book, texts = xlwt.Workbook(), ["🙂" * 5000, "a" + "🙂" * 5000]
+    sheet = book.add_sheet("a")
+    for column, text in enumerate(texts):
+        sheet.write(0, column, text)
+    book.save(tmp_path / "a.xls")
+    assert sheets(tmp_path / "a.xls") == {"a": {1: texts}}
+
+
+def test_a_binary_xls_workbook_is_refused_if_it_expands_too_far_or_is_cut_short(tmp_path):
+    book = xlwt.Workbook()
+    sheet, text = book.add_sheet("a"), "a" * 30_000
+    for row in range(4000):
+        sheet.write(row, 0, text)
+    book.save(path := tmp_path / "a.xls")
+    with pytest.raises(CodificaError, match="more than 100,000,000 characters"):
+        sheets(path)
+    path.write_bytes(path.read_bytes()[:50_000])
+    with pytest.raises(CodificaError, match=r"a\.xls: not a workbook, or damaged"):
+        sheets(path)
+
+
+def test_a_binary_xls_workbook_whose_sectors_form_a_loop_is_refused(tmp_path):
+    def entry(name, kind, child, sector):
+        return struct.pack(
+            "<64sHBx3i36x2i4x", name.encode("utf-16-le"), 2 * len(name) + 2, kind, -1, -1, child, sector, 64
+        )
+
+    header = bytes.fromhex("d0cf11e0a1b11ae1") + struct.pack(
+        "<16x5H10x2i4x6i", 62, 3, 0xFFFE, 9, 6, 1, 1, 4096, 2, 1, -2, 0, 0
+    )
+    table = struct.pack("<4i", -3, -2, -2, -2)
+    directory = (entry("Root Entry", 5, 1, 3) + entry("Workbook", 2, -1, 0)).ljust(512, b"\0")
+    # The table of short sectors is all zeros, so the first sector follows itself.
+    (tmp_path / "a.xls").write_bytes(header.ljust(512, b"\xff") + table.ljust(512, b"\xff") + directory + bytes(1024))
+    with pytest.raises(CodificaError, match="not a workbook, or damaged") as failure:
+        sheets(tmp_path / "a.xls")
+    assert "a loop of sectors" in str(failure.value.__cause__)
+
+
+def test_only_struck_out_reports_count_as_withdrawn(tmp_path):
+    reports = [[f"B{number}", "2024-01-02", "42", "Piel: nevus azul."] for number in range(300)]
+    contents = {"2024": [["Borrador"], HEADER, *reports], "claves": [["clave", "valor"], ["A", "alta"], ["B", "baja"]]}
+    with Workbook(tmp_path / "a.xlsx") as book:
+        struck = book.add_format({"font_strikeout": True})
+        for title, rows in contents.items():
+            sheet = book.add_worksheet(title)
+            for line, row in enumerate(rows):
+                sheet.write_row(line, 0, row, struck if row[0] in ("Borrador", "B0", "B299", "B") else None)
+    reading = Reading()
+    assert (len(list(read_table(tmp_path / "a.xlsx", "a", reading))), reading.replaced) == (298, 2)
 
 
 def ods_cell(text, attributes='office:value-type="string"'):

@@ -1,15 +1,17 @@
 """What the readers of workbooks share: a cell as its sheet shows it, and the limits on what a small file expands to."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from codifica.io.columns import Unread
-from codifica.io.layout import ExpansionError
+from codifica.io.layout import ExpansionError, close_gaps, struck_out
 
 UNCALCULATED = Unread.because("is a formula with no stored value; open the workbook and save it again")
 FAILED = Unread.because("holds a formula's error")
 HIDDEN_SHEET = "a hidden sheet was passed over"
+UNREAD_OBJECTS = "its comments, text boxes and pictures were not read"
 
 #: For each measure of a workbook, the most that is always accepted, and the most for each byte of a larger file.
 _LIMITS = {"cells": (30_000_000, 1), "filled cells": (1_000_000, 10), "characters": (100_000_000, 100)}
@@ -23,6 +25,13 @@ class Struck(str):
 Detail = str | int
 #: A sheet's details by row, counted from 1, and then by column, counted from 0.
 SheetDetails = dict[int, dict[int, Detail]]
+
+
+def without_struck_runs(runs: Sequence[tuple[str, bool]]) -> str:
+    """Return a cell's text, given each of its runs and whether that is struck out."""
+    if not any(words and is_struck for words, is_struck in runs):
+        return "".join(words for words, _ in runs)
+    return Struck(close_gaps("".join(struck_out(words) if is_struck else words for words, is_struck in runs)))
 
 
 def as_shown(value: Any, detail: Detail = 0) -> str:

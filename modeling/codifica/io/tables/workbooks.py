@@ -6,18 +6,26 @@ import re
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.storage import replacing
-from codifica.io.columns import Grid, is_filled
+from codifica.io.columns import TOP_ROWS, Grid, count_usual_headings, find_header, is_filled
 from codifica.io.exports.rows import Sheet
-from codifica.io.files import ZIP_SIGNATURE, decode, open_package, open_seekable, read_bytes, reporting_damage
+from codifica.io.files import (
+    OLE_SIGNATURE,
+    decode,
+    open_package,
+    open_seekable,
+    read_bytes,
+    reporting_damage,
+)
 from codifica.io.layout import CUT, GAP, HIDDEN, STRUCK
 from codifica.io.notes.web import parse_html, span_of, table_rows, visible_text
 from codifica.io.reading import Reading
-from codifica.io.tables.cells import HIDDEN_SHEET, Extent, SheetDetails, Struck, as_shown
+from codifica.io.tables.cells import HIDDEN_SHEET, UNREAD_OBJECTS, Extent, SheetDetails, Struck, as_shown
 from codifica.io.tables.excel_2003 import WORKBOOK_START, excel_2003_grids
 from codifica.io.tables.ods import ods_details
 from codifica.io.tables.xlsb import measure_xlsb
@@ -25,6 +33,7 @@ from codifica.io.tables.xlsx import xlsx_details
 
 logger = logging.getLogger(__name__)
 
+_WITHDRAWN = "a struck-out row was left out, as withdrawn"
 #: Excel's limits. It counts a cell's characters in UTF-16 units.
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 _WIDTHS = {"mention": 32, "description": 40, "descriptions": 50, "sentence": 80, "behaviour": 24, "label": 24}
@@ -34,17 +43,24 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]:
     """Return the visible sheets by title. `head` is the file's first bytes."""
+    # xlrd is imported only when a workbook is read, so that the command starts quickly.
+    from codifica.io.tables.xls import xls_grids
+
+    grids = xls_grids(path, reading) if head.startswith(OLE_SIGNATURE) else _zipped_grids(path, reading)
+    return _reporting_struck_cells(grids, path, reading)
+
+
+def _zipped_grids(path: Path, reading: Reading) -> dict[str, Grid]:
+    """Return the visible sheets of an `.xlsx`, `.xlsb` or `.ods` workbook by title."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    details: dict[str, SheetDetails] = {}
     with open_seekable(path, reading.max_file_bytes) as stream, reporting_damage(path, "workbook"):
         extent = Extent(stream.seek(0, io.SEEK_END))
-        if head.startswith(ZIP_SIGNATURE):
-            with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
-                measure_xlsb(package, extent)
-                details = xlsx_details(package, extent) | ods_details(package, extent)
-                if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
-                    reading.remark(path, "its comments, text boxes and pictures were not read")
+        with open_package(path, "workbook", reading.max_file_bytes, reading.max_bytes) as package:
+            measure_xlsb(package, extent)
+            details = xlsx_details(package, extent) | ods_details(package, extent)
+            if any(name.startswith(("xl/comments", "xl/drawings/drawing")) for name in package.namelist()):
+                reading.remark(path, UNREAD_OBJECTS)
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
 
@@ -71,7 +87,7 @@ def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]
             reading.remark(f"{path}[{sheet.name}]", HIDDEN_SHEET)
         elif sheet.typ == SheetTypeEnum.WorkSheet:
             grids[sheet.name] = rows(sheet.name, details.get(sheet.name, {}))
-    return _remarking_on_struck_cells(grids, path, reading)
+    return grids
 
 
 def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
@@ -81,7 +97,7 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
         raise CodificaError(f"{path}: too large for a table in HTML or XML; save it as CSV")
     source, extent = decode(data, path, reading.encoding), Extent(len(data))
     if WORKBOOK_START.match(source):
-        return _remarking_on_struck_cells(excel_2003_grids(source, path, reading), path, reading)
+        return _reporting_struck_cells(excel_2003_grids(source, path, reading), path, reading)
     if "urn:schemas-microsoft-com:office:excel" in source:
         # Excel hides the end of a text that is wider than its column, but that is still the cell's value.
         source = re.sub(r"<span\s+style='display:\s*none'>", "<span>", source)
@@ -106,7 +122,7 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
             grids[str(number)] = rows(table)
             if table.xpath(".//*[@hidden][ancestor::td][normalize-space()]"):
                 reading.remark(path, HIDDEN)
-    return _remarking_on_struck_cells(grids, path, reading)
+    return _reporting_struck_cells(grids, path, reading)
 
 
 def _html_cell(element: Any) -> str:
@@ -116,18 +132,35 @@ def _html_cell(element: Any) -> str:
     return visible_text(element) if len(element) else content.strip()
 
 
-def _remarking_on_struck_cells(grids: dict[str, Grid], path: Path, reading: Reading) -> dict[str, Grid]:
-    """Return the same sheets, which say where text was struck out as they are read."""
+def _reporting_struck_cells(grids: dict[str, Grid], path: Path, reading: Reading) -> dict[str, Grid]:
+    """Return the same sheets, which say where text was struck out, and count the withdrawn rows, as they are read."""
 
     def rows(title: str) -> Grid:
-        for line, cells in grids[title]:
-            if cells and Struck in map(type, cells):
-                message = STRUCK if any(map(is_filled, cells)) else "a struck-out row was left out, as withdrawn"
-                reading.remark(f"{path}[{title}]:{line}", message)
+        used = ((line, cells) for line, cells in grids[title] if cells and any(map(_is_used, cells)))
+        top = list(islice(used, TOP_ROWS))
+        header_line = _find_header_line(top, reading, is_only_sheet=len(grids) == 1)
+        for line, cells in chain(top, used):
+            if Struck in map(type, cells):
+                is_withdrawn = not any(map(is_filled, cells))
+                reading.remark(f"{path}[{title}]:{line}", _WITHDRAWN if is_withdrawn else STRUCK)
+                if is_withdrawn and header_line is not None and line > header_line:
+                    reading.replaced += 1
                 cells = [str(cell) if isinstance(cell, Struck) else cell for cell in cells]
             yield line, cells
 
     return {title: rows(title) for title in grids}
+
+
+def _is_used(cell: str) -> bool:
+    return is_filled(cell) or isinstance(cell, Struck)
+
+
+def _find_header_line(top: list[tuple[int, list[str]]], reading: Reading, is_only_sheet: bool) -> int | None:
+    """Return the line of a sheet's header, or None for a sheet without reports, such as a cover or a legend."""
+    if not (filled := [(line, cells) for line, cells in top if any(map(is_filled, cells))]):
+        return None
+    line, header = filled[find_header([cells for _, cells in filled], reading)]
+    return line if is_only_sheet or count_usual_headings(header, reading) > 1 else None
 
 
 def write_xlsx(sheets: Iterable[Sheet], path: Path) -> None:

@@ -7,8 +7,16 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from codifica.io.files import is_on, read_part, related_parts, stream_part
-from codifica.io.layout import close_gaps, struck_out
-from codifica.io.tables.cells import FAILED, UNCALCULATED, Detail, Extent, SheetDetails, Struck, padded_digits
+from codifica.io.tables.cells import (
+    FAILED,
+    UNCALCULATED,
+    Detail,
+    Extent,
+    SheetDetails,
+    Struck,
+    padded_digits,
+    without_struck_runs,
+)
 
 
 class _Style(NamedTuple):
@@ -45,8 +53,10 @@ def xlsx_details(package: zipfile.ZipFile, extent: Extent) -> dict[str, SheetDet
         else:
             text = _Text(len(value or ""))
         runs = [(words, style.is_struck if is_struck is None else is_struck) for words, is_struck in text.runs]
-        if any(is_struck for _, is_struck in runs) if runs else style.is_struck:
-            return text.length, Struck(close_gaps("".join(struck_out(w) if struck else w for w, struck in runs)))
+        if any(is_struck for _, is_struck in runs):
+            return text.length, without_struck_runs(runs)
+        if style.is_struck and not runs:
+            return text.length, Struck()
         if cell.find("f") is not None and (value or None) in blanks and not (value is not None and kind == "str"):
             return text.length, UNCALCULATED
         return text.length, FAILED if kind == "e" else style.digits
