@@ -29,10 +29,6 @@ COMMAND = [sys.executable, "-m", "codifica"]
 UNFINISHED, ALL = ["pending", "started"], ["pending", "started", "done"]
 #: Each kind of records that are alike, and the fields in which record number `n` has values of its own.
 ALIKE = {
-    "one id": lambda n: {
-        "text": f"Sigma: adenocarcinoma. Muestra {n}.",
-        "columns": {"nhc": f"P{n}", "fecha": "1/1/20"},
-    },
     "one id and text": lambda n: {"columns": {"nhc": f"P{n}", "fecha": "1/1/20"}},
     "one id, text and patient": lambda n: {"columns": {"nhc": "7", "fecha": "1/1/20", "bloque": n}},
     "one patient": lambda n: {"id": f"B{n}", "columns": {"nhc": "7", "fecha": "1/1/20"}},
@@ -58,7 +54,7 @@ def start(source: Path, stack: ExitStack) -> httpx.Client:
     link = next(line for line in server.stderr or () if "http://" in line).split()[-1]
     address, _, token = link.partition("/?token=")
     client = stack.enter_context(
-        httpx.Client(base_url=address, headers={"authorization": f"Bearer {token}"}, trust_env=False)
+        httpx.Client(base_url=address, headers={"authorization": f"Bearer {token}"}, timeout=None, trust_env=False)
     )
     client.headers["codifica-project"] = re.findall(r'"projectId":"(\w+)"', client.get("/").text)[0]
     return client

@@ -143,3 +143,15 @@ def test_a_headers_evidence_and_a_cancellation_reach_the_export(take, workstatio
     first, second = lines(tmp_path / "out.jsonl")
     assert (first["review"], first["evidence"]) == ("done", [{"field": "patient", "start": 5, "end": 6}])
     assert (second["text"], second["columns"]["status"]) == ("", "cancelled")
+
+
+def test_the_patients_view_counts_neither_an_amended_nor_a_cancelled_report(workstation, tmp_path):
+    colon, skin, prostate = (replace(report, columns={"nhc": "7", "fecha": "1/2/20"}) for report in reports()[:3])
+    amended = replace(skin, id=colon.id, columns=colon.columns | {"status": "corrected"})
+    cancelled = plain(prostate.id, "", **prostate.columns, status="cancelled")
+    coder = Coder(workstation(write_records(tmp_path / "in.jsonl", [colon, prostate, amended, cancelled])))
+    view = coder.client.get("/notes/1/patient").json()
+    assert [(row["omop"], row["date"], row["reports"]) for row in view["primaries"]] == [
+        ("8720/3-C44.5", "2020-02-01", ["B3"])
+    ]
+    assert len(view["reports"]) == 4

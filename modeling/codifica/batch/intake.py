@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from codifica.batch.account import UNREADABLE, Account
+from codifica.batch.account import Account
 from codifica.batch.options import PipelineOptions, absolute_model, build_pipeline, progress_bar
 from codifica.batch.readings import ProjectReading
 from codifica.core.errors import CodificaError
@@ -179,9 +179,7 @@ class Intake:
     def _close_account(self) -> Account:
         """Return the account of the inputs, with those that the reading did not pass on, and begin another."""
         account, self._account = self._account, Account()
-        account.replaced = self._reading.replaced
-        account.left_out[UNREADABLE] = self._reading.refused
-        return account
+        return account.including(self._reading)
 
     def _warn_of_repeats(self) -> None:
         if self._first_key is None:

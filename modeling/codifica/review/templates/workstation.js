@@ -10,16 +10,14 @@ import { badge, formatDay, reasonText } from "./strings.js";
 import { tumourLine } from "./tumours.js";
 /** @import { Note, Tumour } from "./types.js" */
 
-/** @typedef {Tumour & { date: string | null, reports: string[] }} Primary `reports` holds the keys of its notes. */
+/** @typedef {Tumour & { date: string | null, reports: string[] }} Primary `reports` holds the ids of its notes. */
 
 /**
  * @param {Primary} primary
  * @param {number} index
- * @param {Map<string, string>} idsByKey
  */
-function primaryRow(primary, index, idsByKey) {
-  const ids = primary.reports.map((key) => idsByKey.get(key));
-  const sources = div("quiet", `${phrases.reports}: ${ids.join(", ")}`);
+function primaryRow(primary, index) {
+  const sources = div("quiet", `${phrases.reports}: ${primary.reports.join(", ")}`);
   const reasons = (primary.reasons ?? []).map((reason) => paragraph("notice", reasonText(reason)));
   const details = cell("", tumourLine(primary), sources, ...reasons);
   return element("tr", {}, cell("tight code", `${index + 1}`), cell("tight", formatDay(primary.date)), details);
@@ -49,10 +47,9 @@ function showPatient() {
     if (!note?.patient) return notify(phrases.noPatient);
     /** @type {{ reports: Note[], primaries: Primary[] }} */
     const { reports, primaries } = await requestJson("GET", `notes/${note.key}/patient`);
-    const idsByKey = new Map(reports.map(({ key, record }) => [String(key), record.id]));
     const none = !primaries.length && element("tr", {}, cell("quiet", phrases.noPrimaries));
     byId("patient-id").textContent = `${phrases.patient} ${note.patient}`;
-    fill("primaries", none, ...primaries.map((primary, index) => primaryRow(primary, index, idsByKey)));
+    fill("primaries", none, ...primaries.map((primary, index) => primaryRow(primary, index)));
     fill("reports", ...reports.map(reportRow));
     showDialog("patient-view");
   });
