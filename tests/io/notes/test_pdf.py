@@ -11,9 +11,9 @@ from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject
 
 from codifica.core.errors import CodificaError
 from codifica.io.notes import pages, pdf_text
-from codifica.io.notes.layout import page_text
 from codifica.io.notes.pages import Page
 from codifica.io.notes.printed import Word
+from codifica.io.notes.reading_order import page_text
 from tests.printouts import DIAGNOSIS, HEIGHT, HISTORY, WIDTH, drawing, read, wrapped
 
 PAGES = {}
@@ -288,7 +288,7 @@ def test_struck_out_text_is_left_out_with_a_remark(tmp_path, strike, space):
         strike(sheet)
     assert read(tmp_path / "a.pdf") == (
         [Page("DIAGNÓSTICO\nNevus azul\nBordes libres")],
-        "its struck-out text was left out",
+        "its struck-out or deleted text was left out",
     )
 
 

@@ -80,19 +80,20 @@ def cut_bands(lines: list[Line], run: range, x: float, rules: list[Box]) -> Iter
     for index in blanks:
         if distance(lines[index - 1], lines[index]) > _WIDEST_BLANK or _is_row_of_fields(lines[index], sides):
             cuts.add(index)
-    # A table or a section may follow the columns with no blank line before it.
-    breaks = blanks | {index for index in run[1:] if _starts_block(lines[index], *sides, gap)}
     header_rows: set[int] = set()
     for header in _find_headers(lines, run, sides, blanks):
         cuts |= {header.start, header.stop}
         header_rows.update(header)
     for start, stop in pairwise(sorted(cuts)):
-        while start < stop and _is_row_of_fields(lines[start], sides):
+        while stop - start > 1 and _is_row_of_fields(lines[start], sides):
             start += 1
-        if start < stop and start not in header_rows:
-            edges = [start, *sorted(index for index in breaks if start < index < stop), stop]
-            if blocks := _trimmed(lines, [range(*pair) for pair in pairwise(edges)], x):
-                yield range(blocks[0].start, blocks[-1].stop)
+        # Columns have two lines at least, so most rows of a ruled table need no closer look.
+        if stop - start < 2 or start in header_rows:
+            continue
+        # A table or a section may follow the columns with no blank line before it.
+        breaks = [row for row in range(start + 1, stop) if row in blanks or _starts_block(lines[row], *sides, gap)]
+        if blocks := _trimmed(lines, [range(*pair) for pair in pairwise([start, *breaks, stop])], x):
+            yield range(blocks[0].start, blocks[-1].stop)
 
 
 def _find_ruled_rows(lines: list[Line], run: range, x: float, rules: list[Box], sides: Sides) -> Iterator[int]:

@@ -81,9 +81,8 @@ class Segment:
 
     def _meaning(self, escape: re.Match[str]) -> str:
         if escape["delimiter"]:
-            return str(
-                dict(zip("FRSTE", self.parsed.separators[1:] + self.parsed.esc, strict=True))[escape["delimiter"]]
-            )
+            delimiters: str = self.parsed.separators[1:] + self.parsed.esc
+            return delimiters["FRSTE".index(escape["delimiter"])]
         if not escape["hex"]:
             return _FORMATTING.get((escape["command"] or "").lower(), "")
         # The bytes of one character may be in successive escapes. Some senders put a zero byte before each.

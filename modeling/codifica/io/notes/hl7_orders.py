@@ -153,14 +153,12 @@ def _order(header: Segment, patient: Segment | None, segments: list[Segment]) ->
 
 
 def _status(control: str, status: str, segments: list[Segment], observations: list[Observation]) -> str:
+    """Return an order's status, from its control code (ORC-1), its own status (OBR-25) and its results' (OBX-11)."""
     results = {segment.value(11).upper() for segment in segments if segment.name == "OBX"}
     # A correction that only deletes a comment leaves the diagnosis standing.
     deletes_detail = status == "C" and not any(observation.may_diagnose for observation in observations)
-    if (
-        control in _CANCELLING_CONTROLS
-        or status == "X"
-        or (results and results <= {*_WITHDRAWN} and not deletes_detail)
-    ):
+    withdraws_all = bool(results) and results <= {*_WITHDRAWN} and not deletes_detail
+    if control in _CANCELLING_CONTROLS or status == "X" or withdraws_all:
         return CANCELLED
     if "C" in results:
         return CORRECTED

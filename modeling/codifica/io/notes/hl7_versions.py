@@ -134,6 +134,7 @@ def _final_state(history: list[Version]) -> Report:
 
 
 def _apply(version: Version, report: Report) -> None:
+    """Change a report as one more of its versions says."""
     first = version.orders[0]
     is_other_patient = id_key(first.patient.get("patient")) not in (None, id_key(report.patient.get("patient")))
     report.orders = _revised_orders(report, version, is_other_patient)
@@ -240,4 +241,5 @@ def _overlap(old: list[Observation], new: list[Observation]) -> bool:
 
 
 def _unseen(new: list[Observation], old: list[Observation]) -> list[Observation]:
+    """Return all the new results, or none if they only repeat old ones."""
     return [] if set(_texts(new)) <= set(_texts(old)) else new

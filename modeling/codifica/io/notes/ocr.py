@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from codifica.io.files import open_seekable, reporting_damage
-from codifica.io.notes.layout import page_text
 from codifica.io.notes.pages import Page, UnreadPage, check_pixels, read_pages
 from codifica.io.notes.printed import Word, straightened
+from codifica.io.notes.reading_order import page_text
 from codifica.io.reading import Reading
 
 if TYPE_CHECKING:

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from codifica.io.files import open_seekable, reporting_damage
-from codifica.io.markup import PICTURES
-from codifica.io.notes.layout import page_text
+from codifica.io.layout import PICTURES, STRUCK
 from codifica.io.notes.ocr import ILLEGIBLE, LONGEST_SIDE, check_tesseract, recognise
 from codifica.io.notes.pages import Page, UnreadPage, read_pages
 from codifica.io.notes.printed import Word, straightened
+from codifica.io.notes.reading_order import page_text
 from codifica.io.reading import Reading
 
 if TYPE_CHECKING:
     from codifica.io.notes.pdf_drawing import Drawing
 
-_STRUCK_OUT = "its struck-out text was left out"
 _INVISIBLE = "its white, covered or invisible text was left out"
 #: Pixels to a point, at 300 dots an inch.
 _OCR_SCALE = 300 / 72
@@ -59,9 +58,9 @@ def _read_page(drawing: "Drawing", path: Path, reading: Reading) -> Page:
     layer = TextLayer(drawing)
     words = with_form_values(layer.visible, drawing)
     if layer.has_struck_text:
-        reading.remark(path, _STRUCK_OUT)
+        reading.remark(path, STRUCK)
     # Scanning software hides the words that it recognised over or under the picture.
-    overlay = [word for word in layer.hidden if any(box.holds(drawing.centre(word)) for box in drawing.pictures)]
+    overlay = [word for word in layer.hidden if any(box.holds(word.centre) for box in drawing.pictures)]
     if len(overlay) > max(2, len(words) / 2):
         return Page(page_text(words + straightened(overlay)), "ocr")
     if _is_scan(drawing, words) or layer.is_garbled:
@@ -81,11 +80,7 @@ def _is_scan(drawing: "Drawing", words: list[Word]) -> bool:
         return share > _LARGEST_LOGO or drawing.has_outlines
     if share < _SMALLEST_SCAN:
         return False
-    body = [
-        drawing.centre(word)
-        for word in words
-        if word.angle == 0 and _MARGIN < word.baseline / drawing.height < 1 - _MARGIN
-    ]
+    body = [word.centre for word in words if word.angle == 0 and _MARGIN < word.baseline / drawing.height < 1 - _MARGIN]
     if share > _LARGEST_FIGURE:
         largest = max(drawing.pictures, key=lambda picture: picture.area)
         body = [point for point in body if largest.holds(point)]

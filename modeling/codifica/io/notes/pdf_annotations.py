@@ -36,7 +36,7 @@ def struck_areas(drawing: Drawing) -> list[Box]:
         for index in range(count):
             pdfium.FPDFAnnot_GetAttachmentPoints(annotation, index, quad)
             xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
-            areas.append(Box.around(map(drawing.point, xs, ys)))
+            areas.append(Box.around(list(map(drawing.point, xs, ys))))
         if not count:
             areas.append(box)
     return areas

@@ -13,7 +13,7 @@ import pypdfium2.raw as pdfium
 from pypdfium2 import PdfMatrix, PdfPage
 
 from codifica.io.notes.pages import UnreadPage, check_pixels
-from codifica.io.notes.printed import Box, Word, direction
+from codifica.io.notes.printed import Box
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -85,6 +85,7 @@ class Drawing:
 
     @property
     def has_outlines(self) -> bool:
+        """Whether the page has so many curves that they may be letters drawn as shapes."""
         return self._segments > 10 * _MOST_SEGMENTS
 
     def point(self, x: float, y: float) -> complex:
@@ -93,11 +94,6 @@ class Drawing:
 
     def box(self, left: float, bottom: float, right: float, top: float) -> Box:
         return Box.around((self.point(left, bottom), self.point(right, top)))
-
-    @staticmethod
-    def centre(word: Word) -> complex:
-        centre = complex((word.left + word.right) / 2, word.baseline - 0.3 * word.size)
-        return centre * direction(word.angle) if word.angle else centre
 
     def render(self, scale: float, without: Iterable[Any] = ()) -> "Image":
         """Return the page in grey, without its annotations. The objects in `without` are taken off it for good."""
@@ -113,6 +109,7 @@ class Drawing:
         return self.box(*matrix.on_rect(*(edge.value for edge in edges)))
 
     def _add_path(self, path: Any, matrix: PdfMatrix, order: int) -> None:
+        """Enter a path among the patches if it is filled, and its dark straight lines among the bars and rules."""
         is_filled, is_stroked, count = c_int(), c_int(), pdfium.FPDFPath_CountSegments(path)
         pdfium.FPDFPath_GetDrawMode(path, is_filled, is_stroked)
         self._segments += count

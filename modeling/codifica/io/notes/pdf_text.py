@@ -77,7 +77,7 @@ class TextLayer:
             strikes = self._find_strikes(spans)
             unstruck = self._without_struck(spans, strikes) if strikes else spans
         self.has_struck_text = bool(strikes)
-        is_visible = self._test_visibility(unstruck)
+        is_visible = self._visibility(unstruck)
         self.visible = [span.word for span, seen in zip(unstruck, is_visible, strict=True) if seen]
         self.hidden = [span.word for span, seen in zip(unstruck, is_visible, strict=True) if not seen]
 
@@ -133,7 +133,7 @@ class TextLayer:
         bars, areas = self._drawing.bars + drawn_lines(self._drawing), struck_areas(self._drawing)
         strikes: dict[int, list[Box]] = {}
         for angle in {span.word.angle for span in spans} & {0, 90, 180, 270} if bars or areas else ():
-            level = sorted((_middle(span.word), index) for index, span in enumerate(spans) if span.word.angle == angle)
+            level = sorted((span.word.middle, index) for index, span in enumerate(spans) if span.word.angle == angle)
             heights, largest = [height for height, _ in level], max(spans[index].word.size for _, index in level)
             for number, box in enumerate(box.turned(angle) for box in areas + bars):
                 nearby = level[bisect_left(heights, box.top - largest) : bisect_right(heights, box.bottom + largest)]
@@ -162,11 +162,11 @@ class TextLayer:
                 last, was_struck = word, is_struck
         return kept
 
-    def _test_visibility(self, spans: list[_Span]) -> list[bool]:
+    def _visibility(self, spans: list[_Span]) -> list[bool]:
         """Return whether each word shows. One that is in doubt shows if the page looks different without it."""
         drawing = self._drawing
         sheet = Box(0, 0, drawing.width, drawing.height)
-        is_visible = [span.style.is_painted and sheet.holds(drawing.centre(span.word)) for span in spans]
+        is_visible = [span.style.is_painted and sheet.holds(span.word.centre) for span in spans]
         doubtful = [index for index, span in enumerate(spans) if is_visible[index] and self._may_be_hidden(span)]
         if doubtful:
             from PIL import ImageChops
@@ -189,7 +189,7 @@ class TextLayer:
             return True
         if not 0 < len(self._drawing.patches) <= _MOST_PATCHES:
             return False
-        order, centre = self._drawing.order.get(addressof(span.item.contents), 0), self._drawing.centre(span.word)
+        order, centre = self._drawing.order.get(addressof(span.item.contents), 0), span.word.centre
         return any(
             patch.box.holds(centre)
             for patch in self._drawing.patches
@@ -207,16 +207,12 @@ def _characters(text_page: PdfTextPage, count: int) -> str:
     return "".join(chr(code) if code <= sys.maxunicode else "\ufffd" for code in codes)
 
 
-def _middle(word: Word) -> float:
-    return word.baseline - 0.3 * word.size
-
-
 def _covered(area: Box, words: dict[int, Word]) -> list[int]:
     """Return the keys of the words that reach into an area."""
     return [
         key
         for key, word in words.items()
-        if area.top <= _middle(word) <= area.bottom and area.left < word.right and word.left < area.right
+        if area.top <= word.middle <= area.bottom and area.left < word.right and word.left < area.right
     ]
 
 

@@ -31,6 +31,17 @@ class Word(NamedTuple):
     #: The direction of the writing, in degrees clockwise.
     angle: int = 0
 
+    @property
+    def middle(self) -> float:
+        """The height of the middle of its small letters."""
+        return self.baseline - 0.3 * self.size
+
+    @property
+    def centre(self) -> complex:
+        """Its centre on the page as displayed."""
+        centre = complex((self.left + self.right) / 2, self.middle)
+        return centre * direction(self.angle) if self.angle else centre
+
 
 class Box(NamedTuple):
     """An upright rectangle. Its methods take points as complex numbers, which multiplying turns."""
@@ -41,8 +52,8 @@ class Box(NamedTuple):
     bottom: float
 
     @classmethod
-    def around(cls, points: Iterable[complex]) -> "Box":
-        xs, ys = zip(*((point.real, point.imag) for point in points), strict=True)
+    def around(cls, points: Sequence[complex]) -> "Box":
+        xs, ys = [point.real for point in points], [point.imag for point in points]
         return cls(min(xs), min(ys), max(xs), max(ys))
 
     @property
@@ -58,11 +69,14 @@ class Box(NamedTuple):
 
     def turned(self, angle: int) -> "Box":
         """Return the box as it lies when writing at this angle is level."""
-        corners = (complex(x, y) for x in (self.left, self.right) for y in (self.top, self.bottom))
-        return Box.around(corner / direction(angle) for corner in corners) if angle else self
+        if not angle:
+            return self
+        turn = direction(angle)
+        return Box.around([complex(x, y) / turn for x in (self.left, self.right) for y in (self.top, self.bottom)])
 
 
 def direction(angle: float) -> complex:
+    """Return the factor that turns a point clockwise by this many degrees."""
     return cmath.rect(1, math.radians(angle))
 
 
@@ -77,10 +91,12 @@ class Line:
 
     @cached_property
     def gaps(self) -> list[float]:
+        """The room after each word but the last."""
         return [(after.left - word.right) / max(word.size, after.size) for word, after in pairwise(self.words)]
 
     @cached_property
     def spaces(self) -> list[float]:
+        """The gaps that are between words, and not between the parts of one."""
         return [gap for gap in self.gaps if gap >= _SPACE]
 
     @cached_property
@@ -134,6 +150,7 @@ def paragraph_gap(lines: Sequence[Line]) -> float:
 
 
 def distance(above: Line, below: Line) -> float:
+    """Return how many ems the second baseline is below the first."""
     return (below.baseline - above.baseline) / max(above.size, below.size)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import pairwise, product
 
-from codifica.core.task import LocalRules
+from codifica.core.task import NO_LOCAL_RULES
 from codifica.io.notes.printed import (
     NARROWEST_GUTTER,
     Line,
@@ -32,7 +32,8 @@ USUAL_LEADING = 1.55
 
 @cache
 def _lexicon() -> Lexicon:
-    return Lexicon(LocalRules())
+    """Return the lexicon of headings without any local rules, which a reader of files does not have."""
+    return Lexicon(NO_LOCAL_RULES)
 
 
 def section_of(text: str) -> str | None:
@@ -110,6 +111,7 @@ Sides = tuple[Side, Side]
 
 
 def split_sides(lines: Sequence[Line], x: float) -> Sides:
+    """Return the text to the left of `x`, and that to its right."""
     words = [word for line in lines for word in line.words]
     left, right = (find_lines(word for word in words if (word.left >= x) is side) for side in (False, True))
     return Side(left), Side(right)
@@ -122,9 +124,10 @@ def _is_wrapped(above: Line, line: Line, edge: float) -> bool:
     if line.text[0].islower():
         return True
     first = line.words[0]
-    is_full = above.right + line.size + first.right - first.left > edge and len(above.text) > (
-        14 if above.text.isupper() and above.text.count(" ") > 1 else 24
-    )
+    lacks_room = above.right + line.size + first.right - first.left > edge
+    # A short line is a table's value. Capitals are wider, so fewer of them fill a line.
+    longest_value = 14 if above.text.isupper() and above.text.count(" ") > 1 else 24
+    is_full = lacks_room and len(above.text) > longest_value
     return is_full and line.text[0].isalnum() and not FIELD.match(line.text) and not section_of(above.text)
 
 
@@ -192,7 +195,7 @@ def is_grid(left: Side, right: Side) -> bool:
     return not any(line.text.endswith(".") and not FIELD.match(line.text) for line in left.lines + right.lines)
 
 
-def table_rows(left: Side, right: Side) -> list[Line]:
+def table_lines(left: Side, right: Side) -> list[Line]:
     """Return a table's lines with each cell of its first column whole, at the top of the text that it is beside."""
     gap = paragraph_gap(right.lines)
     starts = [index for index, pair in enumerate(pairwise(right.lines), 1) if distance(*pair) > gap]

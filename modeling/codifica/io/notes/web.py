@@ -12,8 +12,8 @@ _CSS_COMMENT = re.compile(r"(?s)/\*.*?(?:\*/|\Z)|<!--|-->")
 _SIMPLE_SELECTOR = re.compile(r"\w*[.#][\w-]+")
 _PROPERTIES = ("display", "text-decoration", "text-decoration-line", "page-break-before", "page-break-after")
 _MOST_SPANNED_CELLS = 1_000_000
-#: lxml reads these characters, but refuses a changed text that has one.
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+#: The characters that XML forbids. lxml reads them in HTML, but refuses a changed text that has one.
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def parse_html(source: str) -> Any:
@@ -50,7 +50,7 @@ def parse_html(source: str) -> Any:
 
 
 def _shown(text: str | None, is_struck: bool) -> str:
-    text = _NOT_XML.sub(" ", text or "")
+    text = NOT_XML.sub(" ", text or "")
     return struck_out(text) if is_struck and text.strip() else text
 
 
@@ -89,7 +89,7 @@ def _style_of(element: Any, rules: dict[str, dict[str, str]]) -> dict[str, str]:
     return style | _declarations(element.get("style", ""))
 
 
-def table_rows(table: Any) -> Iterator[tuple[Any, list[Any]]]:
+def rows_with_cells(table: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Yield each row of a table with its cells, but not those of a table inside it."""
     for row in table.xpath("tr | *[not(self::table)]/tr"):
         yield row, row.xpath("td | th")
@@ -107,7 +107,7 @@ def _fill_row_spans(page: Any) -> None:
     for table in page.xpath("//table[.//@rowspan]"):
         # By column, the last row that a cell reaches and how many columns it spans.
         reaching: dict[int, tuple[int, int]] = {}
-        for number, (row, cells) in enumerate(table_rows(table)):
+        for number, (row, cells) in enumerate(rows_with_cells(table)):
             column = 0
             for cell in cells:
                 while (span := reaching.get(column, (-1, 0)))[0] >= number:

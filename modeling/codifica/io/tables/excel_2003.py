@@ -16,7 +16,7 @@ from codifica.io.tables.cells import FAILED, HIDDEN_SHEET, UNCALCULATED, Extent,
 #: The root element, after any declarations and comments.
 WORKBOOK_START = re.compile(r"[\s\ufeff]*+(?:(?><\?.*?\?>|<!--.*?-->)\s*+)*+<(?:\w+:)?Workbook\b", re.DOTALL)
 #: The day of a cell that holds only a time.
-_NO_DAY = "1899-12-31T"
+_NO_DAY = datetime.date(1899, 12, 31)
 
 
 def excel_2003_grids(source: str, path: Path, reading: Reading) -> dict[str, Grid]:
@@ -86,9 +86,8 @@ def _cell_text(cell: Element, style: dict[str, str]) -> str:
             case "Boolean":
                 return str(bool(int(text)))
             case "DateTime":
-                return (
-                    as_shown(datetime.datetime.fromisoformat(text)) if _NO_DAY not in text else text[len(_NO_DAY) :][:8]
-                )
+                moment = datetime.datetime.fromisoformat(text)
+                return as_shown(moment.time() if moment.date() == _NO_DAY else moment)
             case "Number":
                 # A float would round a long id.
                 digits = padded_digits(style.get("Format", ""))

@@ -23,7 +23,7 @@ from codifica.io.files import (
     reporting_damage,
 )
 from codifica.io.layout import CUT, GAP, HIDDEN, STRUCK
-from codifica.io.notes.web import parse_html, span_of, table_rows, visible_text
+from codifica.io.notes.web import NOT_XML, parse_html, rows_with_cells, span_of, visible_text
 from codifica.io.reading import Reading
 from codifica.io.tables.cells import HIDDEN_SHEET, UNREAD_OBJECTS, Extent, SheetDetails, Struck, as_shown
 from codifica.io.tables.excel_2003 import WORKBOOK_START, excel_2003_grids
@@ -38,7 +38,6 @@ _WITHDRAWN = "a struck-out row was left out, as withdrawn"
 _SHEET_ROWS, _CELL_CHARACTERS = 1_048_575, 32_767
 _WIDTHS = {"mention": 32, "description": 40, "descriptions": 50, "sentence": 80, "behaviour": 24, "label": 24}
 _WIDTHS |= {"reasons": 40, "evidence": 80, "reports": 30, "modifier": 40}
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def workbook_grids(path: Path, head: bytes, reading: Reading) -> dict[str, Grid]:
@@ -64,9 +63,9 @@ def _zipped_grids(path: Path, reading: Reading) -> dict[str, Grid]:
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
 
-    def rows(title: str, unused_details: SheetDetails) -> Grid:
+    def rows(title: str, pending_details: SheetDetails) -> Grid:
         def shown(values: list[Any], line: int) -> list[str]:
-            found = unused_details.pop(line, {})
+            found = pending_details.pop(line, {})
             # calamine leaves out the last rows and columns if they have only formulas without values.
             values += [""] * (max(found, default=-1) + 1 - len(values))
             return [as_shown(value, found.get(column, 0)) for column, value in enumerate(values)]
@@ -76,9 +75,9 @@ def _zipped_grids(path: Path, reading: Reading) -> dict[str, Grid]:
             if start := sheet.start:
                 # calamine's rows begin at the sheet's first, but its cells at the first column that has any.
                 for line, values in enumerate(sheet.iter_rows(), 1):
-                    if values.count("") < len(values) or line in unused_details:
+                    if values.count("") < len(values) or line in pending_details:
                         yield line, shown([""] * start[1] + values, line)
-            for line in sorted(unused_details):
+            for line in sorted(pending_details):
                 yield line, shown([], line)
 
     grids = {}
@@ -106,7 +105,7 @@ def html_grids(path: Path, reading: Reading) -> dict[str, Grid]:
 
     def rows(table: Any) -> Grid:
         with reporting_damage(path, "workbook"):
-            for line, (_, elements) in enumerate(table_rows(table), 1):
+            for line, (_, elements) in enumerate(rows_with_cells(table), 1):
                 spans = [span_of(element, "colspan") for element in elements]
                 extent.add(cells=sum(spans))
                 cells: list[str] = []
@@ -211,7 +210,7 @@ def _write_row(worksheet: Any, line: int, values: Iterable[Any], text_format: An
                 value = units[: 2 * _CELL_CHARACTERS - 2].decode("utf-16-le", "ignore") + "…"
                 cut_cells += 1
             # The library would take "<r>…</r>" for its own markup.
-            worksheet.write_string(line, column, _NOT_XML.sub(" ", value).replace("</r>", "</r> "), text_format)
+            worksheet.write_string(line, column, NOT_XML.sub(" ", value).replace("</r>", "</r> "), text_format)
         elif value not in (None, ""):
             worksheet.write(line, column, value)
     return cut_cells

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from codifica.io.notes.gutters import cut_bands, find_gutters, is_river
 from codifica.io.notes.printed import Box, Line, Word, distance, find_lines, paragraph_gap
-from codifica.io.notes.sides import Sides, are_columns, first_cells, split_sides, table_rows
+from codifica.io.notes.sides import Sides, are_columns, first_cells, split_sides, table_lines
 
 #: Writing of this many times the usual size is a watermark or a stamp.
 _WATERMARK_SIZE = 3.5
@@ -50,12 +50,13 @@ def _level_rules(rules: Sequence[Box], angle: int) -> list[Box]:
 
 
 def _read(lines: list[Line], rules: list[Box], most_columns: int) -> str:
+    """Return the text of some lines. Each side of a band of columns is read in the same way, and may divide again."""
     gap = paragraph_gap(lines)
     blocks, done = [], 0
     for band in _find_bands(lines, rules) if most_columns > 1 else ():
         blocks.append(_row_by_row(lines[done : band.rows.start], gap))
         if band.is_table:
-            blocks.append(_row_by_row(table_rows(*band.sides), gap))
+            blocks.append(_row_by_row(table_lines(*band.sides), gap))
         else:
             # A side bar with the patient's fields comes before the text that it is about.
             left, right = band.sides
