@@ -32,7 +32,7 @@ AMENDMENT = re.compile(
 _IDENTIFIERS = ("patient", "patient_name", "report_number")
 #: How many other lines may lie between the fields of one header, and how many of a report's last lines are its foot.
 _LONGEST_GAP, _FOOT_LINES = 3, 6
-_LINE = re.compile(r"[^\r\n\f]*[^\s\ufeff]")
+_LINE = re.compile(r"[^\r\n\f]+")
 _OPENING = r"(?i)[\W\d_]*(?:(?:descripci[oó]n?|examen|estudio|juicio|impresi[oó]n|datos|dades|informaci[oó]n?) )?"
 _DIAGNOSIS = re.compile(_OPENING + r"(?:d ?i ?a ?g ?n(?!\w+ (?:cl[ií]n|pre|de sosp))|conclusi|dx\b|resultado)")
 _SECTION = re.compile(_OPENING + r"(?:diagn|conclusi|dx\b|resultado|m[ai]cro|anteceden|cl[ií]nic[oa]?s|comentari)")
@@ -99,7 +99,8 @@ class _Printout:
     """A file's filled lines, with the places of its headers, sections and pages."""
 
     def __init__(self, text: str, page_starts: Iterable[int]) -> None:
-        spans = [match.span() for match in _LINE.finditer(text)]
+        filled = (line for line in _LINE.finditer(text) if line[0].lstrip("\ufeff").strip())
+        spans = [(line.start(), line.start() + len(line[0].rstrip())) for line in filled]
         fields = line_fields(text, spans)
         self.lines = [_Line(start, text[start:end], next(fields)) for start, end in spans]
         self._starts = [start for start, _ in spans]
@@ -202,7 +203,7 @@ def _unheaded_first_pages(printout: _Printout) -> set[int]:
 
 
 def _divide(printout: _Printout, breaks: list[int], is_at_foot: bool) -> Iterator[tuple[int, _Header]]:
-    """Yield each report's first line, with the fields of all its headers."""
+    """Yield each report's first line, with the lines of all its headers."""
     headers, top, current = printout.headers, 0, _Header()
     letterhead = set(map(_line_shape, printout.lines[: printout.first_identifier(headers[0])][-12:]))
     breaks = breaks[::-1]
@@ -237,8 +238,8 @@ def _divide(printout: _Printout, breaks: list[int], is_at_foot: bool) -> Iterato
         if not current.fields or not _names_another(header, current):
             current.lines += header.lines
             # A running header says the same on every page.
-            seen = {(field.name, field.label, field.value) for field in current.fields}
-            current.fields += [field for field in header.fields if (field.name, field.label, field.value) not in seen]
+            seen = {(field.name, field.label) for field in current.fields}
+            current.fields += [field for field in header.fields if (field.name, field.label) not in seen]
     for stop in reversed(breaks):
         yield top, current
         top, current = stop, _Header()
