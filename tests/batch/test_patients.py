@@ -127,6 +127,9 @@ def test_a_column_is_month_first_if_any_row_proves_it(cli, primaries, tmp_path):
         (f"7;10/4/24;;{MELANOMA}", ["7 2024-04-10 8720/3-C44.5"]),
         ("7;20/4/24;;Informe complementario: BRAF no mutado.", ["7 2024-04-10 8720/3-C44.5"]),
         ("7;20/4/24;;Rectificación: donde dice espalda debe decir hombro.", ["7 2024-04-10 8720/3-C44.5!"]),
+        ("7;20/4/24;;Informe corregido: se añade que los márgenes están libres.", ["7 2024-04-10 8720/3-C44.5!"]),
+        ("7;20/4/24;;Informe corregido. Piel: dermatitis crónica.", []),
+        (f"7;10/4/24;Anulado;{MELANOMA} Muestra de otro.", []),
         (f"7;20/4/24;;{BASAL}", ["7 2024-04-10 8090/3-C44.5!"]),
         (f"7;20/4/24;;{NAEVUS}", ["7 2024-04-10 8720/3-C44.5!"]),
         (f"7;10/4/24;;{COLON}", ["7 2024-04-10 8140/3-C18.7", "7 2024-04-10 8720/3-C44.5"]),
@@ -138,6 +141,27 @@ def test_a_column_is_month_first_if_any_row_proves_it(cli, primaries, tmp_path):
 def test_a_later_text_with_a_reports_number(primaries, later, expected, order):
     lines = [f"B-23011;7;10/4/24;;{MELANOMA}", f"B-23011;{later}"][::order]
     assert primaries("biopsia;nhc;fecha;estado;texto", *lines).rows == expected
+
+
+@pytest.mark.parametrize(
+    ("number", "words"),
+    [("B24/104", "Informe rectificado"), ("B24-0104/2", "Informe rectificado"), ("B24-0900", "Sustituye al B24-0104")],
+)
+def test_an_amendment_may_write_the_number_another_way(primaries, number, words):
+    rows = primaries("id;nhc;fecha;texto", f"B24-0104;7;1/4/24;{MELANOMA}", f"{number};7;9/4/24;{words}. {BASAL}").rows
+    assert rows == ["7 2024-04-01 8090/3-C44.5"]
+
+
+def test_a_joined_export_may_change_its_columns_order_and_mark_rows_as_cancelled(primaries):
+    lines = ["nhc;num;fecha;anulado;texto", f"7;101;1/3/24;N;{COLON}", "num;nhc;fecha;anulado;texto"]
+    lines += [f"102;8;1/3/24;N;{COLON}", f"103;9;1/3/24;S;{COLON}", f"104;PARTICULAR;1/3/24;;{COLON}"]
+    assert [row.split()[0] for row in primaries(*lines).rows] == ["7", "8", "None"]
+
+
+def test_days_and_months_that_a_spreadsheet_swapped_are_swapped_back(primaries):
+    dates = ["2024-04-03", "2024-11-03", "2024-12-03", "14/03/2024", "21/03/2024", "25/03/2024"]
+    rows = primaries("nhc;fecha;texto", *(f"{n};{date};{COLON}" for n, date in enumerate(dates, 1))).rows
+    assert [row.split()[1][5:] for row in rows] == ["03-04", "03-11", "03-12", "03-14", "03-21", "03-25"]
 
 
 def test_an_amendment_with_a_mere_row_number_takes_no_other_patients_report(primaries):

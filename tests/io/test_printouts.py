@@ -87,7 +87,8 @@ def test_a_text_that_identifies_nobody_has_no_columns(tmp_path, text):
     [
         "Biopsia: B19-0042\nFecha: 03/02/2019",
         "Biopsia previa B19-0042 del 03/02/2019. Madre (NHC 33120) operada.",
-        "Médico solicitante\nNombre: Luis Prado Sanz",
+        "Médico solicitante\nNombre: Luis Prado Sanz\nDNI: 11222333A",
+        "Madre estudiada aquí:\nNombre: Lago Paz, Rosa\nNHC: 33120",
         "\fPaciente: Ríos L., E.   NHC: 0070415   Fecha: 09/09/2024",
     ],
 )
@@ -108,6 +109,18 @@ def test_what_a_report_cites_or_repeats_does_not_divide_it(tmp_path, cited):
         (f"NHC: 1001\n{BENIGN}CIP: RILA16001\n{BODY}", [("1001", False), ("RILA16001", True)]),
         (f"NHC: 1001\nInforme: B24-101\n{BENIGN}Informe: B24-102\n{BODY}", [("1001", False), (None, True)]),
         (f"NHC: 1001\n{BENIGN}\f{BODY}Página 1 de 1", [("1001", False), (None, True)]),
+        (f"NHC: 1001\n{BENIGN}Fdo.: Dra. Prado\nSra. Eva Ríos\n{BODY}", [("1001", False), (None, True)]),
+        (f"NHC: 1001\n{BENIGN}Fdo.: Dra. Prado\nADENDA\n{BODY}", [("1001", True)]),
+        (f"NHC: 1001\n{BODY.strip()}\x1eNHC: 1002\n{BENIGN}", [("1001", True), ("1002", False)]),
+        (f"DNI: 1001\n{BODY}Dr. Prado\nCédula: 7777\nDNI: 1002\n{BENIGN}", [("1001", True), ("1002", False)]),
+        (
+            f"Informe: B24-101\n{BODY}NHC: 1001\n======\nInforme: B24-102\n{BENIGN}NHC: 1002\n======",
+            [("1001", True), ("1002", False)],
+        ),
+        ("NHC\tDiagnóstico\n1001\tSigma: adenocarcinoma.\n1002\tApendicitis.", [("1001", True), ("1002", False)]),
+        # A PDF does not show which cell is empty.
+        (f"Paciente\tCIP\tNHC\tEpisodio\nEva Ríos\t1001\t8899\n{BODY}", [(None, True)]),
+        (f"Toma\tRecepción\tNHC\tEpisodio\n3/4/24\t1001\t8899\n{BODY}", [("1001", True)]),
         (f"{BODY}NHC: 1001\n\f{BENIGN}NHC: 1002", [("1001", True), ("1002", False)]),
         (f"NHC: 1001\nFecha: 1/2/24\n{BENIGN}NHC: 1001\nFecha: 9/2/24\n{BODY}", [("1001", False), ("1001", True)]),
         (
@@ -134,6 +147,18 @@ def test_the_date_at_one_reports_foot_is_not_the_next_ones(tmp_path):
         ("H-1001/24", "2024-04-03", "LABORATORIO"),
         ("H-1002/24", "2024-04-09", "LABORATORIO"),
     ]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Formato AP-3   Versión: 2   Fecha: 10/01/2019\nH.C. Nº 70415\nFecha: 03/04/2024",
+        "N.º H.ª C.ª: 70415\nNacimiento\nFecha: 02/02/1950\nMuestra\nFecha: 03/04/2024",
+    ],
+)
+def test_a_bare_date_may_be_of_something_else(tmp_path, header):
+    [note], _ = notes(tmp_path / "a.txt", f"{header}\n{BODY}")
+    assert (note.columns["patient"], note.columns["date"]) == ("70415", "2024-04-03")
 
 
 def test_the_limit_is_on_each_report_and_a_file_with_gold_offsets_stays_whole(tmp_path):

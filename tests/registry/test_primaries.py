@@ -95,7 +95,14 @@ def test_python_says_what_a_report_lacks():
             "abril 3, 2021",
             "3 d'abril de 2021",
         ),
-        *("03/04/2021 9:15", "2021-04-03T09:15:00Z", "3 abr. 2021", datetime.datetime(2021, 4, 3, 9, 15)),
+        *(
+            "03/04/2021 9:15",
+            "2021-04-03T09:15:00Z",
+            "3 abr. 2021",
+            "44289",
+            44289.4,
+            datetime.datetime(2021, 4, 3, 9, 15),
+        ),
     ],
 )
 def test_a_date_is_read_day_first(cell):
@@ -105,7 +112,7 @@ def test_a_date_is_read_day_first(cell):
 @pytest.mark.parametrize(
     ("cell", "cause"),
     [
-        *((cell, "ambiguous") for cell in ("2021", "04/2021", "abril de 2021", "030421", "44289")),
+        *((cell, "ambiguous") for cell in ("2021", "04/2021", "abril de 2021", "030421", "30421")),
         *((cell, "no past day") for cell in ("04/13/2021", "31/02/2021", "1/1/2150", "3 de nunca de 2021")),
         *(("ayer", "cannot be read"), (" ", "empty"), (None, "empty")),
     ],

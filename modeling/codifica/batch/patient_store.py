@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import re
 import sqlite3
 import tempfile
 from collections import defaultdict
@@ -19,11 +18,18 @@ from codifica.core.storage import temporary_space
 from codifica.io import details
 from codifica.io.exports.canreg import patient_details
 from codifica.io.identifiers import id_key
-from codifica.registry.confidence import EMPTY_TEXT, NO_DIAGNOSIS
+from codifica.registry.confidence import EMPTY_TEXT
 from codifica.registry.primaries import ReportedTumour, find_primaries
 from codifica.registry.second_opinion import READING_DOUBTS, recorded_tumours
 from codifica.registry.stage import sex_in
-from codifica.registry.versions import CANCELLED, REPEATED, REPLACED, Version, settle_versions
+from codifica.registry.versions import (
+    CANCELLED,
+    REPEATED,
+    REPLACED,
+    Version,
+    settle_versions,
+    states_harmless_diagnosis,
+)
 from codifica.text.labels import fields_named, heading_words
 
 logger = logging.getLogger(__name__)
@@ -33,10 +39,6 @@ _NO_PATIENT = "the report has no patient id"
 _TWO_PEOPLE = "the patient's id has two sexes, birth dates or names"
 #: An id that this many people share is a placeholder, and each further report of it stands alone.
 _MOST_PEOPLE = 20
-#: The words of an amendment that mends a detail.
-_ERRATUM = re.compile(
-    r"(?i)\bdonde (?:dice|pone|figura)|\bdebe(?:r[ií]a)? decir|\bse mantiene|\bresto .{0,30}sin cambios"
-)
 _SCHEMA = """CREATE TABLE reports (
     key INTEGER PRIMARY KEY, place, id, patient, spelling, number, date, digest, review, version, person, tumours,
     is_flagged, doubts, fate
@@ -84,14 +86,14 @@ class PatientStore:
         self.reports += 1
         patient, dates, status = columns.patient_id(report), columns.dates(report), details.report_status(report)
         heading, date = next(iter(dates.items()), ("", None))
-        number, tumours = details.report_number(report), recorded_tumours(report)
-        is_whole = {NO_DIAGNOSIS, EMPTY_TEXT}.isdisjoint(report.reasons) and not _ERRATUM.search(report.text)
+        number, tumours = details.report_number(report, status, patient), recorded_tumours(report)
+        is_whole = bool(report.tumours) or states_harmless_diagnosis(report.text)
         version = {
             "is_sample_date": not fields_named(heading).keys().isdisjoint(("sampling_date", "reception_date")),
             "issued": max(details.latest_date(report), date or ""),
             "serial": details.report_version(report),
             "status": status,
-            "is_whole": bool(report.tumours) or is_whole,
+            "is_whole": is_whole,
             "tumours": [(tumour.topography[:3], tumour.morphology[:4]) for tumour in report.tumours or ()],
         }
         name_words = [word for word in heading_words(details.patient_name(report)) if len(word) > 3]
@@ -104,7 +106,7 @@ class PatientStore:
             "id": report.id,
             "patient": id_key(patient),
             "spelling": patient,
-            "number": None if number == id_key(patient) else number,
+            "number": number,
             "date": date,
             "digest": hashlib.sha256(" ".join(report.text.split()).encode(errors="replace")).hexdigest()[:24],
             # A note that no coder has touched says no more than the model does.

@@ -98,7 +98,8 @@ def count_usual_headings(cells: Sequence[str], reading: Reading) -> int:
 
 def is_surely_header(cells: Sequence[str], reading: Reading) -> bool:
     """Return whether a row cannot be a patient's data. Only such a row may be quoted in a message."""
-    return all(map(could_be_heading, cells)) and count_usual_headings(cells, reading) > 0
+    labels = sum(bool(fields_named(cell)) and not re.search(r"\d", cell) for cell in cells)
+    return all(map(could_be_heading, cells)) and (count_usual_headings(cells, reading) > 0 or labels > 2)
 
 
 def id_shape(cell: str) -> str:
@@ -155,24 +156,33 @@ def named_rows(grid: Grid, reading: Reading, place: object) -> tuple[list[str], 
     if above := [line for line, cells in top[:index] if not (cells and cells[0].startswith("sep="))]:
         lines = f"line {above[0]}" if len(above) == 1 else f"lines {above[0]} to {above[-1]}"
         reading.remark(place, f"{lines}, above the header, passed over", logging.INFO)
+    return _column_names(header), _rows_by_name(chain(top[index + 1 :], filled), header)
+
+
+def _column_names(header: Sequence[str]) -> list[str]:
     names: list[str] = []
     for number, heading in enumerate(header, 1):
         name = heading.strip() or f"column {number}"
         while name in names:
             name = f"{name} {number}"
         names.append(name)
+    return names
 
-    def by_name(cells: list[str] | None) -> Row:
+
+def _rows_by_name(rows: Grid, header: Sequence[str]) -> Iterator[tuple[int, Row]]:
+    names, headings = _column_names(header), set(header) - {""}
+    for line, cells in rows:
         if cells is None:
-            return "a quotation mark is not closed or not doubled inside a cell, or the cell is too long"
-        if _width(cells[len(names) :]):
+            yield line, "a quotation mark is not closed or not doubled inside a cell, or the cell is too long"
+        elif cells == header or len(headings.intersection(cells)) > max(1, len(cells) // 2):
+            # An export that was joined from several repeats its header, and not always in the same order.
+            header, names = cells, _column_names(cells)
+        elif _width(cells[len(names) :]):
             remedy = "a text with separators needs quotation marks"
-            return f"the row has more cells than the header's {len(names)}; {remedy}"
-        padded = zip(names, header, chain(cells, repeat(_MISSING)), strict=False)
-        return {name: cell for name, heading, cell in padded if heading.strip() or cell}
-
-    # An export that was joined from several repeats its header.
-    return names, ((line, by_name(cells)) for line, cells in chain(top[index + 1 :], filled) if cells != header)
+            yield line, f"the row has more cells than the header's {len(names)}; {remedy}"
+        else:
+            padded = zip(names, header, chain(cells, repeat(_MISSING)), strict=False)
+            yield line, {name: cell for name, heading, cell in padded if heading.strip() or cell}
 
 
 class Columns(NamedTuple):

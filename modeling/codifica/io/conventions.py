@@ -3,7 +3,8 @@
 The cells stay as they are. Each one that would be misread gets a companion, which says what it means.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,9 @@ from codifica.text.labels import fields_named
 AS_READ = " (as read)"
 #: What M means beside each other initial: "mujer" beside "hombre" or "varón", and "masculino" beside "femenino".
 _M_BESIDE = {"H": "female", "V": "female", "F": "male"}
+_ISO_DATE = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)")
+#: A swap is believed once this many dates were left as text, and as many were not.
+_LEAST_SWAPPED = 3
 #: A column that has shown no such date or initial in this many rows is not waited for.
 _FIRST_ROWS = 30
 
@@ -24,6 +28,8 @@ class Conventions:
     """A table's month-first columns, and the meaning of M in each column that has it for a sex."""
 
     month_first: set[str] = field(default_factory=set)
+    #: The columns in which a spreadsheet of the other convention swapped the day and the month wherever it could.
+    swapped: set[str] = field(default_factory=set)
     meaning_of_m: dict[str, str] = field(default_factory=dict)
 
     def companions(self, row: Mapping[str, Any]) -> dict[str, str]:
@@ -31,33 +37,56 @@ class Conventions:
         for name in sorted(self.month_first):
             if date := NUMERIC_DATE.match(str(row.get(name))):
                 cells[name] = f"{date['second']}/{date['first']}/{date['year']}"
+        for name in sorted(self.swapped):
+            if date := _ISO_DATE.match(str(row.get(name))):
+                cells[name] = f"{date['year']}-{date['day']}-{date['month']}"
         return {name + AS_READ: cell for name, cell in cells.items()}
 
 
 def find_conventions(rows: Iterable[Mapping[str, Any]]) -> Conventions:
     """Read rows until every column is settled. That takes the first few, unless the dates are not day first."""
-    orders: dict[str, set[str]] = defaultdict(set)
+    forms: dict[str, Counter[str]] = defaultdict(Counter)
     initials: dict[str, set[str]] = defaultdict(set)
     for count, row in enumerate(rows, 1):
         for name, cell in row.items():
-            if not isinstance(cell, str):
+            if not isinstance(cell, str) or len(cell) > 40:
                 continue
-            if (date := NUMERIC_DATE.match(cell)) and len(cell) < 40:
-                orders[name] |= (
-                    set() if is_placeholder_date(cell) else _only_order(int(date["first"]), int(date["second"]))
-                )
+            if form := _date_form(cell):
+                forms[name][form] += 1
             elif len(initial := cell.strip().upper()) == 1 and "sex" in fields_named(name):
                 initials[name].add(initial)
-        is_open = any("day" not in proofs for proofs in orders.values()) or {"M"} in initials.values()
+        is_open = any(map(_is_open, forms.values())) or {"M"} in initials.values()
         if count >= _FIRST_ROWS and not is_open:
             break
+    orders = {name: counts.keys() & {"day first", "month first"} for name, counts in forms.items()}
     # One program wrote the whole table, so a column that proves nothing follows those that do.
-    is_month_first = set().union(*orders.values()) == {"month"}
-    month_first = {name for name, proofs in orders.items() if is_month_first or proofs == {"month"}}
+    is_month_first = set().union(*orders.values()) == {"month first"}
+    written = [name for name, counts in forms.items() if counts.keys() - {"ISO", "ISO, reversible"}]
+    month_first = {name for name in written if is_month_first or orders[name] == {"month first"}}
+    swapped = {
+        name for name, counts in forms.items() if _may_be_swapped(counts) and min(counts.values()) >= _LEAST_SWAPPED
+    }
     meanings = {name: {_M_BESIDE[initial] for initial in seen & _M_BESIDE.keys()} for name, seen in initials.items()}
-    return Conventions(month_first, {name: sexes.pop() for name, sexes in meanings.items() if len(sexes) == 1})
+    return Conventions(month_first, swapped, {name: sexes.pop() for name, sexes in meanings.items() if len(sexes) == 1})
 
 
-def _only_order(first: int, second: int) -> set[str]:
-    """Return the one order in which two numbers are a day and a month, or nothing if both or neither will do."""
-    return {"day"} if 0 < second <= 12 < first <= 31 else {"month"} if 0 < first <= 12 < second <= 31 else set()
+def _date_form(cell: str) -> str | None:
+    """Return what a cell shows of the order of its column's dates, or None if it is no date."""
+    if date := NUMERIC_DATE.match(cell):
+        first, second = int(date["first"]), int(date["second"])
+        if is_placeholder_date(cell) or not (min(first, second) <= 12 < max(first, second) <= 31):
+            return "either"
+        return "day first" if first > 12 else "month first"
+    if (date := _ISO_DATE.match(cell)) and not is_placeholder_date(cell):
+        return "ISO" if int(date["day"]) > 12 else "ISO, reversible"
+    return None
+
+
+def _may_be_swapped(forms: Counter[str]) -> bool:
+    """Return whether just the dates that cannot be read in the other order are still text, and the rest are ISO."""
+    return len(forms) == 2 and "ISO, reversible" in forms and forms.keys().isdisjoint(("either", "ISO"))
+
+
+def _is_open(forms: Counter[str]) -> bool:
+    is_written = bool(forms.keys() - {"ISO", "ISO, reversible"})
+    return _may_be_swapped(forms) or (is_written and "day first" not in forms) or forms.keys() == {"ISO, reversible"}

@@ -25,6 +25,7 @@ _FORMS = [
     )
 ]
 _FIRST_YEAR = 1900
+_SERIAL = re.compile(r"([1-5]\d{4})(?:[.,]\d+)?")
 #: A date whose order only its column can tell.
 NUMERIC_DATE = re.compile(r"\s*(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)")
 #: The pattern of a date inside a line, for a search that ignores case.
@@ -55,6 +56,9 @@ def read_date(cell: object) -> datetime.date:
     text = " ".join(fold(str("" if cell is None else cell)).split())
     if is_placeholder_date(text):
         raise CodificaError("the date is empty, or a placeholder")
+    # Excel counts days from the end of 1899. Five digits may also be a date such as 3-04-21 that has lost its signs.
+    if (serial := _SERIAL.fullmatch(text)) and not 1 <= int(text[1:3]) <= 12:
+        text = str(datetime.date(1899, 12, 30) + datetime.timedelta(int(serial[1])))
     matches = [match for form in _FORMS if (match := form.fullmatch(text))]
     dates = {date for match in matches if (date := _past_date(**match.groupdict()))}
     if len(dates) == 1:

@@ -9,7 +9,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.record import Document
 from codifica.io.columns import is_report_number, read_cell
 from codifica.io.conventions import AS_READ
-from codifica.io.dates import is_placeholder_date, read_date
+from codifica.io.dates import DATE_IN_TEXT, is_placeholder_date, read_date
 from codifica.io.identifiers import clean_id, id_key
 from codifica.io.printouts import AMENDMENT, REPORT_DATES
 from codifica.text.labels import fields_named, headings_by_field
@@ -35,6 +35,11 @@ _STATUS_WORDS: dict[Status, re.Pattern[str]] = {
 }
 #: What a laboratory adds to the number of an amended report, as in B24-0312-R1.
 _VERSION_SUFFIX = re.compile(r"(?i)(?<=\d)[ (/._-]*(?:r|v|rect|rev|bis)\.? ?\d?\)?$")
+_AMENDMENT_SUFFIX = re.compile(r"(?<=\d{3})[/.-]\d$")
+#: An amendment with a number of its own names the report that it replaces.
+_REPLACED_NUMBER = re.compile(
+    rf"(?i)\b(?:sustituye|reemplaza|substitueix|rectifica)\b[^\d\n]{{0,40}}?(?<!\w)(?!{DATE_IN_TEXT})([a-z]{{0,3}}-?\d[\w/-]{{3,}}\w)"
+)
 
 
 class ReportColumns(NamedTuple):
@@ -51,8 +56,13 @@ class ReportColumns(NamedTuple):
         return headings[:1] + [name for name in headings[1:] if fields_named(name)["patient"] >= _NATIONAL_ID_RANK]
 
     def patient_id(self, note: Document) -> str | None:
-        ids = (clean_id(read_cell(note, name)) for name in self.patient_headings(note))
-        return next(filter(None, ids), None)
+        for heading in self.patient_headings(note):
+            cell, fields = read_cell(note, heading) or "", fields_named(heading)
+            # In a column of numbers, a word such as PARTICULAR says why there is none.
+            is_word = fields.get("patient", 1) != 1 and "patient_name" not in fields and re.fullmatch(r"\D{6,}", cell)
+            if not is_word and (patient := clean_id(cell)):
+                return patient
+        return None
 
     def date_headings(self, note: Document) -> list[str]:
         """Return the columns that may give the date: of sampling, else of reception, else of the report."""
@@ -107,12 +117,21 @@ def patient_name(note: Document) -> str:
     return " ".join(cell for cell in cells if clean_id(cell) and not any(map(str.isdigit, cell)))
 
 
-def report_number(note: Document) -> str | None:
+def report_number(note: Document, status: Status, patient: str | None) -> str | None:
     """Return the key that all versions of a report share: that of its number, or else of its id."""
-    headings = _headings(note, "report_number")
     # A sample's or a request's number is second to a table's own id.
-    best = [read_cell(note, name) or "" for name in headings if fields_named(name)["report_number"] < 2]
-    return id_key(_VERSION_SUFFIX.sub("", next(filter(is_report_number, best), note.id)))
+    headings = [name for name in _headings(note, "report_number") if fields_named(name)["report_number"] < 2]
+    number = next(filter(is_report_number, (read_cell(note, name) or "" for name in headings)), note.id)
+    if any(span.field == "report_number" for span in note.evidence):
+        number = str(note.columns.get("report_number", number))
+    if status == "corrected":
+        cited = _REPLACED_NUMBER.search(note.text)
+        number = cited[1] if cited else _AMENDMENT_SUFFIX.sub("", number)
+    if id_key(number) in (None, id_key(patient)):
+        return None
+    # B24-0104 is B24/104.
+    *series, serial = re.findall(r"[^\W\d_]+|\d+", _VERSION_SUFFIX.sub("", clean_id(number) or "").upper())
+    return " ".join([*series, serial.lstrip("0").zfill(4) if serial.isdigit() else serial])
 
 
 def report_version(note: Document) -> int:
@@ -122,6 +141,9 @@ def report_version(note: Document) -> int:
 
 def report_status(note: Document) -> Status:
     """Return what a report's column of states says of it, or else what its own words say."""
+    marks = (fold(read_cell(note, name) or "") for name in _headings(note, "cancelled"))
+    if any(mark in ("s", "si", "x", "1", "true", "verdadero") for mark in marks):
+        return "cancelled"
     for cell in (fold(read_cell(note, name) or "") for name in _headings(note, "status")):
         for status, pattern in _STATUS_CELLS.items():
             if re.match(f"(?:informe )?(?:{pattern})", cell):

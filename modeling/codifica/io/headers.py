@@ -1,11 +1,12 @@
 """The fields that a report's header states, such as "NHC: 402117", line by line."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from codifica.io.dates import DATE_IN_TEXT
-from codifica.text.labels import fields_with_letters, label_letters
+from codifica.text.labels import fields_named, fields_with_letters, label_letters
 
 #: A longer line is prose, of which only an opening field is read.
 _LONGEST_LINE, _MOST_LABEL_WORDS = 300, 6
@@ -14,6 +15,7 @@ _CELL_END = re.compile(
     r"(?P<colon>[ \t]*(?:(?<!\d):|:(?!\d\d\b)|=|\.{3}|…)[\s.:=…_|]*)"
     r"|\s*(?:\t|\s\s|[|;│║\[\]]|\s[-–—·•/*]\s|\((?=[^()]*\d))[\s|]*"
 )
+_SEPARATOR = re.compile(r"[\t|]")
 _WORD = re.compile(r"\S+")
 _DIGIT = re.compile(r"\d")
 _NOT_A_NUMBER = (
@@ -34,6 +36,7 @@ _VALUES = {
     "specimen": r"(?:\w{1,2}[.)-]+ ?)?[^\W\d]{3}.*",
     "laboratory_codes": r".*?\b(?:M[- ]?\d{4}|[89]\d{3}/\d|[CD]\d\d).*",
     "status": r"anulad\w+|cancelad\w+|rectifica\w+|corregid\w+|modificad\w+|provisional|preliminar",
+    "cancelled": r"s[ií]\b",
     "version": r"\d\d?\b(?![/.-]\d)",
 }
 _VALUE_PATTERNS = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _VALUES.items()}
@@ -41,6 +44,19 @@ _DATE_VALUE = re.compile(rf"(?:[^\W\d]+,? )??(?P<value>{DATE_IN_TEXT})", re.IGNO
 #: A letter's dateline, as in "Soria, a 5 de marzo de 2024", and a signature with its date.
 _PLACE, _SIGNATURE = r"[^\W\d][^\d:,]{2,30}, (?:a )?", r".*\b(?:validad|firmad|emitid|validat|signat|fdo)\D+"
 _DATELINE = re.compile(rf"(?:{_PLACE}|{_SIGNATURE})({DATE_IN_TEXT})[^a-z]*h?\.?", re.IGNORECASE)
+
+#: The title of a box, or the start of a list, about a doctor or a relative.
+_ANOTHER_PERSON = re.compile(
+    r"(?i)(?:dat[oe]s del? )?(?:m[eé]dic[oa]|metge|pat[oó]log[oa]|profesional|facultativo)(?: [^\W\d]+)?:?"
+    r"|(?!paciente).{0,40}\b(?:madre|padre|hij[oa]|herman[oa]|familiar(?:es)?|donante|tutor)\b[^:]{0,40}:"
+)
+_SIGNER = re.compile(r"(?i)^(?:dra?|fdo)\b[^:]*$|^fdo|\b(?:ltda|s\.a|s\.l|s\.a\.s|spa)\.?$")
+_PRINTING = re.compile(r"(?i)\b(?:p[aá]g|formato|formulario|versi[oó]n|edici[oó]n|listado|impres)")
+_TITLED_DATES = {"birth_date", "sampling_date", "reception_date"}
+#: From this rank on, a patient's id is an identity card's number, which anyone has.
+_CARD_RANK = 3
+#: How many lines one entry of a list may take.
+_LONGEST_ENTRY = 6
 
 
 class HeaderField(NamedTuple):
@@ -70,32 +86,66 @@ class _Cell(NamedTuple):
     stands_alone: bool = True
 
 
-def line_fields(text: str, lines: Sequence[tuple[int, int]]) -> Iterator[list[HeaderField]]:
-    """Yield the fields of each line, given the lines' offsets. A value is beside its label, or in the line below."""
+def line_fields(text: str, lines: Sequence[tuple[int, int]]) -> list[list[HeaderField]]:
+    """Return the fields of each line, given the lines' offsets. A value is beside its label, or in the line below."""
     rows = [_cells(text, start, end) for start, end in lines]
+    found = [[field for place in range(len(cells)) for field in _field_beside(text, cells, place)] for cells in rows]
     for number, cells in enumerate(rows):
-        fields = [field for place in range(len(cells)) for field in _field_beside(text, cells, place)]
         # Without a colon, a word beside a label may be one more label.
-        has_values = any(field.value for field in fields) and any(cell.has_colon for cell in cells)
+        has_values = any(field.value for field in found[number]) and any(cell.has_colon for cell in cells)
         if any(cell.fields for cell in cells) and not has_values and not _DIGIT.search(text, *lines[number]):
-            below = [n for n in range(number + 1, min(number + 5, len(rows))) if rows[n]]
-            under = [_fields_below(text, cells, lines[number], rows[n], lines[n]) for n in below[:2]]
-            if under and under[0]:
-                # Several rows of ids are a list of patients, such as an index.
-                is_list = any(field.name in ("patient", "report_number") for row in under[1:] for field in row)
-                fields = [] if is_list and len(cells) > 1 else under[0]
-        if not any(field.name.endswith("date") for field in fields) and cells and len(cells) < 5:
-            fields += _dateline(text, *lines[number])
-        yield fields
+            _read_table(text, lines, rows, found, number)
+        if not any(field.name.endswith("date") for field in found[number]) and 0 < len(cells) < 5:
+            found[number] += _dateline(text, *lines[number])
+    return _in_context([text[start:end] for start, end in lines], found)
+
+
+def _read_table(
+    text: str, lines: Sequence[tuple[int, int]], rows: Sequence[list[_Cell]], found: list[list[HeaderField]], top: int
+) -> None:
+    """Put into `found` the values that stand under the row of labels at line `top`."""
+    entries: dict[int, list[HeaderField]] = {}
+    last = top
+    for number in (number for number in range(top + 1, len(rows)) if rows[number]):
+        fields = _fields_below(text, rows[top], lines[top], rows[number], lines[number])
+        has_id = len(rows[top]) > 1 and any(field.name in ("patient", "report_number") for field in fields)
+        if fields and (has_id or not entries):
+            entries[last := number] = fields
+        elif not entries or number - last > _LONGEST_ENTRY or len(entries) == 1:
+            break
+    if len(entries) == 1:
+        found[top] = entries[last]
+    elif entries:
+        # Several rows of ids list several patients. That is only an index, unless it has their diagnoses too.
+        found[top] = []
+        for number in entries if re.search("(?i)diagn", text[slice(*lines[top])]) else ():
+            found[number] = entries[number]
+
+
+def _in_context(lines: Sequence[str], found: list[list[HeaderField]]) -> list[list[HeaderField]]:
+    """Take out the fields that the line above, or the rest of their line, shows to be of something else."""
+    is_anothers = False
+    for number in (number for number, fields in enumerate(found) if fields):
+        above = lines[number - 1].strip() if number else ""
+        names = {(field.name, field.rank) for field in found[number]}
+        is_anothers = bool(_ANOTHER_PERSON.fullmatch(above)) or (is_anothers and bool(found[number - 1]))
+        is_anothers &= ("patient_name", 0) not in names and all(name.startswith("patient") for name, _ in names)
+        # A doctor signs with a licence or an identity card, and a company has a tax number.
+        is_signers = _SIGNER.search(above) and all(name == "patient" and rank >= _CARD_RANK for name, rank in names)
+        # The date of a form's edition, or of a listing.
+        is_printers = names <= {("date", 0), ("version", 0)} and _PRINTING.search(lines[number])
+        if is_anothers or is_signers or is_printers:
+            found[number] = [field._replace(name="") for field in found[number]]
+        elif ("date", 0) in names and (titled := fields_named(f"fecha {above[:40]}").keys() & _TITLED_DATES):
+            # Under the title "Nacimiento", a bare "Fecha" is the date of birth.
+            found[number] = [f._replace(name=min(titled)) if f.name == "date" else f for f in found[number]]
+    return [[field for field in fields if field.name] for fields in found]
 
 
 def _dateline(text: str, start: int, end: int) -> list[HeaderField]:
-    match = end - start < 120 and _DATELINE.fullmatch(text[start:end].rstrip())
-    return (
-        [HeaderField("signing_date", 9, "", match[1], start + match.start(1), start + match.end(1), True)]
-        if match
-        else []
-    )
+    if end - start < 120 and (match := _DATELINE.fullmatch(text, start, end)):
+        return [HeaderField("signing_date", 9, "", match[1], *match.span(1), True)]
+    return []
 
 
 def _cells(text: str, start: int, end: int) -> list[_Cell]:
@@ -131,6 +181,9 @@ def _split_at_labels(words: Sequence[re.Match[str]], has_colon: bool, earlier: S
                 continue
             if not (fields := fields_with_letters(label := "".join(letters[first:stop]))):
                 continue
+            # In "H.C. Nº 500101", the word before the number is the label's and not the id's.
+            if not ends_run and not has_digit[stop] and letters[stop] and fields_with_letters(label + letters[stop]):
+                break
             stands_alone, is_marked = not any(letters[:first]) and not any(has_digit[:first]), ends_run and has_colon
             follows_field = any(cell.fields or (is_marked and cell.has_colon) for cell in (*earlier, *cells))
             is_unmistakable = 0 in (fields.get("patient"), fields.get("report_number"))
@@ -174,26 +227,40 @@ def _fields_below(
     """Return the fields whose labels are in one line, and whose values stand under them in another."""
     # In a table with each label beside its value, the next row has labels of its own.
     has_own_labels = any(_field_beside(text, values, n) for n in range(len(values)))
-    if any(cell.has_colon for cell in values) or (
-        has_own_labels and 2 * sum(bool(c.fields) for c in labels) <= len(labels) + 1
-    ):
+    if has_own_labels and 2 * sum(bool(cell.fields) for cell in labels) <= len(labels) + 1:
         return []
+    if values[0].has_colon:
+        return []
+    # A diagnosis in a list has colons of its own.
+    values = [cell for before, cell in zip((None, *values), values, strict=False) if not (before and before.has_colon)]
+
+    if len(labels) == len(values):
+        return _paired_fields(text, zip(labels, values, strict=True))
+    separators, separators_below = (len(_SEPARATOR.findall(text, *span)) for span in (line, line_below))
+    if separators > separators_below:
+        return _fields_despite_gaps(text, labels, values)
 
     def column(cell: _Cell, start: int) -> int:
-        separators = text.count("\t", start, cell.start) + text.count("|", start, cell.start)
-        return 100 * separators if re.search(r"[\t|]", text[slice(*line)]) else cell.start - start
+        return 100 * len(_SEPARATOR.findall(text, start, cell.start)) if separators else cell.start - start
 
-    fields = []
-    for place, label in enumerate(labels):
-        if len(labels) == len(values):
-            value = values[place]
-        else:
-            value = min(values, key=lambda cell: abs(column(cell, line_below[0]) - column(label, line[0])))
-            if abs(column(value, line_below[0]) - column(label, line[0])) > 6:
-                continue
-        fields += _read_value(text, label, value.start, value.end)
-    # A lone word such as "Paciente" is as often the title of a box.
-    return [field for field in fields if len(labels) > 1 or field.name != "patient_name" or len(field.value) < 60]
+    pairs = ((label, value) for label in labels for value in values)
+    return _paired_fields(text, ((a, b) for a, b in pairs if abs(column(a, line[0]) - column(b, line_below[0])) <= 6))
+
+
+def _paired_fields(text: str, pairs: Iterable[tuple[_Cell, _Cell]]) -> list[HeaderField]:
+    return [field for label, value in pairs for field in _read_value(text, label, value.start, value.end)]
+
+
+def _fields_despite_gaps(text: str, labels: Sequence[_Cell], values: Sequence[_Cell]) -> list[HeaderField]:
+    """Return the fields that are the same whichever of a row's cells are the empty ones. A PDF does not say which."""
+    if not 0 < len(labels) - len(values) <= 3 or len(labels) > 12:
+        return []
+    readings = []
+    for filled in combinations(labels, len(values)):
+        pairs = [(label, value) for label, value in zip(filled, values, strict=True) if label.fields]
+        if all(_read_value(text, label, value.start, value.end) for label, value in pairs):
+            readings.append(_paired_fields(text, pairs))
+    return [field for first in readings[:1] for field in first if all(field in other for other in readings)]
 
 
 def _read_value(text: str, label: _Cell, start: int, end: int) -> list[HeaderField]:

@@ -28,7 +28,7 @@ def clean_id(cell: object) -> str | None:
         value = Decimal(text.replace(",", "."))
         return f"{value:f}" if value.as_tuple().exponent == 0 else None
     text = re.sub(r"^(\d+)[.,]00?$", r"\1", text)
-    if re.fullmatch(r"\d{1,3}([., ])\d{3}(?:\1\d{3})*(?:-[\dkK])?", text):
+    if re.fullmatch(r"\d{1,3}([., ])\d{3}(?:\1\d{3})*(?:-\d|-?[A-Za-z])?", text):
         text = re.sub("[., ]", "", text)
     is_nobody = NO_VALUE.fullmatch(text) or _NOBODY.fullmatch(fold(text)) or _ROUNDED.fullmatch(text)
     return None if is_nobody else text

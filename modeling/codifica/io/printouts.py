@@ -32,7 +32,7 @@ AMENDMENT = re.compile(
 _IDENTIFIERS = ("patient", "patient_name", "report_number")
 #: How many other lines may lie between the fields of one header, and how many of a report's last lines are its foot.
 _LONGEST_GAP, _FOOT_LINES = 3, 6
-_LINE = re.compile(r"[^\r\n\f]+")
+_LINE = re.compile(r"[^\r\n\f\x1c-\x1e]+")
 _OPENING = r"(?i)[\W\d_]*(?:(?:descripci[oó]n?|examen|estudio|juicio|impresi[oó]n|datos|dades|informaci[oó]n?) )?"
 _DIAGNOSIS = re.compile(_OPENING + r"(?:d ?i ?a ?g ?n(?!\w+ (?:cl[ií]n|pre|de sosp))|conclusi|dx\b|resultado)")
 _SECTION = re.compile(_OPENING + r"(?:diagn|conclusi|dx\b|resultado|m[ai]cro|anteceden|cl[ií]nic[oa]?s|comentari)")
@@ -45,6 +45,13 @@ _LETTERHEAD = re.compile(
 #: No line with one of these words is ever taken for the next report's letterhead.
 _FINDING = re.compile(
     r"(?i)omas?\b|carcin|c[aá]ncer|malign|tumora?l?\b|neopl[aà]s|met[aá]st|leuc[eè]m|displas|p?T[1-4]"
+)
+_PLAIN_DIAGNOSIS = re.compile(r"(?i)\W*diagn[oóò]stico?s?\b(?! (?:cl[ií]n|pre|de |molec|inmuno|intraop))")
+_INSTITUTION = re.compile(r"(?i)\W*(?:hospital|laboratori|complejo hosp|sanatorio)")
+_SIGNATURE = re.compile(r"(?i)\W*(?:fdo|firmado|signat|validad[oa] por|atentamente|dra?\.)")
+#: The words with which a report goes on after a signature or a letterhead.
+_CONTINUATION = re.compile(
+    r"(?i)add?end|complementari|adicional|amplia|definitiv|\bfinal\b|continu|rectific|correc|corregi|intraoperat|p[aá]g\w*\W+[2-9]"
 )
 _FIRST_PAGE = re.compile(r"(?i)\b(?:p[aáà]g(?:ina|\.)?|hoja|full):? ?1 ?(?:de|/) ?\d")
 
@@ -101,10 +108,10 @@ class _Printout:
     def __init__(self, text: str, page_starts: Iterable[int]) -> None:
         filled = (line for line in _LINE.finditer(text) if line[0].lstrip("\ufeff").strip())
         spans = [(line.start(), line.start() + len(line[0].rstrip())) for line in filled]
-        fields = line_fields(text, spans)
-        self.lines = [_Line(start, text[start:end], next(fields)) for start, end in spans]
+        pairs = zip(spans, line_fields(text, spans), strict=True)
+        self.lines = [_Line(start, text[start:end], fields) for (start, end), fields in pairs]
         self._starts = [start for start, _ in spans]
-        form_feeds = (match.start() for match in re.finditer("\f", text))
+        form_feeds = (match.start() for match in re.finditer("[\f\x1c-\x1e]", text))
         self.page_tops = {self.line_at(start) for start in (*page_starts, *form_feeds)}
         self._sections = [n for n, line in enumerate(self.lines) if _SECTION.match(line.text)]
         diagnoses = [n for n, line in enumerate(self.lines) if _DIAGNOSIS.match(line.text)]
@@ -123,7 +130,13 @@ class _Printout:
 
     def _group_fields(self) -> Iterator[_Header]:
         header, ids = _Header(), dict[tuple[str, str], str]()
+        # Whether no rule and no page break has come since the last diagnosis, so that fields are that report's foot.
+        is_foot = False
         for number, line in enumerate(self.lines):
+            if is_foot and (_RULE.match(line.text) or number in self.page_tops):
+                yield header
+                header, ids, is_foot = _Header(), {}, False
+            is_foot = is_foot or self.has_diagnosis(number, number + 1)
             if not line.fields:
                 continue
             line_ids = {(f.name, f.label): f.value for f in line.fields if f.name in _IDENTIFIERS}
@@ -181,7 +194,7 @@ def find_reports(text: str, page_starts: Sequence[int] = (), gaps: Iterable[int]
     # Some laboratories identify each report at its foot.
     is_at_foot = printout.has_section(0, headers[0].lines[0]) and not printout.has_section(headers[-1].lines[0], count)
     if not is_at_foot:
-        breaks |= _unheaded_first_pages(printout)
+        breaks |= _unheaded_first_pages(printout) | set(_unheaded_reports(printout))
     reports = list(_divide(printout, sorted(breaks - {0, count}), is_at_foot))
     starts = [0, *(printout.lines[top].start for top, _ in reports[1:]), len(text)]
     stops = [*(top for top, _ in reports[1:]), count]
@@ -202,13 +215,26 @@ def _unheaded_first_pages(printout: _Printout) -> set[int]:
     }
 
 
+def _unheaded_reports(printout: _Printout) -> Iterator[int]:
+    """Yield where a report with no readable header begins: between two diagnoses, at a letterhead or a signature."""
+    headed = sorted(number for header in printout.headers for number in header.lines)
+    diagnoses = [number for number, line in enumerate(printout.lines) if _PLAIN_DIAGNOSIS.match(line.text)]
+    for first, second in pairwise(diagnoses):
+        between = {number: printout.lines[number].text for number in range(first + 1, second)}
+        is_headed = bisect_left(headed, first) < bisect_right(headed, second)
+        if is_headed or any(map(_CONTINUATION.search, [*between.values(), printout.lines[second].text])):
+            continue
+        letterheads = [number for number, text in between.items() if _INSTITUTION.match(text)]
+        signatures = [number + 1 for number, text in between.items() if _SIGNATURE.match(text)]
+        yield from letterheads[:1] or signatures[-1:]
+
+
 def _divide(printout: _Printout, breaks: list[int], is_at_foot: bool) -> Iterator[tuple[int, _Header]]:
     """Yield each report's first line, with the lines of all its headers."""
     headers, top, current = printout.headers, 0, _Header()
     letterhead = set(map(_line_shape, printout.lines[: printout.first_identifier(headers[0])][-12:]))
     breaks = breaks[::-1]
-    next_headers = [*(header.lines[0] for header in headers[1:]), len(printout.lines)]
-    for header, next_header in zip(headers, next_headers, strict=True):
+    for header, next_header in zip(headers, _next_alike(headers, len(printout.lines)), strict=True):
         while breaks and breaks[-1] <= header.lines[0]:
             yield top, current
             top, current = breaks.pop(), _Header()
@@ -244,6 +270,17 @@ def _divide(printout: _Printout, breaks: list[int], is_at_foot: bool) -> Iterato
         yield top, current
         top, current = stop, _Header()
     yield top, current
+
+
+def _next_alike(headers: Sequence[_Header], end: int) -> list[int]:
+    """Return the line of the header that follows each. A report's number passes over a foot that names its patient."""
+    lines, next_any, next_number = [], end, end
+    for header in reversed(headers):
+        has_number = header.named("report_number")
+        lines.append(next_number if has_number else next_any)
+        next_any = header.lines[0]
+        next_number = next_any if has_number else next_number
+    return lines[::-1]
 
 
 def _names_another(header: _Header, current: _Header) -> bool:

@@ -30,7 +30,6 @@ _LEAST_DOUBT = 0.1
 #: The words that databases export for a cell with nothing in it.
 _PLACEHOLDERS = frozenset({"null", "none", "nan", "nat", "na", "n", "a", "nd", "d", "nulo", "undefined", "vacio"})
 EMPTY_TEXT = "the text is empty"
-NO_DIAGNOSIS = "no diagnosis was found in the text"
 _UNCLEAR_CANCER = "it is unclear whether the text diagnoses a cancer"
 FIELD_DOUBTS = {
     "diagnosed": _UNCLEAR_CANCER,
@@ -176,7 +175,7 @@ def reason_not_to_clear(finder: TumourFinder, tumours: Sequence[Tumour]) -> str 
     if report.is_case:
         return None
     if not conclusion:
-        return NO_DIAGNOSIS
+        return "no diagnosis was found in the text"
     is_settled = bool(tumours) or any(map(report.denies_cancer, conclusion)) or any(map(report.is_harmless, conclusion))
     if not is_settled and any(map(_is_described, cancers)):
         return "a cancer is described, but the diagnosis does not name it"

@@ -1,10 +1,14 @@
 """Which of the texts that share a report's number count, when it has been amended, cancelled or sent twice."""
 
 import datetime
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+
+from codifica.registry.codes import cue_words
+from codifica.text.words import fold
 
 SAME_NUMBER = "another text has this report's number"
 PARTLY_AMENDED = "an amendment changes this report without restating its diagnosis"
@@ -13,6 +17,11 @@ REPLACED, REPEATED, CANCELLED = "replaced", "that repeat another", "cancelled"
 _MOST_DAYS_APART = 300
 #: A number with fewer digits may be no more than a row's, which other files use too.
 _DISTINCTIVE_DIGITS = 5
+_HARMLESS_ENDINGS = ("itis", "osis", "plasia", "patia", "alteraciones")
+#: The words of an amendment that mends or adds a detail.
+_ERRATUM = re.compile(
+    r"\bdonde (?:dice|pone|figura)|\bdebe(?:ria)? decir|\bse (?:mantiene|anade)|\bno (?:se modifica|cambia)"
+)
 
 
 @dataclass(slots=True)
@@ -38,6 +47,15 @@ class Version:
     #: None while it counts, and otherwise why it does not.
     fate: str | None = None
     doubts: list[str] = field(default_factory=list)
+
+
+def states_harmless_diagnosis(text: str) -> bool:
+    """Return whether a text that has no tumour gives another diagnosis, and so may take the place of a cancer."""
+    plain = " ".join(map(fold, text.split()))
+    words, cues = set(re.findall(r"\w+", plain)), cue_words()
+    denies_cancer = words & cues["denial"] and words & cues["cancer"]
+    is_harmless = words & cues["harmless"] or any(word.endswith(_HARMLESS_ENDINGS) for word in words)
+    return bool(is_harmless or denies_cancer) and not _ERRATUM.search(plain)
 
 
 def settle_versions(number: str, versions: Iterable[Version]) -> None:
@@ -89,7 +107,7 @@ def _supersede(earlier: list[Version], later: Sequence[Version], is_distinctive:
         for version in later:
             version.fate = CANCELLED
         # A cancelled text with a diagnosis of its own may be the one that another of that day replaced.
-        if earlier and new.tumours and earlier[-1].issued == new.issued and earlier[-1].digest != new.digest:
+        if earlier and new.tumours and earlier[-1].issued == new.issued and earlier[-1].tumours != new.tumours:
             return
     elif not earlier:
         return

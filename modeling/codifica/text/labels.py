@@ -20,7 +20,10 @@ def _label_patterns() -> tuple[re.Pattern[str], dict[str, list[re.Pattern[str]]]
     """Return a pattern that fits any label, which rules most text out at once, and then each field's own."""
     labels = read_resource("text/labels.toml")
     words = {name: f"(?:{alternatives})" for name, alternatives in labels["words"].items()}
-    fields = {name: [form.format_map(words) for form in forms] for name, forms in labels["fields"].items()}
+    prefix = f"(?:{labels['prefixes']})?"
+    fields = {
+        name: [f"{prefix}(?:{form.format_map(words)})" for form in forms] for name, forms in labels["fields"].items()
+    }
     any_label = "|".join(form for forms in fields.values() for form in forms)
     return re.compile(any_label), {name: list(map(re.compile, forms)) for name, forms in fields.items()}
 

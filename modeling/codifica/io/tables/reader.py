@@ -77,17 +77,26 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     failures: list[tuple[int, CodificaError]] = []
     readable: list[Iterator[Document]] = []
     tables = _open_tables(path, reading)
+    with_patients = [table for table in tables if _names_patients(table.header, reading)]
     for number, table in enumerate(tables):
         try:
             # A cover is often one column under the heading "Notes".
             if len(table.header) == 1 and any(len(other.header) > 1 for other in tables) and not reading.text_columns:
                 raise CodificaError(f"{table.place}: one column beside a wider table; to read it, give --text-column")
+            if len(tables) > 1 and re.match("(?i)anul|cancel", table.title):
+                raise CodificaError(f"{table.place}: its title says that its reports are cancelled")
+            if reading.needs_patients and with_patients and table not in with_patients:
+                raise CodificaError(f"{table.place}: it has no column of patients, as another sheet has")
             top = list(islice(table.rows, TOP_ROWS))
             columns = _table_columns(table, top, reading)
             id_prefix = f"{name}-{table.title}" if readable else name
             conventions = find_conventions(_rows_ahead(path, number, top, reading))
             for column in sorted(conventions.month_first):
                 reading.remark(table.place, f"the dates of {column!r} are month first, and are read so", logging.INFO)
+            for column in sorted(conventions.swapped):
+                reading.remark(
+                    table.place, f"a spreadsheet swapped days and months in {column!r}; they are swapped back"
+                )
             readable.append(_notes(chain(top, table.rows), columns, conventions, table.place, id_prefix, reading))
         except CodificaError as error:
             # An empty sheet is not worth a word.
@@ -176,14 +185,17 @@ def _joined_rows(rows: Iterator[tuple[int, dict[str, Any]]], columns: Columns) -
     yield from reports.values()
 
 
+def _names_patients(names: list[str], reading: Reading) -> bool:
+    return any("patient" in fields_named(name) or name == reading.patient_column for name in names)
+
+
 def holds_reports(path: Path, reading: Reading) -> bool:
     """Return whether a table has patients and their reports, and so is no index, list of gold codes or result."""
     with suppress(CodificaError):
         for table in _open_tables(path, _silent(reading)):
             names = table.header or next((list(row) for _, row in islice(table.rows, 1) if isinstance(row, dict)), [])
-            has_patient = any("patient" in fields_named(name) or name == reading.patient_column for name in names)
             has_text = any(is_text_heading(name, reading.text_columns) for name in names)
-            if has_patient and has_text and RESULT_COLUMNS.isdisjoint(names):
+            if _names_patients(names, reading) and has_text and RESULT_COLUMNS.isdisjoint(names):
                 return True
     return False
 
