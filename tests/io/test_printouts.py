@@ -118,6 +118,7 @@ def test_what_a_report_cites_or_repeats_does_not_divide_it(tmp_path, cited):
             [("1001", True), ("1002", False)],
         ),
         ("NHC\tDiagnóstico\n1001\tSigma: adenocarcinoma.\n1002\tApendicitis.", [("1001", True), ("1002", False)]),
+        (f"Paciente: Eva Ríos\n{BODY}Informe\tPatología, cédula 7777777", [(None, True)]),
         # A PDF does not show which cell is empty.
         (f"Paciente\tCIP\tNHC\tEpisodio\nEva Ríos\t1001\t8899\n{BODY}", [(None, True)]),
         (f"Toma\tRecepción\tNHC\tEpisodio\n3/4/24\t1001\t8899\n{BODY}", [("1001", True)]),

@@ -30,7 +30,9 @@ _STATUS_CELLS: dict[Status, str] = {
 _STATUS_WORDS: dict[Status, re.Pattern[str]] = {
     "corrected": AMENDMENT,
     "cancelled": re.compile(r"(?im)(?:\binforme:? |^\W*)(?:anul|cancel)[·.l]*a(?:do|t)\b|\bse anula (?:el|este) "),
-    "addendum": re.compile(r"(?i)\b(?:add?end(?:a|um)|informe (?:complementari|adicional)|ampliaci[oó]n? del? )"),
+    "addendum": re.compile(
+        r"(?i)\b(?:add?end(?:a|um)|informe (?:complementari|adicional|amplia)|ampliaci[oó]n? del? )"
+    ),
     "preliminary": re.compile(r"(?i)\binforme (?:provisional|preliminar)"),
 }
 #: What a laboratory adds to the number of an amended report, as in B24-0312-R1.

@@ -186,6 +186,10 @@ def _split_at_labels(words: Sequence[re.Match[str]], has_colon: bool, earlier: S
                 break
             stands_alone, is_marked = not any(letters[:first]) and not any(has_digit[:first]), ends_run and has_colon
             follows_field = any(cell.fields or (is_marked and cell.has_colon) for cell in (*earlier, *cells))
+            # In the middle of a line, an identity card may be the signer's.
+            follows_field &= (
+                is_marked or fields.get("patient", 0) < _CARD_RANK or any("patient" in cell.fields for cell in earlier)
+            )
             is_unmistakable = 0 in (fields.get("patient"), fields.get("report_number"))
             if stands_alone or ((follows_field or is_unmistakable) and (is_marked or not ends_run)):
                 if first > done and not stands_alone:

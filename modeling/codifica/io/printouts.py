@@ -23,7 +23,7 @@ from codifica.text.labels import heading_words
 REPORT_DATES = ("sampling_date", "reception_date", "date", "signing_date", "request_date")
 #: The words with which a report says that it replaces an earlier version.
 AMENDMENT = re.compile(
-    r"(?i)\b(?:rectifica|rectificaci[oó]n?|rectifica(?:d[oa]|t|tiv[oa])|corregi(?:d[oa]|t)"
+    r"(?i)\b(?:rectifica\w*|deja sin efecto|corregi(?:d[oa]|t)"
     r"|enm[ie]+nda(?:do)?|esmena|se corrige"
     r"|(?:informe|diagn[oó]stico|resultado|versi[oó]n) (?:modificad|revisad|sustitutiv|actualizad)[oa]"
     r"|correcci[oó]n? (?:del? |al )?(?:l'|la )?(?:informe|diagn|result|error)\w*|correcci[oó]n?(?= ?[:.\n(-])"

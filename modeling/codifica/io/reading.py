@@ -47,7 +47,7 @@ class Reading:
     #: Divide a file of several reports at their headers.
     splits_files: bool = True
     refused: int = 0
-    #: How many reports were not passed on, because a later version in the same file replaces or withdraws them.
+    #: How many reports were not passed on, because they are struck out or their file has a later version.
     replaced: int = 0
     _remarks: Counter[str] = field(default_factory=Counter)
 

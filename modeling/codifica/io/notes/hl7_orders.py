@@ -19,7 +19,8 @@ PRELIMINARY, FINAL, CORRECTED, CANCELLED = "preliminary", "final", "corrected", 
 _STATUSES = dict.fromkeys("PARISO", PRELIMINARY) | dict.fromkeys("CM", CORRECTED) | {"X": CANCELLED}
 _WITHDRAWN = ("D", "W", "X")
 _CANCELLING_CONTROLS = ("CA", "OC", "CR")
-_RECORD_NUMBER_TYPES = ("MR", "NHC", "HC", "PI")
+#: The types of a hospital's own number, best first. HC is HL7's health card, but some use it for "historia clínica".
+_RECORD_NUMBER_TYPES = ("MR", "NHC", "PI", "HC")
 _SEXES = {"M": "male", "H": "male", "V": "male", "F": "female"}
 _CODED_TYPES = ("CE", "CWE", "CNE", "CF")
 #: Spanish headings for the LOINC codes of a pathology report, and for the standard's own suffixes and the like.

@@ -14,6 +14,7 @@ from codifica.io.notes.printed import (
     find_lines,
     paragraph_gap,
 )
+from codifica.text.labels import fields_named
 from codifica.text.lines import Lexicon
 
 #: A field that says whose report this is. Text never moves across one.
@@ -153,7 +154,7 @@ def are_columns(left: Side, right: Side) -> bool:
         return True
     if any(side.names_patient and (other.prose or other.headings) for side, other in ((left, right), (right, left))):
         return True
-    if right.titles and all(FIELD.match(line.text) for line in left.lines):
+    if right.titles and (all(FIELD.match(line.text) for line in left.lines) or _has_stacked_fields(left)):
         return True
     if left.prose and right.prose:
         return not _are_cells(left, right)
@@ -165,6 +166,18 @@ def _are_labels(side: Side) -> bool:
     is_named = [line.text.endswith(":") or bool(section_of(line.text)) for line in side.lines]
     has_contents = side.prose or any(FIELD.match(line.text) or _FULL_STOP.search(line.text) for line in side.lines)
     return not has_contents and sum(is_named) > len(is_named) / 2
+
+
+def _has_stacked_fields(side: Side) -> bool:
+    """Return whether several of a side's lines are a field's label, with a number or a date in the line below."""
+    pairs = pairwise(line.text for line in side.lines)
+    return (
+        sum(
+            bool(fields_named(label) and re.search(r"\d{3}", value)) and not FIELD.match(label)
+            for label, value in pairs
+        )
+        > 2
+    )
 
 
 def _are_cells(left: Side, right: Side) -> bool:
