@@ -80,6 +80,12 @@ def find_site_names(report: Report, organ: str = "") -> list[SiteName]:
     return _with_local_names(names, report, with_own=not organ) if report.rules.terms.sites else names
 
 
+def named_sites(tokens: Sequence[str]) -> list[str]:
+    """Return the topography of each site that some tokens name, whatever they say of it."""
+    matches = _site_phrases("").find(tokens, lambda stop: stop == len(tokens) or not tokens[stop].isalpha())
+    return [key for kind, _, key in (match.kind.partition(":") for match in matches) if kind in _CODED_KINDS]
+
+
 def _with_local_names(names: Sequence[SiteName], report: Report, with_own: bool) -> list[SiteName]:
     """Drop the names that a user's own wording of a site overlaps and, if `with_own`, put the user's in their place."""
     matches = _local_site_finder(report.rules.terms).find(report.words, set())
