@@ -14,10 +14,10 @@ import codifica
 from codifica import Document
 from codifica.batch.options import PipelineOptions
 from codifica.io.exports.rows import phrases
+from codifica.registry.checks import check_tables, failed_checks
 from codifica.registry.codes import is_reportable
-from codifica.registry.morphology import failed_checks
 from codifica.registry.site_names import known_sites, site_labels
-from codifica.registry.stage import sex_in
+from codifica.registry.stage import age_in, sex_in
 from codifica.review.page import _TEMPLATES, _join_modules
 from codifica.server.app import create_app
 from codifica.server.guard import Limits
@@ -154,15 +154,48 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, unjoined_pag
     tab.press("c")
     assert "codifica terminology" in tab.find("#no-terminology").text
 
-    types = "8000/0 8010/2 8041/3 8080/2 8090/3 8140/3 8163/3 8380/3 8720/3 9061/3 9530/0 9861/3"
-    columns = [{}, {"Sexo": "VARÓN"}, {"género paciente": "fem."}, {"sexo": "M"}]
-    cases = list(product(types.split(), sorted(known_sites()), [None], columns))
-    cases += product(types.split(), ["C67.9"], ["pTis", "pTa", "pT2N0", "pTisN1", "ypT0N1a"], [{}])
-    script = """.map(([morphology, topography, tnm, columns]) =>
-        [failing(editChecks({morphology, topography, tnm}, sexIn(columns))), isReportable({morphology, topography})])"""
-    expected = [[failed_checks(m, site, tnm, sex_in(cells)), is_reportable(m, site)] for m, site, tnm, cells in cases]
-    imports = 'import { editChecks, failing, isReportable, sexIn } from "./checks.js"'
-    assert tab.evaluate(imports, json.dumps(cases) + script) == expected
+    # One morphology of each family meets one site of each organ, and a few meet every site.
+    tables = [check_tables()[name] for name in ("only_at", "never_at", "also_at", "usual_ages")]
+    kinds = [family["types"].split()[0][:4] + "/3" for table in tables for family in table.values()]
+    types = [
+        "8000/0",
+        "8010/2",
+        "8020/3",
+        "8080/2",
+        "8140/3",
+        "8380/3",
+        "8441/3",
+        "8851/3",
+        "9061/3",
+        "9131/0",
+        "9470/3",
+        "9510/3",
+        "9823/3",
+    ]
+    pairs = [*product(kinds, {site[:3]: site for site in sorted(known_sites())}.values())]
+    pairs += product(types, sorted(known_sites()))
+    cases = [({"morphology": morphology, "topography": site}, {}) for morphology, site in pairs]
+    fields = [{"tnm": tnm} for tnm in ("pTis", "pTa", "pT2N0", "pTisN1", "ypT0N1a")]
+    fields += [{"laterality": "left"}, *({"grade": grade} for grade in "1369")]
+    columns = [{"Sexo": "VARÓN"}, {"género paciente": "fem."}, {"sexo": "M"}, {"sexo": -1}, {"sexo": "constructor"}]
+    columns += [
+        {"sexo": "M", "sexo (as read)": "female"},
+        {"edad": 999, "EDAD (años)": "7 años"},
+        {"edad menarquia": 9},
+    ]
+    columns += [{"edad menarquia": 9}, *({"Edad": age} for age in (None, 0, 5, 6, 19, "20", "39.0", 40, "18 meses"))]
+    for morphology, site in product(types, ("C34.1", "C54.1", "C61.9")):
+        tumour = {"morphology": morphology, "topography": site}
+        cases += [(tumour | field, {}) for field in fields] + [(tumour, cells) for cells in columns]
+
+    def verdicts(cells, morphology, topography, **fields):
+        reasons = failed_checks(morphology, topography, sex=sex_in(cells), age=age_in(cells), **fields)
+        return [reasons, is_reportable(morphology, topography)]
+
+    script = """.map(([tumour, columns]) =>
+        [failing(editChecks(tumour, sexIn(columns), ageIn(columns))), isReportable(tumour)])"""
+    imports = 'import { ageIn, editChecks, failing, isReportable, sexIn } from "./checks.js"'
+    assert tab.evaluate(imports, json.dumps(cases) + script) == [verdicts(cells, **tumour) for tumour, cells in cases]
 
 
 @pytest.mark.slow

@@ -15,8 +15,8 @@ from codifica.core.resources import read_resource
 from codifica.core.task import NO_LOCAL_RULES, LocalRules
 
 #: Raise it when a change to the code of a stage changes its results.
-_RULES_VERSION = 9
-_REGISTRY_LISTS = ("cues", "fields", "morphology", "parts", "rules", "sites", "terms", "weights")
+_RULES_VERSION = 10
+_REGISTRY_LISTS = ("checks", "cues", "fields", "morphology", "parts", "rules", "sites", "terms", "weights")
 _WORD_LISTS = ("pipeline/cues.toml", "text/layout.toml", *(f"registry/{name}.toml" for name in _REGISTRY_LISTS))
 #: The config fields that count in an identity. A linker or a member counts as a `Part` of its own.
 SETTINGS = (

@@ -25,14 +25,14 @@ from codifica.registry.archive_model import (
     WordClassifier,
     question_for,
 )
+from codifica.registry.checks import failed_checks
 from codifica.registry.codes import is_reportable
 from codifica.registry.confidence import EMPTY_TEXT, FIELD_DOUBTS, SURE_SCORE, field_probabilities
 from codifica.registry.fields import Diagnosis
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import failed_checks
 from codifica.registry.parts import CONCLUDING_PARTS
 from codifica.registry.sites import Site
-from codifica.registry.stage import Registry, sex_in, tumour_record
+from codifica.registry.stage import Registry, age_in, sex_in, tumour_record
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import tumour_fields
 from codifica.text.wordings import word_hash
@@ -219,7 +219,7 @@ class ArchiveRegistry(Registry):
         if "morphology" in row and report.first and report.first.finding.is_user_coded:
             # A user's own term wins over the archive too.
             row["morphology"] = opinions["morphology"]
-        first = self._recoded(report, row, sex_in(document.columns))
+        first = self._recoded(report, row, sex_in(document.columns), age_in(document.columns))
         document.tumours, document.reportable = [first, *general[1:]], True
         for further in general[1 : len(report.reportable)]:
             further.reasons, further.needs_review = [*further.reasons, SEVERAL_TUMOURS], True
@@ -237,7 +237,7 @@ class ArchiveRegistry(Registry):
             SEVERAL_TUMOURS if name == "several" else FIELD_DOUBTS[_RECORD_FIELDS.get(name, name)] for name in doubtful
         ]
 
-    def _recoded(self, report: ObservedReport, row: Mapping[str, Opinion], sex: str | None) -> Tumour:
+    def _recoded(self, report: ObservedReport, row: Mapping[str, Opinion], sex: str | None, age: int | None) -> Tumour:
         """Return the record of a report's first tumour, with the learned fields in place of the general ones."""
         finder, opinions = report.finder, report.observation.opinions
         values = {name: answer.value for name, answer in (opinions | dict(row)).items() if answer.value}
@@ -269,7 +269,7 @@ class ArchiveRegistry(Registry):
         unlearned = {name: probability for name, probability in general.items() if name not in learned}
         if "morphology" not in values:
             unlearned["morphology"] = 0
-        reasons = failed_checks(morphology, topography, tumour.choices["tnm"].value, sex) + self._doubts(row)
+        reasons = failed_checks(morphology, topography, tumour.choices["tnm"].value, sex, age) + self._doubts(row)
         reasons += [FIELD_DOUBTS[name] for name, probability in unlearned.items() if probability < SURE_SCORE]
         learned_probabilities = [answer.probability for name, answer in row.items() if name != "several"]
         score = math.prod([*learned_probabilities, *unlearned.values()])

@@ -28,7 +28,7 @@ def cue_words() -> Mapping[str, frozenset[str]]:
 
 @cache
 def rules() -> Mapping[str, Any]:
-    """Return the code lists and tables of the IARC rules, the edit checks and the coding of morphologies."""
+    """Return the code lists and tables of the IARC rules and of the coding of morphologies."""
     return read_resource("registry/rules.toml") | read_resource("registry/morphology.toml")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from codifica.core.record import Tumour
 from codifica.pipeline.codes import log_odds
+from codifica.registry.checks import failed_checks, is_unusual_at
 from codifica.registry.codes import (
     UNKNOWN_SITE,
     UROTHELIAL,
@@ -16,7 +17,7 @@ from codifica.registry.codes import (
 from codifica.registry.diagnoses import is_asserted, is_conclusion, is_doubted, is_plainly_stated
 from codifica.registry.fields import Diagnosis, stated_invasion
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import bundled_terms, failed_checks, in_current_edition, is_unusual_at
+from codifica.registry.morphology import bundled_terms, in_current_edition
 from codifica.registry.parts import BACKGROUND_PARTS, CONCLUDING_PARTS, DESCRIBING_PARTS
 from codifica.registry.ranking import Features
 from codifica.registry.tumours import TumourFinder
@@ -42,7 +43,9 @@ FIELD_DOUBTS = {
 }
 
 
-def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: str | None) -> tuple[float, list[str]]:
+def score_tumour(
+    finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: str | None, age: int | None
+) -> tuple[float, list[str]]:
     """Return the probability that all of a tumour's fields are right, and the reasons why a coder should check it."""
     # Each field's probability is fitted given that the fields before it are right, so the score is their product.
     probabilities = field_probabilities(finder, tumour, is_first)
@@ -59,7 +62,7 @@ def score_tumour(finder: TumourFinder, tumour: Diagnosis, is_first: bool, sex: s
         "only the tumour's type implies the site": site != UNKNOWN_SITE and not is_site_settled,
         "a carcinoma at this site is often a metastasis": is_carcinoma and is_seldom_primary,
     }
-    reasons = failed_checks(morphology, site, tumour.choices["tnm"].value, sex)
+    reasons = failed_checks(morphology, site, tumour.choices["tnm"].value, sex, age)
     reasons += [reason for reason, holds in doubts.items() if holds]
     if score < SURE_SCORE:
         # A row with no other reason names at least its least likely field.

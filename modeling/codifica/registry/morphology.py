@@ -1,10 +1,7 @@
-"""Reading a diagnosis as a morphology of ICD-O-3.2, by the terms of `terms.toml`, and what a morphology allows.
+"""Reading a diagnosis as a morphology of ICD-O-3.2, by the terms of `terms.toml`, and the sites that it implies.
 
 A term is a set of words, so their order plays no part (compare rule J). Only the words that are affirmed of the tumour
 itself count: not those that are denied, nor those of a component or of what the tumour invades.
-
-The edit checks find combinations of fields that are impossible, or rare enough to be read again. The review page runs
-them with no server, so review/templates/checks.js has them too. A test compares the two.
 """
 
 import re
@@ -16,7 +13,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from codifica.core.resources import read_resource
-from codifica.registry.codes import group_breadth, is_among, is_listed, is_malignant, rules
+from codifica.registry.codes import group_breadth, is_among, is_listed, rules
 from codifica.text.phrases import Phrases, phrase_words, word_classes
 from codifica.text.words import fold, memoized
 
@@ -240,26 +237,3 @@ def site_of_origin(morphology: str, site: str) -> str:
         return "C42.1"
     origins = (origin for origin in rules()["origins"] if is_among(morphology, origin["types"]))
     return next((origin["site"] for origin in origins if is_among(site, origin["stated"])), site)
-
-
-@cache
-def is_unusual_at(morphology: str, site: str) -> bool:
-    """Return whether a morphology seldom or never arises at a topography, as a carcinoma does not in a bone."""
-    checks = rules()["checks"]
-    if is_among(morphology, checks["common_carcinomas"]) and is_among(site, checks["without_epithelium"]):
-        return True
-    return any(is_among(morphology, types) and not is_among(site, sites) for types, sites in checks["only_at"].items())
-
-
-def failed_checks(morphology: str, site: str, tnm: str | None, sex: str | None) -> list[str]:
-    """Return the message of each edit check that a tumour fails."""
-    checks, opposite = rules()["checks"], {"male": "female", "female": "male"}.get(sex or "")
-    wrong_stages = checks["stages_against"].get(morphology[5])
-    failures = {
-        "the morphology is unusual at this site": is_malignant(morphology) and is_unusual_at(morphology, site),
-        "this site has no in-situ tumours": morphology[5] == "2" and is_among(site, checks["never_in_situ"]),
-        "the behaviour does not fit the stage": wrong_stages and re.search(wrong_stages, tnm or ""),
-        "the site does not fit the patient's sex": opposite and is_among(site, checks[f"{opposite}_sites"]),
-        "the morphology does not fit the patient's sex": opposite and is_among(morphology, checks[f"{opposite}_types"]),
-    }
-    return [reason for reason, fails in failures.items() if fails]

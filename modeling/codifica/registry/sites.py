@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 
+from codifica.registry.checks import is_unusual_at
 from codifica.registry.codes import UNKNOWN_SITE, is_among, is_listed, is_systemic, morphology_group
 from codifica.registry.findings import Finding
-from codifica.registry.morphology import is_unusual_at, site_of_origin, usual_sites
+from codifica.registry.morphology import site_of_origin, usual_sites
 from codifica.registry.parts import BACKGROUND_PARTS
 from codifica.registry.ranking import WORD_VALUE, Features
 from codifica.registry.report import Report

@@ -1,5 +1,6 @@
 """The `registry` stage of a tumour model: whether a text is reportable, and its tumours."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from codifica.core.resources import read_resource
 from codifica.core.task import NO_LOCAL_RULES, LocalRules, Task
 from codifica.pipeline.analysis import Analysis, Stage
 from codifica.pipeline.pipeline import Pipeline
+from codifica.registry.checks import check_tables
 from codifica.registry.codes import is_reportable
 from codifica.registry.confidence import reason_not_to_clear, score_tumour
 from codifica.registry.fields import Diagnosis
@@ -20,7 +22,7 @@ from codifica.registry.report import Report
 from codifica.registry.second_opinion import add_outside_doubts
 from codifica.registry.tumours import TumourFinder
 from codifica.registry.values import fact_types
-from codifica.text.words import memoized, wording
+from codifica.text.words import fold, memoized, wording
 
 #: Each finding is compared with all the others, so a text that names more tumours than this is left to a person.
 MOST_FINDINGS = 500
@@ -31,6 +33,9 @@ SEX_COLUMNS = ("sexo", "sex", "genero", "gender", "sexe")
 #: A lone M is left out, since it is "mujer" in one hospital and "masculino" in the next.
 SEXES = dict.fromkeys(("h", "v", "hombre", "varon", "masculino", "masc", "male", "home", "1"), "male")
 SEXES |= dict.fromkeys(("f", "d", "mujer", "femenino", "fem", "female", "dona", "2"), "female")
+#: A folded heading and cell that give the patient's age in years, and not an age at menarche or one in months.
+AGE_HEADING = r"^(edad|edat|age)([ _(]*(en|del?|al|anos|paciente|diagnostico))*\)?$"
+AGE_CELL = r"^([0-9]{1,3})(\.0)? ?(a|anos?|anys?|years?)?\.?$"
 
 
 def registry_stages(task: Task, local_rules: LocalRules) -> dict[str, Stage]:
@@ -78,9 +83,9 @@ class Registry:
     def record(self, analysis: Analysis, finder: TumourFinder, diagnoses: Sequence[Diagnosis]) -> None:
         """Give a document its tumours, the reportable ones first, and the reasons to review it."""
         document = analysis.document
-        reportable, others, sex = [], [], sex_in(document.columns)
+        reportable, others, sex, age = [], [], sex_in(document.columns), age_in(document.columns)
         for number, diagnosis in enumerate(diagnoses):
-            score, reasons = score_tumour(finder, diagnosis, number == 0, sex)
+            score, reasons = score_tumour(finder, diagnosis, number == 0, sex, age)
             if is_reportable(diagnosis.morphology, diagnosis.site.code):
                 reportable.append(tumour_record(finder, diagnosis, score, reasons))
             else:
@@ -125,3 +130,15 @@ def sex_in(columns: Mapping[str, Any]) -> str | None:
 @memoized
 def _is_sex_heading(heading: str) -> bool:
     return not set(wording(heading).split()).isdisjoint(SEX_COLUMNS)
+
+
+def age_in(columns: Mapping[str, Any]) -> int | None:
+    """Return the patient's age in years, if one of a row's columns gives one. A placeholder such as 999 is none."""
+    cells = (fold(str(columns[heading])).strip() for heading in filter(_is_age_heading, columns))
+    ages = (int(match[1]) for cell in cells if (match := re.match(AGE_CELL, cell)))
+    return next((age for age in ages if age <= check_tables()["oldest_age"]), None)
+
+
+@memoized
+def _is_age_heading(heading: str) -> bool:
+    return bool(re.match(AGE_HEADING, fold(heading).strip()))

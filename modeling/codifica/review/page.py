@@ -24,10 +24,11 @@ from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
 from codifica.core.task import Task, Terminology
 from codifica.io.exports.rows import phrases
 from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
+from codifica.registry.checks import check_tables
 from codifica.registry.codes import rules
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.site_names import site_labels, site_synonyms
-from codifica.registry.stage import SEX_COLUMNS, SEXES
+from codifica.registry.stage import AGE_CELL, AGE_HEADING, SEX_COLUMNS, SEXES
 from codifica.registry.values import fact_types, tumour_fields
 from codifica.review.project import certainty, refresh_record, with_decisions
 
@@ -161,7 +162,8 @@ def _vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
 
 def _registry_tables() -> dict[str, Any]:
     sites = {"labels": site_labels(), "synonyms": site_synonyms()}
-    checks = {name: rules()[name] for name in ("checks", "nervous_system")}
+    checks = {"checks": check_tables(), "nervous_system": rules()["nervous_system"]}
+    checks |= {"ageHeading": AGE_HEADING, "ageCell": AGE_CELL}
     facts = {name: tumour_fields()[name].values for name in fact_types()}
     counts = [name for name, kind in fact_types().items() if kind is int]
     return {"sites": sites, "sexColumns": SEX_COLUMNS, "sexes": SEXES, "facts": facts, "counts": counts, **checks}

@@ -1,5 +1,5 @@
 // What each decision does to a record. A draft is a copy that has its rejected mentions among the others.
-import { asMorphology, editChecks, failing, isReportable, sexIn } from "./checks.js";
+import { ageIn, asMorphology, editChecks, failing, isReportable, sexIn } from "./checks.js";
 import { describe, fieldsBeside } from "./codes.js";
 import { phrases, registry, vocabulary } from "./data.js";
 import { excerpt } from "./strings.js";
@@ -94,7 +94,7 @@ export function objectionsTo(tumour, record) {
   const basis = allMentions(record).filter((mention) => restsOn(tumour, mention));
   const isBaseless = basis.length > 0 && basis.every(isDenied);
   return {
-    ...editChecks(tumour, sexIn(record.columns)),
+    ...editChecks(tumour, sexIn(record.columns), ageIn(record.columns)),
     "a reviewer changed the mentions that it rests on": isBaseless,
   };
 }

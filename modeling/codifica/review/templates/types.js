@@ -111,6 +111,8 @@
  * @property {{ labels: Record<string, string>, synonyms: Record<string, string[][][]> }} sites
  * @property {string[]} sexColumns
  * @property {Record<string, "male" | "female">} sexes
+ * @property {string} ageHeading
+ * @property {string} ageCell
  * @property {Record<string, Fact[]>} facts The values of each fact. A number has none.
  * @property {string[]} counts The facts that are whole numbers.
  * @property {string} nervous_system
@@ -118,16 +120,21 @@
  */
 
 /**
- * @typedef {object} CheckTables The `checks` of registry/rules.toml.
+ * @typedef {{ types: string, sites: string, youngest?: number, oldest?: number }} Family
+ * @typedef {object} CheckTables The tables of registry/checks.toml, and the paired sites.
  * @property {string} female_sites
  * @property {string} male_sites
  * @property {string} female_types
  * @property {string} male_types
  * @property {string} never_in_situ
- * @property {string} common_carcinomas
- * @property {string} without_epithelium
+ * @property {string} paired_sites
+ * @property {number} oldest_age
  * @property {Record<string, string>} stages_against
- * @property {Record<string, string>} only_at
+ * @property {Record<string, string>} grades_against
+ * @property {Record<string, Family>} usual_ages
+ * @property {Record<string, Family>} only_at
+ * @property {Record<string, Family>} never_at
+ * @property {Record<string, Family>} also_at
  */
 
 /**
