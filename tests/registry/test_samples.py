@@ -26,6 +26,9 @@ def sample_of(record):
         ("Hígado, biopsia: metástasis de adenocarcinoma de colon.", 6, False),
         ("Aspirado de médula ósea, citología: leucemia mieloide aguda.", 7, False),
         ("Pieza de gastrectomía y lavado peritoneal.\nDiagnóstico: adenocarcinoma de antro.", 7, True),
+        ("Resección anterior baja.\nDiagnóstico: adenocarcinoma de recto.", 7, True),
+        ("Biopsia No. 4471\nDiagnóstico: Riñón: carcinoma de células claras. pT2.", 7, True),
+        ("PAAF de hígado. Colectomía por cáncer hace 6 años.\nMetástasis de adenocarcinoma de colon.", 5, False),
         ("Piel de hombro, biopsia escisional: melanoma nodular.", 7, True),
         (
             "Macroscopía:\nA. Cepillado bronquial.\nB. Biopsia bronquial.\n"
@@ -76,12 +79,18 @@ def test_only_an_affirmed_past_of_this_tumour_counts(code, text, known_from):
         ("carcinoma de mama tratado en 2011", 2011),
         ("carcinoma de colon tratado en 2011", None),
         ("carcinoma ductal in situ de mama tratado en 2011", None),
+        ("histerectomía en 2011, carcinoma de mama", None),
         ("madre con carcinoma de mama en 2011", None),
     ],
 )
 def test_the_history_dates_only_the_same_cancer(code, past, year):
     record = code(f"Antecedentes: {past}.\nDiagnóstico: Mama, BAG: carcinoma ductal infiltrante.")
     assert sample_of(record)["earlier_year"] == year
+
+
+def test_a_past_cancer_of_no_stated_type_is_not_a_lymphoma(code):
+    record = code("Antecedentes: cáncer de mama tratado en 2011.\nDiagnóstico: Mama, BAG: linfoma folicular.")
+    assert sample_of(record)["earlier_year"] is None
 
 
 @pytest.mark.parametrize(
