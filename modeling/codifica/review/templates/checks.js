@@ -5,7 +5,7 @@ import { fold, wordsOf } from "./strings.js";
 /** @import { Family, Tumour } from "./types.js" */
 
 /**
- * Return whether a code is in a list of beginnings and ranges, such as "C40-C42 C47".
+ * Return whether a code is in a list of beginnings and ranges, such as "C40-C42.1 C47".
  * @param {string} code
  * @param {string} ranges
  */
@@ -13,8 +13,7 @@ function isAmong(code, ranges) {
   /** @param {string} range */
   const holdsCode = (range) => {
     const [low, high = low] = range.split("-");
-    const beginning = code.slice(0, low.length);
-    return low <= beginning && beginning <= high;
+    return low <= code && code.slice(0, high.length) <= high;
   };
   return ranges.trim().split(/\s+/).some(holdsCode);
 }
