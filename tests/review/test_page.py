@@ -132,6 +132,18 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, unjoined_pag
             "sarcoma de celulas ahusadas": "8801/3",
             "sarcoma celulas ahusdas": "8801/3",
             "basocelular": "8090/3",
+            "GIST": "8936/3",
+            "Ewing": "9364/3",
+            "carcinoma": "8010/3",
+            "sarcoma": "8800/3",
+            "meningioma": "9530/0",
+            "mucinoso": "8480/3",
+            "células claras": "8310/3",
+            "linfoma difuso": "9680/3",
+            "carcinoma infiltrante": "8010/3",
+            "adenocarcinoma de colon moderadamente diferenciado": "8140/3",
+            "carcinoma medular de mama": "8510/3",
+            "liposarcoma bien diferenciado": "8851/3",
             "8140/6": None,
             "8149/77": None,
             "constructor": None,
@@ -144,6 +156,11 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, unjoined_pag
             "CSE": "C50.4",
             "riñón": "C64.9",
             "piel espalda": "C44.5",
+            "mama izquierda": "C50.9",
+            "cuadrante superior externo de mama izquierda": "C50.4",
+            "mama cuadrante inferior interno": "C50.3",
+            "unión de cuadrantes": "C50.8",
+            "antro gástrico": "C16.3",
             "C18.10": None,
         },
     }
@@ -151,6 +168,10 @@ def test_the_search_ranks_and_the_checks_are_the_packages(open_tab, unjoined_pag
         first = f"{list(expected)}.map((query) => {name}.search(query).results[0]?.code ?? null)"
         codes = tab.evaluate(f'import {{ {name} }} from "./codes.js"', first)
         assert dict(zip(expected, codes, strict=True)) == expected
+    stages = {"PT3, pN1A": "pT3N1a", "ypt0 n0(SN) mx": "ypT0N0(sn)MX", "p Tis (dcis) pNO(i-)": "pTis(DCIS)N0(i-)"}
+    stages |= {"pT1mi": "pT1mi", "t1cn0": "T1cN0", "pta": "pTa", "pM1": "pM1", "": "", "pT5": None, "N0 T1": None}
+    normalised = tab.evaluate('import { normalisedTnm } from "./codes.js"', f"{list(stages)}.map(normalisedTnm)")
+    assert dict(zip(stages, normalised, strict=True)) == stages
     tab.press("c")
     assert "codifica terminology" in tab.find("#no-terminology").text
 

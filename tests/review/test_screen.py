@@ -78,6 +78,7 @@ def test_a_tumour_is_corrected_by_mouse_with_its_checks_live(review):
     tab.click("#tnm-0")
     tab.press("pT1 N0")
     tab.click("#done")
+    tab.click("#anyway")
 
     record = tab.result()["B1"]
     assert decided(record)[-1] == ("queratoacantoma", "8071/1", "added")
@@ -104,7 +105,7 @@ def test_a_fact_is_corrected_added_and_taken_out(review):
 
 def test_a_key_changes_only_the_tumour_that_the_coder_is_at(review):
     documents = reports()
-    documents[1].tumours.append(Tumour("9590/3", "C77.9", evidence=[Evidence("morphology", *span(TEXT, "linfoma"))]))
+    documents[1].tumours.append(Tumour("9590/3", "C44.6", evidence=[Evidence("morphology", *span(TEXT, "linfoma"))]))
     tab = review(documents)
     tab.press("{DOWN}", "l", "izquierda{ENTER}", "g", "poco{ENTER}", "{UP}", "l", "d{ENTER}", "c", "8720/32{ENTER}")
     tab.click("#metastatic-0")
@@ -131,7 +132,7 @@ def test_one_gesture_makes_one_decision_the_buttons_stay_put_and_all_can_be_undo
         )
     tab.settle()
     assert tab.texts("mark.accepted") == ["melanoma", "linfoma"]
-    tab.press("rtt")
+    tab.press("r", "t", "t")
     assert (tab.text("#note-id"), tab.run(places)) == ("B3", before)
     tab.press("n")
     assert (tab.text("#note-id"), tab.run(places)) == ("B4", before)
@@ -182,6 +183,7 @@ def test_a_second_tab_neither_overwrites_nor_undoes_the_first_unawares(review):
     first.press("r")
     second.press("8140/3{ENTER}")
     assert "no se ha guardado: Ana" in second.text("#notice") and second.texts("mark.rejected") == ["melanoma"]
+    assert second.text("#saving") == "Un cambio en B1 no se guardó (Esc)"
     second.press("a")
     first.wait(lambda: "Luis ha cambiado" in first.text("#notice"))
     first.press("u")

@@ -20,12 +20,13 @@ from codifica.core.record import (
     has_referents,
     is_document,
 )
+from codifica.core.resources import read_resource
 from codifica.core.schemes import RECORD_COLUMNS, SCHEMES, infer_scheme
 from codifica.core.task import Task, Terminology
 from codifica.io.exports.rows import phrases
 from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
 from codifica.registry.checks import check_tables
-from codifica.registry.codes import rules
+from codifica.registry.codes import is_among, rules
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.site_names import site_labels, site_synonyms
 from codifica.registry.stage import AGE_CELL, AGE_HEADING, SEX_COLUMNS, SEXES
@@ -132,7 +133,10 @@ def _vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
     scheme, valid = task.scheme, valid_codes(task, terminology)
     lists = [read_terminology(path, scheme) for path in sorted(BUNDLED_TERMS.glob(f"{scheme.name}/*.tsv"))]
     synonyms: dict[str, list[str]] = {}
-    for code_list in filter(None, (terminology, *lists)):
+    preferred = read_resource("review/search.toml")
+    usual = preferred["morphologies"] if scheme.codes_tumours else {}
+    usual_list = Terminology({code: names.split("|") for code, names in usual.items()}, scheme)
+    for code_list in filter(None, (terminology, usual_list, *lists)):
         for term, code in code_list.synonyms():
             known = synonyms.setdefault(code, [])
             if code in valid and term not in known:
@@ -156,8 +160,21 @@ def _vocabulary(task: Task, terminology: Terminology | None) -> dict[str, Any]:
         "codes": replace(task, codes=sorted(valid or task.codes)).to_dict()["codes"],
         "descriptions": terminology and {code: terms[0] for code, terms in terminology.terms.items() if terms},
         "terms": synonyms,
-        "registry": _registry_tables() if scheme.codes_tumours else None,
+        "usualCodes": [*usual, *preferred["sites"]],
+        "registry": _registry_tables() | {"currentCodes": _current_codes(synonyms)} if scheme.codes_tumours else None,
     }
+
+
+def _current_codes(codes: Iterable[str]) -> dict[str, str]:
+    """Return the ICD-O-3.2 morphology for each of the codes that this edition has made malignant, or has moved."""
+    now_malignant, current = read_resource("review/search.toml")["now_malignant"], {}
+    for code in codes:
+        moved = rules()["moved"].get(code) or rules()["moved"].get(code[:4], "")
+        if code[4:] in ("/0", "/1") and is_among(code, now_malignant) and code not in bundled_terms().codes:
+            current[code] = f"{code[:4]}/3"
+        elif code[4:] == moved[4:]:
+            current[code] = moved
+    return current
 
 
 def _registry_tables() -> dict[str, Any]:

@@ -9,7 +9,7 @@ import { fold, wordsOf } from "./strings.js";
  * @param {string} code
  * @param {string} ranges
  */
-function isAmong(code, ranges) {
+export function isAmong(code, ranges) {
   /** @param {string} range */
   const holdsCode = (range) => {
     const [low, high = low] = range.split("-");

@@ -1,5 +1,7 @@
-// What a code means, and the search for one by its digits or by words.
+// What a code means, how a stage is written, and the search for a code by its digits or by words.
+import { isAmong } from "./checks.js";
 import { phrases, registry, scheme, vocabulary } from "./data.js";
+import { required } from "./dom.js";
 import { fold, joinWithDots, wordsOf } from "./strings.js";
 
 /** @typedef {{ code: string, text?: string }} Result A code, with the term that matched if that may be shown. */
@@ -23,7 +25,14 @@ import { fold, joinWithDots, wordsOf } from "./strings.js";
 
 const MOST_RESULTS = 40;
 const STOP_WORDS = new Set("a al con d de del e el en l la las los o u y sai nos neom".split(" "));
+const SIDE_WORDS = "derecho izquierdo dcho izdo izq bilateral";
+const QUALIFYING_WORDS = "infiltrante invasor invasivo bien moderadamente poco pobremente diferenciado grado 1 2 3";
+/** What a usual code adds to a score of at most 3, which is worth about one word of a term. */
+const USUAL_BONUS = 0.3;
 const NUMERALS = new Map(Object.entries({ i: "1", ii: "2", iii: "3", iv: "4", g: "grad" }));
+/** One category of a stage in lower case: its prefix, its letter, its value, and any remarks such as (sn). */
+const TNM_CATEGORY =
+  /([yr]?[pc]?)([tnm])(is|[0-4](?:mic?|[a-e][1-3]?)?|mi|[ax])((?:\([a-z\d+-]+\))*)(?=[yr]?[pc]?[nm]|$)/gy;
 const descriptions = new Map(Object.entries(vocabulary.descriptions ?? {}));
 const synonyms = new Map(Object.entries(vocabulary.terms));
 
@@ -61,6 +70,36 @@ function everydayTerm(code) {
 export const codeLabel = (code, description) => description ?? describe(code) ?? everydayTerm(code) ?? "";
 /** @param {string} code */
 export const siteLabel = (code) => registry?.sites.labels[code] ?? "";
+
+/**
+ * Return whether a tumour at a site can have a side, as in a paired organ or the skin.
+ * @param {string} site
+ */
+export const isPaired = (site) => isAmong(site, required(registry).checks.paired_sites);
+
+/**
+ * Return the ICD-O-3.2 morphology for one of an earlier edition, such as 8936/3 for 8936/1, and any other as it is.
+ * @param {string} morphology
+ */
+export const inCurrentEdition = (morphology) => registry?.currentCodes[morphology] ?? morphology;
+
+/**
+ * Return a stage as the registry stage writes it, so "PT3, pN1A" as pT3N1a. Return null if the text is no stage.
+ * @param {string} typed
+ */
+export function normalisedTnm(typed) {
+  const compact = typed
+    .toLowerCase()
+    .replace(/[\s,;.:/]|-(?!\))/g, "")
+    .replace(/(?<=[tnm])o(?!l)/g, "0");
+  const categories = [...compact.matchAll(TNM_CATEGORY)];
+  const isWhole = categories.map(([written]) => written).join("") === compact;
+  if (!isWhole || !/^t?n?m?$/.test(categories.map(([, , letter]) => letter).join(""))) return null;
+  return categories
+    .map(([, prefix, letter, value, remarks], index) => (index ? "" : prefix) + letter.toUpperCase() + value + remarks)
+    .join("")
+    .replace(/x|\(..is\)/g, (capitals) => capitals.toUpperCase());
+}
 
 /**
  * Return the named parts of a code, such as a morphology's behaviour or an occupation's ISCO group.
@@ -138,6 +177,22 @@ function similarStems(typed, known) {
 }
 
 /**
+ * Return the word of a term that is most like a query's word, with its likeness.
+ * @param {Set<string[]>} words
+ * @param {Map<string, number>} similar The stems that the query's word may mean.
+ */
+function likestWord(words, similar) {
+  let best = { likeness: 0, stems: /** @type {string[]} */ ([]) };
+  for (const stems of words) {
+    for (const stem of stems) {
+      const likeness = similar.get(stem) ?? 0;
+      if (likeness > best.likeness) best = { likeness, stems };
+    }
+  }
+  return best;
+}
+
+/**
  * @param {string} code
  * @param {string} text
  * @returns {Term}
@@ -159,8 +214,12 @@ export class CodeList {
    * @param {Choices["label"]} list.label
    * @param {Choices["explain"]} [list.explain]
    * @param {boolean} [list.isOpen] True where any well-formed code may be entered.
+   * @param {(code: string) => number} list.usualness From 1 for the commonest code, through 0, to -1 for a last resort.
+   * @param {string} [list.asides] Words that a query may add to a whole term, and still mean that term's code.
    */
-  constructor({ codes, terms, prefix, label, explain = () => "", isOpen = false }) {
+  constructor({ codes, terms, prefix, label, explain = () => "", isOpen = false, usualness, asides = "" }) {
+    this.usualness = usualness;
+    this.asides = new Set(stemsOf(asides));
     this.codes = codes;
     this.terms = terms;
     this.prefix = prefix;
@@ -212,7 +271,8 @@ export class CodeList {
   }
 
   /**
-   * Rank the codes by how much of the query a term has, rare words counting most, and then by how little else it has.
+   * Rank the codes by how much of the query a term has, rare words counting most, by how little else it has, and by how
+   * usual the code is. A term that is the query comes before all.
    * @param {string} query
    */
   #byWords(query) {
@@ -221,7 +281,8 @@ export class CodeList {
     const queryWords = [...new Set(stemsOf(query))].map((typed) => {
       const similar = similarStems(typed, [...counts.keys()]);
       const uses = [...similar.keys()].reduce((sum, stem) => sum + (counts.get(stem) ?? 0), 0);
-      return { similar, weight: Math.log(1 + terms.length / (uses || terms.length / 20)) };
+      const weight = Math.log(1 + terms.length / (uses || terms.length / 20));
+      return { similar, weight, isAside: this.asides.has(typed) };
     });
     const totalWeight = queryWords.reduce((sum, { weight }) => sum + weight, 0);
     /** @param {number[]} likenesses */
@@ -231,12 +292,18 @@ export class CodeList {
     /** @type {Map<string, Match>} */
     const bestByCode = new Map();
     for (const { code, text, words } of terms) {
+      // Each word of the term answers one word of the query, so "superior externo" is not "superiores o externos".
+      const unanswered = new Set(words);
       const likenesses = queryWords.map(({ similar }) => {
-        let best = 0;
-        for (const stems of words) for (const stem of stems) best = Math.max(best, similar.get(stem) ?? 0);
-        return best;
+        const { likeness, stems } = likestWord(unanswered, similar);
+        unanswered.delete(stems);
+        return likeness;
       });
-      const score = 2 * shareOfQuery(likenesses) + Math.min(likenesses.filter(Boolean).length / words.length, 1);
+      const shareOfTerm = 1 - unanswered.size / words.length;
+      queryWords.forEach(({ isAside }, index) => {
+        if (isAside && shareOfTerm === 1) likenesses[index] ||= 0.9;
+      });
+      const score = 2 * shareOfQuery(likenesses) + shareOfTerm;
       if (score > (bestByCode.get(code)?.score ?? 0)) bestByCode.set(code, { code, text, score, likenesses });
     }
 
@@ -252,9 +319,11 @@ export class CodeList {
     // Of a type's behaviours, a registry most often wants the malignant one.
     /** @param {Match} match */
     const malignancy = ({ code }) => Number(/^\d{4}\/3/.test(code));
+    /** @param {Match} match */
+    const rank = ({ code, score }) => (score > 2.999 ? 4 : score) + USUAL_BONUS * this.usualness(code);
     return [...bestByCode.values()]
       .filter(({ likenesses }) => shareOfQuery(likenesses) > 0.25)
-      .sort((a, b) => b.score - a.score || malignancy(b) - malignancy(a) || a.code.length - b.code.length);
+      .sort((a, b) => rank(b) - rank(a) || malignancy(b) - malignancy(a) || a.code.length - b.code.length);
   }
 
   /** Return the terms of this list's codes, and the number of terms that each stem is in. */
@@ -274,11 +343,16 @@ export class CodeList {
 function siteTerms() {
   /** @type {Term[]} */
   const terms = [];
-  for (const [code, siteSynonyms] of Object.entries(registry?.sites.synonyms ?? {})) {
+  const synonymsBySite = registry?.sites.synonyms ?? {};
+  for (const [code, siteSynonyms] of Object.entries(synonymsBySite)) {
     terms.push(termOf(code, siteLabel(code)));
+    // A subsite's name may come with any word for its organ, as in "antro gástrico".
+    const organSynonyms = code.endsWith("9") ? [] : (synonymsBySite[`${code.slice(0, 3)}.9`] ?? []);
+    const organ = organSynonyms.flatMap((synonym) => (synonym.length === 1 ? synonym[0].flatMap(stemsOf) : []));
     for (const synonym of siteSynonyms) {
-      const words = synonym.map((choices) => choices.flatMap(stemsOf));
-      terms.push({ code, words: words.filter((stems) => stems.length) });
+      const words = synonym.map((choices) => choices.flatMap(stemsOf)).filter((stems) => stems.length);
+      terms.push({ code, words });
+      if (organ.length) terms.push({ code, words: [...words, organ] });
     }
   }
   return terms;
@@ -289,7 +363,7 @@ function siteTerms() {
  * @param {Record<string, string>} names
  * @returns {Choices}
  */
-function namedChoices(names) {
+export function namedChoices(names) {
   const codes = [...Object.keys(names), ""];
   /** @param {string} code */
   const label = (code) => (code ? (names[code] ?? code) : phrases.notStated);
@@ -305,6 +379,8 @@ function namedChoices(names) {
   return { codes, label, search, explain: () => "" };
 }
 
+const usualCodes = new Map(vocabulary.usualCodes.map((code, place) => [code, 1 - place / 1000]));
+const organNames = Object.entries(registry?.sites.labels ?? {}).flatMap(([code, name]) => (code[3] ? [] : name));
 const schemeList = {
   codes: vocabulary.codes
     .flatMap(({ stems, endings }) => stems.flatMap((stem) => endings.map((end) => stem + end)))
@@ -314,18 +390,24 @@ const schemeList = {
   label: codeLabel,
   explain: explainCode,
   isOpen: !vocabulary.isListed,
+  usualness: (/** @type {string} */ code) => usualCodes.get(code) ?? 0,
 };
 export const mentionCodes = new CodeList(schemeList);
 // A tumour has its grade apart, and a metastasis the behaviour of its primary.
 export const morphologies = new CodeList({
   ...schemeList,
   codes: schemeList.codes.filter((code) => /^\d{4}\/[0-3]$/.test(code)),
+  terms: () => schemeList.terms().map((term) => ({ ...term, code: inCurrentEdition(term.code) })),
+  asides: [QUALIFYING_WORDS, SIDE_WORDS, ...organNames].join(" "),
 });
 export const sites = new CodeList({
   codes: Object.keys(registry?.sites.synonyms ?? {}),
   terms: siteTerms,
   prefix: "C",
   label: siteLabel,
+  // A .8 is for a tumour that spans several subsites, and a .9 for the organ with no subsite.
+  usualness: (code) => ({ 8: -1, 9: 1 })[code[4]] ?? (usualCodes.get(code) ?? 0) / 2,
+  asides: SIDE_WORDS,
 });
 export const grades = namedChoices(phrases.grades);
 export const sides = namedChoices(phrases.sides);

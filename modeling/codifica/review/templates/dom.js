@@ -80,6 +80,48 @@ export function fill(id, ...children) {
 }
 
 /**
+ * Replace an element's content, but leave the focused field in place if it would be drawn the same. It thus keeps what
+ * is being typed, or its open list. A field's stored value must be in its attributes, such as `defaultValue`.
+ * @param {string} id
+ * @param {...Child} children
+ */
+export function fillAroundFocus(id, ...children) {
+  const container = byId(id);
+  const drawn = div("", ...children);
+  let kept = focused();
+  let twin = [...drawn.querySelectorAll("input:not([type=checkbox]), select")].find((field) => field.isEqualNode(kept));
+  if (!twin) return container.replaceChildren(...drawn.childNodes);
+  while (kept !== container) {
+    while (kept.previousSibling) kept.previousSibling.remove();
+    while (kept.nextSibling) kept.nextSibling.remove();
+    /** @type {Element} */
+    const parent = required(twin.parentElement);
+    const siblings = [...parent.children];
+    const place = siblings.indexOf(twin);
+    kept.before(...siblings.slice(0, place));
+    kept.after(...siblings.slice(place + 1));
+    kept = required(kept.parentElement);
+    twin = parent;
+  }
+}
+
+/** @type {Promise<unknown>} */
+let release = Promise.resolve();
+
+/** Wait until the mouse is not held down. Drawing before then would replace what is being clicked or selected. */
+export const pointerReleased = () => release;
+
+addEventListener("pointerdown", (event) => {
+  // A menu or a drop-down list keeps the release to itself.
+  if (event.button !== 0 || targetOf(event).closest("select, :disabled")) return;
+  release = new Promise((resolve) => {
+    // The click follows the release, and comes before the timer.
+    for (const type of ["pointerup", "pointercancel", "contextmenu", "keydown"])
+      addEventListener(type, () => setTimeout(resolve), { once: true });
+  });
+});
+
+/**
  * Scroll a pane until a node in it can be seen. `scrollIntoView` would also scroll the notebook around the page.
  * @param {Element | Range | null | undefined} node
  * @param {Element} pane

@@ -1,6 +1,6 @@
 // What each decision does to a record. A draft is a copy that has its rejected mentions among the others.
 import { ageIn, asMorphology, editChecks, failing, isReportable, sexIn } from "./checks.js";
-import { describe, fieldsBeside } from "./codes.js";
+import { describe, fieldsBeside, inCurrentEdition, isPaired, normalisedTnm } from "./codes.js";
 import { phrases, registry, vocabulary } from "./data.js";
 import { excerpt } from "./strings.js";
 /** @import { Fact, Mention, NoteRecord, ScoredCode, Span, Tumour, TumourField } from "./types.js" */
@@ -9,6 +9,8 @@ import { excerpt } from "./strings.js";
 const DECISIONS = [undefined, "rejected", "accepted", "corrected", "recoded", "added"];
 /** The fields that may differ between two records of the same decisions. */
 const NOT_LABELS = ["text", "columns", "description", "reviewer", "reviewed_at"];
+/** The class of a mention that is about a relative. */
+const RELATIVE = "FAMILIAR";
 /** The model's doubts that a coder settles by choosing a field's value. */
 const DOUBTS_BY_FIELD = {
   topography: [
@@ -95,8 +97,49 @@ export function objectionsTo(tumour, record) {
   const isBaseless = basis.length > 0 && basis.every(isDenied);
   return {
     ...editChecks(tumour, sexIn(record.columns), ageIn(record.columns)),
+    "the stage is not written as TNM": normalisedTnm(tumour.tnm ?? "") === null,
     "a reviewer changed the mentions that it rests on": isBaseless,
   };
+}
+
+/**
+ * Return the mentions that affirm a present cancer which the note's tumours leave out. Beside a reportable tumour, only
+ * a type that the coder has entered counts, since the model has already weighed the others.
+ * @param {NoteRecord} record
+ */
+export function cancersWithoutTumour({ mentions, tumours }) {
+  if (!registry || !tumours) return [];
+  const reportable = tumours.filter(isReportable);
+  const cancers = mentions.filter(
+    (mention) =>
+      /^\d{4}\/[2369]/.test(mention.code ?? "") &&
+      isAffirmed(mention) &&
+      !hasFlag(mention, "historical") &&
+      !hasFlag(mention, "hypothetical"),
+  );
+  if (!reportable.length) return cancers;
+  /** @param {Mention} mention */
+  const hasTumour = (mention) =>
+    reportable.some((tumour) => restsOn(tumour, mention) || tumour.morphology === morphologyOf(mention.code));
+  return cancers.filter((mention) => ["added", "recoded"].includes(mention.review ?? "") && !hasTumour(mention));
+}
+
+/**
+ * Return the morphology that a tumour takes from a mention's code.
+ * @param {string | null | undefined} code
+ */
+export const morphologyOf = (code) => inCurrentEdition(asMorphology(code));
+
+/**
+ * Return a record that may be left in the browser: it has no id, column or word of the note.
+ * @param {NoteRecord} record
+ * @returns {NoteRecord}
+ */
+export function withoutPatientData(record) {
+  const [mentions, rejected, entities] = [record.mentions, record.rejected, record.entities].map((spans) =>
+    spans?.map((mention) => ({ ...mention, text: "" })),
+  );
+  return { ...record, id: "", text: "", columns: undefined, mentions: mentions ?? [], rejected, entities };
 }
 
 /**
@@ -178,21 +221,50 @@ export function markMention(mention, decision) {
 }
 
 /**
- * Give a tumour the morphology and grade of its mention's new code, unless the coder has given it others.
+ * Set a mention's attribute. Where a class says whose the mention is, that and the family flag change together.
+ * @param {Mention} mention
+ * @param {string} name
+ * @param {string | boolean} value
+ */
+export function setMentionAttribute(mention, name, value) {
+  const attributes = { ...mention.attributes, [name]: value };
+  const patientsClass = vocabulary.affirmedAttributes.class;
+  if (patientsClass && vocabulary.flags.includes("family")) {
+    if (name === "class") attributes.family = value === RELATIVE;
+    else if (name === "family" && value) attributes.class = RELATIVE;
+    else if (name === "family" && attributes.class === RELATIVE) attributes.class = patientsClass;
+  }
+  mention.attributes = attributes;
+  markMention(mention, "corrected");
+}
+
+/**
+ * Return whether a coder has changed any of a tumour's fields, or added it.
+ * @param {Tumour} tumour
+ */
+export const isEdited = ({ review }) => review === "corrected" || review === "added";
+
+/**
+ * Give a tumour the morphology and grade of its mention's new code, unless the coder has chosen others for it.
  * @param {Tumour} tumour
  * @param {string | null} oldCode
  * @param {string} newCode
+ * @param {Tumour[]} earlierTumours
  */
-function followMention(tumour, oldCode, newCode) {
-  const isUntouched = !tumour.review;
-  const [oldMorphology, morphology] = [asMorphology(oldCode), asMorphology(newCode)];
-  if (morphology !== oldMorphology && (isUntouched || tumour.morphology === oldMorphology)) {
+function followMention(tumour, oldCode, newCode, earlierTumours) {
+  const proposed = [tumour, ...earlierTumours].filter((earlier) => !isEdited(earlier));
+  /** @param {"morphology" | "grade"} field */
+  const isAsProposed = (field) => proposed.some((earlier) => earlier[field] === tumour[field]);
+  const [oldMorphology, morphology] = [morphologyOf(oldCode), morphologyOf(newCode)];
+  if (morphology !== oldMorphology && (isAsProposed("morphology") || tumour.morphology === oldMorphology)) {
     setField(tumour, "morphology", morphology);
   }
   // In ICD-O-3 the sixth digit is the grade, from 1 to 4.
   const [oldGrade, grade] = [oldCode?.[6], newCode[6]];
   const isNewGrade = grade in phrases.grades && grade !== oldGrade && grade !== tumour.grade;
-  if (isNewGrade && (isUntouched || !tumour.grade || tumour.grade === oldGrade)) setField(tumour, "grade", grade);
+  if (isNewGrade && (isAsProposed("grade") || !tumour.grade || tumour.grade === oldGrade)) {
+    setField(tumour, "grade", grade);
+  }
 }
 
 /**
@@ -200,11 +272,12 @@ function followMention(tumour, oldCode, newCode) {
  * @param {NoteRecord} draft
  * @param {Mention} mention
  * @param {string | null} code
+ * @param {Tumour[]} earlierTumours Those of the note's history, which show what values are still the model's.
  */
-export function recodeMention(draft, mention, code) {
+export function recodeMention(draft, mention, code, earlierTumours = []) {
   if (code === mention.code) return markMention(mention, "accepted");
   for (const tumour of draft.tumours ?? []) {
-    if (registry && code && restsOn(tumour, mention)) followMention(tumour, mention.code, code);
+    if (registry && code && restsOn(tumour, mention)) followMention(tumour, mention.code, code, earlierTumours);
   }
   const runnersUp = mention.alternatives ?? [];
   const replaced = {
@@ -281,6 +354,8 @@ export function setField(tumour, field, value, place) {
   if (isChanged) delete tumour.score;
   if (isChanged && field === "morphology") tumour.description = describe(String(value));
   Object.assign(tumour, { [field]: value === "" ? undefined : value });
+  const isSideAffected = field === "topography" || (field === "laterality" && value);
+  if (isSideAffected && !isPaired(tumour.topography)) setField(tumour, "laterality", "");
 }
 
 /**

@@ -1,6 +1,7 @@
-// The keyboard, and the rule that one press or one double click makes one decision.
+// The keyboard, and the rule that a decision falls only on the note that the coder sees.
 import { vocabulary } from "./data.js";
 import { focusAndSelect, showDialog, targetOf } from "./dom.js";
+import { swallow } from "./gestures.js";
 import { showHistory } from "./history.js";
 import { stepNote } from "./list.js";
 import {
@@ -14,9 +15,9 @@ import {
   takeRunnerUp,
 } from "./mentions.js";
 import { toggleDone } from "./note.js";
-import { redo, session, store, undo } from "./session.js";
+import { redo, refusesDecision, session, setFailure, store, undo } from "./session.js";
 import { stepSelectionEnd, stepWord, takeSelection } from "./text.js";
-import { addTumour, pickField } from "./tumours.js";
+import { addTumour, goToStage, pickField } from "./tumours.js";
 
 /** @typedef {Record<string, ((event: KeyboardEvent) => unknown) | undefined>} Keys Actions by key, in lower case. */
 
@@ -52,6 +53,7 @@ export const TUMOUR_KEYS = {
   o: () => pickField(session.tumour, "morphology"),
   g: () => pickField(session.tumour, "grade"),
   l: () => pickField(session.tumour, "laterality"),
+  i: () => goToStage(session.tumour),
   "+": addTumour,
 };
 /**
@@ -98,6 +100,7 @@ function onKey(event) {
   cameByTab ||= key === "tab";
   if (key === "escape" || (key === "enter" && target.matches("#tumours input"))) {
     event.preventDefault();
+    if (target === document.body) setFailure(null);
     target.blur();
     if (key === "escape") takeSelection();
     return;
@@ -107,32 +110,17 @@ function onKey(event) {
   if (!action) return;
   event.preventDefault();
   if (target.matches("select")) target.blur();
+  if (key in NOTE_KEYS && refusesDecision()) return;
   if (!event.repeat || key in MOVING_KEYS) action(event);
 }
 
-/** @param {Event} event */
-function swallow(event) {
-  event.preventDefault();
-  event.stopPropagation();
-}
-
-/**
- * Ignore a key that is still down after it opened a dialog or pressed a button.
- * @param {KeyboardEvent} event
- */
-function ignoreHeldKey(event) {
-  const presses = event.key === "Enter" || (event.key === " " && targetOf(event).matches("button"));
-  if (event.repeat && presses) swallow(event);
-}
-
 /** @param {MouseEvent} event */
-function ignoreSecondClick(event) {
-  if (event.detail > 1 && targetOf(event).closest("button:not([data-repeats]), label, [type=checkbox]")) swallow(event);
+function ignoreEarlyClick(event) {
+  if (targetOf(event).closest("#mention, aside") && refusesDecision()) swallow(event);
 }
 
 export function setUpKeys() {
   addEventListener("pointerdown", () => (cameByTab = false));
   addEventListener("keydown", onKey);
-  addEventListener("keydown", ignoreHeldKey, { capture: true });
-  addEventListener("click", ignoreSecondClick, { capture: true });
+  addEventListener("click", ignoreEarlyClick, { capture: true });
 }

@@ -11,13 +11,15 @@ import {
   inputById,
   keepingFocus,
   oneLine,
+  pointerReleased,
   reveal,
   selectById,
   span,
   targetOf,
 } from "./dom.js";
+import { isCancelled } from "./heading.js";
 import { showNote } from "./note.js";
-import { inTurn, notify, openNote, session, store } from "./session.js";
+import { changeNote, drawStatus, inTurn, notify, openNote, session, store } from "./session.js";
 import { badge, formatCount, joinWithDots, say } from "./strings.js";
 /** @import { CodeList } from "./codes.js" */
 /** @import { Note, NoteList, NoteRecord, Query } from "./types.js" */
@@ -77,7 +79,9 @@ function queryFromFilters() {
  * Return one line with a note's tumours, or with its mentions if the model codes no tumours.
  * @param {NoteRecord} record
  */
-export function findingsOf({ tumours, mentions }) {
+export function findingsOf(record) {
+  const { tumours, mentions } = record;
+  if (isCancelled(record)) return phrases.cancelledReport;
   if (!tumours) return joinWithDots(...new Set(mentions.map(({ text }) => text))) || phrases.noMentions;
   return (
     joinWithDots(...tumours.map(({ topography, morphology }) => `${topography} ${morphology}`)) || phrases.noTumour
@@ -121,6 +125,7 @@ function drawNoteRows(notes) {
 export async function drawList() {
   const requestNumber = ++listing.requests;
   const page = await store.list(queryFromFilters());
+  await pointerReleased();
   if (requestNumber !== listing.requests) return page;
   const { notes, total, progress } = page;
   if (!notes.length && listing.offset) return turnPage(-1);
@@ -140,7 +145,7 @@ export async function drawList() {
     total: formatCount(progress.total),
   });
   Object.assign(byId("bar"), { max: progress.total || 1, value: progress.done });
-  byId("saving").textContent = store.status();
+  drawStatus();
   return page;
 }
 
@@ -176,7 +181,7 @@ async function neighbour(step, isSuitable = () => true) {
 
 /** @param {1 | -1} step */
 export function stepNote(step) {
-  inTurn(async () => {
+  changeNote(async () => {
     const note = await neighbour(step);
     if (note) await showNote(await store.open(note.key));
   });
@@ -217,7 +222,7 @@ export function setUpList() {
     if (event.key !== "Enter" || !field.matches("input")) return;
     event.preventDefault();
     clearTimeout(typingTimer);
-    inTurn(async () => {
+    changeNote(async () => {
       const [first] = (await applyFilters()).notes;
       if (!first) return;
       field.blur();

@@ -1,11 +1,32 @@
 // The note's mentions, and the panel that corrects the current one.
 import { codeLabel, explainCode, mentionCodes } from "./codes.js";
 import { phrases, registry, vocabulary } from "./data.js";
-import { buttonById, buttonRow, byId, div, element, fill, keepingFocus, oneLine, required, span } from "./dom.js";
-import { addMention, allMentions, isSameSpan, markMention, moveMention, recodeMention, restsOn } from "./edits.js";
+import {
+  buttonById,
+  buttonRow,
+  byId,
+  div,
+  element,
+  fill,
+  fillAroundFocus,
+  keepingFocus,
+  oneLine,
+  span,
+} from "./dom.js";
+import {
+  addMention,
+  allMentions,
+  isEdited,
+  isSameSpan,
+  markMention,
+  moveMention,
+  recodeMention,
+  restsOn,
+  setMentionAttribute,
+} from "./edits.js";
 import { listedNotes } from "./list.js";
 import { pickCode } from "./picker.js";
-import { currentMention, currentRecord, decide, inTurn, notify, session } from "./session.js";
+import { currentMention, currentNote, currentRecord, decide, inTurn, notify, session, store } from "./session.js";
 import { badge, excerpt, formatPercent, joinWithDots, say } from "./strings.js";
 import { drawSelectionButtons, flagsOf, markPieces, pointAt, queryAt, takeSelection } from "./text.js";
 import { selectTumour } from "./tumours.js";
@@ -30,7 +51,7 @@ function codeCells({ code, description, score }) {
  */
 function dropDown(id, label, values, current, onChoice) {
   const options = [...new Set([...values, current])].map(
-    (value) => new Option(translated(value), value, false, value === current),
+    (value) => new Option(translated(value), value, value === current, value === current),
   );
   const select = element("select", { id, ariaLabel: label, title: label }, ...options);
   select.onchange = () => onChoice(select.value);
@@ -81,7 +102,7 @@ function drawMentionPanel() {
   const mention = currentMention();
   for (const id of ["accept", "reject", "recode"]) buttonById(id).disabled = !mention;
   drawSelectionButtons();
-  fill("summary", ...(mention ? mentionSummary(mention) : [span("quiet", phrases.addHint)]));
+  fillAroundFocus("summary", ...(mention ? mentionSummary(mention) : [span("quiet", phrases.addHint)]));
   fill("attributes", ...(mention ? vocabulary.flags.map((flag) => flagBox(mention, flag)) : []));
   fill("alternatives", ...(mention?.alternatives ?? []).slice(0, 3).map(runnerUpRow));
 }
@@ -145,26 +166,42 @@ export function stepMention(step) {
   });
 }
 
+/** @typedef {(mention: Mention, draft: NoteRecord) => void} MentionEdit */
+
+/**
+ * Make a decision on the current mention.
+ * @param {string} action
+ * @param {MentionEdit} edit
+ * @param {boolean} advances Go on to the next undecided mention.
+ */
+function decideOnMention(action, edit, advances) {
+  if (advances) takeSelection();
+  return decide(action, (draft) => {
+    const mention = draft.mentions[session.mention];
+    edit(mention, draft);
+    if (!advances) return mention;
+    const fromHereRound = [...draft.mentions.slice(session.mention), ...draft.mentions];
+    return fromHereRound.find(({ review }) => !review) ?? mention;
+  });
+}
+
 /**
  * Make a decision on the mention that is current when this input's turn comes.
  * @param {string} action
- * @param {(mention: Mention, draft: NoteRecord) => void} edit
- * @param {object} [options]
- * @param {boolean} [options.advances] Go on to the next undecided mention.
- * @param {(mention: Mention) => boolean} [options.appliesTo]
+ * @param {MentionEdit} edit
  */
-function editMention(action, edit, { advances = false, appliesTo = () => true } = {}) {
-  inTurn(async () => {
-    const current = currentMention();
-    if (!current || !appliesTo(current)) return;
-    await decide(action, (draft) => {
-      const mention = draft.mentions[session.mention];
-      edit(mention, draft);
-      if (!advances) return mention;
-      const fromHereRound = [...draft.mentions.slice(session.mention), ...draft.mentions];
-      return fromHereRound.find(({ review }) => !review) ?? mention;
-    });
-  });
+function editMention(action, edit, { advances = false } = {}) {
+  inTurn(() => currentMention() && decideOnMention(action, edit, advances));
+}
+
+/**
+ * Give the current mention another code, which its tumour follows.
+ * @param {string | null} code
+ */
+async function setCode(code) {
+  const versions = currentRecord().tumours?.some(isEdited) ? await store.history(currentNote()) : [];
+  const earlierTumours = versions.flatMap(({ record }) => record.tumours ?? []);
+  await decideOnMention("recode", (mention, draft) => recodeMention(draft, mention, code, earlierTumours), true);
 }
 
 export const accept = () => editMention("accept", (mention) => markMention(mention, "accepted"), { advances: true });
@@ -184,17 +221,14 @@ function setLabel(label) {
  * @param {string | boolean} [value]
  */
 export function setAttribute(name, value) {
-  editMention("flag", (mention) => {
-    mention.attributes = { ...mention.attributes, [name]: value ?? !mention.attributes?.[name] };
-    markMention(mention, "corrected");
-  });
+  editMention("flag", (mention) => setMentionAttribute(mention, name, value ?? !mention.attributes?.[name]));
 }
 
 /** @param {number} index */
 export function takeRunnerUp(index) {
-  editMention("recode", (mention, draft) => recodeMention(draft, mention, required(mention.alternatives)[index].code), {
-    advances: true,
-    appliesTo: ({ alternatives = [] }) => index < alternatives.length,
+  inTurn(() => {
+    const runnerUp = currentMention()?.alternatives?.[index];
+    return runnerUp && setCode(runnerUp.code);
   });
 }
 
@@ -203,8 +237,7 @@ export async function recode() {
   if (!current) return;
   const { text } = current;
   const code = await pickCode(mentionCodes, say("codeOf", { text }), { query: text, allowsNoCode: true });
-  if (code === undefined) return;
-  editMention("recode", (mention, draft) => recodeMention(draft, mention, code), { advances: true });
+  if (code !== undefined) inTurn(() => setCode(code));
 }
 
 /**

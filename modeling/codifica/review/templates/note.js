@@ -1,22 +1,31 @@
 // Showing a note, and marking it done.
 import { failing } from "./checks.js";
 import { phrases, registry } from "./data.js";
-import { buttonById, byId, element, fill, focused, keepingFocus, required, showDialog, targetOf } from "./dom.js";
+import {
+  answerDialog,
+  buttonById,
+  byId,
+  dialogById,
+  element,
+  fill,
+  focused,
+  keepingFocus,
+  pointerReleased,
+  required,
+  showDialog,
+} from "./dom.js";
 import { allMentions, markDone, objectionsTo } from "./edits.js";
+import { drawHeading } from "./heading.js";
 import { drawList, openNextUnfinished } from "./list.js";
 import { drawCurrentMention, drawMentionList, setCurrentMention } from "./mentions.js";
-import { currentRecord, decide, dropWaitingInput, inTurn, notify, session } from "./session.js";
-import { badge, formatTime, joinWithDots, reasonText, say } from "./strings.js";
-import { drawText, takeSelection } from "./text.js";
-import { drawTumours } from "./tumours.js";
+import { changeNote, currentNote, decide, dropWaitingInput, notify, session } from "./session.js";
+import { formatTime, joinWithDots, reasonText, say } from "./strings.js";
+import { drawText, keepingSelection, takeSelection } from "./text.js";
+import { drawTumours, missingTumours } from "./tumours.js";
 /** @import { Note, NoteRecord } from "./types.js" */
 
-/**
- * Resolves once no button is held down. Leaving a field saves it, and drawing at once would replace the button that
- * is being pressed.
- * @type {Promise<unknown>}
- */
-let buttonReleased = Promise.resolve();
+/** No one reads a note this soon after it appears, so a key within this time was meant for the one that was finished. */
+const GLANCE_MILLISECONDS = 250;
 
 /**
  * Make a note the open one, and draw it and the list.
@@ -24,7 +33,7 @@ let buttonReleased = Promise.resolve();
  * @param {number} mentionIndex The mention to make current, or -1 for the first that is undecided.
  */
 export async function showNote(note, mentionIndex = -1) {
-  await buttonReleased;
+  await pointerReleased();
   const isAnotherNote = note?.key !== session.note?.key;
   const mentions = note ? allMentions(note.record) : [];
   const firstUndecided = mentions.findIndex(({ review }) => !review);
@@ -33,6 +42,7 @@ export async function showNote(note, mentionIndex = -1) {
   setCurrentMention(Math.min(wanted, mentions.length - 1));
   if (isAnotherNote) {
     takeSelection();
+    if (dialogById("picker").open) answerDialog("picker", "");
     // The next key must not reach this note's control in the place of the last one's.
     if (focused().closest("article, aside")) focused().blur();
     session.tumour = 0;
@@ -49,16 +59,6 @@ export async function showNote(note, mentionIndex = -1) {
 export function drawOtherCoders({ others = [] }) {
   byId("others").hidden = !others.length;
   byId("others").textContent = say("alsoOpen", { who: others.join(", ") });
-}
-
-/** @param {NoteRecord} record */
-function drawHeading({ id, review, columns = {} }) {
-  byId("note-id").textContent = id;
-  fill("state", badge(review));
-  const cells = Object.entries(columns)
-    .filter(([, value]) => value !== null && value !== "")
-    .map(([name, value]) => `${name}: ${typeof value === "object" ? JSON.stringify(value) : value}`);
-  byId("columns").textContent = joinWithDots(...cells);
 }
 
 /** @param {NoteRecord} record */
@@ -81,32 +81,35 @@ export function drawNote() {
   drawHeading(note.record);
   drawFooter(note.record);
   drawOtherCoders(note);
-  drawText(note.record);
-  keepingFocus(() => {
-    if (registry) drawTumours(note.record);
-    drawMentionList(note.record);
+  keepingSelection(() => {
+    drawText(note.record);
+    keepingFocus(() => {
+      if (registry) drawTumours(note.record);
+      drawMentionList(note.record);
+    });
+    drawCurrentMention();
   });
-  drawCurrentMention();
 }
 
 /**
- * Return a list item for each check that one of a note's tumours fails.
+ * Return a list item for each check that one of a note's tumours fails, and for each cancer that has no tumour.
  * @param {NoteRecord} record
  */
 function objectionItems(record) {
   if (!registry) return [];
-  return (record.tumours ?? []).flatMap((tumour) => {
+  const failures = (record.tumours ?? []).flatMap((tumour) => {
     const reasons = failing(objectionsTo(tumour, record));
-    return reasons.map((reason) =>
-      element("li", {}, `${tumour.topography} ${tumour.morphology}: ${reasonText(reason)}`),
-    );
+    return reasons.map((reason) => `${tumour.topography} ${tumour.morphology}: ${reasonText(reason)}`);
   });
+  return [...failures, ...missingTumours(record)].map((text) => element("li", {}, text));
 }
 
 /** Mark the open note done and go on to the next, or reopen the note if it is done. */
 export function toggleDone() {
-  inTurn(async () => {
-    const record = currentRecord();
+  // A field that was refused has not been saved.
+  if (![...byId("findings").querySelectorAll("input")].every((field) => field.reportValidity())) return;
+  changeNote(async () => {
+    const { key, record } = currentNote();
     // A draft's state is "started", so reopening needs no edit.
     if (record.review === "done") return decide("reopen", () => {});
     const objections = objectionItems(record);
@@ -118,17 +121,10 @@ export function toggleDone() {
     }
     await decide("done", markDone);
     await openNextUnfinished();
+    if (currentNote().key !== key) await new Promise((resolve) => setTimeout(resolve, GLANCE_MILLISECONDS));
   });
 }
 
 export function setUpNote() {
   byId("done").onclick = toggleDone;
-  addEventListener("pointerdown", (event) => {
-    if (!targetOf(event).closest("button:enabled")) return;
-    buttonReleased = new Promise((resolve) => {
-      for (const type of ["pointerup", "pointercancel"])
-        addEventListener(type, () => setTimeout(resolve), { once: true });
-      setTimeout(resolve, 1000);
-    });
-  });
 }

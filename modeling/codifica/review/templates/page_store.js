@@ -1,8 +1,9 @@
 // The single file's store: the records are in the page, and the decisions in the browser until they are downloaded.
+import { coder } from "./coder.js";
 import { certainties, phrases, records, scheme } from "./data.js";
-import { browserStorage, byId, required, saveFile } from "./dom.js";
-import { draftOf, haveSameLabels, markMention, recodeMention, recordOf } from "./edits.js";
-import { catchUp, Conflict, inTurn, session } from "./session.js";
+import { browserStorage, required, saveFile } from "./dom.js";
+import { draftOf, haveSameLabels, markMention, recodeMention, recordOf, withoutPatientData } from "./edits.js";
+import { catchUp, Conflict, drawStatus, inTurn } from "./session.js";
 import { excerpt, fold, offsetsOf, wordsOf } from "./strings.js";
 /** @import { Mention, Note, NoteRecord, Query, Store, Version } from "./types.js" */
 
@@ -107,19 +108,6 @@ function writeEntry(pageNote, mayMakeRoom = true) {
 }
 
 /**
- * Return a record that may be left in the browser: it has no id, column or word of the note.
- * @param {NoteRecord} record
- * @returns {NoteRecord}
- */
-function withoutPatientData(record) {
-  /** @param {Mention} mention */
-  const withoutText = (mention) => ({ ...mention, text: "" });
-  const mentions = record.mentions.map(withoutText);
-  const rejected = record.rejected?.map(withoutText);
-  return { ...record, id: "", text: "", columns: undefined, entities: undefined, mentions, rejected };
-}
-
-/**
  * Return a stored record with the original's id, columns and words put back.
  * @param {NoteRecord} record
  * @param {NoteRecord} original
@@ -158,7 +146,7 @@ function latestNote({ key, original, entry, versions }) {
  * @param {string} action
  */
 function saveVersion(pageNote, edited, action) {
-  const record = { ...edited, reviewer: session.coder || undefined, reviewed_at: new Date().toISOString() };
+  const record = { ...edited, reviewer: coder || undefined, reviewed_at: new Date().toISOString() };
   const base = pageNote.original.reviewed_at;
   pageNote.entry = { revision: Math.random(), base, action, record: withoutPatientData(record), isDownloaded: false };
   pageNote.versions.push({ action, record });
@@ -223,7 +211,7 @@ function downloadRecords() {
     pageNote.entry.isDownloaded = true;
     writeEntry(pageNote);
   }
-  byId("saving").textContent = pageStore.status();
+  drawStatus();
 }
 
 /** @type {Store} */

@@ -1,54 +1,20 @@
 // The workstation's store. A decision counts once the server has it on disk.
+import { askName, coder } from "./coder.js";
+import { announceLeaving, POLL_MILLISECONDS, sendOnce, sendUntilAnswered, tabId, visitor } from "./connection.js";
 import { phrases, projectId } from "./data.js";
-import { answerDialog, browserStorage, byId, inputById, saveFile, showDialog } from "./dom.js";
-import { askName, catchUp, Conflict, inTurn, notify, session, setStalled } from "./session.js";
+import { browserStorage, inputById, saveFile, showDialog } from "./dom.js";
+import { withoutPatientData } from "./edits.js";
+import { catchUp, Conflict, drawStatus, inTurn, notify, session, setFailure, setStalled } from "./session.js";
 import { joinWithDots } from "./strings.js";
-import { enterToken, fetchWithToken, hasToken, onSharedToken } from "./token.js";
 /** @import { PhraseName, Store } from "./types.js" */
 
-const POLL_MILLISECONDS = 3000;
-const RETRY_MILLISECONDS = 1000;
 const OPEN_NOTE_KEY = `codifica:${projectId}`;
-/**
- * The HTTP statuses after which a request is tried again, each with what the coder is told meanwhile.
- * @type {Record<number, PhraseName | undefined>}
- */
-const OBSTACLES = {
-  408: "offline",
-  412: "otherProject",
-  502: "offline",
-  503: "offline",
-  504: "offline",
-  507: "cannotWrite",
-};
+/** Before a note's key, this names the decision on it that the server has not yet answered. */
+const UNANSWERED_PREFIX = `codifica:unanswered:${projectId}:`;
 
-const tabId = Math.random().toString(36).slice(2);
 const tabStorage = browserStorage("sessionStorage");
+const lastingStorage = browserStorage("localStorage");
 let isSaving = false;
-/**
- * The open request for the token, which all refused requests wait for.
- * @type {Promise<void> | null}
- */
-let tokenQuestion = null;
-
-const visitor = () => ({ tab: tabId, coder: session.coder });
-
-/**
- * Send one request. Return the answer, or null where the server cannot be reached or breaks off.
- * @param {string} method
- * @param {string} path
- * @param {object} [body]
- * @param {RequestInit} [options]
- */
-async function sendOnce(method, path, body, options = {}) {
-  const headers = { "Codifica-Project": String(projectId) };
-  try {
-    const response = await fetchWithToken(path, { ...options, method, headers, body: body && JSON.stringify(body) });
-    return { ok: response.ok, status: response.status, content: await response.blob() };
-  } catch {
-    return null;
-  }
-}
 
 /**
  * Send a request until the server answers, and return the content. Meanwhile no input is taken, so nothing is
@@ -58,27 +24,20 @@ async function sendOnce(method, path, body, options = {}) {
  * @param {object} [body]
  */
 async function request(method, path, body) {
-  for (;;) {
-    const response = await sendOnce(method, path, body);
-    const obstacle = response && OBSTACLES[response.status];
-    if (!response || obstacle) {
-      await stall(obstacle ?? "offline");
-    } else if (response.status === 401) {
-      tokenQuestion ??= askToken().finally(() => (tokenQuestion = null));
-      await tokenQuestion;
-    } else {
-      if (session.isStalled) notify("");
-      setStalled(false);
-      if (response.status === 409) throw new Conflict(JSON.parse(await response.content.text()));
-      if (response.status === 404) {
-        // The note was taken out of the project.
-        tabStorage?.removeItem(OPEN_NOTE_KEY);
-        location.reload();
-      }
-      if (!response.ok) throw new Error(`the server answered ${response.status}`);
-      return response.content;
-    }
+  const response = await sendUntilAnswered(method, path, body, stall);
+  // A project that can be read may still be one that cannot be written.
+  if (session.isStalled && (!isSaving || method === "PUT")) {
+    notify("");
+    setStalled(false);
   }
+  if (response.status === 409) throw new Conflict(JSON.parse(await response.content.text()));
+  if (response.status === 404) {
+    // The note was taken out of the project.
+    tabStorage?.removeItem(OPEN_NOTE_KEY);
+    setTimeout(() => location.reload());
+  }
+  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  return response.content;
 }
 
 /**
@@ -92,30 +51,48 @@ export async function requestJson(method, path, body) {
 }
 
 /**
- * Stop taking input, tell the coder why, and wait a moment.
+ * Stop taking input, and tell the coder why.
  * @param {PhraseName} obstacle
  */
-async function stall(obstacle) {
+function stall(obstacle) {
   setStalled(true);
   notify(joinWithDots(phrases[obstacle], isSaving && phrases.decisionWaits), true);
-  byId("saving").textContent = isSaving ? phrases.unsaved : "";
-  await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+  drawStatus();
 }
 
-/** Ask for the token, until it is entered here or the server's link is opened in another tab. */
-async function askToken() {
-  const field = inputById("key");
-  byId("asks-token").hidden = false;
-  byId("wrong-token").textContent = hasToken() ? phrases.wrongToken : phrases.needsToken;
-  field.value = "";
-  const answered = askName();
-  if (inputById("name").value) field.focus();
-  onSharedToken(() => answerDialog("sign-in", ""));
-  await answered;
-  onSharedToken(null);
-  enterToken(field.value);
-  byId("asks-token").hidden = true;
-  byId("wrong-token").textContent = "";
+/**
+ * Send a decision, and return the saved note. The browser keeps the decision until the server has answered, so that it
+ * outlives a reload or a closed tab.
+ * @param {number} key
+ * @param {object} decision It has no id, column or word of the note.
+ */
+async function sendDecision(key, decision) {
+  try {
+    lastingStorage?.setItem(UNANSWERED_PREFIX + key, JSON.stringify(decision));
+  } catch {
+    // The storage is full, so only the open page has the decision, and it warns before it is left.
+  }
+  isSaving = true;
+  drawStatus();
+  try {
+    return await requestJson("PUT", `notes/${key}`, decision);
+  } finally {
+    isSaving = false;
+    lastingStorage?.removeItem(UNANSWERED_PREFIX + key);
+  }
+}
+
+/** Send the decisions that were still waiting when a page of this project was closed. */
+async function sendUnanswered() {
+  const entries = Object.entries(lastingStorage ?? {}).filter(([name]) => name.startsWith(UNANSWERED_PREFIX));
+  for (const [name, decision] of entries) {
+    try {
+      await sendDecision(Number(name.slice(UNANSWERED_PREFIX.length)), JSON.parse(decision));
+    } catch (error) {
+      if (!(error instanceof Conflict)) throw error;
+      setFailure(error.current);
+    }
+  }
 }
 
 /** @type {Store} */
@@ -123,9 +100,10 @@ export const projectStore = {
   async start() {
     // An empty list shows whether a token is needed, so that one dialog asks for the name and the token.
     await requestJson("POST", "notes", { states: [], limit: 0, tab: tabId });
-    while (!session.coder) await askName();
+    await sendUnanswered();
+    while (!coder) await askName();
     setInterval(() => session.isStalled || catchUp(), POLL_MILLISECONDS);
-    addEventListener("pagehide", () => sendOnce("POST", "leave", visitor(), { keepalive: true }));
+    announceLeaving();
   },
   lastOpened() {
     const key = tabStorage?.getItem(OPEN_NOTE_KEY);
@@ -137,32 +115,27 @@ export const projectStore = {
   },
   async peek(key) {
     const response = await sendOnce("POST", `notes/${key}`, visitor());
-    if (!session.waiting) byId("saving").textContent = response?.ok ? projectStore.status() : phrases.disconnected;
+    if (!session.waiting) drawStatus(response?.ok ? undefined : phrases.disconnected);
     return response?.ok ? new Response(response.content).json().catch(() => null) : null;
   },
   list: (query) => requestJson("POST", "notes", { ...query, tab: tabId }),
-  async save({ key, revision }, record, action) {
-    isSaving = true;
-    byId("saving").textContent = phrases.saving;
-    const decision = { revision, record: { ...record, text: "", columns: {} }, action, coder: session.coder };
-    try {
-      return await requestJson("PUT", `notes/${key}`, decision);
-    } finally {
-      isSaving = false;
-    }
-  },
+  save: ({ key, revision }, record, action) =>
+    sendDecision(key, { revision, record: withoutPatientData(record), action, coder }),
   history: ({ key }) => requestJson("GET", `notes/${key}/history`),
   // A decision may also wait behind another input.
-  isUnsaved: () => isSaving || session.waiting > 1,
-  status: () => phrases.saved,
+  isUnsaved: () => session.note !== null && session.waiting > 0,
+  status() {
+    if (session.isStalled) return session.waiting ? phrases.unsaved : phrases.disconnected;
+    return isSaving ? phrases.saving : phrases.saved;
+  },
   async download() {
     const format = await showDialog("export-view");
     if (!format) return;
     inTurn(async () => {
-      byId("saving").textContent = phrases.exporting;
+      drawStatus(phrases.exporting);
       const file = await request("POST", "export", { format, done_only: inputById("done-only").checked });
       saveFile(file, `reviewed.${format}`);
-      byId("saving").textContent = projectStore.status();
+      drawStatus();
     });
   },
 };

@@ -1,14 +1,53 @@
 // The entry point of the service's page, which codes pasted notes and adds each to the review once.
 import { phrases } from "./data.js";
-import { buttonById, byId, focusAndSelect, focused, inputById } from "./dom.js";
+import { browserStorage, buttonById, byId, focusAndSelect, focused, inputById, required } from "./dom.js";
 import { addPageNote, pageNotes, pageStore } from "./page_store.js";
 import { openNote } from "./session.js";
 import { startPage } from "./start.js";
 import { enterToken, fetchWithToken, hasToken } from "./token.js";
-/** @import { PhraseName } from "./types.js" */
+/** @import { PhraseName, Store } from "./types.js" */
 
 /** @type {Record<number, PhraseName | undefined>} */
 const REFUSALS = { 401: "wrongToken", 413: "tooLong", 503: "serverBusy" };
+
+// These hold a patient's text, so they go only in the storage that ends with the tab.
+const tabStorage = browserStorage("sessionStorage");
+const RECORDS_KEY = "codifica:pasted";
+const DRAFT_KEY = "codifica:draft";
+const OPEN_NOTE_KEY = "codifica:open";
+/** The keys whose latest value the browser had no room for. */
+const unkeptKeys = new Set();
+
+/**
+ * @param {string} key
+ * @param {unknown} value
+ */
+function keepForReload(key, value) {
+  try {
+    required(tabStorage).setItem(key, JSON.stringify(value));
+    unkeptKeys.delete(key);
+  } catch {
+    unkeptKeys.add(key);
+  }
+}
+
+/** @param {string} key */
+const keptValue = (key) => JSON.parse(tabStorage?.getItem(key) ?? "null");
+
+/** @type {Store} */
+const serviceStore = {
+  ...pageStore,
+  async start() {
+    for (const record of keptValue(RECORDS_KEY) ?? []) addPageNote(record);
+    await pageStore.start();
+  },
+  lastOpened: () => pageNotes[keptValue(OPEN_NOTE_KEY)]?.key,
+  open(key) {
+    keepForReload(OPEN_NOTE_KEY, key);
+    return pageStore.open(key);
+  },
+  isUnsaved: () => unkeptKeys.size > 0 || pageStore.isUnsaved(),
+};
 
 /**
  * Have the service code a text, and return the new note. If that fails, say why and return null.
@@ -48,9 +87,14 @@ async function submitPasted(event) {
   drawPasteForm(false);
   if (!note) return;
   inputById("text").value = "";
+  keepForReload(DRAFT_KEY, "");
+  const pasted = pageNotes.map(({ original }) => original);
+  keepForReload(RECORDS_KEY, pasted);
   focused().blur();
   openNote(note.key);
 }
 
 byId("paste").onsubmit = submitPasted;
-startPage(pageStore);
+inputById("text").value = keptValue(DRAFT_KEY) ?? "";
+byId("text").oninput = () => keepForReload(DRAFT_KEY, inputById("text").value);
+startPage(serviceStore);

@@ -1,6 +1,6 @@
-// The coder and the open note, and the one way in which a decision is made, stored and undone.
+// The open note, and the one way in which a decision is made, stored and undone.
 import { phrases } from "./data.js";
-import { browserStorage, byId, focused, inputById, required, showDialog } from "./dom.js";
+import { byId, focused, required } from "./dom.js";
 import { allMentions, draftOf, haveSameLabels, recordOf } from "./edits.js";
 import { drawList } from "./list.js";
 import { drawNote, drawOtherCoders, showNote } from "./note.js";
@@ -16,15 +16,20 @@ export const session = {
   mention: -1,
   /** The index of the tumour that the keys change. */
   tumour: 0,
-  coder: "",
   /** @type {Step[]} */
   undoSteps: [],
   /** @type {Step[]} */
   redoSteps: [],
   /** The number of inputs that are not yet carried out. */
   waiting: 0,
+  /** How many of those may open another note. Until there are none, no decision is taken. */
+  noteChanges: 0,
+  /** True once a decision was refused for that reason, until the coder has been told. */
+  wasTooSoon: false,
   /** True while the server cannot be reached or cannot write. */
   isStalled: false,
+  /** The top bar's words on an input that failed. They outlast the note, until the coder dismisses them. */
+  failure: "",
 };
 
 /**
@@ -56,8 +61,7 @@ export const currentMention = () => (session.note ? allMentions(session.note.rec
  */
 export function startSession(chosenStore) {
   store = chosenStore;
-  addEventListener("beforeunload", (event) => store.isUnsaved() && event.preventDefault());
-  setCoder(browserStorage("sessionStorage")?.getItem("codifica:coder") ?? "");
+  addEventListener("beforeunload", (event) => (store.isUnsaved() || isBeingTyped()) && event.preventDefault());
   inTurn(async () => {
     await store.start();
     const { notes } = await drawList();
@@ -65,6 +69,13 @@ export function startSession(chosenStore) {
     const key = store.lastOpened() ?? firstFree?.key;
     await showNote(key === undefined ? null : await store.open(key));
   });
+}
+
+/** Return whether a tumour's field holds what has not been saved. */
+function isBeingTyped() {
+  return [...byId("findings").querySelectorAll("input")].some(
+    (field) => field.value !== field.defaultValue && field.type === "text",
+  );
 }
 
 /**
@@ -82,6 +93,27 @@ export function inTurn(action) {
       session.waiting--;
       document.body.ariaBusy = String(session.waiting > 0);
     });
+}
+
+/**
+ * Carry out, in its turn, an input that may open another note. Until then no decision is taken, since it would fall on
+ * a note that the coder has not seen.
+ * @param {() => unknown} action
+ */
+export function changeNote(action) {
+  session.noteChanges++;
+  inTurn(action);
+  lastTurn = lastTurn.then(() => {
+    if (--session.noteChanges || !session.wasTooSoon) return;
+    session.wasTooSoon = false;
+    if (byId("notice").hidden) notify(phrases.tooSoon);
+  });
+}
+
+/** Return whether a decision must be refused, because another note is on its way. The coder is told once it is there. */
+export function refusesDecision() {
+  session.wasTooSoon = session.noteChanges > 0;
+  return session.wasTooSoon;
 }
 
 /**
@@ -105,6 +137,9 @@ export function dropWaitingInput() {
 /** @param {unknown} error */
 async function reportFailure(error) {
   dropWaitingInput();
+  // A focused field would keep the value that was not saved.
+  if (focused().closest("article, aside")) focused().blur();
+  setFailure(error instanceof Conflict ? error.current : session.note);
   if (error instanceof Conflict) {
     await showNote(error.current);
     notify(whoChanged("conflict", error.current), true);
@@ -113,6 +148,24 @@ async function reportFailure(error) {
     notify(phrases.notSaved, true);
     reportError(error);
   }
+}
+
+/**
+ * Make the top bar say that an input on a note failed, or with null stop saying so.
+ * @param {Note | null} note
+ */
+export function setFailure(note) {
+  session.failure = note ? say("failedIn", { id: note.record.id }) : "";
+  drawStatus();
+}
+
+/**
+ * Say in the top bar what is saved, or else what is going on.
+ * @param {string} [activity]
+ */
+export function drawStatus(activity) {
+  byId("saving").textContent = activity ?? (session.failure || store.status());
+  byId("saving").classList.toggle("failure", Boolean(session.failure));
 }
 
 /**
@@ -187,10 +240,10 @@ async function retrace(steps, oppositeSteps, action) {
   await showNote(saved, step.mention);
 }
 
-export const undo = () => inTurn(() => retrace(session.undoSteps, session.redoSteps, "undo"));
-export const redo = () => inTurn(() => retrace(session.redoSteps, session.undoSteps, "redo"));
+export const undo = () => changeNote(() => retrace(session.undoSteps, session.redoSteps, "undo"));
+export const redo = () => changeNote(() => retrace(session.redoSteps, session.undoSteps, "redo"));
 /** @param {number} key */
-export const openNote = (key) => inTurn(async () => showNote(await store.open(key)));
+export const openNote = (key) => changeNote(async () => showNote(await store.open(key)));
 
 /** Show what another tab or coder has done, unless something is being typed: saving that then finds the conflict. */
 export async function catchUp() {
@@ -205,26 +258,5 @@ export async function catchUp() {
   } else {
     drawOtherCoders(latest);
     if (!byId("list").matches(":hover")) await drawList();
-  }
-}
-
-export async function askName() {
-  const field = inputById("name");
-  field.value = session.coder || (browserStorage("localStorage")?.getItem("codifica:coder") ?? "");
-  const answered = showDialog("sign-in");
-  field.select();
-  if (await answered) setCoder(field.value.trim());
-}
-
-/** @param {string} name */
-function setCoder(name) {
-  session.coder = name;
-  byId("coder").textContent = name || phrases.coder;
-  if (!name) return;
-  browserStorage("sessionStorage")?.setItem("codifica:coder", name);
-  try {
-    browserStorage("localStorage")?.setItem("codifica:coder", name);
-  } catch {
-    // The storage is full, and the name is only a convenience.
   }
 }

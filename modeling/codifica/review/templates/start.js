@@ -1,13 +1,15 @@
 // What every form of the page does when it opens.
+import { setUpCoder } from "./coder.js";
 import { registry } from "./data.js";
 import { byId, showDialog } from "./dom.js";
+import { setUpGestures } from "./gestures.js";
 import { showHistory } from "./history.js";
 import { addNoteKeys, setUpKeys, TUMOUR_KEYS } from "./keys.js";
 import { setUpList } from "./list.js";
 import { setUpMentions } from "./mentions.js";
 import { setUpNote } from "./note.js";
 import { setUpPicker } from "./picker.js";
-import { askName, redo, startSession, undo } from "./session.js";
+import { redo, setFailure, startSession, undo } from "./session.js";
 import { setUpText } from "./text.js";
 import { addTumour } from "./tumours.js";
 /** @import { Store } from "./types.js" */
@@ -17,16 +19,18 @@ import { addTumour } from "./tumours.js";
  * @param {Store} store
  */
 export function startPage(store) {
+  setUpCoder();
   setUpPicker();
   setUpList();
   setUpText();
   setUpMentions();
   setUpNote();
+  setUpGestures();
   setUpKeys();
+  byId("saving").onclick = () => setFailure(null);
   byId("undo").onclick = undo;
   byId("redo").onclick = redo;
   byId("download").onclick = store.download;
-  byId("coder").onclick = askName;
   byId("help").onclick = () => showDialog("help-view");
   byId("history").onclick = showHistory;
   if (registry) {

@@ -189,6 +189,16 @@ function selectWords({ start, end }) {
 }
 
 /**
+ * Draw, and then select the same words again.
+ * @param {() => void} draw
+ */
+export function keepingSelection(draw) {
+  const selected = selectedWords();
+  draw();
+  if (selected) selectWords(selected);
+}
+
+/**
  * Select the next or the previous word. With nothing selected, the next is the current mention's first.
  * @param {1 | -1} step
  */

@@ -5,17 +5,22 @@ import {
   describe,
   explainCode,
   grades,
+  isPaired,
   mentionCodes,
   morphologies,
+  normalisedTnm,
   sides,
   siteLabel,
   sites,
 } from "./codes.js";
 import { phrases, registry } from "./data.js";
-import { byId, div, element, fill, paragraph, required, reveal, span } from "./dom.js";
+import { byId, div, element, fillAroundFocus, focusAndSelect, paragraph, required, reveal, span } from "./dom.js";
 import {
+  cancersWithoutTumour,
   evidenceFor,
+  isEdited,
   isRejected,
+  morphologyOf,
   objectionsTo,
   recodeMention,
   restsOn,
@@ -23,8 +28,9 @@ import {
   setFact,
   setField,
 } from "./edits.js";
+import { isCancelled } from "./heading.js";
 import { pickCode } from "./picker.js";
-import { currentMention, currentNote, currentRecord, decide, inTurn, session } from "./session.js";
+import { currentMention, currentNote, currentRecord, decide, inTurn, notify, session } from "./session.js";
 import { excerpt, formatPercent, joinWithDots, reasonText, say } from "./strings.js";
 import { pointAt, queryAt, takeSelection } from "./text.js";
 /** @import { Mention, NoteRecord, PickedField, Span, Tumour, TumourField } from "./types.js" */
@@ -39,6 +45,11 @@ const FIELD_CHOICES = { topography: sites, morphology: morphologies, grade: grad
 const tumourAt = (index) => session.note?.record.tumours?.[index];
 /** @param {number} index */
 const tumourName = (index) => (index ? `${phrases.tumour} ${index + 1}` : phrases.principalTumour);
+/**
+ * Return whether a tumour's side can be chosen, or is there to be emptied.
+ * @param {Tumour} tumour
+ */
+const takesSide = ({ topography, laterality }) => isPaired(topography) || Boolean(laterality);
 
 /**
  * Make a decision on a tumour, unless another note is open by the time this input's turn comes.
@@ -74,6 +85,7 @@ function changeField(index, field, value, place = takeSelection()) {
 export async function pickField(index, field) {
   const tumour = tumourAt(index);
   if (!tumour) return;
+  if (field === "laterality" && !takesSide(tumour)) return notify(say("hasNoSide", { site: tumour.topography }));
   const place = takeSelection();
   const list = FIELD_CHOICES[field];
   const options = { query: "", offered: list.codes };
@@ -87,18 +99,26 @@ export async function pickField(index, field) {
   if (code != null) changeField(index, field, code, place);
 }
 
+/**
+ * Go to a tumour's stage, so that what is typed replaces it.
+ * @param {number} index
+ */
+export function goToStage(index) {
+  if (tumourAt(index)) focusAndSelect(`tnm-${index}`);
+}
+
 /** Ask for a new tumour's morphology and site, starting from the selected words or else from the current mention. */
 export async function addTumour() {
   const selected = takeSelection();
   const mention = currentMention();
-  const query = selected ? queryAt(selected) : asMorphology(mention?.code);
+  const query = selected ? queryAt(selected) : morphologyOf(mention?.code);
   const morphology = await pickCode(morphologies, joinWithDots(phrases.newTumour, phrases.fields.morphology), {
     query,
   });
   if (!morphology) return;
   const topography = await pickCode(sites, joinWithDots(phrases.newTumour, phrases.fields.topography));
   if (!topography) return;
-  const evidence = selected ?? (asMorphology(mention?.code) === morphology ? mention : null);
+  const evidence = selected ?? (morphologyOf(mention?.code) === morphology ? mention : null);
   inTurn(async () => {
     await decide("addTumour", (draft) => {
       const tumour = { morphology, topography, description: describe(morphology), review: "added" };
@@ -186,12 +206,16 @@ function fieldRows(tumour, index) {
   const choiceButton = (field) =>
     element("button", { onclick: () => pickField(index, field) }, FIELD_CHOICES[field].label(tumour[field] ?? ""));
   const tnm = element("input", {
-    value: tumour.tnm ?? "",
+    defaultValue: tumour.tnm ?? "",
     maxLength: 40,
     autocomplete: "off",
     placeholder: phrases.notStated,
   });
-  tnm.onchange = () => changeField(index, "tnm", tnm.value.replace(/\s/g, ""));
+  tnm.onchange = () => {
+    // What is no stage is kept too, and fails a check until it is mended.
+    tnm.value = normalisedTnm(tnm.value) ?? tnm.value.trim();
+    changeField(index, "tnm", tnm.value);
+  };
   const metastatic = element("input", { type: "checkbox", checked: Boolean(tumour.metastatic) });
   metastatic.onchange = () => changeField(index, "metastatic", metastatic.checked);
   const controls = {
@@ -201,7 +225,9 @@ function fieldRows(tumour, index) {
       codeLabel(tumour.morphology, tumour.description) || explainCode(tumour.morphology),
     ),
     grade: choiceButton("grade"),
-    laterality: choiceButton("laterality"),
+    laterality: takesSide(tumour)
+      ? choiceButton("laterality")
+      : element("button", { disabled: true }, phrases.unpaired),
     tnm,
     metastatic,
   };
@@ -219,15 +245,24 @@ function factRow(tumour, index, name) {
   const values = facts[name];
   const stated = tumour.facts?.[name];
   const options = values.map(
-    (value) => new Option(phrases.factValues[`${value}`] ?? `${value}`, `${value}`, false, value === stated),
+    (value) => new Option(phrases.factValues[`${value}`] ?? `${value}`, `${value}`, value === stated, value === stated),
   );
-  const step = counts.includes(name) ? "1" : "any";
+  // A browser's own field for numbers would read 2,5 as 25, unless the browser is in Spanish.
+  const numberField = {
+    inputMode: "decimal",
+    pattern: counts.includes(name) ? " *\\d+ *" : " *\\d+([.,]\\d+)? *",
+    title: counts.includes(name) ? phrases.wholeNumber : phrases.number,
+    maxLength: 10,
+    autocomplete: /** @type {const} */ ("off"),
+    placeholder: phrases.notStated,
+  };
   const control = values.length
     ? element("select", {}, new Option(phrases.notStated, ""), ...options)
-    : element("input", { type: "number", min: "0", step, value: `${stated ?? ""}`, placeholder: phrases.notStated });
+    : element("input", { ...numberField, defaultValue: `${stated ?? ""}` });
   const enteredValue = () => {
     if (control.value === "") return undefined;
-    return values.length ? values.find((value) => `${value}` === control.value) : Number(control.value);
+    if (values.length) return values.find((value) => `${value}` === control.value);
+    return Number(control.value.replace(",", "."));
   };
   control.onchange = () => {
     if (!control.reportValidity()) return;
@@ -269,10 +304,12 @@ function factRows(tumour, index) {
  * @param {number} index
  */
 function recodingOffer(record, tumour, index) {
-  if (record.review === "done" || (tumour.review !== "corrected" && tumour.review !== "added")) return null;
+  if (record.review === "done" || !isEdited(tumour)) return null;
   /** @param {Mention} mention */
   const differs = (mention) =>
-    restsOn(tumour, mention) && !isRejected(mention) && asMorphology(mention.code) !== tumour.morphology;
+    restsOn(tumour, mention) &&
+    !isRejected(mention) &&
+    ![asMorphology(mention.code), morphologyOf(mention.code)].includes(tumour.morphology);
   const mention = record.mentions.find(differs);
   if (!mention) return null;
   // The mention keeps its grade, and a metastasis its /6.
@@ -344,13 +381,24 @@ export function selectTumour(selected) {
   document.querySelectorAll(".tumour").forEach((card, index) => card.classList.toggle("current", index === selected));
 }
 
+/**
+ * Return a sentence for each cancer that a note affirms and has no tumour for.
+ * @param {NoteRecord} record
+ */
+export function missingTumours(record) {
+  const sentences = cancersWithoutTumour(record).map(({ text, code }) => say("lacksTumour", { text, code: `${code}` }));
+  return [...new Set(sentences)];
+}
+
 /** @param {NoteRecord} record */
 export function drawTumours(record) {
   const { tumours, reportable, reasons = [] } = record;
   const verdict = reportable ? phrases.reportable : phrases.notReportable;
   byId("reportable").textContent = tumours ? verdict : phrases.noRegistry;
   const none = tumours?.length === 0 && paragraph("quiet", phrases.noTumourFound);
-  const doubts = reportable ? [] : reasons.map((reason) => paragraph("notice", reasonText(reason)));
-  fill("tumours", none, ...doubts, ...(tumours ?? []).map((tumour, index) => tumourCard(record, tumour, index)));
+  const doubts = reportable || isCancelled(record) ? [] : reasons.map(reasonText);
+  const cards = (tumours ?? []).map((tumour, index) => tumourCard(record, tumour, index));
+  const notices = [...doubts, ...missingTumours(record)].map((text) => paragraph("notice", text));
+  fillAroundFocus("tumours", none, ...notices, ...cards);
   selectTumour(tumours?.[session.tumour] ? session.tumour : 0);
 }

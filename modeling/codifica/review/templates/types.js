@@ -109,6 +109,7 @@
 /**
  * @typedef {object} Registry The tables of a tumour model.
  * @property {{ labels: Record<string, string>, synonyms: Record<string, string[][][]> }} sites
+ * @property {Record<string, string>} currentCodes The ICD-O-3.2 morphology for each one that this edition replaced.
  * @property {string[]} sexColumns
  * @property {Record<string, "male" | "female">} sexes
  * @property {string} ageHeading
@@ -160,6 +161,7 @@
  * @property {{ stems: string[], endings: string[] }[]} codes
  * @property {Record<string, string> | null} descriptions
  * @property {Record<string, string[]>} terms
+ * @property {string[]} usualCodes The codes that a search prefers, the commonest first.
  * @property {Registry | null} registry
  */
 
