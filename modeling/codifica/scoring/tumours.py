@@ -14,6 +14,7 @@ from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import UNFINISHED_STATES, Document, Tumour
+from codifica.io.coded_cells import cell_text, read_codes, read_morphologies, read_side
 from codifica.io.dates import read_date
 from codifica.io.exports.rows import phrases
 from codifica.io.files import BOM, read_text
@@ -42,13 +43,6 @@ _HEADINGS = {
     "date": "fecha incid",
 }
 _FIELDS = {heading: name for name, headings in _HEADINGS.items() for heading in headings.split()}
-#: Each axis's pattern, the template of its standard form, and an example for messages.
-_CODES = {
-    "morphology": (re.compile(r"(?:m\W*)?([89]\d{3})\W?([0-369])\d?(?:/h)?"), r"\1/\2", "8140/3"),
-    "topography": (re.compile(r"c?\W*(\d\d)[.,]?(\d)"), r"C\1.\2", "C18.7"),
-}
-#: A laterality by its initial in English, Spanish or Catalan, or by its number.
-_SIDES = dict.fromkeys("rd1", "right") | dict.fromkeys("lie2", "left") | dict.fromkeys("b4", "bilateral")
 #: A fact's value by its first six letters, in Spanish or English.
 _FACT_WORDS = {"positi": "positive", "+": "positive", "negati": "negative", "-": "negative", "equivo": "equivocal"}
 _FACT_WORDS |= {"libre": "free", "afecto": "involved", "afecta": "involved", "compro": "involved"}
@@ -148,18 +142,18 @@ def coded_fields(row: _Cells, place: str) -> tuple[bool | None, list[dict[str, l
     for cells in _tumour_rows(row, place) if "tumours" in row else [row]:
         fields: dict[str, list[str]] = {}
         if cells.get("morphology"):
-            fields["morphology"] = _read_morphologies(cells, place)
-        if re.fullmatch(r"[cC]\d\d", topography := _text(cells.get("topography"))):
+            fields["morphology"] = read_morphologies(cells, place)
+        if re.fullmatch(r"[cC]\d\d", topography := cell_text(cells.get("topography"))):
             fields["site"] = [topography.upper()]
         elif cells.get("topography"):
-            fields["subsite"] = _read_codes(cells, "topography", place)
+            fields["subsite"] = read_codes(cells, "topography", place)
             fields["site"] = [code[:3] for code in fields["subsite"]]
         if fields:
-            for name, read in ("laterality", _read_side), ("grade", _read_grade):
+            for name, read in ("laterality", read_side), ("grade", _read_grade):
                 if name in cells:
-                    fields[name] = [read(cell) or UNSTATED] if (cell := _text(cells[name])) else []
+                    fields[name] = [read(cell) or UNSTATED] if (cell := cell_text(cells[name])) else []
             tumours.append(fields)
-    return _read_flag(row, "reportable", place) if _text(row.get("reportable")) else None, tumours
+    return _read_flag(row, "reportable", place) if cell_text(row.get("reportable")) else None, tumours
 
 
 def is_coded_table(path: Path) -> bool:
@@ -179,7 +173,7 @@ def shared_ids(*paths: Path) -> set[str]:
         for _, row in coded_rows(path):
             if "text" not in row:
                 return set()
-            name, text_hash = _text(row.get("id")), hash(_text(row["text"]))
+            name, text_hash = cell_text(row.get("id")), hash(cell_text(row["text"]))
             if hashes.setdefault(name, text_hash) != text_hash:
                 shared.add(name)
     return shared
@@ -217,7 +211,7 @@ def _is_flagged(row: _Cells, place: str) -> bool:
     Where the gold table was itself annotated, those codes are the answers.
     """
     cell = row.get("reasons") or []
-    reasons = set(map(_text, cell if isinstance(cell, list) else _text(cell).split(";")))
+    reasons = set(map(cell_text, cell if isinstance(cell, list) else cell_text(cell).split(";")))
     translated = {phrases("es")["reasons"][reason] for reason in DISAGREEMENTS}
     return _read_flag(row, "needs_review", place) and not (reasons and reasons <= {*DISAGREEMENTS, *translated})
 
@@ -243,7 +237,7 @@ def read_gold_reports(path: Path, shared: Collection[str] = ()) -> ById[GoldRepo
                 reports.places.setdefault(key, place)
                 report = reports.setdefault(key, GoldReport(False, [], is_case))
                 report.tumours += tumours
-                if _text(row.get("reportable")):
+                if cell_text(row.get("reportable")):
                     report.reportable |= _read_flag(row, "reportable", place)
                 else:
                     report.reportable |= any(is_reportable(gold.morphology[0], gold.topography[0]) for gold in tumours)
@@ -316,15 +310,11 @@ def _day(cell: object) -> object:
     """Return a cell's date, or its text if it has no date, or None if it is empty."""
     with suppress(CodificaError):
         return read_date(cell)
-    return _text(cell) or None
-
-
-def _text(cell: object) -> str:
-    return "" if cell is None else str(cell).strip()
+    return cell_text(cell) or None
 
 
 def _required(row: _Cells, name: str, place: str) -> str:
-    if not (cell := _text(row.get(name))):
+    if not (cell := cell_text(row.get(name))):
         raise CodificaError(f"{place}: the row has no {name!r}")
     return cell
 
@@ -336,7 +326,7 @@ def _report_key(row: _Cells, place: str, shared: Collection[str]) -> str:
 
 
 def _read_flag(row: _Cells, name: str, place: str) -> bool:
-    word = wording(_text(row.get(name)))
+    word = wording(cell_text(row.get(name)))
     if word not in _YES + _NO:
         raise CodificaError(f"{place}: {name!r} must be yes or no")
     return word in _YES
@@ -354,34 +344,25 @@ def _tumour_rows(row: _Cells, place: str) -> list[_Cells]:
     return [row] if row["morphology"] or row.get("topography") else []
 
 
-def _read_morphologies(row: _Cells, place: str) -> list[str]:
-    # Registries record the primary, so the behaviours /6 (metastatic) and /9 count as /3.
-    return [re.sub("/[69]", "/3", code) for code in _read_codes(row, "morphology", place)]
-
-
-def _read_side(cell: str) -> str | None:
-    return _SIDES.get(cell[:1].lower())
-
-
 def _read_grade(cell: str) -> str | None:
     return next((digit for digit in cell if digit in "1234"), None)
 
 
 def _read_tumour(row: _Cells, place: str, is_dated: bool = False) -> GoldTumour:
-    morphology = _read_morphologies(row, place)
-    others: dict[str, Any] = {name: _text(row[name]) for name in OTHER_FIELDS if name in row}
+    morphology = read_morphologies(row, place)
+    others: dict[str, Any] = {name: cell_text(row[name]) for name in OTHER_FIELDS if name in row}
     if "laterality" in others:
-        others["laterality"] = _read_side(others["laterality"])
+        others["laterality"] = read_side(others["laterality"])
     if "grade" in others:
         others["grade"] = _read_grade(others["grade"])
     if "metastatic" in others:
         others["metastatic"] = _read_flag(row, "metastatic", place)
     if is_dated:
         try:
-            others["date"] = read_date(row["date"]) if _text(row.get("date")) else None
+            others["date"] = read_date(row["date"]) if cell_text(row.get("date")) else None
         except CodificaError as error:
             raise CodificaError(f"{place}: {error}") from None
-    topography = _read_codes(row, "topography", place)
+    topography = read_codes(row, "topography", place)
     # A record gives every fact, in `facts`. A table gives those that it has columns for.
     cells = (row["facts"] or {}) if "facts" in row else row
     if not isinstance(cells, dict):
@@ -393,7 +374,7 @@ def _read_tumour(row: _Cells, place: str, is_dated: bool = False) -> GoldTumour:
 
 def _read_fact(row: _Cells, name: str, kind: type, place: str) -> Any:
     """Return a fact's value, or None for an empty cell, which means "not stated"."""
-    if not (cell := _text(row.get(name))):
+    if not (cell := cell_text(row.get(name))):
         return None
     if kind is bool:
         return _read_flag(row, name, place)
@@ -403,18 +384,6 @@ def _read_fact(row: _Cells, name: str, kind: type, place: str) -> Any:
         return float(cell.rstrip("% ").replace(",", "."))
     except ValueError:
         raise CodificaError(f"{place}: {name!r} must be a number") from None
-
-
-def _read_codes(row: _Cells, axis: str, place: str) -> list[str]:
-    """Return the one or more codes in a cell, in their standard form."""
-    pattern, template, example = _CODES[axis]
-    cells = row[axis] if isinstance(row.get(axis), list) else re.split(r"[;|]", _text(row.get(axis)))
-    # A histology of four digits has its behaviour in another column.
-    behaviour = _text(row.get("behaviour")) if axis == "morphology" else ""
-    matches = [pattern.fullmatch(cell.lower() + (behaviour if len(cell) == 4 else "")) for cell in map(_text, cells)]
-    if not matches or not all(matches):
-        raise CodificaError(f"{place}: {axis!r} is not a code such as {example}")
-    return [match.expand(template) for match in matches if match]
 
 
 def _share(outcomes: Iterable[bool]) -> dict[str, Any]:
