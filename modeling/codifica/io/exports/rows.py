@@ -127,7 +127,7 @@ def _document_row(document: Document, language: str) -> _Row:
         "suggested_codes": _join_codes(code for code in document.codes if code.suggested),
         "reportable": document.reportable,
         "report_needs_review": document.needs_review,
-        "reasons": _join_reasons(document.reasons, language),
+        "reasons": join_reasons(document.reasons, language),
     }
 
 
@@ -140,15 +140,15 @@ def _tumour_rows(document: Document, language: str) -> Iterator[_Row]:
         yield tumour_cells(fields, language) | {"reportable": is_reportable(tumour.morphology, tumour.topography)}
     # A report that needs review or has been in one has a row even without a tumour, so that none is passed over.
     if (doubts or document.review) and not document.tumours:
-        yield {"reportable": False, "needs_review": bool(doubts), "reasons": _join_reasons(doubts, language)}
+        yield {"reportable": False, "needs_review": bool(doubts), "reasons": join_reasons(doubts, language)}
 
 
 def tumour_cells(fields: Mapping[str, Any], language: str) -> _Row:
     """Return a tumour's fields with each fact in a cell of its own, and all its reasons in one."""
-    return {**fields, **fields.get("facts", {}), "reasons": _join_reasons(fields.get("reasons", ()), language)}
+    return {**fields, **fields.get("facts", {}), "reasons": join_reasons(fields.get("reasons", ()), language)}
 
 
-def _join_reasons(reasons: Iterable[str], language: str) -> str | None:
+def join_reasons(reasons: Iterable[str], language: str) -> str | None:
     return "; ".join(phrases(language)["reasons"].get(reason, reason) for reason in reasons) or None
 
 

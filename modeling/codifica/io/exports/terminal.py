@@ -90,7 +90,7 @@ def _print_tumours(document: Document, stream: TextIO, title: str) -> None:
         spans = [span for span in tumour.evidence if span.field in ("morphology", "topography")]
         quotes = dict.fromkeys(document.text[span.start : span.end] for span in spans)
         rows.append(_tumour_cells(tumour.to_dict()) | {"evidence": " | ".join(quotes)})
-        fact_lines.append(_facts_line(tumour.to_dict()))
+        fact_lines.append(_details_line(tumour.to_dict(), tumour.facts))
     review = f"; needs review: {'; '.join(document.reasons)}" if document.reasons else ""
     print_table(rows, stream, title, *fact_lines, ("reportable" if document.reportable else "not reportable") + review)
 
@@ -100,10 +100,14 @@ def _tumour_cells(fields: Mapping[str, Any]) -> dict[str, object]:
     return cells | {"sample": "metastasis" if fields.get("metastatic") else None, "score": fields.get("score")}
 
 
-def _facts_line(fields: Mapping[str, Any]) -> str:
-    """Return a tumour's facts as a line for under its table, since a column of them would squeeze the codes."""
-    facts = ", ".join(f"{name} {str(value).lower()}" for name, value in fields.get("facts", {}).items())
-    return f"{fields.get('patient') or ''} {fields['topography']} {fields['morphology']}: {facts}" if facts else ""
+def _details_line(fields: Mapping[str, Any], details: Mapping[str, object]) -> str:
+    """Return a tumour's details as a line for under its table, since columns of them would squeeze the codes."""
+    listed = ", ".join(
+        f"{name} {str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in details.items()
+        if value is not None
+    )
+    return f"{fields.get('patient') or ''} {fields['topography']} {fields['morphology']}: {listed}" if listed else ""
 
 
 def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> None:
@@ -111,10 +115,23 @@ def print_primaries(primaries: Iterable[Mapping[str, Any]], stream: TextIO) -> N
     if not (page := list(islice(remaining, _PAGE_ROWS))):
         print_table([], stream, "", "no primaries")
     while page:
-        rows = [
-            {"patient": primary["patient"], "date": primary["date"], **_tumour_cells(primary)}
-            | {"reports": " ".join(primary["reports"]), "needs review": "; ".join(primary.get("reasons", ()))}
-            for primary in page
-        ]
-        print_table(rows, stream, "", *map(_facts_line, page))
+        rows, lines = [], []
+        for primary in page:
+            cells = {"patient": primary["patient"], "date": primary["date"], **_tumour_cells(primary)}
+            cells |= {"reports": " ".join(primary["reports"]), "status": _status(primary)}
+            rows.append(cells | {"needs review": "; ".join(primary.get("reasons", ()))})
+            details = {name: primary.get(name) for name in ("id", "sex", "age", "basis", "icd10", "known_case")}
+            lines.append(_details_line(primary, primary.get("facts", {}) | details))
+        print_table(rows, stream, "", *lines)
         page = list(islice(remaining, _PAGE_ROWS))
+
+
+def _status(primary: Mapping[str, Any]) -> str:
+    """Return what sets a primary apart from a new, incident case that no coder has seen."""
+    words = {
+        "withdrawn": primary.get("withdrawn"),
+        "known": primary.get("case") == "known",
+        "doubt": primary.get("case") == "doubt",
+        "not incident": not primary.get("incident", True),
+    }
+    return ", ".join(filter(None, [*(word for word, holds in words.items() if holds), primary.get("review")]))

@@ -29,6 +29,7 @@ _DATE = "(f|fec|fecha|data|date)"
 _INCIDENCE = "(incidencia|incidence|incid|inc|diagnostico|diagnostic|diagnosis|diag|dx)"
 _CASE = "(caso|cas|case|tumou?r|registro|registre)"
 #: The `label_letters` of each field's headings, the best first. The patient's other headings are those of a report.
+#: A last capital may be dropped as a filler, so InciD is "inci" and YoI is "yo".
 _HEADINGS = {
     "id": [f"{_NUMBER}{_CASE}|{_CASE}{_NUMBER}", "id|caso|registro"],
     "registry_patient": ["regno|pat"],
@@ -37,8 +38,8 @@ _HEADINGS = {
     "behaviour": [f"{_CODE}(beh|behaviou?r|comp|comport|comportamiento|comportament){_CODE}"],
     "laterality": ["lat|lateral[a-z]*|lado|side"],
     "date": [f"{_DATE}{_INCIDENCE}|{_INCIDENCE}{_DATE}|incid?|incidencia", _DATE],
-    "year": [f"yoi|(ano|anio|any|year){_INCIDENCE}?|{_INCIDENCE}year"],
-    "month": [f"moi|(mes|month){_INCIDENCE}?|{_INCIDENCE}month"],
+    "year": [f"yoi?|(ano|anio|any|year){_INCIDENCE}?|{_INCIDENCE}year"],
+    "month": [f"moi?|(mes|month){_INCIDENCE}?|{_INCIDENCE}month"],
     "record_status": ["recs"],
     "incident": ["incident"],
     "withdrawn": ["withdrawn"],
