@@ -4,7 +4,7 @@ import sys
 import pytest
 
 #: A package imports only those before it.
-ORDER = ["core", "text", "pipeline", "registry", "compact", "io", "review", "corpora", "scoring", "models"]
+ORDER = ["core", "text", "pipeline", "registry", "compact", "io", "register", "review", "corpora", "scoring", "models"]
 ORDER += ["hub", "batch", "server", "training", "cli"]
 TORCH = {"torch", "transformers", "accelerate", "sentence_transformers"}
 

@@ -164,6 +164,16 @@ def test_days_and_months_that_a_spreadsheet_swapped_are_swapped_back(primaries):
     assert [row.split()[1][5:] for row in rows] == ["03-04", "03-11", "03-12", "03-14", "03-21", "03-25"]
 
 
+def test_an_addendum_that_cancels_a_diagnosis_cancels_no_report(primaries):
+    text = f"{NAEVUS} Adenda: se anula el diagnóstico de nevus y se emite el de melanoma maligno."
+    assert primaries("nhc;fecha;texto", f"7;1/4/24;{text}").rows[0].startswith("7 2024-04-01 8720/3")
+
+
+def test_a_birth_year_of_two_digits_is_before_the_report(primaries):
+    [row] = primaries("nhc;nacimiento;fecha;texto", f"7;05/03/25;1/4/24;{COLON}").full
+    assert (row["birth_date"], row["age"]) == ("1925-03-05", 99)
+
+
 def test_an_amendment_with_a_mere_row_number_takes_no_other_patients_report(primaries):
     rows = primaries("id;nhc;fecha;texto", f"5;7;10/4/24;{MELANOMA}", f"5;9;20/4/24;Informe rectificado. {COLON}").rows
     assert rows == ["7 2024-04-10 8720/3-C44.5", "9 2024-04-20 8140/3-C18.7"]
@@ -248,7 +258,7 @@ def test_a_stopped_run_resumes_without_coding_again(cli, primaries, tmp_path, mo
         raise sqlite3.OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr("codifica.batch.patient_store.PatientStore.settle", fail)
+        patch.setattr("codifica.register.register.Register.refresh", fail)
         stopped = cli(*command)
     assert stopped.status == 2 and "set TMPDIR" in stopped.err and not out.exists()
     monkeypatch.setattr("codifica.pipeline.pipeline.Pipeline.code", fail)

@@ -1,9 +1,11 @@
 """The account with which a run ends: what became of each report that was read."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from codifica.io.reading import Reading
+from codifica.register.versions import MOVED, REPLACED
 
 UNREADABLE = "that could not be read"
 
@@ -20,6 +22,19 @@ class Account:
     #: How many of the counted ones are reportable, which is None for a model of anything but tumours.
     reportable: int | None = None
     flagged: int = 0
+
+    def add_reports(self, totals: Iterable[tuple[str | None, int, int, int]]) -> None:
+        """Enter a register's `report_totals`."""
+        self.reportable = self.reportable or 0
+        for fate, count, reportable, flagged in totals:
+            if fate is None:
+                self.counted += count
+                self.reportable += reportable
+                self.flagged += flagged
+            elif fate in (REPLACED, MOVED):
+                self.replaced += count
+            else:
+                self.left_out[fate] += count
 
     def including(self, reading: Reading) -> "Account":
         """Return the account with the reports that never got past their reader."""

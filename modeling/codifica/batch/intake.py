@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -11,15 +12,17 @@ from typing import Any
 from codifica.batch.account import Account
 from codifica.batch.options import PipelineOptions, absolute_model, build_pipeline, progress_bar
 from codifica.batch.readings import ProjectReading
+from codifica.compact.checkpoint import BUNDLED
 from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
-from codifica.core.task import Task
+from codifica.core.task import LocalRules, Task
+from codifica.io.identifiers import id_key
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
 from codifica.review.matching import Matcher
 from codifica.review.page import infer_task
-from codifica.review.project import Notes, Project, is_flagged, pop_kept_record
+from codifica.review.project import Note, Notes, Project, is_flagged, pop_kept_record
 
 logger = logging.getLogger(__name__)
 
@@ -30,23 +33,60 @@ _WORKED_ON = "that someone has worked on"
 _ABSENT = "that the project does not have with that id, text and columns"
 
 
+@contextmanager
+def opened_project(path: Path, may_create: bool) -> Iterator[Project]:
+    """Open a project for a command. A new one that is left empty is deleted, or it would hold the next to its task."""
+    if not may_create and not path.exists():
+        raise CodificaError(f"{path}: no such project; give the notes to add to it, or name another with --project")
+    is_new = not path.exists()
+    project = Project(path, may_create)
+    project.close_to_others()
+    try:
+        yield project
+    finally:
+        if is_new:
+            project.delete_if_empty()
+
+
+def project_defaults(project: Project, reading: ProjectReading) -> tuple[str, LocalRules]:
+    """Give the reading any columns that the project remembers, and return the project's model and rules."""
+    with project.open() as notes:
+        settings = notes.settings()
+    reading.required_columns = reading.patient_column, reading.date_column
+    reading.patient_column = reading.patient_column or settings.get("patient_column")
+    reading.date_column = reading.date_column or settings.get("date_column")
+    # A project that was filled from records has had no model yet, and takes the bundled one of its task.
+    task_name = settings.get("task", {}).get("name")
+    model = settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
+    return model, LocalRules.from_dict(settings.get("rules", {}))
+
+
 class Intake:
     """Makes one command's changes to a project. Each chunk is stored as it is done, so a stopped command can go on."""
 
-    def __init__(self, project: Project, reading: ProjectReading, options: PipelineOptions) -> None:
+    def __init__(
+        self, project: Project, reading: ProjectReading, options: PipelineOptions, needs_tumours: bool = False
+    ) -> None:
         self._project, self._reading, self._options = project, reading, options
+        self._needs_tumours = needs_tumours
         self._matcher = Matcher(reading.patient_and_date)
         self._account = Account()
         #: The key of the first note that this command added, and how many that it added have another's id.
         self._first_key: int | None = None
-        self._shared_ids = 0
+        self._shared_ids = self._moved = 0
+        #: The keys of the reports that were added or updated, some of which the register may find not to count.
+        self._report_keys: list[int] = []
 
     def add(self, sources: Sequence[Source]) -> Account:
         """Store the records in some files as they are, and the other notes with the model's codes."""
         annotated = (source.path for source in sources if Path(source.path).with_suffix(".ann").is_file())
         if path := next(annotated, None):
             logger.warning(f"{path}: a review reads no .ann file; the notes get the model's mentions")
-        self._code(self._store_records(read_notes(sources, self._reading)), count_notes(sources, self._reading))
+        return self.add_notes(read_notes(sources, self._reading), count_notes(sources, self._reading))
+
+    def add_notes(self, notes: Iterable[Document], total: int = 0) -> Account:
+        """Store the notes that a `ProjectReading` has read."""
+        self._code(self._store_records(notes), total)
         self._warn_of_repeats()
         return self._close_account()
 
@@ -74,14 +114,17 @@ class Intake:
         """Recode the notes that another model coded and that no one has worked on."""
         identity = str(self._pipeline.identity)
         self._code(record for record in self._project.records(("pending",)) if record.model != identity)
-        if recoded := self._account.counted:
+        if recoded := self._account.counted + len(self._report_keys):
             logger.info(f"notes that no one had worked on, now with the new codes: {recoded:,}")
+        self._project.refresh()
 
     @cached_property
     def _pipeline(self) -> Pipeline:
         """The model, which is loaded only if a note needs it, and then becomes the project's."""
         pipeline = build_pipeline(self._options)
         pipeline.check_finds_mentions()
+        if self._needs_tumours and "registry" not in pipeline.stages:
+            raise CodificaError(f"{pipeline.identity.name} is no tumour model")
         model, rules = self._options.model, self._options.rules
         # A coder may choose the codes of the local terms too.
         codes = {*pipeline.task.codes, *(term.code for term in rules.terms.entries if term.code)}
@@ -110,6 +153,11 @@ class Intake:
         """Store the inputs that are finished records, and yield the notes that need the model."""
         for chunk in in_chunks(inputs):
             pairs = [(note, pop_kept_record(note)) for note in chunk]
+            # A record of release 1.0 has no tumours, so a register codes its text again.
+            pairs = [
+                (note, None if self._needs_tumours and record and record.tumours is None else record)
+                for note, record in pairs
+            ]
             records = [record for _, record in pairs if record]
             notes = [note for note, record in pairs if not record]
             if records:
@@ -122,7 +170,7 @@ class Intake:
                 for note in notes:
                     known = self._matcher.find(stored, note)
                     if known and (known.record.model == identity or known.record.review != "pending"):
-                        self._finish_note(stored, known.key, known.record.columns, note)
+                        self._update_known(stored, known, note)
                         self._account.left_out[_KNOWN] += 1
                     else:
                         uncoded.append(note)
@@ -136,20 +184,28 @@ class Intake:
             key = stored.add(record, action)
             self._first_key = self._first_key or key
             self._finish_note(stored, key, {}, record)
-            self._count(record)
+            self._count(record, key)
             return
         # An earlier model may be run again, but an earlier export is out of date.
         versions = [known.record] if action == "predicted" else [version.record for version in stored.versions(known)]
         is_new = _version_content(record) not in map(_version_content, versions)
         if is_new and known.record.review == "pending":
             stored.save(known.key, record, action)
-            self._count(record)
+            self._count(record, known.key)
         elif is_new and action == "imported":
             stored.add_to_history(known.key, record, action)
             self._account.left_out[_CONTESTED] += 1
         else:
             self._account.left_out[_KNOWN] += 1
-        self._finish_note(stored, known.key, known.record.columns, record)
+        self._update_known(stored, known, record)
+
+    def _update_known(self, stored: Notes, known: Note, note: Document) -> None:
+        """Update a stored note from the input `note`, unless that lacks its patient or has a former one."""
+        patient, _ = self._reading.patient_and_date(note)
+        is_other = known.patient is not None and id_key(patient) != id_key(known.patient)
+        is_outdated = is_other and (patient is None or stored.register.was_moved_from(known.key, patient))
+        self._moved += is_other and not is_outdated
+        self._finish_note(stored, known.key, known.record.columns, known.record if is_outdated else note)
 
     def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document) -> None:
         """Update a stored note's columns, patient and date from the input `note`."""
@@ -162,15 +218,17 @@ class Intake:
         # Otherwise a row that was already removed would take with it one that differs only in, say, the side.
         if not (known := self._matcher.find(stored, note, same_columns=True)):
             self._account.left_out[_ABSENT] += 1
-        elif any(version.action != "predicted" for version in stored.versions(known)):
+        elif any(v.action != "predicted" for v in stored.versions(known)) or stored.register.has_decision(known.key):
             self._account.left_out[_WORKED_ON] += 1
         else:
             stored.remove(known)
             self._matcher.mark_removed(known)
             self._count(known.record)
 
-    def _count(self, record: Document) -> None:
-        """Enter in the account a record that was added, updated or removed."""
+    def _count(self, record: Document, key: int | None = None) -> None:
+        """Enter in the account a record that was added, updated or removed. The register will account for a report."""
+        if key and record.tumours is not None:
+            return self._report_keys.append(key)
         self._account.counted += 1
         self._account.flagged += is_flagged(record)
         if record.reportable is not None:
@@ -179,9 +237,16 @@ class Intake:
     def _close_account(self) -> Account:
         """Return the account of the inputs, with those that the reading did not pass on, and begin another."""
         account, self._account = self._account, Account()
+        self._project.refresh()
+        if self._report_keys:
+            with self._project.open() as stored:
+                account.add_reports(stored.register.report_totals(self._report_keys))
+            self._report_keys = []
         return account.including(self._reading)
 
     def _warn_of_repeats(self) -> None:
+        if self._moved:
+            logger.warning(f"notes that came again with another patient's id, and were moved to it: {self._moved:,}")
         if self._first_key is None:
             return
         if self._shared_ids:

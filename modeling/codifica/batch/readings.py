@@ -29,6 +29,8 @@ class PatientReading(Reading):
     required_columns: Sequence[str | None] = ()
     #: How many reports have a date that is there and cannot be read.
     bad_dates: int = 0
+    #: Warn of each report that lacks a patient or a date.
+    warns_of_gaps: bool = False
     _last_guess: tuple[str, ...] = ()
 
     @property
@@ -46,6 +48,8 @@ class PatientReading(Reading):
         if fault := self.columns.date_fault(note):
             self.bad_dates += 1
             logger.error(f"{place}: {fault}. The report counts, without that date")
+        if self.warns_of_gaps:
+            self._remark_on_gaps(note, place)
         return super().finish(note, row, place)
 
     def patient_and_date(self, note: Document) -> tuple[str | None, str | None]:
@@ -84,7 +88,7 @@ class PatientReading(Reading):
             level = logging.INFO if patients and dates else logging.WARNING
             self.remark(place, f"patients are from {patient} and dates from {date}; {_FLAGS}", level)
 
-    def remark_on_gaps(self, note: Document, place: object) -> None:
+    def _remark_on_gaps(self, note: Document, place: object) -> None:
         """Warn of a report that has no patient or no date, and so needs review if it has a tumour."""
         patient, date = self.patient_and_date(note)
         outcome = "so its tumours join no other report's, and need review"

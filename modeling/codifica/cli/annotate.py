@@ -1,10 +1,8 @@
-"""The commands that give codes: `annotate`, `primaries` and `link`, and `terminology`, which gives them names."""
+"""The commands that give codes: `annotate` and `link`, and `terminology`, which gives them names."""
 
 import json
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,10 +17,6 @@ from codifica.io.reading import MAX_CHARACTERS, Reading
 logger = logging.getLogger(__name__)
 
 _Format = Literal["table", "jsonl", "csv", "xlsx", "parquet", "html", "brat", "submission"]
-_PrimariesFormat = Literal["table", "jsonl", "csv", "xlsx", "canreg", "fhir"]
-_Resume = Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")]
-_MaxCharacters = Annotated[int, Option(min=1, help="Longer notes are refused.")]
-_FORMAT_OPTION = Option("--format", "-f", help="By default, the format that -o's extension names.")
 
 
 def annotate(
@@ -31,7 +25,7 @@ def annotate(
         list[Path], Argument(help="Notes, tables of notes, folders, zip archives, or - for standard input.")
     ],
     model: options.Model = "cantemist",
-    given_format: Annotated[_Format | None, _FORMAT_OPTION] = None,
+    given_format: Annotated[_Format | None, options.FORMAT] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="A file; a folder for brat and submission.")] = None,
     terminology: options.TerminologyFile = None,
     text_column: options.TextColumns = None,
@@ -45,9 +39,9 @@ def annotate(
     ] = "mentions",
     language: options.Language = "es",
     min_score: options.MinScore = None,
-    resume: _Resume = False,
+    resume: options.Resume = False,
     overwrite: options.Overwrite = False,
-    max_characters: _MaxCharacters = MAX_CHARACTERS,
+    max_characters: options.MaxCharacters = MAX_CHARACTERS,
     workers: options.Workers = None,
     ray: Annotated[bool, Option("--ray", help="Run on a Ray cluster that is started here.")] = False,
     ray_address: Annotated[str | None, Option(metavar="ADDRESS", help="Run on an existing Ray cluster.")] = None,
@@ -100,7 +94,7 @@ def annotate(
     pipeline.check_finds_mentions()
     if rows == "tumours" and not pipeline.task.scheme.codes_tumours:
         raise CodificaError(f"{model} is no tumour model, so it gives no --rows tumours")
-    with _offering_resume(bool(destination)):
+    with options.offering_resume(bool(destination)):
         if destination and on_ray:
             from codifica.batch.cluster import run_on_cluster
 
@@ -112,78 +106,6 @@ def annotate(
         hint_at_descriptions(pipeline)
     logger.info(f"{account.including(reading)}{f'. Written to {output}' if output and account.counted else ''}")
     raise Exit(0 if not reading.refused else 1 if account.counted else 2)
-
-
-def primaries(
-    context: Context,
-    inputs: Annotated[
-        list[Path], Argument(help="Reports in any format, folders of them, their records, or a Ray run's folder.")
-    ],
-    patient_column: options.GuessedPatientColumn = None,
-    date_column: options.GuessedDateColumn = None,
-    given_format: Annotated[_PrimariesFormat | None, _FORMAT_OPTION] = None,
-    output: Annotated[Path | None, Option("--output", "-o", help="A file.")] = None,
-    model: options.Model = "cantemist",
-    terminology: options.TerminologyFile = None,
-    text_column: options.TextColumns = None,
-    id_column: options.IdColumn = None,
-    join_rows: options.JoinRows = False,
-    encoding: options.Encoding = None,
-    repair: options.Repair = True,
-    language: options.Language = "es",
-    resume: _Resume = False,
-    overwrite: options.Overwrite = False,
-    max_characters: _MaxCharacters = MAX_CHARACTERS,
-    workers: options.Workers = None,
-    rules: options.RulesFile = None,
-    terms: options.TermsFile = None,
-    document_type: options.DocumentType = None,
-) -> None:
-    """Give each patient's primaries, by the IARC rules."""
-    from codifica.batch.destination import Destination
-    from codifica.batch.journal import Journal
-    from codifica.batch.options import PipelineOptions, read_local_rules
-    from codifica.batch.patient_store import patient_store
-    from codifica.batch.patients import ReportReading, store_reports
-    from codifica.batch.writers import write_primaries
-    from codifica.io.sources import find_sources
-
-    format = given_format or options.infer_format(output, _PrimariesFormat)
-    if output is None and (resume or format == "xlsx"):
-        raise CodificaError(f"{'--resume' if resume else '-f xlsx'} needs an output; name it with -o")
-    reading = ReportReading(text_column or (), id_column, max_characters, encoding, repair, join_rows)
-    reading.patient_column, reading.date_column = reading.required_columns = patient_column, date_column
-    if not (sources := find_sources(inputs, reading)):
-        raise Exit(2)
-    journal = None
-    if output:
-        destination = Destination(output, format, overwrite, resume)
-        context.with_resource(destination.claimed(sources, terms))
-        journal = Journal(destination)
-    wanted = PipelineOptions(model, terminology, read_local_rules(model, rules, terms), document_type, workers)
-    with patient_store(keeps_details=format == "canreg") as store, _offering_resume(bool(output)):
-        store_reports(store, sources, reading, wanted, journal)
-        if reading.refused and not store.reports:
-            raise Exit(2)
-        account = store.settle()
-        write_primaries(store.primaries(), format, output, language)
-        if doubtful := store.count_doubtful():
-            remedy = "`codifica annotate --rows tumours` lists them"
-            logger.warning(f"{doubtful:,} of the reports gave no primary but need review; {remedy}")
-    if journal:
-        journal.remove()
-    written = f"Primaries{f' in {output}' if output else ''}: {store.rows:,}, of which {store.flagged_rows:,} flagged"
-    logger.info(f"{account.including(reading)}. {written}")
-    raise Exit(1 if reading.refused or reading.bad_dates else 0)
-
-
-@contextmanager
-def _offering_resume(can_resume: bool) -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        logger.info("stopped; --resume goes on from here" if can_resume else "stopped")
-        raise
 
 
 def link(

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
-from codifica.cli.annotate import annotate, link, primaries, terminology
+from codifica.cli.annotate import annotate, link, terminology
 from codifica.cli.models import ensemble, evaluate, prepare, push, train
+from codifica.cli.primaries import primaries
 from codifica.cli.review import review, serve
 from codifica.core import __version__
 from codifica.core.errors import CodificaError, StandardErrorHandler

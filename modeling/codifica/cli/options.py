@@ -1,11 +1,16 @@
 """The options that several commands share: those of the input, of the model and of the output."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from typer import BadParameter, Option
 
 from codifica.core.errors import CodificaError
+
+logger = logging.getLogger(__name__)
 
 
 def _check_encoding(name: str | None) -> str | None:
@@ -62,6 +67,9 @@ Scout = Annotated[
     str | None, Option(metavar="MODEL", help="A small model that picks the passages that a large one reads.")
 ]
 
+FORMAT = Option("--format", "-f", help="By default, the format that -o's extension names.")
+Resume = Annotated[bool, Option("--resume", help="Go on with a run that was stopped.")]
+MaxCharacters = Annotated[int, Option(min=1, help="Longer notes are refused.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Language = Annotated[
@@ -76,3 +84,13 @@ def infer_format(output: Path | None, formats: Any) -> str:
     if name not in get_args(formats):
         raise CodificaError(f"{output}: the extension names no format; choose one with -f")
     return name
+
+
+@contextmanager
+def offering_resume(can_resume: bool) -> Iterator[None]:
+    """Say how to go on, if Ctrl-C stops the block."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        logger.info("stopped; --resume goes on from here" if can_resume else "stopped")
+        raise

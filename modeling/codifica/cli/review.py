@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 from codifica.cli import options
-from codifica.compact.checkpoint import BUNDLED, CONFIG_FILE
+from codifica.compact.checkpoint import CONFIG_FILE
 from codifica.core.errors import CodificaError
-from codifica.core.task import LocalRules, Task
+from codifica.core.task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -61,13 +61,12 @@ def review(
     """Review and correct the codes of notes, in a browser. Every decision is stored as it is made."""
     from codifica.batch import archive
     from codifica.batch.destination import Destination
-    from codifica.batch.intake import Intake
+    from codifica.batch.intake import Intake, opened_project, project_defaults
     from codifica.batch.options import PipelineOptions, read_local_rules
     from codifica.batch.readings import ProjectReading
     from codifica.batch.writers import Writer
     from codifica.io.lists.terminology import find_terminology
     from codifica.io.sources import find_sources
-    from codifica.review.project import Project
     from codifica.server.guard import Limits, choose_token, listen, listening_url, run
     from codifica.server.workstation import create_workstation
 
@@ -80,8 +79,6 @@ def review(
         raise CodificaError("--patient-column and --date-column apply to the notes that are given; give them again")
     if remove and (export or not inputs):
         raise CodificaError("--remove goes with the inputs and flags that added the notes, and not with --export")
-    if (remove or not inputs) and not project_file.exists():
-        raise CodificaError(f"{project_file}: no such project; give the notes to review, or name it with --project")
     # A port that is taken is refused before the model runs.
     listener = None if export or remove else context.with_resource(listen(host, port))
     secret = choose_token(token) if listener else ""
@@ -92,26 +89,16 @@ def review(
     if export:
         context.with_resource(Destination(export, format, overwrite).claimed(sources, terms, project_file))
 
-    is_new = not project_file.exists()
-    project = Project(project_file, may_create=bool(sources))
-    project.close_to_others()
-    if is_new:
-        # An empty project would hold the next command to the task of one that failed.
-        context.call_on_close(project.delete_if_empty)
-    with project.open() as notes:
-        settings = notes.settings()
-    reading.required_columns = patient_column, date_column
-    reading.patient_column = patient_column or settings.get("patient_column")
-    reading.date_column = date_column or settings.get("date_column")
-    # A project that was filled from records has had no model yet, and takes the bundled one of its task.
-    task_name = settings.get("task", {}).get("name")
-    model_name = model or settings.get("model", task_name if task_name in BUNDLED else BUNDLED[0])
+    project = context.with_resource(opened_project(project_file, may_create=bool(sources) and not remove))
+    reading.patient_column, reading.date_column = patient_column, date_column
+    stored_model, stored_rules = project_defaults(project, reading)
+    model_name = model or stored_model
     queues = [Path(source.path) for source in sources if archive.is_queue(Path(source.path))]
     if queues and (len(sources) > 1 or remove):
         raise CodificaError(f"{queues[0]}: a list of disagreements goes with no other input, and not with --remove")
     if queues and not model and queues[0].with_name(CONFIG_FILE).is_file():
         model_name = str(queues[0].resolve().parent)
-    own_rules = read_local_rules(model_name, rules, terms, LocalRules.from_dict(settings.get("rules", {})))
+    own_rules = read_local_rules(model_name, rules, terms, stored_rules)
     intake = Intake(project, reading, PipelineOptions(model_name, terminology, own_rules, document_type, workers))
     if remove:
         logger.info(intake.remove(sources))
@@ -127,6 +114,7 @@ def review(
     if account:
         logger.info(account)
 
+    project.refresh()
     with project.open() as notes:
         stored_task, progress = notes.settings().get("task", {}), notes.progress()
     if not progress["total"]:

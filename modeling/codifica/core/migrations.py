@@ -5,7 +5,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from codifica.core.record import Document
@@ -98,3 +99,16 @@ def count_unreviewed_mentions(documents: Sequence[Document]) -> int:
     stateless = [document for document in documents if document.review is None]
     decisions = [mention.review for document in stateless for mention in (*document.mentions, *document.rejected)]
     return decisions.count(None) if any(decisions) else 0
+
+
+def migrate_project(database: Any, register_schema: str, fill_register: Callable[[], None]) -> None:
+    """Give a review project of format 1 its register, whole or not at all. Its notes and decisions stay as they are."""
+    database.execute("BEGIN IMMEDIATE")
+    # Another process may have been first.
+    if database.execute("PRAGMA user_version").fetchone() == (1,):
+        # `executescript` would end the transaction.
+        for statement in re.sub("--.*", "", register_schema).split(";"):
+            database.execute(statement)
+        fill_register()
+        database.execute("PRAGMA user_version = 2")
+    database.execute("COMMIT")

@@ -29,7 +29,11 @@ _STATUS_CELLS: dict[Status, str] = {
 }
 _STATUS_WORDS: dict[Status, re.Pattern[str]] = {
     "corrected": AMENDMENT,
-    "cancelled": re.compile(r"(?im)(?:\binforme:? |^\W*)(?:anul|cancel)[·.l]*a(?:do|t)\b|\bse anula (?:el|este) "),
+    # An addendum that cancels an earlier diagnosis or version cancels no report.
+    "cancelled": re.compile(
+        r"(?im)(?:(?:^|\. )\W*(?:este )?(?:informe:? (?:queda |ha sido )?)?(?:anul|cancel)[·.l]*a(?:do|t)"
+        r"|\bse anula (?:el|este) (?:presente )?informe)\b(?! (?:el diagn|anterior|previo|inicial|provisional|del))"
+    ),
     "addendum": re.compile(
         r"(?i)\b(?:add?end(?:a|um)|informe (?:complementari|adicional|amplia)|ampliaci[oó]n? del? )"
     ),
@@ -104,13 +108,21 @@ def _readable_dates(note: Document, headings: list[str]) -> Iterator[tuple[str, 
             yield name, read_date(read_cell(note, name)).isoformat()
 
 
-def birth_date(note: Document) -> str | None:
-    return next((date for _, date in _readable_dates(note, _headings(note, "birth_date"))), None)
+def birth_date(note: Document, date: str | None) -> str | None:
+    """Return the patient's birth date. A year of two digits is the last that is not after the report's `date`."""
+    for heading, born in _readable_dates(note, _headings(note, "birth_date")):
+        is_too_late = date and (born > date or int(date[:4]) - int(born[:4]) + 90 < (stated_age(note) or 0))
+        has_century = re.search(r"\d{4}", read_cell(note, heading) or "")
+        return f"{int(born[:4]) - 100}{born[4:]}" if is_too_late and not has_century else born
+    return None
 
 
-def latest_date(note: Document) -> str:
-    """Return the last of a report's dates, which orders its versions, or "" if it has none."""
-    return max(ReportColumns().dates(note).values(), default="")
+def stated_age(note: Document) -> int | None:
+    """Return the patient's age in years, if a column gives it."""
+    cells = (read_cell(note, name) or "" for name in _headings(note, "age"))
+    ages = (int(match[1]) for cell in cells if (match := re.fullmatch(r"(?i)(\d{1,3})(?:[.,]0)? ?(?:a\w*\.?)?", cell)))
+    # 99 may be an age, but 999 is none.
+    return next((age for age in ages if age < 130), None)
 
 
 def patient_name(note: Document) -> str:

@@ -24,7 +24,7 @@ REPORT_DATES = ("sampling_date", "reception_date", "date", "signing_date", "requ
 #: The words with which a report says that it replaces an earlier version.
 AMENDMENT = re.compile(
     r"(?i)\b(?:rectifica\w*|deja sin efecto|corregi(?:d[oa]|t)"
-    r"|enm[ie]+nda(?:do)?|esmena|se corrige"
+    r"|enm[ie]+nda(?:do)?|esmena|se corrige|diagn[oó]stico correcto|anula (?:el|al) (?:diagn|dictamen|anterior)\w*"
     r"|(?:informe|diagn[oó]stico|resultado|versi[oó]n) (?:modificad|revisad|sustitutiv|actualizad)[oa]"
     r"|correcci[oó]n? (?:del? |al )?(?:l'|la )?(?:informe|diagn|result|error)\w*|correcci[oó]n?(?= ?[:.\n(-])"
     r"|(?:sustituye|reemplaza|substitueix|anula) (?:a|al|el|la|l|y)|nueva versi[oó]n|fe de erratas|amended)\b"
@@ -333,8 +333,16 @@ def _best_fields(printout: _Printout, lines: range, header: _Header) -> dict[str
         # Given names and surnames may have a label each, and so may a site's code and a morphology's.
         is_part = found.name == "laboratory_codes" or (found.name == "patient_name" and earlier.rank > 0)
         if is_part and found.value not in earlier.value:
-            best[found.name] = earlier._replace(value=f"{earlier.value} {found.value}")
+            best[found.name] = earlier._replace(value=_joined_values(earlier, found))
     return {name: found for name, found in best.items() if found.value}
+
+
+def _joined_values(first: HeaderField, second: HeaderField) -> str:
+    """Return two parts of one field as one value. A name becomes "Surnames, Given names"."""
+    are_surnames = [bool(re.search("ape|cognom|surname", part.label)) for part in (first, second)]
+    if first.name != "patient_name" or are_surnames[0] == are_surnames[1] or "," in first.value:
+        return f"{first.value} {second.value}"
+    return f"{first.value}, {second.value}" if are_surnames[0] else f"{second.value}, {first.value}"
 
 
 def _is_placeholder(found: HeaderField) -> bool:
@@ -350,7 +358,9 @@ def add_header(note: Document, report: PrintedReport) -> None:
     fields = dict(report.fields)
     dates = sorted((fields[name] for name in REPORT_DATES if name in fields), key=_is_placeholder)
     for name, found in (fields | ({"date": dates[0]} if dates else {})).items():
+        # The century of a birth in "25" depends on the report's date.
         is_date = name.endswith("date") and not _is_placeholder(found)
+        is_date &= name != "birth_date" or bool(re.search(r"\d{4}", found.value))
         # A table's own column wins.
         if name not in note.columns:
             note.columns[name] = read_date(found.value).isoformat() if is_date else found.value

@@ -70,7 +70,7 @@ class Matcher:
     def find(self, stored: Notes, note: Document, same_columns: bool = False) -> Note | None:
         """Return the stored note that is the same report as `note`, if there is one.
 
-        Unless `same_columns`, it may differ in any column but the patient and the date, since a later export may change
+        Unless `same_columns`, it may differ in any column but the date, since a later export may change
         those. Within one command, rows that differ are two notes.
         """
         twins = self._twins.get(_twin_key(note)) or _Twins()
@@ -87,6 +87,9 @@ class Matcher:
         key = twins.by_columns.find(self._all_cells(note))
         if not key and not same_columns:
             key = twins.by_patient_and_date.find(self._identity_cells(note))
+        # The same id, text and date under another patient is that report, with its patient corrected.
+        if not key and not same_columns and len(twins.by_columns) == 1 and (date := self._patient_and_date(note)[1]):
+            key = twins.by_patient_and_date.find({" date": date})
         return stored.get(key) if key else None
 
     def mark_stored(self, key: int, note: Document) -> None:

@@ -10,18 +10,21 @@ import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from codifica.core.errors import CodificaError
-from codifica.core.migrations import review_state
+from codifica.core.migrations import migrate_project, review_state
 from codifica.core.record import REVIEW_STATES, Document, scored_items
 from codifica.core.schemes import Scheme
 from codifica.core.task import Terminology
-from codifica.io.identifiers import id_key
+from codifica.io.identifiers import clean_id, id_key
 from codifica.io.reading import Reading
 from codifica.io.tables.jsonl import check_record
+from codifica.register.register import Register
+from codifica.register.store import account_name, now
+from codifica.register.store import schema as register_schema
+from codifica.register.summary import summarise
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ logger = logging.getLogger(__name__)
 _KEPT_RECORD = " record"
 #: The column that says how surely a model disputes the codes that an archive has for a note.
 DISPUTE_SCORE = "dispute score"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"codi")
 _WAIT_SECONDS = 20
 _CodeCheck = Callable[[str, str], bool]
@@ -153,13 +156,25 @@ class Project:
             # SQLite gives its journal the permissions of this file.
             path.touch(0o600)
             with self._connect() as database:
-                database.executescript(f"BEGIN; {Path(__file__).with_name('schema.sql').read_text('utf-8')} COMMIT;")
+                tables = Path(__file__).with_name("schema.sql").read_text("utf-8") + register_schema()
+                database.executescript(f"BEGIN; {tables} COMMIT;")
         with self._connect() as database:
             kind, version = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
         if kind != _APPLICATION_ID:
             raise CodificaError(f"{path}: not a review project; name another file with --project")
         if version > _FORMAT_VERSION:
             raise CodificaError(f"{path}: a project of format {version}, from a later release; upgrade codifica")
+        if version < _FORMAT_VERSION:
+            with self._connect() as database:
+                migrate_project(database, register_schema(), Notes(database).enter_all)
+
+    def refresh(self) -> None:
+        """Bring the register up to date with the notes that imports have stored, even one that was killed."""
+        with self.open() as notes:
+            is_stale = notes.register.is_stale
+        if is_stale:
+            with self.open(writes=True) as notes:
+                notes.register.refresh(account_name())
 
     def close_to_others(self) -> None:
         """If every account has access to the file, leave it to its owner, and to its group if that may write."""
@@ -196,6 +211,7 @@ class Project:
 
     def erase_removed(self) -> None:
         """Write the file anew, so that it keeps nothing of any note that was ever removed."""
+        self.refresh()
         with self._connect() as database:
             # Deleting from the index of words only adds marks that repeat the words, and free pages keep their bytes.
             # VACUUM's copy of the project is held in memory, so that no note goes to the temporary folder.
@@ -210,7 +226,9 @@ class Project:
             """)
 
     def delete_if_empty(self) -> None:
-        if not any(self.records()):
+        with self.open() as notes:
+            is_empty = not notes.progress()["total"] and not notes.register.has_known_cases
+        if is_empty:
             self.path.unlink()
 
     @contextmanager
@@ -230,6 +248,7 @@ class Notes:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._run = database.execute
+        self.register = Register(database)
         database.create_function("id_key", 1, id_key, deterministic=True)
 
     def settings(self) -> dict[str, Any]:
@@ -263,17 +282,8 @@ class Notes:
         return self.where("id = ? AND digest = ? AND key > ? ORDER BY key", note.id, text_digest(note), after)
 
     def for_patient(self, patient: str) -> list[Note]:
-        spellings = self._spellings(patient)
-        return self.where(f"{_among('patient', spellings)} ORDER BY date IS NULL, date, id", *spellings)
-
-    def _spellings(self, patient: str) -> list[str]:
-        """Return the ways in which the notes write a patient's id, such as 845 and 0845."""
-        if not (key := id_key(patient)):
-            return []
-        # SQLite rules out nearly every patient much faster than `id_key` would.
-        pattern = "%".join(["", *re.findall("[0-9A-Z]", key), ""])
-        rows = self._run("SELECT DISTINCT patient FROM notes WHERE patient LIKE ?", (pattern,))
-        return [patient, *(spelling for [spelling] in rows if id_key(spelling) == key)]
+        condition = "key IN (SELECT key FROM reports WHERE patient = ?) ORDER BY date IS NULL, date, id"
+        return self.where(condition, self.register.owner(id_key(patient) or ""))
 
     def has_id(self, id: str) -> bool:
         return self._run("SELECT 1 FROM notes WHERE id = ?", (id,)).fetchone() is not None
@@ -305,8 +315,8 @@ class Notes:
         if search:
             # Quoted, so that no word is taken for an operator.
             phrases = " ".join('"' + " ".join(re.findall(r"[^\W_]+", part)) + '"*' for part in search.split())
-            patients = self._spellings(search)
-            exact = f"SELECT key FROM notes WHERE id = ? OR {_among('patient', patients)}"
+            patients = [self.register.owner(id_key(search) or "")]
+            exact = "SELECT key FROM notes WHERE id = ? UNION SELECT key FROM reports WHERE patient = ?"
             where += f" AND key IN (SELECT rowid FROM words WHERE words MATCH ? UNION {exact})"
             values += [phrases, search, *patients]
             order, order_values = f"key IN ({exact}) DESC, {order}", [search, *patients]
@@ -340,10 +350,23 @@ class Notes:
         for table in ("codes", "versions", "texts"):
             self._run(f"DELETE FROM {table} WHERE note = ?", (note.key,))
         self._run("DELETE FROM notes WHERE key = ?", (note.key,))
+        self.register.erase_report(note.key)
 
     def set_columns(self, key: int, columns: Mapping[str, Any], patient: str | None, date: str | None) -> None:
         self._run("UPDATE texts SET columns = ? WHERE note = ?", (json.dumps(columns, ensure_ascii=False), key))
         self._run("UPDATE notes SET patient = ?, date = ? WHERE key = ?", (patient, date, key))
+        self._enter(self.get(key), account_name())
+
+    def enter_all(self) -> None:
+        """Put every note into the register, and work out its primaries."""
+        who = account_name()
+        for [key] in self._run("SELECT key FROM notes ORDER BY key").fetchall():
+            self._enter(self.get(key), who)
+        self.register.refresh(who)
+
+    def _enter(self, note: Note, who: str) -> None:
+        summary = summarise(note.record, clean_id(note.patient), note.date, f"note {note.key}")
+        self.register.put_report(note.key, summary, who)
 
     def add_to_history(self, key: int, record: Document, action: str) -> int:
         """Add a version without making it the current one, and return its revision."""
@@ -378,8 +401,11 @@ class Notes:
         for kind, code in _used_codes(decided, with_alternatives=True).difference(*earlier):
             if not code_exists(kind, code):
                 raise CodificaError(f"the record has a {kind} that does not exist")
-        decided.reviewed_at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        decided.reviewed_at = now()
         self.save(key, decided, action)
+        self.register.refresh(account_name())
+        self._enter(self.get(key), decided.reviewer or account_name())
+        self.register.refresh(decided.reviewer or account_name(), is_decision=True)
         return True
 
 

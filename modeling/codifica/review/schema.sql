@@ -1,6 +1,6 @@
--- A review project, format version 1. `application_id` spells "codi".
+-- A review project, format version 2, with the tables of `register/schema.sql` too. `application_id` spells "codi".
 PRAGMA application_id = 1668244585;
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
 -- Values are JSON: the project's id, the task, the model, its rules, and the columns of the patient and the date.
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);

@@ -12,7 +12,9 @@ from codifica.text.words import fold
 
 SAME_NUMBER = "another text has this report's number"
 PARTLY_AMENDED = "an amendment changes this report without restating its diagnosis"
-REPLACED, REPEATED, CANCELLED = "replaced", "that repeat another", "cancelled"
+AMENDED = "a report was amended after a coder's decision"
+#: Why a report does not count. A moved one was sent again with another patient's id.
+REPLACED, MOVED, REPEATED, CANCELLED, NO_TEXT = "replaced", "moved", "that repeat another", "cancelled", "with no text"
 #: Numbers begin again each year, so texts that are further apart than this are two reports.
 _MOST_DAYS_APART = 300
 #: A number with fewer digits may be no more than a row's, which other files use too.
@@ -44,6 +46,8 @@ class Version:
     #: The organ and the histology of each of its tumours, and whether a registry records any.
     tumours: Sequence[Sequence[str]]
     is_reportable: bool
+    #: Empty unless a coder has worked on it. It sorts a finished review, and then a later one, last.
+    review: str
     #: None while it counts, and otherwise why it does not.
     fate: str | None = None
     doubts: list[str] = field(default_factory=list)
@@ -58,33 +62,53 @@ def states_harmless_diagnosis(text: str) -> bool:
     return bool(is_harmless or denies_cancer) and not _ERRATUM.search(plain)
 
 
+def is_distinctive(number: str) -> bool:
+    """Return whether a report's number is long enough to be a laboratory's, and not a row's."""
+    return sum(map(str.isdigit, number)) >= _DISTINCTIVE_DIGITS
+
+
 def settle_versions(number: str, versions: Iterable[Version]) -> None:
     """Give each text with this number its `fate`, its `doubts`, and the date of any original that it replaces."""
-    is_distinctive = sum(map(str.isdigit, number)) >= _DISTINCTIVE_DIGITS
-    # Under a number that says little, reports of no known patient have nothing to do with one another.
+    is_telling = is_distinctive(number)
     counting: dict[object, list[Version]] = defaultdict(list)
-    seen: dict[tuple[object, ...], Version] = {}
     latest: list[Version] = []
-    for _, group in groupby(sorted(versions, key=_issue_order), _issue_order):
+    for _, group in groupby(sorted(_without_copies(versions, is_telling), key=_issue_order), _issue_order):
         by_patient: dict[object, list[Version]] = defaultdict(list)
         for version in group:
-            patient: object = version.patient or (None if is_distinctive else version.order)
-            copy = seen.setdefault((patient, version.date, version.digest, version.status), version)
-            if copy is version:
-                by_patient[patient].append(version)
-            else:
-                version.fate = REPEATED
+            # Under a number that says little, reports of no known patient have nothing to do with one another.
+            by_patient[version.patient or (None if is_telling else version.order)].append(version)
         for patient, later in by_patient.items():
             earlier = counting[patient]
             if earlier and not _are_close(earlier[-1], later[0]):
                 earlier = counting[patient] = []
             # An amendment may be there to correct the patient.
-            if not earlier and is_distinctive and later[0].status in ("corrected", "cancelled"):
+            if not earlier and is_telling and later[0].status in ("corrected", "cancelled"):
                 earlier = latest if latest and _are_close(latest[-1], later[0]) else earlier
-            _supersede(earlier, later, is_distinctive)
+            _supersede(earlier, later, is_telling)
             counting[patient] += [version for version in later if not version.fate]
             _flag_rival_parts(later)
         latest = counting[next(iter(by_patient))] if len(by_patient) == 1 else []
+
+
+def _without_copies(versions: Iterable[Version], is_telling: bool) -> list[Version]:
+    """Return one of each set of equal texts: the reviewed one, under the patient that it was last sent with."""
+    copies: dict[tuple[object, ...], dict[str | None, list[Version]]] = defaultdict(lambda: defaultdict(list))
+    for version in versions:
+        copies[version.date, version.digest, version.status][version.patient].append(version)
+    kept = []
+    for by_patient in copies.values():
+        best = {patient: max(same, key=lambda v: (v.review, -v.order)) for patient, same in by_patient.items()}
+        for version in (
+            version for same in by_patient.values() for version in same if version is not best[version.patient]
+        ):
+            version.fate = REPEATED
+        # With more patients than two, the number is not the report's.
+        if is_telling and len(best) == 2:
+            first, second = sorted(best.values(), key=lambda version: (version.patient is not None, version.order))
+            first.fate = MOVED
+            second.doubts = [AMENDED] if first.review > second.review else []
+        kept += [version for version in best.values() if not version.fate]
+    return kept
 
 
 def _issue_order(version: Version) -> tuple[object, ...]:
@@ -100,7 +124,7 @@ def _are_close(first: Version, second: Version) -> bool:
     return abs(days.days) <= _MOST_DAYS_APART
 
 
-def _supersede(earlier: list[Version], later: Sequence[Version], is_distinctive: bool) -> None:
+def _supersede(earlier: list[Version], later: Sequence[Version], is_telling: bool) -> None:
     """Take out of `earlier` the versions that `later` replaces or withdraws, and flag those that it may."""
     new = later[0]
     if new.status == "cancelled":
@@ -114,7 +138,7 @@ def _supersede(earlier: list[Version], later: Sequence[Version], is_distinctive:
     elif new.status == "corrected" or earlier[-1].status == "preliminary" or new.serial > earlier[-1].serial:
         if not any(version.is_whole for version in later):
             return _flag(earlier[-1:], PARTLY_AMENDED)
-    elif new.status == "addendum" or not is_distinctive:
+    elif new.status == "addendum" or not is_telling:
         return
     else:
         # Nothing says that it is an amendment. It is taken for one only if no cancer is lost that way.
@@ -124,6 +148,8 @@ def _supersede(earlier: list[Version], later: Sequence[Version], is_distinctive:
     first_date = min((version.date for version in (*earlier, *later) if version.date), default=None)
     for version in later:
         version.date = version.date if version.is_sample_date else first_date
+    if any(version.review for version in earlier):
+        _flag((version for version in later if not version.review), AMENDED)
     for version in earlier:
         version.fate = REPLACED
     earlier.clear()

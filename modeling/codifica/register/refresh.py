@@ -1,0 +1,148 @@
+"""Bringing the register up to date with the reports and the decisions that have changed."""
+
+import json
+import logging
+from collections import defaultdict
+from dataclasses import replace
+from itertools import accumulate
+
+from codifica.io.exports.variables import registry_number
+from codifica.io.identifiers import id_key
+from codifica.register.ids import inherited_ids, possible_ids
+from codifica.register.lookalikes import refresh_lookalikes
+from codifica.register.rows import (
+    UNIDENTIFIED,
+    Patient,
+    Report,
+    coded_fields,
+)
+from codifica.register.store import Store
+from codifica.register.stored import StoredPrimary, changed_fields, stored_primaries
+from codifica.register.summary import Summary
+from codifica.register.versions import (
+    CANCELLED,
+    NO_TEXT,
+    REPEATED,
+    REPLACED,
+    Version,
+    settle_versions,
+)
+
+logger = logging.getLogger(__name__)
+
+#: This share of the unflagged primaries is drawn for a coder to check, and at least this many.
+_SAMPLED_SHARE, _LEAST_SAMPLED = 0.05, 20
+
+
+def refresh(store: Store, who: str, is_decision: bool = False) -> None:
+    """Work off what is stale. `is_decision` says that a coder, and not an import, is the cause."""
+    for number in store.take_stale("number"):
+        _settle_number(store, number)
+    has_changed = False
+    for patient in store.take_stale("patient"):
+        _refresh_patient(store, patient, who, is_decision)
+        has_changed = True
+    if has_changed and store.is_lasting and not is_decision:
+        _top_up_sample(store)
+
+
+def _settle_number(store: Store, number: str) -> None:
+    """Apply the amendments and the cancellations among the reports that have one number."""
+    sql = "SELECT key, patient, summary, version_fate, date, doubts FROM reports WHERE number = ? ORDER BY key"
+    rows = [
+        (key, patient, Summary(*json.loads(summary)), rest) for key, patient, summary, *rest in store.run(sql, number)
+    ]
+    versions = {
+        key: Version(key, None if patient.startswith(UNIDENTIFIED) else patient, summary.date, **summary.version)
+        for key, patient, summary, _ in rows
+        if own_fate(summary) != NO_TEXT
+    }
+    settle_versions(number, versions.values())
+    for key, patient, summary, before in rows:
+        if (version := versions.get(key)) and before != (
+            after := [version.fate, version.date, json.dumps(version.doubts)]
+        ):
+            store.run("UPDATE reports SET version_fate = ?, date = ?, doubts = ? WHERE key = ?", *after, key)
+            store.mark_stale("patient", patient)
+            if version.fate == REPLACED and summary.tumours:
+                logger.info(f"{summary.place}: amended or withdrawn by a later version, so its tumours do not count")
+            elif version.doubts and summary.tumours:
+                logger.warning(
+                    f"{summary.place}: the same report number has several versions or parts, which need review"
+                )
+
+
+def own_fate(summary: Summary) -> str | None:
+    """Return why a report does not count, whatever the others say."""
+    return CANCELLED if summary.version["status"] == "cancelled" else NO_TEXT if summary.is_empty else None
+
+
+def load_patient(store: Store, key: str) -> tuple[Patient, list[Report]]:
+    """Return a patient with the reports that count, and record which those are."""
+    sql = "SELECT key, summary, date, doubts, version_fate, fate FROM reports WHERE patient = ? ORDER BY date, key"
+    rows = [(number, Summary(*json.loads(summary)), *rest) for number, summary, *rest in store.run(sql, key)]
+    # A coder's review of a text wins over the model's reading of it, whatever id each came with.
+    latest: dict[tuple[str, str], str] = defaultdict(str)
+    for _, summary, *_ in rows:
+        text = summary.date, summary.version["digest"]
+        latest[text] = max(latest[text], summary.version["review"])
+    reports = []
+    for number, summary, date, doubts, version_fate, former_fate in rows:
+        is_outdated = summary.version["review"] < latest[summary.date, summary.version["digest"]]
+        fate = version_fate or (REPEATED if is_outdated else None)
+        if fate != former_fate:
+            store.run("UPDATE reports SET fate = ? WHERE key = ?", fate, number)
+        if fate is None:
+            reports.append(Report(number, summary, date, json.loads(doubts)))
+    return Patient(key, reports, known_cases(store, key)), reports
+
+
+def known_cases(store: Store, key: str) -> list[dict[str, Any]]:
+    """Return a patient's known cases. CanReg5 has those of a long id under the short one that it was exported with."""
+    sql = "SELECT fields FROM known_cases WHERE patient IN (?, ?) ORDER BY identity"
+    return [json.loads(fields) for [fields] in store.run(sql, key, id_key(registry_number(key)))]
+
+
+def _refresh_patient(store: Store, key: str, who: str, is_decision: bool) -> None:
+    patient, reports = load_patient(store, key)
+    reports = [report for report in reports if report.summary.tumours]
+    has_lookalike = refresh_lookalikes(store, key, patient.people if reports or patient.known else [], reports)
+    stored = stored_primaries(store, key, reports)
+    pins = {(report, position): id for id, old in stored.items() for report, position in old.decision.get("pins", ())}
+    cases = patient.cases(pins)
+    if cases and len(patient.people) > 1 and not is_decision:
+        logger.warning(f"{reports[-1].summary.place}: this patient's id has two sexes, birth dates or names")
+    ids = inherited_ids(cases, {id: [member[1:] for member in old.members] for id, old in stored.items()})
+    continued = [stored.pop(id) if id else None for id in ids]
+    for primary, case in zip(continued, cases, strict=True):
+        patient.link(case, primary.decision if primary else {})
+    rows = patient.model_rows(cases, has_lookalike)
+    for primary, case, row in zip(continued, cases, rows, strict=True):
+        if primary:
+            primary.patient = key
+            primary.reopen_if_amended(store, case, row, who)
+    are_open = [not (primary and primary.decision.get("excluded")) for primary in continued]
+    total = sum(are_open)
+    for primary, case, row, number in zip(continued, cases, rows, accumulate(are_open), strict=True):
+        primary = primary or StoredPrimary(store.unused_id(possible_ids(key, case.members[0])), key)
+        old = replace(primary)
+        primary.save(store, case, row, int(number), total)
+        if old.state == "withdrawn":
+            store.log(key, who, "added", primary.id, coded_fields(primary.row))
+        elif primary.digest != old.digest and (changed_fields(old.row, primary.row) or not is_decision):
+            store.log(key, who, "changed", primary.id, changed_fields(old.row, primary.row))
+    for primary in stored.values():
+        if primary.patient == key and primary.state != "withdrawn":
+            primary.withdraw(store, is_decision)
+            store.log(key, who, "withdrawn", primary.id)
+
+
+def _top_up_sample(store: Store) -> None:
+    """Draw more unflagged primaries for checking. Their ids are hashes, so the lowest are a random sample."""
+    unaided, sampled = store.run("SELECT count(*), total(is_sampled) FROM primaries WHERE unaided NOT NULL").fetchone()
+    wanted = max(_LEAST_SAMPLED, round(_SAMPLED_SHARE * unaided)) - int(sampled)
+    sql = """UPDATE primaries SET is_sampled = 1 WHERE id IN (
+        SELECT id FROM primaries WHERE unaided NOT NULL AND is_sampled = 0 AND decision = '{}' AND was_right IS NULL
+        AND state = 'open' ORDER BY id LIMIT ?
+    )"""
+    store.run(sql, max(wanted, 0))
