@@ -4,6 +4,7 @@ import json
 import logging
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 from itertools import accumulate
 
 from codifica.io.exports.variables import registry_number
