@@ -50,24 +50,29 @@ def desk(tmp_path):
     return Desk(tmp_path / "register.sqlite")
 
 
-def a_year():
+def a_year(has_amendments):
     chance, reports = random.Random(0), []
     for number in range(120):
         date = f"{number % 10 + 1}/{number // 10 + 1}/2024"
         codes = chance.choice([COLON, BREAST, "8500/2 C50.4", MELANOMA, "8140/3 C80.9", ""])
         reports.append(report(number, chance.choice([*map(str, range(1, 30)), "NULL"]), date, codes))
-        if number > 20 and number % 7 == 0:
+        if has_amendments and number > 20 and number % 7 == 0:
             earlier = reports[-20]
             amended = report(int(earlier.id[4:]), earlier.columns["nhc"], date, BASAL, "Informe rectificado.")
             reports.append(amended)
     return reports
 
 
-def test_twelve_monthly_imports_equal_one_of_the_year_and_a_run_with_no_project(desk, tmp_path):
-    reports = a_year()
+@pytest.mark.parametrize("has_amendments", [False, True])
+def test_twelve_monthly_imports_equal_one_of_the_year_and_a_run_with_no_project(desk, tmp_path, has_amendments):
+    reports = a_year(has_amendments)
     for month in range(1, 13):
         monthly = desk.add(*(entry for entry in reports if entry.columns["fecha"].split("/")[1] == str(month)))
-    assert monthly == Desk(tmp_path / "year.sqlite").add(*reports) == codifica.primaries(reports)
+    yearly = Desk(tmp_path / "year.sqlite").add(*reports)
+    # A primary keeps its id when an amendment takes away the report that the id came from.
+    ignored = {"id": None} if has_amendments else {}
+    assert [row | ignored for row in monthly] == [row | ignored for row in yearly]
+    assert yearly == codifica.primaries(reports)
     assert len({row["id"] for row in monthly}) == len(monthly) > 40
     before = desk.path.read_bytes()
     assert desk.add(*reports, changed=True) == [] and desk.rows() == monthly

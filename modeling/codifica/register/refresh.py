@@ -4,8 +4,8 @@ import json
 import logging
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
 from itertools import accumulate
+from typing import Any
 
 from codifica.io.exports.variables import registry_number
 from codifica.io.identifiers import id_key

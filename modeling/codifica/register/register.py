@@ -224,7 +224,7 @@ class Register:
         return True
 
     def owner(self, key: str) -> str:
-        """Return the key under which a patient is now kept. A report with no id takes that of whom it is merged with."""
+        """Return the key under which a patient is now kept. That changes when a coder merges them into another."""
         return self._store.owner(key)
 
     def _revision(self, key: str) -> int:

@@ -187,7 +187,8 @@ def known_person(case: Mapping[str, Any]) -> Person:
 
 
 def _earliest_first(member: Member) -> tuple[Any, ...]:
-    return member.report.date or "~", member.report.summary.id, member.position, member.report.key
+    report = member.report
+    return report.date or "~", report.summary.id, report.summary.version["tumours"], member.position, report.key
 
 
 def _as_known(row: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:

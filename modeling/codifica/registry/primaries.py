@@ -83,12 +83,6 @@ def group_tumours(reported: Iterable[ReportedTumour]) -> list[list[ReportedTumou
     return sorted(primaries, key=lambda group: _earliest_first(group[0]))
 
 
-def find_primaries(patient: str | None, reported: Iterable[ReportedTumour]) -> list[dict[str, Any]]:
-    """Return a row for each of a patient's primaries, earliest first."""
-    groups = group_tumours(reported)
-    return [primary_row(patient, group, [other for other in groups if other is not group]) for group in groups]
-
-
 def diagnosis_end(date: str | None) -> str:
     """Return the last day of a diagnosis that begins on a date. It is only compared, so it may be 30 February."""
     if date is None:

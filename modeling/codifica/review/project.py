@@ -365,7 +365,7 @@ class Notes:
         self.register.refresh(who)
 
     def _enter(self, note: Note, who: str) -> None:
-        summary = summarise(note.record, clean_id(note.patient), note.date, f"note {note.key}")
+        summary = summarise(note.record, clean_id(note.patient), note.date, f"report {note.record.id!r}")
         self.register.put_report(note.key, summary, who)
 
     def add_to_history(self, key: int, record: Document, action: str) -> int:

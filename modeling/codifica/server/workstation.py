@@ -6,7 +6,7 @@ Whatever names a patient or quotes a note travels in a body, and never in a URL.
 import logging
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,10 +18,8 @@ from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field, StringConstraints
 from starlette.background import BackgroundTask
 
-from codifica.batch.patient_store import patient_store
 from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
-from codifica.io.details import ReportColumns
 from codifica.io.reading import json_safe
 from codifica.registry.site_names import known_sites
 from codifica.review.page import render_page, valid_codes
@@ -59,18 +57,6 @@ class _Decision(BaseModel):
     record: dict[str, Any]
     action: _Name
     coder: _Name
-
-
-def _primaries_of(reports: Sequence[Note]) -> list[dict[str, Any]]:
-    """Return what `codifica primaries` makes of one patient's notes, with their amendments and cancellations."""
-    # Each note's patient and date were chosen when it was added, perhaps from columns that only that command named.
-    columns = ReportColumns(" patient", " date")
-    with patient_store() as store:
-        for note in reports:
-            cells = note.record.columns | {" patient": note.patient, " date": note.date}
-            store.add(replace(note.record, columns=cells), columns, f"note {note.key}")
-        store.settle()
-        return [primary.row for primary in store.primaries()]
 
 
 def create_workstation(project: Project, writer: Writer, limits: Limits) -> FastAPI:
@@ -166,8 +152,9 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
         with project.open() as notes:
             note = notes.get(key)
             reports = notes.for_patient(note.patient) if note.patient else [note]
+            primaries = notes.register.patient(notes.register.key_of_note(key))["primaries"]
         listed = [to_json(report, with_text=False) for report in reports]
-        return JSONResponse({"reports": listed, "primaries": _primaries_of(reports)})
+        return JSONResponse({"reports": listed, "primaries": primaries})
 
     @app.post("/export")
     def download(format: _DownloadFormat, done_only: Annotated[bool, Body()] = False) -> FileResponse:

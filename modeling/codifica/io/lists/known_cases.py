@@ -17,7 +17,7 @@ from codifica.io.dates import is_placeholder_date, read_date
 from codifica.io.identifiers import clean_id
 from codifica.io.names import name_parts
 from codifica.io.reading import Reading, gathering
-from codifica.io.tables.reader import _open_tables
+from codifica.io.tables.reader import open_tables
 from codifica.registry.codes import is_among
 from codifica.registry.stage import sex_in
 from codifica.text.labels import fields_named, label_letters
@@ -81,7 +81,7 @@ def read_known_cases(path: Path, encoding: str | None = None) -> Iterator[KnownC
     """Yield the cases of every sheet that has some. After the last, raise one error that names every bad row."""
     reading = Reading(encoding=encoding)
     sheets, others = [], []
-    for table in _open_tables(path, reading):
+    for table in open_tables(path, reading):
         first = list(islice(table.rows, 1))
         headings = table.header or [name for _, row in first if isinstance(row, dict) for name in row]
         if missing := _missing_columns(headings):
@@ -199,7 +199,8 @@ def _incidence_date(cells: dict[str, str]) -> str | None:
     return None if is_placeholder_date(cell) else read_date(cell).isoformat()
 
 
-def _birth_date(note: Document, incidence_date: str | None) -> str | None:
-    """Return a whole birth date that is not after the diagnosis, as one with a two-digit year may seem to be."""
-    born = details.birth_date(note)
+def _birth_date(row: dict[str, Any], canreg_cell: str, incidence_date: str | None) -> str | None:
+    """Return a birth date, unless it is after the diagnosis."""
+    note = Document("", "", columns=row | ({"birth_date": canreg_cell} if canreg_cell else {}))
+    born = details.birth_date(note, incidence_date)
     return None if born and incidence_date and born[:4] > incidence_date[:4] else born

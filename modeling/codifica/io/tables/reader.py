@@ -55,7 +55,7 @@ def sheet_grids(path: Path, reading: Reading) -> dict[str, Grid] | None:
     return html_grids(path, reading) if _MARKUP_START.match(head.replace(b"\0", b"")) else None
 
 
-def _open_tables(path: Path, reading: Reading) -> list[_Table]:
+def open_tables(path: Path, reading: Reading) -> list[_Table]:
     if suffix_of(path) == ".parquet":
         from codifica.io.tables.parquet import parquet_rows
 
@@ -76,7 +76,7 @@ def read_table(path: Path, name: str, reading: Reading) -> Iterator[Document]:
     """
     failures: list[tuple[int, CodificaError]] = []
     readable: list[Iterator[Document]] = []
-    tables = _open_tables(path, reading)
+    tables = open_tables(path, reading)
     with_patients = [table for table in tables if _names_patients(table.header, reading)]
     for number, table in enumerate(tables):
         try:
@@ -137,7 +137,7 @@ def _rows_ahead(path: Path, sheet: int, top: list[tuple[int, Row]], reading: Rea
     def rest() -> _Rows:
         with suppress(CodificaError):
             if len(top) == TOP_ROWS and is_file(path):
-                yield from islice(_open_tables(path, _silent(reading))[sheet].rows, TOP_ROWS, None)
+                yield from islice(open_tables(path, _silent(reading))[sheet].rows, TOP_ROWS, None)
 
     for _, row in chain(top, rest()):
         if isinstance(row, dict):
@@ -192,7 +192,7 @@ def _names_patients(names: list[str], reading: Reading) -> bool:
 def holds_reports(path: Path, reading: Reading) -> bool:
     """Return whether a table has patients and their reports, and so is no index, list of gold codes or result."""
     with suppress(CodificaError):
-        for table in _open_tables(path, _silent(reading)):
+        for table in open_tables(path, _silent(reading)):
             names = table.header or next((list(row) for _, row in islice(table.rows, 1) if isinstance(row, dict)), [])
             has_text = any(is_text_heading(name, reading.text_columns) for name in names)
             if _names_patients(names, reading) and has_text and RESULT_COLUMNS.isdisjoint(names):
@@ -202,7 +202,7 @@ def holds_reports(path: Path, reading: Reading) -> bool:
 
 def table_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield the place and the cells of each row of a table, or of a workbook's first sheet. It need hold no notes."""
-    for table in _open_tables(path, SilentReading())[:1]:
+    for table in open_tables(path, SilentReading())[:1]:
         for line, row in table.rows:
             if isinstance(row, str):
                 raise CodificaError(f"{path}:{line}: {row}")
@@ -217,5 +217,5 @@ def count_rows(path: Path, reading: Reading) -> int:
 
             return int(pyarrow.parquet.read_metadata(path).num_rows)
         if is_file(path):
-            return sum(1 for table in _open_tables(path, _silent(reading)) for _ in table.rows)
+            return sum(1 for table in open_tables(path, _silent(reading)) for _ in table.rows)
     return 0
