@@ -18,7 +18,7 @@ import { allMentions, markDone, objectionsTo } from "./edits.js";
 import { drawHeading } from "./heading.js";
 import { drawList, openNextUnfinished } from "./list.js";
 import { drawCurrentMention, drawMentionList, setCurrentMention } from "./mentions.js";
-import { changeNote, currentNote, decide, dropWaitingInput, notify, session } from "./session.js";
+import { changeNote, currentRecord, decide, dropWaitingInput, notify, session } from "./session.js";
 import { formatTime, joinWithDots, reasonText, say } from "./strings.js";
 import { drawText, keepingSelection, takeSelection } from "./text.js";
 import { drawTumours, missingTumours } from "./tumours.js";
@@ -109,7 +109,7 @@ export function toggleDone() {
   // A field that was refused has not been saved.
   if (![...byId("findings").querySelectorAll("input")].every((field) => field.reportValidity())) return;
   changeNote(async () => {
-    const { key, record } = currentNote();
+    const record = currentRecord();
     // A draft's state is "started", so reopening needs no edit.
     if (record.review === "done") return decide("reopen", () => {});
     const objections = objectionItems(record);
@@ -121,7 +121,8 @@ export function toggleDone() {
     }
     await decide("done", markDone);
     await openNextUnfinished();
-    if (currentNote().key !== key) await new Promise((resolve) => setTimeout(resolve, GLANCE_MILLISECONDS));
+    // After the last note too, which a second press would reopen.
+    await new Promise((resolve) => setTimeout(resolve, GLANCE_MILLISECONDS));
   });
 }
 

@@ -137,7 +137,8 @@ export function drawSelectionButtons() {
 /** Clear the selection, and return the words that it had. */
 export function takeSelection() {
   const place = selectedWords() ?? keptSelection;
-  browserSelection().removeAllRanges();
+  // An empty selection may be where a drag has just begun.
+  if (!browserSelection().isCollapsed) browserSelection().removeAllRanges();
   keptSelection = null;
   drawSelectionButtons();
   return place;
