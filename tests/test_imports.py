@@ -4,8 +4,8 @@ import sys
 import pytest
 
 #: A package imports only those before it.
-ORDER = ["core", "text", "pipeline", "registry", "compact", "io", "register", "review", "corpora", "scoring", "models"]
-ORDER += ["hub", "batch", "server", "training", "cli"]
+ORDER = ["core", "text", "pipeline", "registry", "compact", "io", "register", "review", "incidence"]
+ORDER += ["corpora", "scoring", "models", "hub", "batch", "server", "training", "cli"]
 TORCH = {"torch", "transformers", "accelerate", "sentence_transformers"}
 
 

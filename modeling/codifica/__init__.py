@@ -12,6 +12,7 @@ from codifica.core.errors import log_to_standard_error as _log_to_standard_error
 #: The public names, by module. Each is imported on first use: torch takes seconds, and most commands do not need it.
 _PUBLIC_NAMES = {
     "batch.patients": ("primaries",),
+    "batch.report": ("report",),
     "core.errors": ("CodificaError",),
     "core.record": ("Document", "Mention", "ScoredCode", "Tumour"),
     "hub.acceleration": ("accelerate",),
@@ -30,6 +31,7 @@ _PUBLIC_NAMES = {
 
 if TYPE_CHECKING:
     from codifica.batch.patients import primaries as primaries
+    from codifica.batch.report import report as report
     from codifica.core.errors import CodificaError as CodificaError
     from codifica.core.record import Document as Document
     from codifica.core.record import Mention as Mention

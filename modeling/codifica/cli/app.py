@@ -12,6 +12,7 @@ import typer
 from codifica.cli.annotate import annotate, link, terminology
 from codifica.cli.models import ensemble, evaluate, prepare, push, train
 from codifica.cli.primaries import primaries
+from codifica.cli.report import report
 from codifica.cli.review import review, serve
 from codifica.core import __version__
 from codifica.core.errors import CodificaError, StandardErrorHandler
@@ -27,7 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (annotate, primaries, review, link, terminology, serve, prepare, train, ensemble, evaluate, push):
+_COMMANDS = annotate, primaries, review, report, link, terminology, serve, prepare, train, ensemble, evaluate, push
+for command in _COMMANDS:
     app.command()(command)
 
 
