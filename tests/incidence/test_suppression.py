@@ -19,7 +19,9 @@ def suppressed(table, threshold=5):
     counts = Counter()
     for place, count in np.ndenumerate(table):
         counts.update(dict.fromkeys(cells_of(*place), int(count)))
-    return counts, hidden_cells(+counts, [cells_of(*place) for place in np.argwhere(table).tolist()], threshold)
+    return counts, hidden_cells(
+        dict((+counts).most_common()), [cells_of(*place) for place in np.argwhere(table).tolist()], threshold
+    )
 
 
 def test_a_small_cell_takes_the_smallest_rectangle_with_it():
@@ -58,17 +60,30 @@ def test_no_table_has_a_small_count_or_a_line_with_only_one_hidden(tmp_path):
     assert find(summary, "by_sex", Site="All malignant")[0]["Total"] > 700
 
 
-def test_registers_that_differ_only_in_hidden_counts_give_the_same_report(tmp_path):
-    def register(aged_40, aged_70):
-        breast = [primary(age=40)] * aged_40 + [primary(age=70)] * aged_70 + [primary(age=55)] * 30
-        others = [primary("C73", "C73.9", age=40)] * aged_70 + [primary("C73", "C73.9", age=70)] * aged_40
-        return summarise(breast + others, write_population(tmp_path / "population.csv"), suppress=5)
+def test_a_case_of_unknown_sex_does_not_hide_a_leading_site():
+    summary = summarise([primary()] * 40 + [primary(sex=None)], suppress=5)
+    assert [(row["Site"], row["Cases"]) for row in find(summary, "leading")] == [("Breast", 40)]
+    assert find(summary, "by_sex", Site="Breast")[0]["Total"] == HIDDEN
 
-    first, second = register(2, 4), register(4, 2)
-    assert first.tables == second.tables
+
+def crossed_register(aged_40, aged_70, aged_55=30):
+    breast = [primary(age=40)] * aged_40 + [primary(age=70)] * aged_70 + [primary(age=55)] * aged_55
+    return breast + [primary("C73", "C73.9", age=40)] * aged_70 + [primary("C73", "C73.9", age=70)] * aged_40
+
+
+def test_registers_that_differ_only_in_hidden_counts_give_the_same_page():
+    first, second = (summarise(crossed_register(*ages), suppress=5) for ages in ((2, 4), (4, 2)))
     assert render_page(first) == render_page(second)
-    # The six hidden cases are taken as three at each age: 10 * (0.06 * 3 + 0.04 * 30 + 0.02 * 3).
-    assert find(first, "rates", Site="Breast ≈")[0]["ASR, World"] == pytest.approx(14.4)
+
+
+def test_a_standardised_rate_is_within_one_case_and_does_not_tell_the_hidden_ones(tmp_path):
+    population = write_population(tmp_path / "population.csv")
+    errors = set()
+    for aged_55 in range(20, 40):
+        [row] = find(summarise(crossed_register(2, 4, aged_55), population, suppress=5), "rates", Site="Breast ≈")
+        errors.add(round(row["ASR, World"] - (0.6 * 2 + 0.2 * 4 + 0.4 * aged_55), 6))
+    # A case adds 0.6 at 40 and 0.2 at 70.
+    assert errors == {-0.4, 0, 0.4}
 
 
 def test_a_register_of_three_cases_shows_no_count_and_no_plot(tmp_path):

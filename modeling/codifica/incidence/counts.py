@@ -1,10 +1,13 @@
-"""Every count that the report rests on. Tables, rates and plots see only these, and so cannot show a hidden one."""
+"""Every count that the report rests on. Tables, rates and plots get theirs here, and are never given a hidden one."""
 
+import hashlib
+import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from codifica.incidence.cases import (
+    AGE_GROUPS,
     ALL_CASES,
     MALIGNANT,
     MALIGNANT_BUT_SKIN,
@@ -25,6 +28,11 @@ class _Cell(NamedTuple):
     sex: str | None
     age_group: str | None
     years: Years
+
+    @property
+    def is_main(self) -> bool:
+        """Whether ranks and rates need it. One case of unknown sex should cost a total of both sexes, and not this."""
+        return self.sex in SEXES and self.age_group is None
 
 
 class Counts:
@@ -60,7 +68,10 @@ class Counts:
         self._counts: Counter[_Cell] = Counter()
         for case, cells in cells_by_case.items():
             self._counts.update(dict.fromkeys(cells, cases[case]))
-        self._hidden = hidden_cells(self._counts, list(cells_by_case.values()), threshold)
+        by_worth = dict(sorted(self._counts.most_common(), key=lambda pair: not pair[0].is_main))
+        self._hidden = hidden_cells(by_worth, list(cells_by_case.values()), threshold)
+        # A reader cannot know this seed, and the same register always gives the same one.
+        self._secret = hashlib.sha256(repr(sorted(cases.items())).encode()).hexdigest()
 
     def get(
         self, line: str, sex: str | None = None, age_group: str | None = None, years: Years | None = None
@@ -68,6 +79,21 @@ class Counts:
         """Return the cases of a group, a total or a quality indicator, or None if that count is hidden."""
         cell = _Cell(line, sex, age_group, years or self.years)
         return None if cell in self._hidden else self._counts[cell]
+
+    def blurred_ages(self, line: str, sex: str, years: Years) -> list[int]:
+        """Return the cases of each age group and of unknown age, with one hidden case moved to a random hidden age.
+
+        Each exact standardised rate would be one more equation for the hidden counts. A rate of these is out by one
+        case at most, and a reader who solves for them cannot tell which case was moved, if any.
+        """
+        cells = [_Cell(line, sex, age_group, years) for age_group in (*AGE_GROUPS, UNKNOWN)]
+        cases = {cell: self._counts[cell] for cell in cells}
+        hidden = [cell for cell in cells if cell in self._hidden]
+        if donors := [cell for cell in hidden if cases[cell] > 1]:
+            chance = random.Random(f"{self._secret} {hidden}")
+            cases[chance.choice(donors)] -= 1
+            cases[chance.choice(hidden)] += 1
+        return list(cases.values())
 
     def _cells_of(self, case: Case) -> list[_Cell]:
         """Return the cells that count a case. `get` knows no others."""

@@ -11,11 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from codifica.incidence.cases import AGE_GROUPS, MALIGNANT_BUT_SKIN
 from codifica.incidence.counts import Counts
 from codifica.incidence.tables import leading_sites
-from codifica.incidence.wording import HIDDEN, Wording
+from codifica.incidence.wording import Wording
 
 #: These stay apart for colour-blind readers, and in grey.
 _COLOURS = {"male": "#1f5f99", "female": "#e08a2e", "unknown": "#9aa5b1"}
 _WIDTH_INCHES = 10
+_MOST_LABELLED_BARS = 18
 _STYLE = {
     # Text stays text, which can be searched and read aloud.
     "svg.fonttype": "none",
@@ -47,9 +48,7 @@ def draw_plots(counts: Counts, words: Wording) -> dict[str, str]:
 
 
 def _leading_sites(counts: Counts, words: Wording) -> Figure | None:
-    sites_by_sex = {sex: sites for sex in counts.sexes if (sites := leading_sites(counts, sex))}
-    # A third panel would leave no room for the names, so unknown sex is drawn only where one of the others is missing.
-    panels = list(sites_by_sex.items())[:2]
+    panels = leading_sites(counts).items()
     if not panels:
         return None
     most_sites = max(len(sites) for _, sites in panels)
@@ -85,10 +84,13 @@ def _bars_by_sex(
     for number, (sex, series) in enumerate(cases.items()):
         places = [index - 0.4 + width * (number + 0.5) for index in range(len(labels))]
         bars = axes.bar(places, [count or 0 for count in series], width, color=_COLOURS[sex], label=words[sex])
-        axes.bar_label(bars, [HIDDEN if count is None else "" for count in series], color=_COLOURS[sex])
+        # A count is written over its bar only where there is room, but a hidden one always has its sign.
+        has_room = len(labels) * len(cases) <= _MOST_LABELLED_BARS
+        texts = [words.number(count) if has_room or count is None else "" for count in series]
+        axes.bar_label(bars, texts, padding=2, fontsize=8.5)
     # A few years keep bars of the usual width, in the middle of the plot.
     margin = 0.6 + max(6 - len(labels), 0) / 2
-    axes.set(title=words[MALIGNANT_BUT_SKIN], xlabel=axis_title, ylabel=words["cases"])
+    axes.set(title=words[MALIGNANT_BUT_SKIN], xlabel=axis_title, ylabel=words["cases"], ymargin=0.1)
     axes.set_xlim(-margin, len(labels) - 1 + margin)
     axes.set_xticks(range(len(labels)), labels, rotation=90 if len(labels) > len(AGE_GROUPS) else 0, fontsize=8.5)
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))

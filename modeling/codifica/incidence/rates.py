@@ -26,7 +26,7 @@ def crude_rate(cases: int, person_years: float) -> Rate:
 
 
 def standardised_rate(
-    cases: Sequence[float], unknown_age: float, person_years: Sequence[float], standard: str
+    cases: Sequence[int], unknown_age: int, person_years: Sequence[float], standard: str
 ) -> Rate | None:
     """Return the rate of the cases in each age group, or None if no case has an age.
 

@@ -1,7 +1,7 @@
 """Choosing the counts to hide, so that no small one is shown or follows from those that are.
 
 This is suppression by Gaussian elimination. A cell is a vector over the kinds of case, and it can be worked out by
-adding and subtracting other cells exactly when it lies in their span. Cells are published from the largest down, except
+adding and subtracting other cells exactly when it lies in their span. Cells are published in order of worth, except
 any that would bring a small cell into the span of the published ones. All the tables are treated as one.
 """
 
@@ -19,9 +19,10 @@ _TOLERANCE = 1e-7
 def hidden_cells(counts: Mapping[_Cell, int], cells_by_kind: Sequence[Sequence[_Cell]], threshold: int) -> set[_Cell]:
     """Return the cells under the threshold, and those that must be hidden with them.
 
-    `counts` has every cell that is not zero. `cells_by_kind` has, for each kind of case, the cells that count it.
+    `counts` has every cell that is not zero, the most worth showing first. `cells_by_kind` has, for each kind of case,
+    the cells that count it.
     """
-    cells = sorted(counts, key=counts.__getitem__, reverse=True)
+    cells = sorted(counts, key=lambda cell: counts[cell] < threshold)
     first_small = sum(count >= threshold for count in counts.values())
     hidden = set(cells[first_small:])
     if not hidden:

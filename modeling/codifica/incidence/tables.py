@@ -41,11 +41,16 @@ class Table:
     rows: list[Row] = field(default_factory=list)
 
 
-def leading_sites(counts: Counts, sex: str) -> list[tuple[str, int]]:
-    """Return the commonest malignant groups with their cases. A hidden count has no rank, since that would bound it."""
+def leading_sites(counts: Counts) -> dict[str, list[tuple[str, int]]]:
+    """Return each sex's commonest malignant groups and their cases. A hidden count has no rank, which would bound it."""
     *sites, _unspecified = groups("malignant")
-    shown = [(site, count) for site in sites if site != NON_MELANOMA_SKIN and (count := counts.get(site, sex))]
-    return sorted(shown, key=lambda pair: -pair[1])[:_LEADING_SITES]
+    by_sex = {}
+    for sex in counts.sexes:
+        shown = [(site, count) for site in sites if site != NON_MELANOMA_SKIN and (count := counts.get(site, sex))]
+        # Unknown sex is ranked only where one of the others is missing, as when the reports state no sex.
+        if shown and len(by_sex) < len(SEXES):
+            by_sex[sex] = sorted(shown, key=lambda pair: -pair[1])[:_LEADING_SITES]
+    return by_sex
 
 
 def count_tables(counts: Counts, words: Wording) -> list[Table]:
@@ -58,12 +63,13 @@ def count_tables(counts: Counts, words: Wording) -> list[Table]:
         by_sex.rows.append(_row(line, [_shown(counts.get(line, sex)) for sex in (*counts.sexes, None)], words))
 
     leading = Table("leading", site, [words["cases"], "%"])
+    for sex, sites in leading_sites(counts).items():
+        total = counts.get(MALIGNANT_BUT_SKIN, sex)
+        leading.rows += [_row(line, [count, _percentage(count, total)], words, sex) for line, count in sites]
+
     by_age = Table("by_age", site, [*AGE_GROUPS, words["unknown_age_short"], words["total"]])
     by_year = Table("by_year", site, [*years, words["total"]])
     for sex in counts.sexes:
-        total = counts.get(MALIGNANT_BUT_SKIN, sex)
-        for line, count in leading_sites(counts, sex):
-            leading.rows.append(_row(line, [count, _percentage(count, total)], words, sex))
         for line in _lines(counts, sex):
             by_age.rows.append(_row(line, [_shown(counts.get(line, sex, age)) for age in (*ages, None)], words, sex))
             figures = [_shown(counts.get(line, sex, years=period)) for period in _each_year_and_all(counts)]
@@ -113,14 +119,16 @@ def _rates(counts: Counts, line: str, sex: str, years: Years, person_years: Sequ
     total = counts.get(line, sex, years=years)
     if total is None:
         return [HIDDEN] * (1 + 3 * (1 + len(STANDARDS))), False
-    by_age = [counts.get(line, sex, age, years) for age in (*AGE_GROUPS, UNKNOWN)]
-    # Each exact rate would be one more equation for the hidden counts, so these share their known sum equally.
-    share = (total - sum(filter(None, by_age))) / max(by_age.count(None), 1)
-    *cases, unknown_age = (share if count is None else count for count in by_age)
+    is_approximate = any(counts.get(line, sex, age, years) is None for age in (*AGE_GROUPS, UNKNOWN))
+    *cases, unknown_age = counts.blurred_ages(line, sex, years)
     figures: list[Any] = [total, *crude_rate(total, sum(person_years))]
     for standard in STANDARDS:
-        figures += standardised_rate(cases, unknown_age, person_years, standard) or [UNDEFINED] * 3
-    return figures, None in by_age
+        if rate := standardised_rate(cases, unknown_age, person_years, standard):
+            # The workbook's further decimals would tell more of the hidden counts than the page does.
+            figures += [round(value, 1) for value in rate] if is_approximate else rate
+        else:
+            figures += [UNDEFINED] * 3
+    return figures, is_approximate
 
 
 def _marked(row: Row, is_approximate: bool) -> Row:
