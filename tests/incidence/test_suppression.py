@@ -57,11 +57,11 @@ def test_no_table_has_a_small_count_or_a_line_with_only_one_hidden(tmp_path):
             for row, whole_row in zip(table.rows, whole_table.rows, strict=True):
                 assert row.figures.count(HIDDEN) != 1
                 assert all(shown in (true, HIDDEN) for shown, true in zip(row.figures, whole_row.figures, strict=True))
-    assert find(summary, "by_sex", Site="All malignant")[0]["Total"] > 700
+    assert find(summary, "by_sex", Site="All malignant")[0]["Females"] > 350
 
 
 def test_a_case_of_unknown_sex_does_not_hide_a_leading_site():
-    summary = summarise([primary()] * 40 + [primary(sex=None)], suppress=5)
+    summary = summarise([primary()] * 40 + [primary("D05.1", "C50.9", "8500/2")] * 6 + [primary(sex=None)], suppress=5)
     assert [(row["Site"], row["Cases"]) for row in find(summary, "leading")] == [("Breast", 40)]
     assert find(summary, "by_sex", Site="Breast")[0]["Total"] == HIDDEN
 

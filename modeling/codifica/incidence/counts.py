@@ -31,8 +31,8 @@ class _Cell(NamedTuple):
 
     @property
     def is_main(self) -> bool:
-        """Whether ranks and rates need it. One case of unknown sex should cost a total of both sexes, and not this."""
-        return self.sex in SEXES and self.age_group is None
+        """Whether a rank, a rate or the quality indicators need it, so that other cells are hidden sooner."""
+        return self.line == ALL_CASES or (self.sex in SEXES and self.age_group is None)
 
 
 class Counts:

@@ -122,7 +122,7 @@ def _figures(path: Path) -> Iterator[_Figure]:
             if sex_column and sex not in sexes:
                 raise CodificaError(f"{place}: {sex_column!r} is not a sex, such as Hombres or Mujeres")
             # A spreadsheet may give a year a thousands separator.
-            year = _YEAR.search(re.sub(r"^(\d)[., ](\d{3})$", r"\1\2", date) if year_column else name)
+            year = _YEAR.search(re.sub(r"^(\d)[.,\s](\d{3})$", r"\1\2", date) if year_column else name)
             if year_column and not year:
                 raise CodificaError(f"{place}: {year_column!r} has no year, such as 2024")
             its_sex = sexes[sex if sex_column else name]

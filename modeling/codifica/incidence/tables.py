@@ -42,7 +42,7 @@ class Table:
 
 
 def leading_sites(counts: Counts) -> dict[str, list[tuple[str, int]]]:
-    """Return each sex's commonest malignant groups and their cases. A hidden count has no rank, which would bound it."""
+    """Return each sex's commonest malignant groups with their cases. A hidden count gets no rank to bound it."""
     *sites, _unspecified = groups("malignant")
     by_sex = {}
     for sex in counts.sexes:
