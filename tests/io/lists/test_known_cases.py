@@ -25,7 +25,7 @@ def read(tmp_path):
     ],
 )
 def test_the_usual_headings_are_found(read, tmp_path, header):
-    cases = read("Casos del registro", "", header, "R-12;0041;3/4/2019;C504;M-85003;Izda.;Mujer;2/1/1950;Ana Ruiz")
+    cases = read("Informe anual;;;;;;;;", "", header, "R-12;0041;3/4/2019;C504;M-85003;Izda.;Mujer;2/1/1950;Ana Ruiz")
     fields = "0041", "R-12", "2019-04-03", "C50.4", "8500/3", "left", "female", "1950-01-02", "Ana Ruiz"
     assert cases == [KnownCase(f"{tmp_path / 'cases.csv'}:4", *fields)]
 
@@ -58,6 +58,7 @@ def test_the_hospitals_number_wins_over_the_registrys(read, caplog):
     [
         ("C50;8500;2;2019;desconocida", ("C50.9", "8500/2", "2019-07-01", None)),
         ("C34.1 - Lóbulo superior;8070/3 Escamoso;;03/2019;Dcha", ("C34.1", "8070/3", "2019-03-15", "right")),
+        ("180.0;8140.0;3.0;2019.0;9.0", ("C18.0", "8140/3", "2019-07-01", None)),
         ("c56.9;8441;3 Maligno;;ambos", ("C56.9", "8441/3", None, "bilateral")),
     ],
 )

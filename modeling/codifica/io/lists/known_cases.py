@@ -49,6 +49,8 @@ _NEEDED = {"patient": "nhc or RegNo", "topography": "topografía or Top", "morph
 _DELETED = "2"
 #: The organs that ICD-O-3 has. ICD-10 has others, such as C43 for a melanoma.
 _ORGANS = "C00-C26 C30-C34 C37-C42 C44 C47-C58 C60-C77 C80"
+#: A whole number that was exported as a float: 8140.0 is not 8140/0. Only with two digits is it a site, as in 18.0.
+_WHOLE_NUMBER = re.compile(r"^(\d|\d{3,})[.,]00?$")
 #: The description that may follow a code, as in "C50.4 - Mama".
 _DESCRIPTION = re.compile(r"(?<=\d)\W+[^\W\d_]{2}.*", re.DOTALL)
 #: The years 1900 and 2099 are placeholders.
@@ -79,7 +81,8 @@ class KnownCase(NamedTuple):
 
 def read_known_cases(path: Path, encoding: str | None = None) -> Iterator[KnownCase]:
     """Yield the cases of every sheet that has some. After the last, raise one error that names every bad row."""
-    reading = Reading(encoding=encoding)
+    # The header is looked for by these columns, and not by a note's, or a title such as "Informe anual" would be it.
+    reading = Reading(text_columns=("topografía", "topography", "Top", "Topo"), encoding=encoding)
     sheets, others = [], []
     for table in open_tables(path, reading):
         first = list(islice(table.rows, 1))
@@ -160,7 +163,7 @@ def _read_case(row: Row, place: str, reading: Reading) -> KnownCase | None:
 
 def _best_cell(note: Document, headings: list[str]) -> str:
     """Return the first of a field's cells that has a digit, since a code's description may be in a column too."""
-    cells = [read_cell(note, heading) or "" for heading in headings]
+    cells = [_WHOLE_NUMBER.sub(r"\1", read_cell(note, heading) or "") for heading in headings]
     return next((cell for cell in cells if re.search(r"\d", cell)), cells[0] if cells else "")
 
 
