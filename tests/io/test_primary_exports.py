@@ -244,3 +244,18 @@ def test_an_export_is_read_back_as_known_cases(export, tmp_path, format, expecte
     export(format, *kept, primary(withdrawn=True))
     first, prevalent = read_known_cases(tmp_path / f"out.{format}")
     assert first[1:-1] == expected and (prevalent.patient, prevalent.date) == ("280000000001", None)
+
+
+def test_a_hospitals_table_reaches_canreg(cli, tmp_path):
+    lines = [
+        "nhc;fecha;apellido1;nombre;sexo;nacionalidad;fecha_nac;texto",
+        "280000000001;3/4/2021;Peña;Inés;M;1/1/2001;5/3/25;PAAF de parótida: carcinoma adenoide quístico.",
+        "7;3/4/2021;Gil;José;H;1/1/2001;4/4/60;Biopsia de sigma: adenocarcinoma.",
+    ]
+    (table := tmp_path / "in.csv").write_text("\n".join(lines), "utf-8")
+    cli("primaries", table, "-f", "canreg", "-o", out := tmp_path / "canreg.txt")
+    rows = csv.DictReader(io.StringIO(out.read_text("cp1252")), delimiter="\t")
+    assert [cells(row, "FamN FirstN Sex Age BirthD InciD Top Bas") for row in rows] == [
+        ["Peña", "Inés", "2", "96", "19250305", "20210403", "079", "5"],
+        ["Gil", "José", "1", "60", "19600404", "20210403", "187", "7"],
+    ]

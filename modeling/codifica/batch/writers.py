@@ -9,7 +9,6 @@ from codifica.core.task import LocalRules, Task, Terminology
 from codifica.io.annotations.brat import write_brat
 from codifica.io.annotations.submission import write_submission
 from codifica.io.exports.primaries import text_output
-from codifica.io.exports.primaries import write_primaries as write_primaries
 from codifica.io.exports.rows import sheets
 from codifica.io.exports.terminal import print_documents
 from codifica.io.tables.delimited import write_csv

@@ -18,7 +18,6 @@ from codifica.io.exports.variables import (
     incidence_date,
     patient_key,
     registry_number,
-    row_id,
 )
 from codifica.io.names import name_parts
 from codifica.io.tables.delimited import defused
@@ -45,7 +44,7 @@ _ADDRESS_HEADING = re.compile(
 _PARSER_SIGNS = str.maketrans('"\\', "'/")
 
 
-def patient_details(document: Document, tumour: object = None) -> dict[str, str]:
+def patient_details(document: Document) -> dict[str, str]:
     """Return the `name_parts` of a report's patient, and their `address`, which is a code if any column has one."""
     headings = [heading for heading in document.columns if _ADDRESS_HEADING.fullmatch(label_letters(heading))]
     addresses = [{"address": cell} for heading in headings if (cell := read_cell(document, heading))]
@@ -94,7 +93,7 @@ def _values(primary: Primary, language: str) -> dict[str, Any]:
         "MPcode": number,
         "RecS": _PENDING if row["needs_review"] else _CONFIRMED,
         "patient": row["patient"],
-        "id": row_id(row),
+        "id": row["id"],
         "address": details.get("address"),
         "needs_review": row["needs_review"],
         "reasons": join_reasons(row.get("reasons", ()), language),

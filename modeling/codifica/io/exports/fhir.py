@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO
 
-from codifica.io.exports.variables import incidence_date, patient_key, row_id, tnm_prefix
+from codifica.io.exports.variables import incidence_date, patient_key, tnm_prefix
 from codifica.registry.codes import is_among
 
 #: A reference such as Patient/7 resolves only in a bundle whose entries have URLs. This host can never exist.
@@ -80,7 +80,7 @@ def _condition(row: _Row, patient_id: str) -> dict[str, Any]:
         extensions.append({"url": asserted_date, "valueDateTime": date})
     condition = {
         "resourceType": "Condition",
-        "id": row_id(row),
+        "id": row["id"],
         "meta": {"profile": [f"{_MCODE}primary-cancer-condition"]},
         "extension": extensions,
         **_statuses(row),

@@ -17,11 +17,7 @@ _TNM_CATEGORY = re.compile(r"([TNM])([Xx]|is|a|[0-4](?:mic?|[a-e][1-3]?)?)")
 
 def patient_key(row: Mapping[str, Any]) -> str:
     """Return what stands for a row's patient in every export. A row with no patient is a person of its own."""
-    return id_key(row["patient"]) or f"unknown {row_id(row)}"
-
-
-def row_id(row: Mapping[str, Any]) -> str:
-    return str(row.get("id") or registry_number(repr([row["patient"] or row["reports"], row["omop"]])))
+    return id_key(row["patient"]) or f"unknown {row['id']}"
 
 
 def registry_number(key: str) -> str:
@@ -36,11 +32,11 @@ def registry_number(key: str) -> str:
 
 def incidence_date(row: Mapping[str, Any]) -> str | None:
     """Return a primary's date, unless the tumour was diagnosed at some unknown time before its first report."""
-    return row["date"] if row.get("incident", True) else None
+    return row["date"] if row["incident"] else None
 
 
 def age_at_incidence(row: Mapping[str, Any]) -> int | None:
-    return row.get("age") if row.get("incident", True) else None
+    return row["age"] if row["incident"] else None
 
 
 def address_code(details: Mapping[str, str]) -> str | None:

@@ -156,7 +156,7 @@ def _read_case(row: Row, place: str, reading: Reading) -> KnownCase | None:
         morphology,
         read_side(cells["laterality"]),
         sex_in(row),
-        _birth_date(note, date),
+        details.birth_date(note, date),
         " ".join(filter(None, name_parts(note).values())),
     )
 
@@ -200,10 +200,3 @@ def _incidence_date(cells: dict[str, str]) -> str | None:
         month, day = (int(partial["month"]), 15) if partial["month"] else (7, 1)
         return datetime.date(int(partial["year"]), month, day).isoformat()
     return None if is_placeholder_date(cell) else read_date(cell).isoformat()
-
-
-def _birth_date(row: dict[str, Any], canreg_cell: str, incidence_date: str | None) -> str | None:
-    """Return a birth date, unless it is after the diagnosis."""
-    note = Document("", "", columns=row | ({"birth_date": canreg_cell} if canreg_cell else {}))
-    born = details.birth_date(note, incidence_date)
-    return None if born and incidence_date and born[:4] > incidence_date[:4] else born
