@@ -232,6 +232,10 @@ def decided_row(model_row: Mapping[str, Any], case: Case, decision: Mapping[str,
     }
     if row["birth_date"] and row["date"]:
         row["age"] = (int(row["date"].replace("-", "")) - int(row["birth_date"].replace("-", ""))) // 10_000
+    if edits:
+        # The checks that the model's fields failed are made again, on the coder's.
+        mended = failed_row_checks(model_row)
+        row["reasons"] = [reason for reason in row["reasons"] if reason not in mended]
     reviews = [member.report.summary.review for member in case.members]
     are_notes_done = all(review and review[0] == "done" for review in reviews)
     # A coder who finished a note has seen the checks that its tumour fails.
