@@ -71,7 +71,7 @@ def visit(client: httpx.Client, key: int, times: dict[str, list[float]]) -> None
     timed("then the list and the progress", "POST", "/notes", {"states": UNFINISHED})
     decision = {"revision": note["revision"], "record": note["record"] | {"review": "done"}}
     timed("save a decision", "PUT", f"/notes/{key}", decision | {"action": "done", "coder": "a"})
-    timed("a patient's view", "GET", f"/notes/{key}/patient")
+    timed("a patient's view", "POST", "/register/patient", {"note": key, "tab": "a", "coder": "a"})
     timed("find by patient", "POST", "/notes", {"states": ALL, "search": note["patient"]})
     timed("find a common word", "POST", "/notes", {"states": ALL, "search": "carcinoma"})
     timed("filter by site", "POST", "/notes", {"states": UNFINISHED, "site": "C50"})
@@ -107,7 +107,7 @@ def time_alike(records: list[dict[str, Any]]) -> dict[str, float]:
         with timing("open a note"):
             client.post("/notes/1", json={"tab": "a", "coder": "a"}).raise_for_status()
         with timing("see its patient"):
-            client.get("/notes/1/patient").raise_for_status()
+            client.post("/register/patient", json={"note": 1, "tab": "a", "coder": "a"}).raise_for_status()
         with timing("remove"):
             command = [*COMMAND, "review", source, "--project", source.with_suffix(".sqlite"), "--remove"]
             subprocess.run(command, check=True, capture_output=True)

@@ -158,7 +158,7 @@ class Tab:
     def warns_on_leaving(self):
         return not self.run("return dispatchEvent(new Event('beforeunload', {cancelable: true}))")
 
-    def download(self, start=None):
+    def download(self, start=None, stem="reviewed"):
         """Return the file that is downloaded by calling `start`, or else by pressing D."""
         for path in self._downloads.iterdir():
             path.unlink()
@@ -169,7 +169,7 @@ class Tab:
 
         def finished():
             files = list(self._downloads.iterdir())
-            return len(files) == 1 and files[0].stem == "reviewed" and files[0].stat().st_size and files[0]
+            return len(files) == 1 and files[0].stem == stem and files[0].stat().st_size and files[0]
 
         return self.wait(finished)
 

@@ -4,7 +4,6 @@ import os
 import random
 import shutil
 import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -121,16 +120,13 @@ def test_a_run_has_one_account_that_adds_up(take, cli, project, tmp_path):
     ]
 
 
-def test_a_patients_spellings_are_one_patient_and_a_placeholder_is_nobody(take, workstation, project):
+def test_a_patients_spellings_are_one_patient_and_a_placeholder_is_nobody(take, workstation):
     patients = ["0845", "845", "845.0", "8450", "NULL", "NULL"]
-    take([plain(f"B{n}", f"Muestra {n}.") for n in range(len(patients))])
-    # As a release that took every cell for an id stored them.
-    with closing(sqlite3.connect(project)) as database, database:
-        database.executemany("UPDATE notes SET patient = ?2 WHERE key = ?1", enumerate(patients, 1))
+    take([plain(f"B{n}", f"Muestra {n}.", nhc=patient) for n, patient in enumerate(patients)])
     coder = Coder(workstation())
-    views = [coder.client.get(f"/notes/{key}/patient").json()["reports"] for key in (1, 4, 5)]
-    assert [[note["patient"] for note in view] for view in views] == [patients[:3], ["8450"], [None]]
-    assert [note["patient"] for note in coder.find(search="00845")] == patients[:3]
+    views = [coder.patient(note)["reports"] for note in (1, 4, 5)]
+    assert [[report["id"] for report in view] for view in views] == [["B0", "B1", "B2"], ["B3"], ["B4"]]
+    assert [note["record"]["id"] for note in coder.find(search="00845")] == ["B0", "B1", "B2"]
 
 
 def test_a_headers_evidence_and_a_cancellation_reach_the_export(take, workstation, tmp_path):
@@ -150,7 +146,7 @@ def test_the_patients_view_counts_neither_an_amended_nor_a_cancelled_report(work
     amended = replace(skin, id=colon.id, columns=colon.columns | {"status": "corrected"})
     cancelled = plain(prostate.id, "", **prostate.columns, status="cancelled")
     coder = Coder(workstation(write_records(tmp_path / "in.jsonl", [colon, prostate, amended, cancelled])))
-    view = coder.client.get("/notes/1/patient").json()
+    view = coder.patient(1)
     assert [(row["omop"], row["date"], row["reports"]) for row in view["primaries"]] == [
         ("8720/3-C44.5", "2020-02-01", ["B3"])
     ]

@@ -34,12 +34,12 @@ def test_the_page_holds_no_raw_markup_of_a_note():
     assert "Download the review" in view.html and "Descargar" in codifica.show(reports()[0].to_dict()).html
 
 
-@pytest.mark.parametrize("form", ["file", "service", "workstation"])
+@pytest.mark.parametrize("form", ["file", "service", "workstation", "patients"])
 def test_the_modules_can_be_joined_into_one_inline_script(form):
     script = _join_modules(form, set())
     assert not re.search(r"^import|</script|<!--", script, re.MULTILINE)
     declared = re.findall(r"^(?:export )?(?:async )?(?:const|let|function|class) (\w+)", script, re.MULTILINE)
-    assert "startPage" in declared and [name for name, count in Counter(declared).items() if count > 1] == []
+    assert "pickCode" in declared and [name for name, count in Counter(declared).items() if count > 1] == []
 
 
 def test_both_languages_have_the_same_phrases_and_every_site_a_label():

@@ -35,6 +35,9 @@ class Coder:
         body = {"revision": note["revision"], "record": note["record"] | changes, "action": "done", "coder": self.name}
         return self.client.put(f"/notes/{note['key']}", json=body)
 
+    def patient(self, note):
+        return self.client.post("/register/patient", json={"note": note, "tab": "a", "coder": self.name}).json()
+
     def history(self, note):
         versions = self.client.get(f"/notes/{note['key']}/history").json()
         return [(version["action"], version["record"].get("reviewer")) for version in versions]
@@ -97,7 +100,7 @@ def test_every_route_with_notes_is_guarded_and_the_page_holds_none(workstation, 
         (method, route.path.replace("{key}", "1"))
         for route in app.routes
         for method in route.methods
-        if route.path != "/"
+        if route.path not in ("/", "/patients")
     ]
     assert len(routes) > 5 and {client.request(*route).status_code for route in routes} == {401}
     assert not re.search(f"Sin alteraciones|{app.token}", client.get("/").text)

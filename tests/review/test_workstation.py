@@ -67,7 +67,7 @@ def test_the_link_opens_the_project_and_its_token_serves_every_tab_of_that_port(
     assert second.text("#progress") == "1 de 4 notas terminadas"
 
 
-def test_with_a_token_two_coders_share_the_list_see_a_patient_and_export(open_tab, workstation, serve, tmp_path):
+def test_with_a_token_two_coders_share_the_list_and_export(open_tab, workstation, serve, tmp_path):
     address = serve(workstation(write_records(tmp_path / "in.jsonl", reports()), "--token", "secreto"))
     ana = open_tab(address)
     ana.press("Ana{TAB}otra{ENTER}")
@@ -78,10 +78,7 @@ def test_with_a_token_two_coders_share_the_list_see_a_patient_and_export(open_ta
     luis.press("{CONTROL+a}Luis{ENTER}")
     assert (ana.text("#note-id"), luis.text("#note-id")) == ("B1", "B2")
 
-    ana.press("v")
-    assert ana.texts("#reports button") == ["B3", "B1"]
-    assert ana.texts("#primaries td:last-child .code") == ["C18.7", "8140/3", "C44.5", "8720/3"]
-    ana.press("{ESCAPE}", "t")
+    ana.press("t")
     assert ana.text("#note-id") == "B3"
     ana.press("p")
     assert "Luis" in ana.find("#others").text

@@ -128,6 +128,9 @@ class Decider:
         ]
         if not 0 < len(chosen) < len(members):
             raise CodificaError("choose some of the primary's tumours, but not all")
+        # The id stays with the earliest report, so it is also the one that is left if the split is undone.
+        if members[0] in chosen:
+            chosen = [pair for pair in members if pair not in chosen]
         _, case = self._model_row(id)
         first = next(member for member in case.members if [member.report.key, member.position] in chosen)
         new_id = self._store.unused_id(possible_ids(self._key, first))

@@ -155,15 +155,22 @@ class Register:
             raise NoSuchPatient("the register has no such note")
         return str(key)
 
-    def queue(self, kind: str, search: str = "", offset: int = 0, limit: int = 50) -> tuple[int, list[dict[str, Any]]]:
+    def queue(
+        self, kind: str, search: str = "", offset: int = 0, limit: int = 50, reports: Sequence[int] = ()
+    ) -> tuple[int, list[dict[str, Any]]]:
         """Return how many patients there are in the `queue` or in `all`, and one page of them.
 
-        The queue is in the order of the primaries' ids, which mixes the sample with the rest.
+        The queue is in the order of the primaries' ids, which mixes the sample with the rest. A `search`
+        finds the id of a patient or of a primary, and the patients of the `reports` that the caller found by it.
         """
         where, values = (_IN_QUEUE if kind == "queue" else "state != 'withdrawn'"), list[object]()
         if search:
-            where += " AND (patient IN (?, (SELECT merged_into FROM merges WHERE patient = ?)) OR id = ?)"
-            values = [id_key(search), id_key(search), search.strip().upper()]
+            where += """ AND patient IN (
+                SELECT ? UNION SELECT merged_into FROM merges WHERE patient = ?
+                UNION SELECT patient FROM primaries WHERE id = ?
+                UNION SELECT patient FROM reports WHERE key IN (SELECT value FROM json_each(?))
+            )"""
+            values = [id_key(search), id_key(search), search.strip().upper(), json.dumps(reports)]
         total = self._store.value(f"SELECT count(DISTINCT patient) FROM primaries WHERE {where}", *values)
         order = "min(id)" if kind == "queue" else "patient"
         sql = f"SELECT patient FROM primaries WHERE {where} GROUP BY patient ORDER BY {order} LIMIT ?, ?"

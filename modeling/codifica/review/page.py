@@ -43,10 +43,10 @@ def render_page(
     task: Task,
     terminology: Terminology | None,
     language: str,
-    form: Literal["file", "service", "workstation"] = "file",
+    form: Literal["file", "service", "workstation", "patients"] = "file",
     project_id: str | None = None,
 ) -> str:
-    """Return the page's HTML. The service's page takes pasted notes, and the workstation's asks its server for them."""
+    """Return a page's HTML. The service's takes pasted notes, and the workstation's two ask their server for them."""
     import jinja2
 
     notes = [refresh_record(with_decisions(document), task.scheme, terminology) for document in documents]
@@ -60,8 +60,9 @@ def render_page(
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True)
     # Jinja would sort the keys, but a downloaded record must keep the order of its fields.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    template = environment.get_template("page.html")
-    return template.render(data=data, language=language, form=form, script=_join_modules(form, set()))
+    template = environment.get_template("patients.html" if form == "patients" else "page.html")
+    script = _join_modules(form, set())
+    return template.render(data=data, say=data["phrases"], language=language, form=form, script=script)
 
 
 def _join_modules(name: str, joined: set[str]) -> str:

@@ -281,9 +281,8 @@ class Notes:
         """Return the stored notes with the same id and the same text, of those added after a key."""
         return self.where("id = ? AND digest = ? AND key > ? ORDER BY key", note.id, text_digest(note), after)
 
-    def for_patient(self, patient: str) -> list[Note]:
-        condition = "key IN (SELECT key FROM reports WHERE patient = ?) ORDER BY date IS NULL, date, id"
-        return self.where(condition, self.register.owner(id_key(patient) or ""))
+    def keys_with_id(self, id: str) -> list[int]:
+        return [key for [key] in self._run("SELECT key FROM notes WHERE id IN (?, ?)", (id, id.upper()))]
 
     def has_id(self, id: str) -> bool:
         return self._run("SELECT 1 FROM notes WHERE id = ?", (id,)).fetchone() is not None

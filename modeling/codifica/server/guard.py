@@ -14,8 +14,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from codifica.core.errors import CodificaError
 
-#: The routes that hold no notes: the page that asks for the token, and what probes read. Any other is guarded.
-_PUBLIC_PATHS = ("/", "/health", "/openapi.json")
+#: The routes that hold no notes: the pages that ask for the token, and what probes read. Any other is guarded.
+PUBLIC_PATHS = ("/", "/patients", "/health", "/openapi.json")
 _NO_TOKEN = (
     "the token is missing or wrong; send `Authorization: Bearer TOKEN`, with the token from the link that the server "
     "printed when it started, or with the one that it was given in CODIFICA_TOKEN or --token"
@@ -40,7 +40,7 @@ class Guard:
         self._in_progress = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_public = scope.get("method") in ("GET", "HEAD") and scope["path"] in _PUBLIC_PATHS
+        is_public = scope.get("method") in ("GET", "HEAD") and scope["path"] in PUBLIC_PATHS
         if scope["type"] == "lifespan" or is_public:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)

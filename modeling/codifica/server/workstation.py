@@ -1,37 +1,34 @@
-"""The routes of the review workstation. They serve its page alone, and are no public interface.
+"""The routes of the review workstation. They serve its pages alone, and are no public interface.
 
 Whatever names a patient or quotes a note travels in a body, and never in a URL.
 """
 
 import logging
-import tempfile
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, FastAPI, Request, Response
 from fastapi import Path as InPath
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
-from pydantic import BaseModel, Field, StringConstraints
-from starlette.background import BackgroundTask
+from pydantic import BaseModel, Field
 
 from codifica.batch.writers import Writer
 from codifica.core.errors import CodificaError
 from codifica.io.reading import json_safe
+from codifica.register.register import NoSuchPatient
 from codifica.registry.site_names import known_sites
 from codifica.review.page import render_page, valid_codes
 from codifica.review.project import NoSuchNote, Note, Project, StorageError, refresh_record
-from codifica.server.guard import Guard, Limits
+from codifica.server.downloads import file_response
+from codifica.server.guard import PUBLIC_PATHS, Guard, Limits
+from codifica.server.patients import add_patient_routes
+from codifica.server.presence import Name, Presence, Visit
 
 logger = logging.getLogger(__name__)
 
-#: A tab in the background may report only once a minute.
-_PRESENCE_SECONDS = 75
 _Key = Annotated[int, InPath(ge=0, lt=2**63)]
-_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 _Words = Annotated[str, Field(max_length=1000)]
 _DownloadFormat = Annotated[Literal["jsonl", "csv", "xlsx"], Body()]
 
@@ -46,17 +43,12 @@ class _Listing(BaseModel):
     tab: _Words = ""
 
 
-class _Visit(BaseModel):
-    tab: _Name
-    coder: _Name
-
-
 class _Decision(BaseModel):
     #: The version that the coder was looking at, and the whole record as they now want it.
     revision: int
     record: dict[str, Any]
-    action: _Name
-    coder: _Name
+    action: Name
+    coder: Name
 
 
 def create_workstation(project: Project, writer: Writer, limits: Limits) -> FastAPI:
@@ -66,8 +58,7 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
         project_id = notes.settings()["id"]
     page = render_page([], task, terminology, writer.language, "workstation", project_id)
     valid = valid_codes(task, terminology)
-    # Each tab's open note, coder and expiry. This only warns: revisions keep one coder from overwriting another.
-    open_notes: dict[str, tuple[int, str, float]] = {}
+    presence = Presence()
     app = FastAPI(docs_url=None, redoc_url=None, openapi_url=None)
 
     def code_exists(kind: str, code: str) -> bool:
@@ -75,20 +66,15 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
             return code in known_sites()
         return code in valid if valid else task.scheme.fits(code)
 
-    def other_coders(key: int, tab: str) -> list[str]:
-        """Return the coders who have a note open in a tab other than this one."""
-        visits = [visit for other_tab, visit in open_notes.copy().items() if other_tab != tab]
-        return sorted({coder for open_key, coder, expiry in visits if open_key == key and expiry > time.monotonic()})
-
     def to_json(note: Note, tab: str = "", with_text: bool = True) -> dict[str, Any]:
         """Return a note as the page takes it. Given the tab that asks, name the coders who have it open elsewhere."""
         record = refresh_record(note.record, task.scheme, terminology).to_dict() | ({} if with_text else {"text": ""})
-        return note._asdict() | {"record": record, "others": other_coders(note.key, tab) if tab else []}
+        return note._asdict() | {"record": record, "others": presence.other_coders(note.key, tab) if tab else []}
 
     @app.middleware("http")
     async def check_and_answer(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
         # A tab may outlive its server, and the next one at that port have other notes under the same keys.
-        if request.url.path != "/" and request.headers.get("codifica-project") != project_id:
+        if request.url.path not in PUBLIC_PATHS and request.headers.get("codifica-project") != project_id:
             return JSONResponse({"detail": "this server has another project"}, 412)
         try:
             response = await call_next(request)
@@ -96,7 +82,8 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
             logger.error("%s", error)
             response = JSONResponse({"detail": "the project cannot be read or written"}, 507)
         except CodificaError as error:
-            response = JSONResponse({"detail": str(error)}, 404 if isinstance(error, NoSuchNote) else 422)
+            is_gone = isinstance(error, NoSuchNote | NoSuchPatient)
+            response = JSONResponse({"detail": str(error)}, 404 if is_gone else 422)
         except Exception as error:  # the message or traceback could quote a note
             logger.error(f"a request failed with {type(error).__name__}")
             response = JSONResponse({"detail": "the request failed"}, 500)
@@ -123,15 +110,15 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
         return JSONResponse({"total": total, "notes": listed, "progress": progress})
 
     @app.post("/notes/{key}")
-    def open_note(key: _Key, visit: _Visit) -> JSONResponse:
+    def open_note(key: _Key, visit: Visit) -> JSONResponse:
         with project.open() as notes:
             note = notes.get(key)
-        open_notes[visit.tab] = key, visit.coder, time.monotonic() + _PRESENCE_SECONDS
+        presence.enter(key, visit)
         return JSONResponse(to_json(note, visit.tab))
 
     @app.post("/leave")
-    async def leave(visit: _Visit) -> None:
-        open_notes.pop(visit.tab, None)
+    async def leave(visit: Visit) -> None:
+        presence.leave(visit)
 
     @app.put("/notes/{key}")
     def save_decision(key: _Key, decision: _Decision) -> JSONResponse:
@@ -147,21 +134,18 @@ def create_workstation(project: Project, writer: Writer, limits: Limits) -> Fast
             versions = notes.versions(notes.get(key))
         return JSONResponse([entry._asdict() | {"record": entry.record.to_dict() | {"text": ""}} for entry in versions])
 
-    @app.get("/notes/{key}/patient")
-    def patient(key: _Key) -> JSONResponse:
-        with project.open() as notes:
-            note = notes.get(key)
-            reports = notes.for_patient(note.patient) if note.patient else [note]
-            primaries = notes.register.patient(notes.register.key_of_note(key))["primaries"]
-        listed = [to_json(report, with_text=False) for report in reports]
-        return JSONResponse({"reports": listed, "primaries": primaries})
-
     @app.post("/export")
     def download(format: _DownloadFormat, done_only: Annotated[bool, Body()] = False) -> FileResponse:
-        # Beside the project, where the notes are allowed to be.
-        folder = tempfile.TemporaryDirectory(".tmp", f".{project.path.name}.", project.path.parent)
-        path = Path(folder.name, "export")
-        replace(writer, format=format).save_project(project, path, done_only)
-        return FileResponse(path, background=BackgroundTask(folder.cleanup))
+        exporter = replace(writer, format=format)
+        return file_response(project, lambda path: exporter.save_project(project, path, done_only))
+
+    if task.scheme.codes_tumours:
+        page_of_patients = render_page([], task, terminology, writer.language, "patients", project_id)
+
+        @app.get("/patients")
+        async def patients_page() -> HTMLResponse:
+            return HTMLResponse(page_of_patients)
+
+        add_patient_routes(app, project, writer.language, presence, code_exists)
 
     return app

@@ -12,7 +12,7 @@ export const hasToken = () => Boolean(accessToken);
 /** Return the token in the page's address, if any, and take it out of the address bar. */
 function takeLinkToken() {
   const token = new URL(location.href).searchParams.get("token");
-  if (token) window.history.replaceState(null, "", location.pathname);
+  if (token) window.history.replaceState(null, "", location.pathname + location.hash);
   return token;
 }
 
