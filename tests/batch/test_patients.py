@@ -71,6 +71,10 @@ def test_the_usual_columns_need_no_flags(primaries):
 
 def test_a_header_in_the_text_gives_the_patient_or_disputes_the_column(primaries):
     text = f'"NHC: 5521\nFecha: 3/4/2024\nDIAGNÓSTICO: {COLON}"'
+    assert (
+        primaries("nhc;fecha;texto", f"5521;3/4/2024;{text.replace('Fecha: 3/4/2024', 'Edad: 61')}").full[0]["age"]
+        == 61
+    )
     assert primaries("id;texto", f"1;{text}").rows == ["5521 2024-04-03 8140/3-C18.7"]
     assert primaries("nhc;fecha;texto", f"7730;3/4/2024;{text}").rows == ["7730 2024-04-03 8140/3-C18.7!"]
 

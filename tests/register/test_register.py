@@ -2,8 +2,10 @@
 
 import json
 import random
+import re
 import shutil
 import sqlite3
+from dataclasses import replace
 
 import pytest
 
@@ -104,7 +106,7 @@ def test_a_decision_stands_until_a_report_changes_its_primary(desk):
     )
     [row] = desk.add(report(3, "7", "5/1/24", BREAST))
     assert (row["topography"], row["date"], row["review"]) == ("C50.2", "2024-01-05", None)
-    assert row["reasons"] == ["it has changed since a coder confirmed it"]
+    assert row["reasons"] == ["it has changed since a coder decided on it"]
     history = desk.patient()["history"]
     assert [entry["action"] for entry in history if entry["who"] == "Ana"] == ["edit", "changed", "confirm"]
     assert all(entry["who"] and entry["at"].endswith("Z") for entry in history)
@@ -268,3 +270,69 @@ def test_a_stored_register_opens_whole(root, tmp_path):
     expected = json.loads((stored / "project-2.json").read_bytes())
     assert desk.rows() == expected["rows"] and desk.patient() == expected["patient"]
     assert len(desk.decide("undo")) == len(expected["rows"])
+
+
+def two_tumours(number, date, first, second, words=""):
+    entry = report(number, "7", date, first, words)
+    entry.tumours += report(number, "7", date, second).tumours
+    return entry
+
+
+@pytest.mark.parametrize("number", range(1, 5))
+def test_two_primaries_of_one_organ_keep_their_own_decisions(desk, number):
+    melanoma, basal = desk.add(two_tumours(number, "1/2/24", MELANOMA, BASAL))
+    desk.decide("edit", primary=melanoma["id"], fields={"breslow_mm": 2})
+    rows = desk.add(two_tumours(number, "9/2/24", BASAL, MELANOMA, "Informe rectificado."))
+    assert [(row["id"], row.get("facts")) for row in rows] == [(basal["id"], None), (melanoma["id"], {"breslow_mm": 2})]
+
+
+def test_undoing_a_merge_gives_each_primary_its_own_id_and_decision(desk):
+    colon, breast = desk.add(report(1, "7", "1/2/24"), report(2, "7", "1/3/24", BREAST))
+    before = desk.decide("edit", primary=breast["id"], fields={"grade": "2"})
+    assert len(desk.decide("merge", primary=colon["id"], into=breast["id"])) == 1
+    assert desk.decide("undo") == before
+
+
+def test_merging_patients_keeps_the_decisions_of_both_and_can_be_undone(desk):
+    _, later = desk.add(report(1, "7", "1/3/24"), report(2, "9", "1/2/24"))[::-1]
+    desk.decide("edit", primary=later["id"], fields={"grade": "2"})
+    before = desk.decide("confirm", primary=later["id"])
+    [merged] = desk.decide("merge patients", other="9")
+    assert (merged["grade"], merged["date"], merged["needs_review"]) == ("2", "2024-02-01", True)
+    assert desk.decide("undo") == before
+
+
+def test_a_split_outlives_an_amendment(desk):
+    [row] = desk.add(report(1, "7", "1/2/24", BREAST), report(2, "7", "1/3/24", BREAST))
+    ids = [row["id"] for row in desk.decide("split", primary=row["id"], tumours=[{"note": 2, "index": 0}])]
+    rows = desk.add(report(2, "7", "9/3/24", "8520/3 C50.4", "Informe rectificado."))
+    assert [row["id"] for row in rows] == ids and "amended" in rows[1]["reasons"][-1]
+
+
+def test_an_exclusion_hides_no_later_cancer(desk):
+    [row] = desk.add(report(1, "7", "1/2/24", "8500/2 C50.4"))
+    assert desk.decide("exclude", primary=row["id"]) == desk.add(report(2, "7", "1/3/24", "")) == []
+    [row] = desk.add(report(3, "7", "9/3/24", BREAST))
+    assert (row["morphology"], row["needs_review"]) == ("8500/3", True)
+
+
+def test_undo_does_not_reach_a_primary_that_has_moved(desk):
+    [row] = desk.add(report(1, "7", "1/2/24"), report(2, "7", "1/2/24", ""))
+    desk.decide("edit", primary=row["id"], fields={"grade": "2"})
+    desk.add(report(1, "8", "1/2/24"))
+    desk.decide("undo")
+    assert desk.add(report(3, "8", "1/2/24", ""))[0]["grade"] == "2"
+
+
+def test_a_row_number_moves_no_report(desk):
+    for patient in "78":
+        rows = desk.add(replace(report(1, patient, "1/2/24"), id="1"))
+    assert [row["patient"] for row in rows] == ["7", "8"]
+
+
+def test_removing_a_moved_report_leaves_neither_patient(cli, desk, tmp_path):
+    desk.add(report(1, "7770001", "1/2/24"), report(2, "5", "1/2/24"))
+    desk.add(moved := report(1, "8880002", "1/2/24"))
+    (records := tmp_path / "moved.jsonl").write_text(json.dumps(moved.to_dict()))
+    assert cli("review", records, "--project", desk.path, "--remove").status == 0
+    assert not re.search(rb"7770001|8880002|B24-0001", desk.path.read_bytes()) and len(desk.rows()) == 1

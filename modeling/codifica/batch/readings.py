@@ -14,6 +14,7 @@ from codifica.io.printouts import add_header, find_reports
 from codifica.io.reading import NO_NOTES, RESULT_COLUMNS, Reading, WrongTable
 from codifica.registry.second_opinion import READING_DOUBTS
 from codifica.review.project import ReviewReading
+from codifica.text.labels import headings_by_field
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ class PatientReading(Reading):
         if row and not note.evidence:
             self._read_header(note)
         # A report with a header of its own, or from HL7, needs no column.
-        if row and not note.evidence and "report_number" not in note.columns:
+        is_identified = any(span.field in ("patient", "date") for span in note.evidence)
+        if row and not is_identified and "report_number" not in note.columns:
             self._check_named_columns(note, "mentions" in row, place)
             self._say_columns(note, place)
         if fault := self.columns.date_fault(note):
@@ -57,7 +59,7 @@ class PatientReading(Reading):
         return self.columns.patient_id(note), next(iter(self.columns.dates(note).values()), None)
 
     def _read_header(self, note: Document) -> None:
-        """Take the patient from the header in a row's text if no column gives it, and otherwise compare the two."""
+        """Take the patient from the header in a row's text if no column gives it, and otherwise check and complete it."""
         reports = [report for report in find_reports(note.text) if report.fields]
         stated = {id_key(report.fields["patient"].value) for report in reports if "patient" in report.fields} - {None}
         given = id_key(self.columns.patient_id(note))
@@ -67,6 +69,10 @@ class PatientReading(Reading):
             note.columns[READING_DOUBTS] = _ANOTHER_PATIENT
         elif reports and not self.columns.patient_headings(note):
             add_header(note, reports[0]._replace(start=0))
+        elif reports:
+            lacking = {"patient_name", "sex", "birth_date", "age"} - headings_by_field(tuple(note.columns)).keys()
+            fields = {name: field for name, field in reports[0].fields.items() if name in lacking}
+            add_header(note, reports[0]._replace(start=0, fields=fields))
 
     def _check_named_columns(self, note: Document, is_record: bool, place: object) -> None:
         for column in filter(None, self.required_columns):

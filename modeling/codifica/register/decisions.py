@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -41,8 +41,8 @@ class Decider:
         self._store, self._key, self._coder = store, key, coder
         rows = store.run("SELECT id, decision FROM primaries WHERE patient = ? AND state != 'withdrawn'", key)
         self._decisions: dict[str, dict[str, Any]] = {id: json.loads(decision) for id, decision in rows}
-        #: What each changed primary's decision was, each merged patient's former owner, and the pairs kept apart.
-        self._undo: dict[str, Any] = {"decisions": {}, "merges": {}, "apart": []}
+        #: Each changed primary as it was, each merged patient's former owner, and the pairs kept apart.
+        self._undo: dict[str, Any] = {"primaries": {}, "merges": {}, "apart": []}
 
     def decide(self, decision: Mapping[str, Any]) -> None:
         action, id, owner = decision.get("action"), decision.get("primary"), self._key
@@ -58,14 +58,14 @@ class Decider:
         elif action == "edit":
             self._edit(id, decision.get("fields"))
         elif action == "confirm":
-            row = decided_row(*self._model_row(id), self._decisions[id] | {"confirmed": None, "is_amended": False})
+            row = decided_row(*self._model_row(id), self._decisions[id] | {"confirmed": None, "reopened": None})
             confirmed = {
                 "fields": coded_fields(row),
                 "reasons": row.get("reasons", []),
                 "who": self._coder,
                 "at": now(),
             }
-            self._change(id, confirmed=confirmed, is_amended=False)
+            self._change(id, confirmed=confirmed, reopened=None)
         elif action in ("reopen", "include", "exclude"):
             self._change(id, excluded=action == "exclude")
         elif action == "merge":
@@ -77,22 +77,23 @@ class Decider:
         self._store.log(owner, self._coder, str(action), id if isinstance(id, str) else None, details, self._undo)
         self._store.mark_stale("patient", self._key)
 
-    def _change(self, id: str, **changes: Any) -> None:
-        """Change a primary's decision. Any change but a confirmation takes the confirmation back."""
+    def _change(self, id: str, members: Sequence[Sequence[Any]] | None = None, **changes: Any) -> None:
+        """Change a primary's decision, and perhaps its tumours. Any change but a confirmation takes that back."""
+        self._remember(id, with_members=members is not None)
         former = self._decisions.get(id, {})
-        self._undo["decisions"].setdefault(id, former)
         self._decisions[id] = {name: value for name, value in (former | {"confirmed": None} | changes).items() if value}
         self._store.run("UPDATE primaries SET decision = ? WHERE id = ?", json.dumps(self._decisions[id]), id)
+        if members is not None:
+            self._store.set_members(id, members)
 
-    def _members(self, id: str) -> list[list[int]]:
-        return list(
-            map(list, self._store.run("SELECT report, position FROM members WHERE primary_id = ? ORDER BY rowid", id))
-        )
+    def _remember(self, id: str, with_members: bool) -> None:
+        row = self._store.run("SELECT patient, state, decision FROM primaries WHERE id = ?", id).fetchone()
+        self._undo["primaries"][id] = [*row, self._store.members(id) if with_members else None]
 
     def _model_row(self, id: str) -> tuple[dict[str, Any], Case]:
         """Return a primary as its reports give it, before any edit."""
         patient, _ = load_patient(self._store, self._key)
-        pins = {(report, position): owner for owner in self._decisions for report, position in self._members(owner)}
+        pins = {(mark[0], mark[1]): owner for owner in self._decisions for mark in self._store.members(owner)}
         cases = patient.cases(pins)
         for case in cases:
             patient.link(case, self._decisions.get(case.pinned_to or "", {}))
@@ -118,28 +119,27 @@ class Decider:
     def _merge(self, id: str, into: Any) -> None:
         if not isinstance(into, str) or into == id or into not in self._decisions:
             raise CodificaError("the patient has no such other primary")
-        self._change(into, pins=self._members(into) + self._members(id))
-        self._change(id, pins=None)
+        self._change(into, self._store.members(into) + self._store.members(id), is_pinned=True)
+        self._change(id, [], is_pinned=False)
 
     def _split(self, id: str, tumours: Any) -> None:
-        members = self._members(id)
-        chosen = [
-            pair for pair in members if isinstance(tumours, list) and {"note": pair[0], "index": pair[1]} in tumours
-        ]
-        if not 0 < len(chosen) < len(members):
-            raise CodificaError("choose some of the primary's tumours, but not all")
-        # The id stays with the earliest report, so it is also the one that is left if the split is undone.
-        if members[0] in chosen:
-            chosen = [pair for pair in members if pair not in chosen]
         _, case = self._model_row(id)
-        first = next(member for member in case.members if [member.report.key, member.position] in chosen)
-        new_id = self._store.unused_id(possible_ids(self._key, first))
+        wanted = tumours if isinstance(tumours, list) else []
+        are_chosen = [{"note": member.report.key, "index": member.position} in wanted for member in case.members]
+        if len(set(are_chosen)) < 2:
+            raise CodificaError("choose some of the primary's tumours, but not all")
+        # The id and the decision stay with the earliest report.
+        moved = [
+            member for member, is_chosen in zip(case.members, are_chosen, strict=True) if is_chosen != are_chosen[0]
+        ]
+        new_id = self._store.unused_id(possible_ids(self._key, moved[0]))
         # The refresh that follows fills it in.
         sql = """INSERT INTO primaries (id, patient, listed_as, state, needs_review, row, extras)
-            VALUES (?, ?, '', 'withdrawn', 0, '{}', '{}')"""
+            VALUES (?, ?, '', 'open', 0, '{}', '{}')"""
         self._store.run(sql, new_id, self._key)
-        self._change(new_id, pins=chosen)
-        self._change(id, pins=[pair for pair in members if pair not in chosen])
+        moved_marks = {member.mark for member in moved}
+        self._change(new_id, [member.mark for member in moved], is_pinned=True)
+        self._change(id, [member.mark for member in case.members if member.mark not in moved_marks], is_pinned=True)
 
     def _other_patient(self, other: Any) -> str:
         sql = "SELECT 1 FROM reports WHERE patient = ?1 UNION ALL SELECT 1 FROM known_cases WHERE patient = ?1"
@@ -154,6 +154,10 @@ class Decider:
         earlier = [
             patient for [patient] in self._store.run("SELECT patient FROM merges WHERE merged_into = ?", absorbed)
         ]
+        sql = "SELECT id FROM primaries WHERE patient IN (?, ?) AND state != 'withdrawn'"
+        for [id] in self._store.run(sql, absorbed, owner).fetchall():
+            self._remember(id, with_members=True)
+            self._store.run("UPDATE primaries SET patient = ? WHERE id = ?", owner, id)
         for filed_under in (absorbed, *earlier):
             self._undo["merges"][filed_under] = absorbed
             self._refile(filed_under, absorbed, owner)
@@ -182,8 +186,11 @@ class Decider:
         if not (last := run(sql, self._key).fetchone()):
             raise CodificaError("there is no decision to undo")
         entry, action, id, undo = *last[:3], json.loads(last[3])
-        for changed, decision in undo["decisions"].items():
-            run("UPDATE primaries SET decision = ? WHERE id = ?", json.dumps(decision), changed)
+        for changed, (*row, members) in undo["primaries"].items():
+            # A primary that has since moved to another patient is theirs to decide on.
+            sql = "UPDATE primaries SET patient = ?, state = ?, decision = ? WHERE id = ? AND patient = ?"
+            if run(sql, *row, changed, self._key).rowcount and members is not None:
+                self._store.set_members(changed, members)
         for filed_under, owner in undo["merges"].items():
             self._refile(filed_under, self._key, owner)
         for other in undo["apart"]:

@@ -6,12 +6,22 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 
-from codifica.register.rows import UNIDENTIFIED, Case, Member
+from codifica.register.rows import UNIDENTIFIED, Case, Mark, Member
 from codifica.register.versions import is_distinctive
 
-#: The report number and the organ of each tumour that a stored primary was made of, in order of time.
-FormerMembers = Sequence[tuple[str, str]]
+#: What a tumour must share with one of the last refresh to be taken for it, from the surest match to the least sure.
+_MATCHES = (
+    ("report", "position", "organ", "histology"),
+    ("number", "organ", "histology"),
+    ("report", "position", "organ"),
+    ("number", "organ"),
+    ("number", "histology"),
+    ("number",),
+)
+#: A stored primary's id, and the place of one of its tumours among them.
+Origin = tuple[str, int]
 
 
 def possible_ids(patient: str, first: Member) -> Iterator[str]:
@@ -27,24 +37,34 @@ def possible_ids(patient: str, first: Member) -> Iterator[str]:
         yield "T" + base64.b32encode(digest).decode()[:9]
 
 
-def inherited_ids(cases: Sequence[Case], stored: Mapping[str, FormerMembers]) -> list[str | None]:
+def recognise(current: Sequence[Mark], stored: Mapping[str, Sequence[Mark]]) -> dict[Mark, Origin]:
+    """Return the stored tumour that each of a patient's tumours is, or takes the place of. None is taken twice."""
+    former = {(id, place): mark for id, marks in stored.items() for place, mark in enumerate(marks)}
+    origins: dict[Mark, Origin] = {}
+    for names in _MATCHES:
+        shared, waiting = attrgetter(*names), defaultdict(list)
+        for origin, mark in reversed(former.items()):
+            waiting[shared(mark)].append(origin)
+        for mark in current:
+            if mark not in origins and waiting[shared(mark)]:
+                origins[mark] = waiting[shared(mark)].pop()
+                del former[origins[mark]]
+    return origins
+
+
+def inherited_ids(cases: Sequence[Case], origins: Mapping[Mark, Origin]) -> list[str | None]:
     """Return for each case the id of the stored primary that it continues, if there is one.
 
     Where primaries fuse or part, the id stays with the earliest report.
     """
     ids = [case.pinned_to for case in cases]
-    taken, by_number = set(ids), defaultdict(set)
-    for id, members in stored.items():
-        for number, _ in members if id not in taken else ():
-            by_number[number].add(id)
-    pairs = []
-    for place, case in enumerate(cases):
-        current = [(member.number, member.organ) for member in case.members]
-        for id in {id for number, _ in current for id in by_number[number]} if not case.pinned_to else ():
-            shared = set(current).intersection(stored[id])
-            pairs.append((stored[id][0] in shared, current[0] in shared, len(shared), -place, id))
-    for *_, place, id in sorted(pairs, reverse=True):
-        if ids[-place] is None and id not in taken:
-            ids[-place] = id
+    taken, claims = set(ids), []
+    for number, case in enumerate(cases):
+        for place, member in enumerate(case.members):
+            if origin := origins.get(member.mark):
+                claims.append((origin[1], place, number, origin[0]))
+    for *_, number, id in sorted(claims):
+        if ids[number] is None and id not in taken:
+            ids[number] = id
             taken.add(id)
     return ids

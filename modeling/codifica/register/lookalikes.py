@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from codifica.io.exports.variables import registry_number
+from codifica.io.identifiers import id_key
 from codifica.register.rows import Report, known_person
 from codifica.register.store import Store
 from codifica.register.summary import Person
@@ -17,6 +19,8 @@ def refresh_lookalikes(store: Store, key: str, people: Sequence[Person], reports
     others = {other for person in people[:_MOST_BORN_TOGETHER] for other in _with_birth_and_name(store, person)}
     others = (others | {other for report in reports for other in _with_same_report(store, report)}) - {key}
     if others:
+        # CanReg5's cases of a long id are this patient's own.
+        others -= {id_key(registry_number(key))}
         others -= {other for [other] in store.run("SELECT other FROM kept_apart WHERE patient = ?", key)}
     former = {other for [other] in store.run("SELECT other FROM lookalikes WHERE patient = ?", key)}
     for other in former - others:

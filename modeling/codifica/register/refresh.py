@@ -3,19 +3,22 @@
 import json
 import logging
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from codifica.io.exports.variables import registry_number
 from codifica.io.identifiers import id_key
-from codifica.register.ids import inherited_ids, possible_ids
+from codifica.register.ids import Origin, inherited_ids, possible_ids, recognise
 from codifica.register.lookalikes import refresh_lookalikes
 from codifica.register.rows import (
     UNIDENTIFIED,
+    Mark,
     Patient,
     Report,
     coded_fields,
+    mark_of,
 )
 from codifica.register.store import Store
 from codifica.register.stored import StoredPrimary, changed_fields, stored_primaries
@@ -100,8 +103,10 @@ def load_patient(store: Store, key: str) -> tuple[Patient, list[Report]]:
 
 def known_cases(store: Store, key: str) -> list[dict[str, Any]]:
     """Return a patient's known cases. CanReg5 has those of a long id under the short one that it was exported with."""
-    sql = "SELECT fields FROM known_cases WHERE patient IN (?, ?) ORDER BY identity"
-    return [json.loads(fields) for [fields] in store.run(sql, key, id_key(registry_number(key)))]
+    keys = [key, *(merged for [merged] in store.run("SELECT patient FROM merges WHERE merged_into = ?", key))]
+    sql = "SELECT fields FROM known_cases WHERE patient IN (SELECT value FROM json_each(?)) ORDER BY identity"
+    wanted = json.dumps([key, *(id_key(registry_number(own)) for own in keys)])
+    return [json.loads(fields) for [fields] in store.run(sql, wanted)]
 
 
 def _refresh_patient(store: Store, key: str, who: str, is_decision: bool) -> None:
@@ -109,26 +114,30 @@ def _refresh_patient(store: Store, key: str, who: str, is_decision: bool) -> Non
     reports = [report for report in reports if report.summary.tumours]
     has_lookalike = refresh_lookalikes(store, key, patient.people if reports or patient.known else [], reports)
     stored = stored_primaries(store, key, reports)
-    pins = {(report, position): id for id, old in stored.items() for report, position in old.decision.get("pins", ())}
-    cases = patient.cases(pins)
+    origins = _origins(reports, stored)
+    pinned = {id for id, old in stored.items() if old.decision.get("is_pinned") and old.state != "withdrawn"}
+    cases = patient.cases({(mark.report, mark.position): id for mark, (id, _) in origins.items() if id in pinned})
     if cases and len(patient.people) > 1 and not is_decision:
         logger.warning(f"{reports[-1].summary.place}: this patient's id has two sexes, birth dates or names")
-    ids = inherited_ids(cases, {id: [member[1:] for member in old.members] for id, old in stored.items()})
-    continued = [stored.pop(id) if id else None for id in ids]
+    continued = [stored.pop(id) if id else None for id in inherited_ids(cases, origins)]
     for primary, case in zip(continued, cases, strict=True):
+        absorbed = {origins[member.mark][0] for member in case.members if member.mark in origins} & stored.keys()
+        for id in sorted(absorbed):
+            if primary and stored[id].state != "withdrawn":
+                primary.take_over(stored[id])
         patient.link(case, primary.decision if primary else {})
     rows = patient.model_rows(cases, has_lookalike)
     for primary, case, row in zip(continued, cases, rows, strict=True):
         if primary:
             primary.patient = key
-            primary.reopen_if_amended(store, case, row, who)
+            primary.reopen_if_changed(store, case, row, who)
     are_open = [not (primary and primary.decision.get("excluded")) for primary in continued]
     total = sum(are_open)
     for primary, case, row, number in zip(continued, cases, rows, accumulate(are_open), strict=True):
         primary = primary or StoredPrimary(store.unused_id(possible_ids(key, case.members[0])), key)
         old = replace(primary)
         primary.save(store, case, row, int(number), total)
-        if old.state == "withdrawn":
+        if old.state == "withdrawn" or not old.row:
             store.log(key, who, "added", primary.id, coded_fields(primary.row))
         elif primary.digest != old.digest and (changed_fields(old.row, primary.row) or not is_decision):
             store.log(key, who, "changed", primary.id, changed_fields(old.row, primary.row))
@@ -136,6 +145,18 @@ def _refresh_patient(store: Store, key: str, who: str, is_decision: bool) -> Non
         if primary.patient == key and primary.state != "withdrawn":
             primary.withdraw(store, is_decision)
             store.log(key, who, "withdrawn", primary.id)
+
+
+def _origins(reports: Sequence[Report], stored: Mapping[str, StoredPrimary]) -> dict[Mark, Origin]:
+    """Return the primary that each tumour was in. A withdrawn one gets only those that no other had."""
+    marks = [
+        mark_of(report, position, tumour["topography"], tumour["morphology"])
+        for report in reports
+        for position, tumour, _ in report.summary.tumours
+    ]
+    origins = recognise(marks, {id: old.members for id, old in stored.items() if old.state != "withdrawn"})
+    withdrawn = {id: old.members for id, old in stored.items() if old.state == "withdrawn"}
+    return origins | recognise([mark for mark in marks if mark not in origins], withdrawn)
 
 
 def _top_up_sample(store: Store) -> None:

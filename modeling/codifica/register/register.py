@@ -74,19 +74,33 @@ class Register:
 
     def erase_report(self, key: int) -> None:
         """Delete a report, and all trace of the primaries and of the patient that had no other."""
-        patient, number = self._run("DELETE FROM reports WHERE key = ? RETURNING patient, number", key).fetchall()[0]
-        self._run("DELETE FROM former_patients WHERE report = ?", key)
+        sql = "DELETE FROM reports WHERE key = ? RETURNING patient, filed_under, number"
+        [(patient, filed_under, number)] = self._run(sql, key).fetchall()
+        formers = self._run("DELETE FROM former_patients WHERE report = ? RETURNING patient", key).fetchall()
         sql = "DELETE FROM members WHERE number = ? AND report = ? RETURNING primary_id"
         for [id] in self._run(sql, number or str(key), key).fetchall():
             sql = """DELETE FROM primaries WHERE id = ?1
                 AND (state = 'withdrawn' OR NOT EXISTS (SELECT 1 FROM members WHERE primary_id = ?1))"""
             if self._run(sql, id).rowcount:
-                self._run("DELETE FROM members WHERE primary_id = ?", id)
+                self._store.set_members(id, [])
                 self._run("DELETE FROM history WHERE patient = ? AND primary_id = ?", patient, id)
-        if not self._store.value("SELECT 1 FROM reports WHERE patient = ?", patient):
-            self._run("DELETE FROM history WHERE patient = ?", patient)
+        for named in {patient, filed_under, *(former for [former] in formers)}:
+            self._forget_if_empty(named)
         self._store.mark_stale("patient", patient)
         self._store.mark_stale("number", number)
+
+    def _forget_if_empty(self, key: str) -> None:
+        """Delete all that names a patient, if no report does any more."""
+        owner = self.owner(key)
+        if self._store.value("SELECT 1 FROM reports WHERE patient = ?1 AND (?1 = ?2 OR filed_under = ?2)", owner, key):
+            return
+        self._run("DELETE FROM members WHERE primary_id IN (SELECT id FROM primaries WHERE patient = ?)", key)
+        for [other] in self._run("SELECT other FROM kept_apart WHERE patient = ?", key).fetchall():
+            self._run("DELETE FROM kept_apart WHERE patient = ? AND other = ?", other, key)
+            self._run("UPDATE history SET undo = NULL WHERE patient = ? AND action = 'keep apart'", other)
+        self._run("UPDATE history SET undo = NULL WHERE patient = ? AND action = 'merge patients'", owner)
+        for table in ("history", "primaries", "merges", "kept_apart"):
+            self._run(f"DELETE FROM {table} WHERE patient = ?", key)
 
     def put_known_cases(self, cases: Iterable[KnownCase], who: str) -> None:
         """Add the registry's own cases, each in place of any that has its id, organ and side."""

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from codifica.core.record import Tumour
 from codifica.io.identifiers import id_key
 from codifica.register.summary import Person, Summary
-from codifica.register.versions import AMENDED
 from codifica.registry.checks import failed_row_checks
 from codifica.registry.codes import UNKNOWN_SITE, site_group
 from codifica.registry.icd10 import icd10_code
@@ -24,7 +23,7 @@ _NO_PATIENT = "the report has no patient id"
 _TWO_PEOPLE = "the patient's id has two sexes, birth dates or names"
 _LOOKALIKE = "another patient looks like the same person"
 _MAY_BE_KNOWN = "it is unclear whether this is one of the registry's known cases"
-_CHANGED = "it has changed since a coder confirmed it"
+CHANGED = "it has changed since a coder decided on it"
 _UNCONFIRMED = "a coder has changed it and not confirmed it"
 #: An id that this many people share is a placeholder, and each further report of it stands alone.
 _MOST_PEOPLE = 20
@@ -47,12 +46,23 @@ class Member(NamedTuple):
     reported: ReportedTumour
 
     @property
-    def number(self) -> str:
-        return self.report.summary.number or str(self.report.key)
+    def mark(self) -> "Mark":
+        return mark_of(self.report, self.position, self.reported.tumour.topography, self.reported.tumour.morphology)
 
-    @property
-    def organ(self) -> str:
-        return site_group(self.reported.tumour.topography)
+
+class Mark(NamedTuple):
+    """What a tumour is recognised by, once its report has been corrected or amended. It is a row of `members`."""
+
+    report: int
+    position: int
+    #: The report's number, or else its key.
+    number: str
+    organ: str
+    histology: str
+
+
+def mark_of(report: Report, position: int, topography: str, morphology: str) -> Mark:
+    return Mark(report.key, position, report.summary.number or str(report.key), site_group(topography), morphology[:4])
 
 
 @dataclass
@@ -245,14 +255,14 @@ def decided_row(model_row: Mapping[str, Any], case: Case, decision: Mapping[str,
     review, reviewer, reviewed_at = None, None, None
     if confirmed := decision.get("confirmed"):
         if confirmed["fields"] == coded_fields(row) and set(reasons) <= set(confirmed["reasons"]):
-            review, reasons = "corrected" if edits or decision.get("pins") else "confirmed", []
+            review, reasons = "corrected" if edits or decision.get("is_pinned") else "confirmed", []
             reviewer, reviewed_at = confirmed["who"], confirmed["at"]
             row["case"] = "known" if row["known_case"] else "new"
         else:
-            reasons.append(_CHANGED)
-    elif decision.get("is_amended"):
-        reasons.append(AMENDED)
-    elif edits or decision.keys() & {"pins", "link"}:
+            reasons.append(CHANGED)
+    elif decision.get("reopened"):
+        reasons.append(decision["reopened"])
+    elif edits or decision.keys() & {"is_pinned", "link"}:
         reasons.append(_UNCONFIRMED)
     elif are_notes_done and not reasons:
         is_corrected = any(member.reported.tumour.review in ("corrected", "added") for member in case.members)

@@ -63,7 +63,8 @@ CREATE TABLE members (
     report INTEGER NOT NULL,
     position INTEGER NOT NULL,
     number TEXT NOT NULL,  -- the report's, or else its key
-    organ TEXT NOT NULL
+    organ TEXT NOT NULL,
+    histology TEXT NOT NULL
 );
 CREATE INDEX members_by_primary ON members (primary_id);
 CREATE INDEX members_by_number ON members (number);

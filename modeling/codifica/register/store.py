@@ -3,7 +3,7 @@
 import getpass
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,16 @@ class Store:
     def owner(self, filed_under: str) -> str:
         """Return the patient into whom a coder has merged one, or else that one."""
         return str(self.value("SELECT merged_into FROM merges WHERE patient = ?", filed_under) or filed_under)
+
+    def members(self, id: str) -> list[Sequence[Any]]:
+        """Return the `Mark` of each of a primary's tumours, earliest first."""
+        sql = "SELECT report, position, number, organ, histology FROM members WHERE primary_id = ? ORDER BY rowid"
+        return self.run(sql, id).fetchall()
+
+    def set_members(self, id: str, marks: Iterable[Sequence[Any]]) -> None:
+        self.run("DELETE FROM members WHERE primary_id = ?", id)
+        for mark in marks:
+            self.run("INSERT INTO members VALUES (?, ?, ?, ?, ?, ?)", id, *mark)
 
     def unused_id(self, possible: Iterable[str]) -> str:
         return next(id for id in possible if not self.value("SELECT 1 FROM primaries WHERE id = ?", id))

@@ -4,11 +4,12 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
-from codifica.register.rows import Case, Report, coded_fields, decided_row, field_value
+from codifica.register.rows import CHANGED, Case, Mark, Report, coded_fields, decided_row, field_value
 from codifica.register.store import Store
-from codifica.register.versions import MOVED, REPLACED
+from codifica.register.versions import AMENDED, MOVED, REPLACED
 
 #: A patient's primaries, and any of another patient whose reports have all been moved here or replaced by these.
 _SELECT = """
@@ -42,27 +43,41 @@ class StoredPrimary:
     decision: dict[str, Any] = field(default_factory=dict)
     digest: str | None = None
     unaided: str | None = None
-    #: Each of its tumours' report, number and organ.
-    members: list[tuple[int, str, str]] = field(default_factory=list)
+    members: list[Mark] = field(default_factory=list)
 
-    def reopen_if_amended(self, store: Store, case: Case, model_row: Mapping[str, Any], who: str) -> None:
-        """Set a coder's decision aside if a report has been amended since, except for the fields that it left alone."""
-        lost = {report for report, *_ in self.members} - {member.report.key for member in case.members}
+    def take_over(self, other: "StoredPrimary") -> None:
+        """Keep the edits and the confirmation of a primary that has become part of this one, where it has none."""
+        kept = {name: value for name, value in other.decision.items() if name in ("confirmed", "link")}
+        edits = other.decision.get("edits", {}) | self.decision.get("edits", {})
+        self.decision = kept | self.decision | ({"edits": edits} if edits else {})
+
+    def reopen_if_changed(self, store: Store, case: Case, model_row: Mapping[str, Any], who: str) -> None:
+        """Set a decision aside if a report has been amended since, or if an excluded primary has gained one.
+
+        Edits stand where the model's value is still the one that they overruled.
+        """
+        if not self.decision:
+            return
+        former, current = {mark.report for mark in self.members}, {member.report.key for member in case.members}
         sql = "SELECT 1 FROM reports WHERE key IN (SELECT value FROM json_each(?)) AND version_fate = ?"
-        if not (self.decision and lost and store.value(sql, json.dumps(list(lost)), REPLACED)):
+        is_amended = store.value(sql, json.dumps(list(former - current)), REPLACED)
+        if not (is_amended or (self.decision.get("excluded") and current - former)):
             return
         edits = self.decision.get("edits", {})
-        link = {name: value for name, value in self.decision.items() if name == "link"}
         standing = {name: pair for name, pair in edits.items() if pair[1] == field_value(model_row, name)}
-        self.decision = {"is_amended": True, "edits": standing, "pins": self.decision.get("pins", [])} | link
-        store.run("UPDATE history SET undo = NULL WHERE patient = ?", self.patient)
+        kept = {name: value for name, value in self.decision.items() if name in ("link", "is_pinned")}
+        self.decision = kept | {"reopened": AMENDED if is_amended else CHANGED, "edits": standing}
+        # Undoing would bring back what was decided of other reports.
+        sql = "UPDATE history SET undo = NULL WHERE patient = ? AND instr(undo, ?) AND action != 'merge patients'"
+        store.run(sql, self.patient, self.id)
         store.log(self.patient, who, "reopened", self.id)
 
     def save(self, store: Store, case: Case, model_row: Mapping[str, Any], number: int, total: int) -> None:
         """Store the primary as it now is. It is the patient's `number`th, of `total` that are not excluded."""
         self.row, notes = _with_plain_ids({"id": self.id} | decided_row(model_row, case, self.decision))
         self.state, text = "excluded" if self.decision.get("excluded") else "open", json.dumps(self.row)
-        self.digest = hashlib.sha256(text.encode()).hexdigest()[:16] if self.state == "open" else None
+        # CanReg5 has the number too, and it changes when an earlier primary comes late.
+        self.digest = hashlib.sha256(f"{number}{text}".encode()).hexdigest()[:16] if self.state == "open" else None
         fields = json.dumps(coded_fields(self.row))
         if not self.decision and not any(member.report.summary.review for member in case.members):
             self.unaided = None if self.row["needs_review"] else fields
@@ -80,10 +95,7 @@ class StoredPrimary:
         listed_as = f"{patient}\x01{self.patient}\x01{number:06}"
         stored = text, json.dumps(extras), json.dumps(self.decision), self.digest, self.unaided, was_right
         store.run(_SAVE, self.id, self.patient, listed_as, self.state, self.row["needs_review"], *stored)
-        store.run("DELETE FROM members WHERE primary_id = ?", self.id)
-        for member in case.members:
-            values = self.id, member.report.key, member.position, member.number, member.organ
-            store.run("INSERT INTO members VALUES (?, ?, ?, ?, ?)", *values)
+        store.set_members(self.id, (member.mark for member in case.members))
 
     def withdraw(self, store: Store, is_decision: bool) -> None:
         """Mark that no report supports it. If a coder took it away, the model was wrong; if a laboratory did, not."""
@@ -98,8 +110,7 @@ def stored_primaries(store: Store, patient: str, reports: Sequence[Report]) -> d
     keys, dates, stored = {report.key for report in reports}, {report.date for report in reports}, {}
     for id, owner, state, row, decision, *rest in store.run(_SELECT, patient, numbers, MOVED, REPLACED).fetchall():
         primary = StoredPrimary(id, owner, state, json.loads(row), json.loads(decision), *rest)
-        sql = "SELECT report, number, organ FROM members WHERE primary_id = ? ORDER BY rowid"
-        primary.members = store.run(sql, id).fetchall()
+        primary.members = list(starmap(Mark, store.members(id)))
         # Under a number that comes again each year, another patient's withdrawn report is not this one's.
         if owner == patient or primary.row["date"] in dates or primary.members[0][0] in keys:
             stored[id] = primary

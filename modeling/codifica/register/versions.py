@@ -67,12 +67,19 @@ def is_distinctive(number: str) -> bool:
     return sum(map(str.isdigit, number)) >= _DISTINCTIVE_DIGITS
 
 
+def may_follow_its_patient(number: str) -> bool:
+    """Return whether equal texts of one day under this number are one report. Two files may both have a row 5."""
+    return is_distinctive(number) or any(map(str.isalpha, number))
+
+
 def settle_versions(number: str, versions: Iterable[Version]) -> None:
     """Give each text with this number its `fate`, its `doubts`, and the date of any original that it replaces."""
     is_telling = is_distinctive(number)
     counting: dict[object, list[Version]] = defaultdict(list)
     latest: list[Version] = []
-    for _, group in groupby(sorted(_without_copies(versions, is_telling), key=_issue_order), _issue_order):
+    for _, group in groupby(
+        sorted(_without_copies(versions, may_follow_its_patient(number)), key=_issue_order), _issue_order
+    ):
         by_patient: dict[object, list[Version]] = defaultdict(list)
         for version in group:
             # Under a number that says little, reports of no known patient have nothing to do with one another.
@@ -90,7 +97,7 @@ def settle_versions(number: str, versions: Iterable[Version]) -> None:
         latest = counting[next(iter(by_patient))] if len(by_patient) == 1 else []
 
 
-def _without_copies(versions: Iterable[Version], is_telling: bool) -> list[Version]:
+def _without_copies(versions: Iterable[Version], may_move: bool) -> list[Version]:
     """Return one of each set of equal texts: the reviewed one, under the patient that it was last sent with."""
     copies: dict[tuple[object, ...], dict[str | None, list[Version]]] = defaultdict(lambda: defaultdict(list))
     for version in versions:
@@ -103,7 +110,7 @@ def _without_copies(versions: Iterable[Version], is_telling: bool) -> list[Versi
         ):
             version.fate = REPEATED
         # With more patients than two, the number is not the report's.
-        if is_telling and len(best) == 2:
+        if may_move and len(best) == 2:
             first, second = sorted(best.values(), key=lambda version: (version.patient is not None, version.order))
             first.fate = MOVED
             second.doubts = [AMENDED] if first.review > second.review else []

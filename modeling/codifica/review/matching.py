@@ -7,6 +7,7 @@ from itertools import chain
 from codifica.core.record import Document
 from codifica.io.columns import read_cell
 from codifica.io.identifiers import id_key
+from codifica.register.versions import may_follow_its_patient
 from codifica.review.project import Note, Notes, text_digest
 
 _Cells = Mapping[str, str | None]
@@ -88,7 +89,8 @@ class Matcher:
         if not key and not same_columns:
             key = twins.by_patient_and_date.find(self._identity_cells(note))
         # The same id, text and date under another patient is that report, with its patient corrected.
-        if not key and not same_columns and len(twins.by_columns) == 1 and (date := self._patient_and_date(note)[1]):
+        may_move = not key and not same_columns and len(twins.by_columns) == 1 and may_follow_its_patient(note.id)
+        if may_move and (date := self._patient_and_date(note)[1]):
             key = twins.by_patient_and_date.find({" date": date})
         return stored.get(key) if key else None
 
