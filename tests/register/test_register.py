@@ -210,7 +210,7 @@ def test_each_report_is_a_new_case_more_on_a_known_one_or_a_doubt(desk, tmp_path
     assert [(row["case"], row["known_case"], row["date"], row["incident"], row["needs_review"]) for row in rows] == [
         ("known", "R1", "2015-04-03", False, False),
         ("new", None, "2024-02-01", True, False),
-        ("doubt", "R3", "2015-04-03", False, True),
+        ("doubt", None, "2024-02-01", True, True),
         ("new", None, "2024-02-01", True, False),
     ]
     assert desk.add(known_cases=known, changed=True) == []
@@ -336,3 +336,18 @@ def test_removing_a_moved_report_leaves_neither_patient(cli, desk, tmp_path):
     (records := tmp_path / "moved.jsonl").write_text(json.dumps(moved.to_dict()))
     assert cli("review", records, "--project", desk.path, "--remove").status == 0
     assert not re.search(rb"7770001|8880002|B24-0001", desk.path.read_bytes()) and len(desk.rows()) == 1
+
+
+def test_an_old_export_does_not_revive_a_report_that_was_cancelled_since(desk):
+    first, cancelled = (report(1, "7", "1/2/24", estado=state) for state in ("Validado", "Anulado"))
+    assert [len(desk.add(entry)) for entry in (first, cancelled, first)] == [1, 0, 0]
+    desk.add(report(2, "8", "1/2/23"))
+    assert desk.add(report(2, "8", "1/6/24", "", estado="Anulado")) == []
+
+
+def test_a_resection_that_shows_more_than_the_known_case_is_not_hidden(desk, tmp_path):
+    (known := tmp_path / "known.csv").write_text("nhc;id;fecha;topografia;morfologia\n7;R7;1/2/2024;C50.4;8500/2")
+    [row] = desk.add(report(2, "7", "1/3/24", BREAST), known_cases=known)
+    assert (row["case"], row["morphology"]) == ("doubt", "8500/3")
+    [row] = desk.decide("confirm", primary=row["id"])
+    assert (row["case"], row["known_case"], row["morphology"]) == ("known", "R7", "8500/3")

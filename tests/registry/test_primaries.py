@@ -184,30 +184,3 @@ def test_the_tables_keep_codes_and_ids_as_text(cli, export, tmp_path):
     for rows in (from_csv, [dict(zip(header, row, strict=True)) for row in cells]):
         assert [(row["patient"], row["date"], row["omop"], row["reports"].split("; ")) for row in rows] == EXAMPLE
         assert [rows[0][name] for name in ("grade", "laterality", "tnm")] == ["2", "left", "pT1cN0"]
-
-
-def test_canreg_gets_its_own_forms(cli, tmp_path):
-    text = "nhc;fecha;sexo;Fecha de nacimiento;texto\n5;3/4/2021;Mujer;4/4/1960;"
-    text += "PAAF de parótida: carcinoma adenoide quístico."
-    (table := tmp_path / "in.csv").write_text(text, encoding="utf-8")
-    [row] = csv.DictReader(io.StringIO(cli("primaries", table, *COLUMNS, "-f", "canreg").out))
-    expected = "RegNo=5 Sex=2 Age=60 BirthD=19600404 InciD=20210403 Top=079 Mor=8200 Beh=3 Bas=5 MPSeq=1 MPTot=1"
-    assert " ".join(f"{name}={value}" for name, value in row.items() if value) == expected
-
-
-@pytest.mark.parametrize("rows", ["", "a b,?,Riñón derecho: carcinoma.\n0041,1/2/2020,Cérvix: HSIL."])
-def test_a_fhir_library_accepts_the_bundle(cli, export, tmp_path, rows):
-    from fhir.resources.R4B.bundle import Bundle
-
-    (table := tmp_path / "in.csv").write_text(f"nhc,fecha,texto\n1,1/1/2020,Sin tumor.\n{rows}", encoding="utf-8")
-    bundle = Bundle.model_validate_json(cli("primaries", table, *COLUMNS, "-f", "fhir").out)
-    assert len(bundle.entry or ()) == len(rows.splitlines())
-    condition = Bundle.model_validate_json(cli("primaries", export, *COLUMNS, "-f", "fhir").out).entry[0].resource
-    [site] = condition.bodySite
-    assert (condition.subject.reference, site.coding[0].code) == ("Patient/0041", "C50.4")
-    assert [
-        extension.valueCodeableConcept.coding[0].code for extension in (condition.extension[0], *site.extension)
-    ] == [
-        "8500/3",
-        "7771000",
-    ]

@@ -17,6 +17,7 @@ from codifica.core.errors import CodificaError
 from codifica.core.migrations import review_state
 from codifica.core.record import Document
 from codifica.core.task import LocalRules, Task
+from codifica.io.details import report_status
 from codifica.io.identifiers import id_key
 from codifica.io.sources import Source, count_notes, read_notes
 from codifica.pipeline.pipeline import Pipeline, in_chunks
@@ -169,9 +170,10 @@ class Intake:
                     self._store(stored, record, "predicted" if review_state(record) == "pending" else "imported")
                 for note in notes:
                     known = self._matcher.find(stored, note)
-                    if known and (known.record.model == identity or known.record.review != "pending"):
-                        self._update_known(stored, known, note)
-                        self._account.left_out[_KNOWN] += 1
+                    # The model's checks read the columns, so a note is coded again if those have changed.
+                    is_coded = known and known.record.model == identity and _has_columns(known.record, note)
+                    if known and (is_coded or known.record.review != "pending"):
+                        self._update_known(stored, known, note, _KNOWN)
                     else:
                         uncoded.append(note)
             yield from uncoded
@@ -180,7 +182,8 @@ class Intake:
         """Store a record that the model `predicted`, or that is `imported` with a coder's decisions."""
         if not (known := self._matcher.find(stored, record)):
             patient, _ = self._reading.patient_and_date(record)
-            self._shared_ids += patient != record.id and stored.has_id(record.id)
+            is_version = report_status(record) != "final"
+            self._shared_ids += patient != record.id and not is_version and stored.has_id(record.id)
             key = stored.add(record, action)
             self._first_key = self._first_key or key
             self._finish_note(stored, key, {}, record)
@@ -189,23 +192,33 @@ class Intake:
         # An earlier model may be run again, but an earlier export is out of date.
         versions = [known.record] if action == "predicted" else [version.record for version in stored.versions(known)]
         is_new = _version_content(record) not in map(_version_content, versions)
-        if is_new and known.record.review == "pending":
+        cause: str | None = _KNOWN
+        if is_new and known.record.review == "pending" and not self._is_outdated(stored, known, record):
             stored.save(known.key, record, action)
-            self._count(record, known.key)
+            cause = None
         elif is_new and action == "imported":
             stored.add_to_history(known.key, record, action)
-            self._account.left_out[_CONTESTED] += 1
-        else:
-            self._account.left_out[_KNOWN] += 1
-        self._update_known(stored, known, record)
+            cause = _CONTESTED
+        self._update_known(stored, known, record, cause)
 
-    def _update_known(self, stored: Notes, known: Note, note: Document) -> None:
-        """Update a stored note from the input `note`, unless that lacks its patient or has a former one."""
+    def _is_outdated(self, stored: Notes, known: Note, note: Document) -> bool:
+        """Return whether an input lacks the patient that its stored note has, or has one that was corrected since."""
         patient, _ = self._reading.patient_and_date(note)
         is_other = known.patient is not None and id_key(patient) != id_key(known.patient)
-        is_outdated = is_other and (patient is None or stored.register.was_moved_from(known.key, patient))
-        self._moved += is_other and not is_outdated
-        self._finish_note(stored, known.key, known.record.columns, known.record if is_outdated else note)
+        return is_other and (patient is None or stored.register.was_moved_from(known.key, patient))
+
+    def _update_known(self, stored: Notes, known: Note, note: Document, cause: str | None) -> None:
+        """Update a stored note's columns from the input `note`. Unless it moves, `cause` says why it is left out."""
+        if self._is_outdated(stored, known, note):
+            note = known.record
+        elif id_key(self._reading.patient_and_date(note)[0]) != id_key(known.patient):
+            self._moved += 1
+            cause = None
+        if cause:
+            self._account.left_out[cause] += 1
+        else:
+            self._count(note if note.model else known.record, known.key)
+        self._finish_note(stored, known.key, known.record.columns, note)
 
     def _finish_note(self, stored: Notes, key: int, old_columns: dict[str, Any], note: Document) -> None:
         """Update a stored note's columns, patient and date from the input `note`."""
@@ -255,6 +268,10 @@ class Intake:
             if copies := stored.count_copies(since=self._first_key):
                 remedy = "--remove takes them out again"
                 logger.warning(f"added notes with another's text, patient and date; {remedy}: {copies:,}")
+
+
+def _has_columns(stored: Document, note: Document) -> bool:
+    return all(stored.columns.get(name) == cell for name, cell in note.columns.items())
 
 
 def _version_content(record: Document) -> list[object]:

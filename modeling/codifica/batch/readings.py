@@ -59,7 +59,7 @@ class PatientReading(Reading):
         return self.columns.patient_id(note), next(iter(self.columns.dates(note).values()), None)
 
     def _read_header(self, note: Document) -> None:
-        """Take the patient from the header in a row's text if no column gives it, and otherwise check and complete it."""
+        """Take the patient from the header in a row's text or, if a column gives it, check and complete that."""
         reports = [report for report in find_reports(note.text) if report.fields]
         stated = {id_key(report.fields["patient"].value) for report in reports if "patient" in report.fields} - {None}
         given = id_key(self.columns.patient_id(note))

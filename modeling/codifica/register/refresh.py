@@ -28,6 +28,7 @@ from codifica.register.versions import (
     NO_TEXT,
     REPEATED,
     REPLACED,
+    TWO_IDS,
     Version,
     settle_versions,
 )
@@ -97,7 +98,10 @@ def load_patient(store: Store, key: str) -> tuple[Patient, list[Report]]:
         if fate != former_fate:
             store.run("UPDATE reports SET fate = ? WHERE key = ?", fate, number)
         if fate is None:
-            reports.append(Report(number, summary, date, json.loads(doubts)))
+            # Only the order of the imports says which of two ids is the right one.
+            sql = f"SELECT 1 FROM former_patients WHERE report = ? AND patient NOT LIKE '{UNIDENTIFIED}%'"
+            moved = [TWO_IDS] if summary.tumours and store.is_lasting and store.value(sql, number) else []
+            reports.append(Report(number, summary, date, json.loads(doubts) + moved))
     return Patient(key, reports, known_cases(store, key)), reports
 
 

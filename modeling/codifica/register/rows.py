@@ -163,8 +163,11 @@ class Patient:
         row |= {"sex": case.person.sex, "birth_date": case.person.birth_date}
         row |= {"age": next((age for age in ages if age is not None), None), "case": "new", "known_case": None}
         is_in_doubt = not case.is_linked and self._may_be_known(row, case)
-        if case.known:
+        if case.known and not is_in_doubt:
             row = _as_known(row, case.known[0])
+        elif case.known and _is_same_diagnosis(row, case.known[0]) and not _is_other_side(row, case.known[0]):
+            # A doubt keeps what its reports say. Once confirmed, this one brings the known case up to date.
+            row["known_case"] = case.known[0]["id"]
         doubts = {
             _NO_PATIENT: self.shown_id is None,
             _TWO_PEOPLE: len(self.people) > 1,
@@ -182,14 +185,21 @@ class Patient:
             )
             return bool(self.known) and (has_same_site or not row["incident"] or len(self.people) > 1)
         known = case.known[0]
-        is_other_side = len({known["laterality"], row.get("laterality")} & {"left", "right"}) > 1
         is_earlier = bool(known["date"] and row["date"]) and known["date"] > diagnosis_end(row["date"])
-        return (
-            len(case.known) > 1
-            or is_other_side
-            or is_earlier
-            or UNKNOWN_SITE in (row["topography"], known["topography"])
-        )
+        # A resection may show more than the biopsy from which the registry coded the case.
+        is_recoded = (row["topography"][:3], row["morphology"]) != (known["topography"][:3], known["morphology"])
+        is_recoded = is_recoded and _is_same_diagnosis(row, known)
+        has_no_site = UNKNOWN_SITE in (row["topography"], known["topography"])
+        return len(case.known) > 1 or _is_other_side(row, known) or is_earlier or is_recoded or has_no_site
+
+
+def _is_other_side(row: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
+    return {known["laterality"], row.get("laterality")} == {"left", "right"}
+
+
+def _is_same_diagnosis(row: Mapping[str, Any], known: Mapping[str, Any]) -> bool:
+    """Return whether a primary's reports are of the known case's first four months, or earlier."""
+    return bool(known["date"] and row["date"]) and row["date"] <= diagnosis_end(known["date"])
 
 
 def known_person(case: Mapping[str, Any]) -> Person:
@@ -204,7 +214,7 @@ def _earliest_first(member: Member) -> tuple[Any, ...]:
 def _as_known(row: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
     """Return a row with the registry's own date and codes. Reports that came after its diagnosis add no field."""
     stated = {name: known[name] for name in ("date", "topography", "morphology", "laterality") if known[name]}
-    is_later = not (known["date"] and row["date"]) or row["date"] > diagnosis_end(known["date"])
+    is_later = not _is_same_diagnosis(row, known)
     later = ("grade", "tnm", *row.get("facts", ())) if is_later else ()
     kept = _without_sources(row, [*stated, *later]) | stated | {"case": "known", "known_case": known["id"]}
     kept["reasons"] = [reason for reason in row.get("reasons", ()) if reason != MAY_BE_INCIDENT]

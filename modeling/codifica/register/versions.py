@@ -12,6 +12,7 @@ from codifica.text.words import fold
 
 SAME_NUMBER = "another text has this report's number"
 PARTLY_AMENDED = "an amendment changes this report without restating its diagnosis"
+TWO_IDS = "a report has also come with another patient's id"
 AMENDED = "a report was amended after a coder's decision"
 #: Why a report does not count. A moved one was sent again with another patient's id.
 REPLACED, MOVED, REPEATED, CANCELLED, NO_TEXT = "replaced", "moved", "that repeat another", "cancelled", "with no text"
@@ -86,10 +87,12 @@ def settle_versions(number: str, versions: Iterable[Version]) -> None:
             by_patient[version.patient or (None if is_telling else version.order)].append(version)
         for patient, later in by_patient.items():
             earlier = counting[patient]
-            if earlier and not _are_close(earlier[-1], later[0]):
+            # A patient's own report may be amended or cancelled at any time.
+            is_revision = later[0].status in ("corrected", "cancelled")
+            if earlier and not (_are_close(earlier[-1], later[0]) or (is_revision and patient)):
                 earlier = counting[patient] = []
             # An amendment may be there to correct the patient.
-            if not earlier and is_telling and later[0].status in ("corrected", "cancelled"):
+            if not earlier and is_telling and is_revision:
                 earlier = latest if latest and _are_close(latest[-1], later[0]) else earlier
             _supersede(earlier, later, is_telling)
             counting[patient] += [version for version in later if not version.fate]
@@ -113,7 +116,8 @@ def _without_copies(versions: Iterable[Version], may_move: bool) -> list[Version
         if may_move and len(best) == 2:
             first, second = sorted(best.values(), key=lambda version: (version.patient is not None, version.order))
             first.fate = MOVED
-            second.doubts = [AMENDED] if first.review > second.review else []
+            second.doubts = [TWO_IDS] if first.patient else []
+            second.doubts += [AMENDED] if first.review > second.review else []
         kept += [version for version in best.values() if not version.fate]
     return kept
 
@@ -125,7 +129,7 @@ def _issue_order(version: Version) -> tuple[object, ...]:
 
 
 def _are_close(first: Version, second: Version) -> bool:
-    if not (first.date and second.date):
+    if not (first.date and second.date) or (first.digest, first.patient) == (second.digest, second.patient):
         return True
     days = datetime.date.fromisoformat(first.date) - datetime.date.fromisoformat(second.date)
     return abs(days.days) <= _MOST_DAYS_APART

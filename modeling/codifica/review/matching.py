@@ -6,6 +6,7 @@ from itertools import chain
 
 from codifica.core.record import Document
 from codifica.io.columns import read_cell
+from codifica.io.details import report_status
 from codifica.io.identifiers import id_key
 from codifica.register.versions import may_follow_its_patient
 from codifica.review.project import Note, Notes, text_digest
@@ -90,8 +91,8 @@ class Matcher:
             key = twins.by_patient_and_date.find(self._identity_cells(note))
         # The same id, text and date under another patient is that report, with its patient corrected.
         may_move = not key and not same_columns and len(twins.by_columns) == 1 and may_follow_its_patient(note.id)
-        if may_move and (date := self._patient_and_date(note)[1]):
-            key = twins.by_patient_and_date.find({" date": date})
+        if may_move and self._patient_and_date(note)[1]:
+            key = twins.by_patient_and_date.find(self._identity_cells(note) | {" patient": None})
         return stored.get(key) if key else None
 
     def mark_stored(self, key: int, note: Document) -> None:
@@ -109,7 +110,10 @@ class Matcher:
     def _identity_cells(self, note: Document) -> dict[str, str | None]:
         patient, date = self._patient_and_date(note)
         # The space keeps these apart from columns of the same names.
-        return {" patient": id_key(patient) or patient, " date": date}
+        status = report_status(note)
+        # A row that now says that it is cancelled or corrected is another version, which the register must see.
+        version = status if status in ("cancelled", "corrected") else "first"
+        return {" patient": id_key(patient) or patient, " date": date, " version": version}
 
     def _all_cells(self, note: Document) -> dict[str, str | None]:
         return {name: read_cell(note, name) for name in note.columns} | self._identity_cells(note)

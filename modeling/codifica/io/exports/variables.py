@@ -32,7 +32,7 @@ def registry_number(key: str) -> str:
 
 def incidence_date(row: Mapping[str, Any]) -> str | None:
     """Return a primary's date, unless the tumour was diagnosed at some unknown time before its first report."""
-    return row["date"] if row["incident"] else None
+    return row["date"] if row["incident"] or row.get("case") == "known" else None
 
 
 def age_at_incidence(row: Mapping[str, Any]) -> int | None:
