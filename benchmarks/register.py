@@ -1,4 +1,4 @@
-"""What a month costs in a large register: adding 2,000 reports, exporting them, and opening a patient.
+"""What a month costs in a large register: adding 2,000 reports, exporting them, and a coder's requests.
 
 It measures a register of a tenth of the size too. Both are filled with the model's records of invented reports, which
 repeat, under new numbers, patients and dates. The month's reports are all different, and go through the model.
@@ -12,15 +12,19 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import httpx
 from primaries import Reports, run
+from review import start
 
 import codifica
 from codifica.io.exports.terminal import print_table
-from codifica.review.project import Project
 
 MONTH = 2_000
 
@@ -69,21 +73,37 @@ def measure(reports: Reports, folder: Path, size: int) -> dict[str, object]:
         "--overwrite",
     ]
     added, exported = run([*command, month, "--changed"]), run(command)
-    times = []
-    for row in rows[:200]:
+    times: dict[str, list[float]] = defaultdict(list)
+    with ExitStack() as stack:
+        client = start(project, stack)
+        for key in chance.sample(range(1, size + 1), 50):
+            visit(client, key, times)
+    costs = {"file, MB": project.stat().st_size / 10**6, "add a month and export its changes, s": added["seconds"]}
+    costs |= {"export all, s": exported["seconds"]}
+    return costs | {f"{name}, ms": statistics.median(values) for name, values in times.items()}
+
+
+def visit(client: httpx.Client, key: int, times: dict[str, list[float]]) -> None:
+    """Send the requests of the two pages for one note and its patient, over loopback."""
+
+    def timed(name: str, method: str, path: str, body: Any) -> Any:
         began = time.perf_counter()
-        with Project(project).open() as notes:
-            patient = notes.register.patient(row["nhc"].lstrip("0"))
-            notes.get(patient["reports"][0]["note"])
-        times.append(1000 * (time.perf_counter() - began))
-    return {
-        "reports": size,
-        "file MB": project.stat().st_size // 10**6,
-        "add a month, s": added["seconds"],
-        "export all, s": exported["seconds"],
-        "open a patient, ms": statistics.median(times),
-        "slowest, ms": max(times),
-    }
+        answer = client.request(method, path, json=body).raise_for_status().json()
+        times[name].append(1000 * (time.perf_counter() - began))
+        return answer
+
+    coder, unfinished = {"tab": "a", "coder": "a"}, ["pending", "started"]
+    patient = timed("open a patient", "POST", "/register/patient", coder | {"note": key})
+    timed("the patients' queue", "POST", "/register/queue", {"kind": "queue"})
+    for primary in patient["primaries"][:1]:
+        decision = {"revision": patient["revision"], "decision": {"action": "confirm", "primary": primary["id"]}}
+        timed("confirm a primary", "POST", "/register/decision", coder | decision | {"key": patient["key"]})
+    note = timed("open a note", "POST", f"/notes/{key}", coder)
+    timed("the notes' list", "POST", "/notes", {"states": unfinished})
+    decision = {"revision": note["revision"], "record": note["record"] | {"review": "done"}}
+    timed("finish a note", "PUT", f"/notes/{key}", decision | {"action": "done", "coder": "a"})
+    timed("find a patient's notes", "POST", "/notes", {"states": unfinished, "search": note["patient"]})
+    timed("find a common word", "POST", "/notes", {"states": unfinished, "search": "carcinoma"})
 
 
 def main() -> None:
@@ -94,7 +114,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sizes = arguments.reports // 10, arguments.reports
         small, large = (measure(reports, arguments.folder or Path(scratch), size) for size in sizes)
-    print_table([small, large, {name: large[name] / small[name] for name in small}], sys.stdout)
+    rows = [
+        {
+            "reports": name,
+            f"{sizes[0]:,}": small[name],
+            f"{sizes[1]:,}": large[name],
+            "ratio": large[name] / small[name],
+        }
+        for name in small
+    ]
+    print_table(rows, sys.stdout)
 
 
 if __name__ == "__main__":

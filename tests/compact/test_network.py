@@ -107,7 +107,9 @@ def test_link_serve_and_every_kind_of_output_need_no_torch(root, tmp_path):
     assert "7112" in without_torch("link", "albañil", "-m", "meddoprof").stdout
     assert "serving cantemist@" in without_torch("serve", "--port", "0").stderr
     for name in ("out.xlsx", "out.html", "out.parquet"):
-        assert "3 notes coded" in without_torch("annotate", root / "examples/cantemist", "-o", tmp_path / name).stderr
+        assert (
+            "3 read: 3 counted" in without_torch("annotate", root / "examples/cantemist", "-o", tmp_path / name).stderr
+        )
 
 
 @pytest.mark.parametrize("form", ["bf16", "shards"])

@@ -210,7 +210,7 @@ def test_a_users_term_wins_over_the_archive(trained, tmp_path):
 
 def test_only_a_projects_finished_notes_count(root, tmp_path):
     project = tmp_path / "review.sqlite"
-    shutil.copy(next(root.glob("tests/stored/review/**/*.sqlite")), project)
+    shutil.copy(root / "tests/stored/review/project-1.sqlite", project)
     done = [record.id for record in Project(project).records(["done"])]
     reading = ArchiveReading()
     assert done and [each.note.id for each in read_archive(project, reading)] == done
