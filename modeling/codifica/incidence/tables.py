@@ -44,7 +44,7 @@ class Table:
 def leading_sites(counts: Counts) -> dict[str, list[tuple[str, int]]]:
     """Return each sex's commonest malignant groups with their cases. A hidden count gets no rank to bound it."""
     *sites, _unspecified = groups("malignant")
-    by_sex = {}
+    by_sex: dict[str, list[tuple[str, int]]] = {}
     for sex in counts.sexes:
         shown = [(site, count) for site in sites if site != NON_MELANOMA_SKIN and (count := counts.get(site, sex))]
         # Unknown sex is ranked only where one of the others is missing, as when the reports state no sex.
@@ -72,7 +72,9 @@ def count_tables(counts: Counts, words: Wording) -> list[Table]:
     for sex in counts.sexes:
         for line in _lines(counts, sex):
             by_age.rows.append(_row(line, [_shown(counts.get(line, sex, age)) for age in (*ages, None)], words, sex))
-            figures = [_shown(counts.get(line, sex, years=period)) for period in _each_year_and_all(counts)]
+            figures: list[int | float | str] = [
+                _shown(counts.get(line, sex, years=period)) for period in _each_year_and_all(counts)
+            ]
             by_year.rows.append(_row(line, figures, words, sex))
 
     headings = [heading for period in (*years, words["total"]) for heading in (period, f"% {period}")]

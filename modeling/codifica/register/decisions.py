@@ -185,7 +185,8 @@ class Decider:
         sql = "SELECT key, action, primary_id, undo FROM history WHERE patient = ? AND undo NOT NULL ORDER BY key DESC"
         if not (last := run(sql, self._key).fetchone()):
             raise CodificaError("there is no decision to undo")
-        entry, action, id, undo = *last[:3], json.loads(last[3])
+        entry, action, id, stored_undo = last
+        undo = json.loads(stored_undo)
         for changed, (*row, members) in undo["primaries"].items():
             # A primary that has since moved to another patient is theirs to decide on.
             sql = "UPDATE primaries SET patient = ?, state = ?, decision = ? WHERE id = ? AND patient = ?"
@@ -214,4 +215,6 @@ def _is_valid(name: str, value: Any) -> bool:
     kind = bool if name == "incident" else fact_types().get(name, str)
     if kind in (int, float):
         return type(value) in (int, kind) and 0 <= value < 10_000
-    return type(value) is kind and (kind is bool or bool(re.fullmatch(_FORMS.get(name, r"[\w+]{1,20}"), value)))
+    if kind is bool:
+        return isinstance(value, bool)
+    return isinstance(value, str) and bool(re.fullmatch(_FORMS.get(name, r"[\w+]{1,20}"), value))

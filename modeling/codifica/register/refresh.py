@@ -85,14 +85,14 @@ def own_fate(summary: Summary) -> str | None:
 def load_patient(store: Store, key: str) -> tuple[Patient, list[Report]]:
     """Return a patient with the reports that count, and record which those are."""
     sql = "SELECT key, summary, date, doubts, version_fate, fate FROM reports WHERE patient = ? ORDER BY date, key"
-    rows = [(number, Summary(*json.loads(summary)), *rest) for number, summary, *rest in store.run(sql, key)]
+    rows = [(number, Summary(*json.loads(summary)), rest) for number, summary, *rest in store.run(sql, key)]
     # A coder's review of a text wins over the model's reading of it, whatever id each came with.
-    latest: dict[tuple[str, str], str] = defaultdict(str)
-    for _, summary, *_ in rows:
+    latest: dict[tuple[str | None, str], str] = defaultdict(str)
+    for _, summary, _ in rows:
         text = summary.date, summary.version["digest"]
         latest[text] = max(latest[text], summary.version["review"])
     reports = []
-    for number, summary, date, doubts, version_fate, former_fate in rows:
+    for number, summary, (date, doubts, version_fate, former_fate) in rows:
         is_outdated = summary.version["review"] < latest[summary.date, summary.version["digest"]]
         fate = version_fate or (REPEATED if is_outdated else None)
         if fate != former_fate:

@@ -28,8 +28,8 @@ class Person(NamedTuple):
         return {word for word in heading_words(self.name) if len(word) > 2} - {"del", "las", "los", "dos"}
 
     def may_be(self, other: "Person") -> bool:
-        has_other_name = self.name != other.name and self.name_words and other.name_words
-        has_other_name = has_other_name and self.name_words.isdisjoint(other.name_words)
+        ours, theirs = self.name_words, other.name_words
+        has_other_name = bool(ours and theirs) and ours.isdisjoint(theirs)
         return not has_other_name and all(a == b for a, b in zip(self[:2], other[:2], strict=True) if a and b)
 
     def looks_like(self, other: "Person") -> bool:
