@@ -67,7 +67,7 @@ CREATE TABLE members (
     histology TEXT NOT NULL
 );
 CREATE INDEX members_by_primary ON members (primary_id);
-CREATE INDEX members_by_number ON members (number);
+CREATE INDEX members_by_number ON members (number, report);
 
 -- Two patients who look like one person, and those of whom a coder has said that they are not, or that they are.
 CREATE TABLE lookalikes (patient TEXT NOT NULL, other TEXT NOT NULL, PRIMARY KEY (patient, other)) WITHOUT ROWID;

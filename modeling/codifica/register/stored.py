@@ -17,7 +17,11 @@ _SELECT = """
     UNION ALL
     SELECT id, patient, state, row, decision, digest, unaided FROM primaries WHERE patient != ?1 AND id IN (
         SELECT primary_id FROM members JOIN reports ON reports.key = members.report
-        WHERE members.number IN (SELECT value FROM json_each(?2)) AND (patient = ?1 OR version_fate IN (?3, ?4))
+        WHERE (patient = ?1 OR version_fate IN (?3, ?4)) AND members.number IN (
+            -- A number that a hundred tumours have is no report's own.
+            SELECT value FROM json_each(?2)
+            WHERE (SELECT 1 FROM members WHERE number = value LIMIT 1 OFFSET 100) IS NULL
+        )
     ) AND NOT EXISTS (
         SELECT 1 FROM members JOIN reports ON reports.key = members.report
         WHERE primary_id = id AND reports.patient = primaries.patient AND version_fate IS NULL
