@@ -40,6 +40,9 @@ Repair = Annotated[bool, Option(help="Turn RTF, HTML, escapes and garbled accent
 Model = Annotated[
     str, Option("--model", "-m", metavar="MODEL", help="cantemist, meddoprof, a checkpoint folder or a Hub id.")
 ]
+ProjectModel = Annotated[
+    str | None, Option("--model", "-m", metavar="MODEL", help="By default, the project's last model, or cantemist.")
+]
 TerminologyFile = Annotated[
     Path | None, Option("--terminology", metavar="FILE", help="A code list, in place of the stored official one.")
 ]

@@ -37,9 +37,7 @@ def primaries(
     date_column: options.GuessedDateColumn = None,
     given_format: Annotated[_Format | None, options.FORMAT] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="A file.")] = None,
-    model: Annotated[
-        str | None, Option("--model", "-m", metavar="MODEL", help="By default, the project's last model, or cantemist.")
-    ] = None,
+    model: options.ProjectModel = None,
     terminology: options.TerminologyFile = None,
     text_column: options.TextColumns = None,
     id_column: options.IdColumn = None,

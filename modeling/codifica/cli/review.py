@@ -41,9 +41,7 @@ def review(
     remove: Annotated[
         bool, Option("--remove", help="Take the inputs' notes out, if no one has worked on them, and end.")
     ] = False,
-    model: Annotated[
-        str | None, Option("--model", "-m", metavar="MODEL", help="By default, the project's last model, or cantemist.")
-    ] = None,
+    model: options.ProjectModel = None,
     patient_column: options.GuessedPatientColumn = None,
     date_column: options.GuessedDateColumn = None,
     terminology: options.TerminologyFile = None,
