@@ -3,8 +3,8 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import accumulate, repeat
-from operator import itemgetter, mul
+from itertools import accumulate, chain, repeat
+from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,6 +18,8 @@ FeatureWeights = Mapping[str, Mapping[str, Mapping[str, float]]]
 WORD_VALUE = 0.7
 #: The ways in which a line or a sentence begins. Each has its own table of which label follows which.
 OPENINGS = ("heading", "label", "line", "sentence")
+#: A sweep rescales its weights once in so many steps, which is far too few for them to overflow or vanish.
+_UNSCALED_STEPS = 8
 
 
 class Ranker(NamedTuple):
@@ -27,9 +29,14 @@ class Ranker(NamedTuple):
     document_type: str
 
     def _odds(self, decision: str, rows: Iterable[Features]) -> list[float]:
-        # `map` keeps the loop over the features out of Python, for speed.
-        weight, zeros = self.weights[decision][self.document_type].get, repeat(0)
-        return [math.exp(sum(map(mul, map(weight, features, zeros), features.values()))) for features in rows]
+        weights, odds = self.weights[decision][self.document_type], []
+        for features in rows:
+            total = 0.0
+            for name, value in features.items():
+                if value and name in weights:
+                    total += weights[name] * value
+            odds.append(math.exp(total))
+        return odds
 
     def probability(self, decision: str, *rows: Features) -> float:
         """Return the probability that a decision is yes for any of the rows of features."""
@@ -72,20 +79,26 @@ class SequenceModel:
         self.labels, self.names, self.weights = labels, names, weights
         self._rows = {name: row for row, name in enumerate(names)}
         transitions = np.exp(weights[[self._rows[name] for name in transition_names(labels)]])
-        self._transitions = dict(zip(OPENINGS, np.split(transitions, len(OPENINGS)), strict=True))
+        self._transitions = transitions.reshape(len(OPENINGS), len(labels), len(labels))
+        #: The last row, of zeros, is that of every unknown feature.
+        self._padded_weights = np.pad(weights.astype(np.float64), ((0, 1), (0, 0)))
 
     def probabilities(self, units: Sequence[Unit], extra_scores: np.ndarray | int = 0) -> np.ndarray:
-        """Return each label's probability at each unit, by forward-backward. Each unit must have a known feature."""
-        rows = [[row for row in map(self._rows.get, unit.features) if row is not None] for unit in units]
-        starts = list(accumulate(map(len, rows[:-1]), initial=0))
-        scores = np.add.reduceat(self.weights[[row for unit_rows in rows for row in unit_rows]], starts) + extra_scores
+        """Return each label's probability at each unit, by forward-backward. Each unit must have a feature."""
+        features = [unit.features for unit in units]
+        rows = np.fromiter(map(self._rows.get, chain.from_iterable(features), repeat(-1)), np.int64)
+        starts = list(accumulate(map(len, features[:-1]), initial=0))
+        scores = np.add.reduceat(self._padded_weights.take(rows, 0), starts) + extra_scores
         odds = np.exp(scores - scores.max(1, keepdims=True))
-        forward, backward = odds.copy(), np.ones_like(odds)
-        for place in range(1, len(units)):
-            step = forward[place - 1] @ self._transitions[units[place].opening] * odds[place]
-            forward[place] = step / step.sum()
-        for place in range(len(units) - 1, 0, -1):
-            step = self._transitions[units[place].opening] @ (odds[place] * backward[place])
-            backward[place - 1] = step / step.sum()
-        joint = forward * backward
-        return joint / joint.sum(1, keepdims=True)
+        steps = self._transitions.take([OPENINGS.index(unit.opening) for unit in units], 0)[1:] * odds[1:, None]
+        joint = _swept(odds[0], steps) * _swept(np.ones(len(self.labels)), steps[::-1].swapaxes(1, 2))[::-1]
+        return np.asarray(joint / joint.sum(1, keepdims=True))
+
+
+def _swept(first: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return a row of weights, and then its product with each matrix in turn. Each row has a scale of its own."""
+    rows = [first]
+    for number, step in enumerate(steps, 1):
+        row = rows[-1].dot(step)
+        rows.append(row if number % _UNSCALED_STEPS else row / row.sum())
+    return np.array(rows)
