@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from codifica.registry.parts import bundled_part_models
-from codifica.text.words import Words
+from codifica.registry.parts import _TICK_BOX, _TICK_BOX_OPENINGS, bundled_part_models
+from codifica.text.segmentation import segment
+from codifica.text.words import Words, matches_at
 from tests.registry.rows import summary
 from tools.layouts import Printout, diagnosis_first, in_capitals, with_furniture, with_page_break, wrapped
 
@@ -81,6 +82,12 @@ PIECES = [
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_what_is_left_to_read_keeps_its_offsets(text):
-    readable = bundled_part_models().readable_text(Words.from_text(text))
+    readable = bundled_part_models().readable_text(segment(Words.from_text(text)))
     assert len(readable) == len(text)
     assert all(new == old for new, old in zip(readable, text, strict=True) if new.isalnum())
+
+
+@given(st.text("[]() _xa☐□◻❑○☒☑■✅●✓"))
+def test_a_search_from_the_openings_misses_no_tick_box(text):
+    found = matches_at(_TICK_BOX, _TICK_BOX_OPENINGS, text)
+    assert [box.span() for box in found] == [box.span() for box in _TICK_BOX.finditer(text)]

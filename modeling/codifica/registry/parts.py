@@ -8,7 +8,7 @@ other parts are found among the sentences that are left. No feature depends on c
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
@@ -19,10 +19,10 @@ from codifica.core.task import LocalRules
 from codifica.registry.codes import cue_words
 from codifica.registry.morphology import bundled_terms
 from codifica.registry.ranking import Features, SequenceModel, Unit
-from codifica.text.lines import Line, split_lines
+from codifica.text.lines import Line
 from codifica.text.phrases import lookup_tokens, token
 from codifica.text.segmentation import Segmentation
-from codifica.text.words import Words, memoized
+from codifica.text.words import Words, matches_at, memoized
 
 #: The parts that can diagnose a tumour, which together are the report's conclusion.
 CONCLUDING_PARTS = ("diagnosis", "addendum")
@@ -47,6 +47,7 @@ _SURE_FURNITURE, _SURE_DESPITE_A_TUMOUR = 0.7, 0.95
 _TICK_BOX = re.compile(
     r"(?P<empty>\[[ _]*\]|\([ _]+\)|[☐□◻❑○]|(?<!\S)_{2,5}(?!\S))|[\[(] ?[xX✓✔] ?[\])]|[☒☑■✅●]|(?<!\S)_+[xX✓✔]_+"
 )
+_TICK_BOX_OPENINGS = "[(_☐□◻❑○☒☑■✅●"
 _LINE = re.compile(r"[^\r\n\f]+")
 _NEXT_WORDS = re.compile(r"\s*[^\r\n\f\[(☐□☒☑]*")
 
@@ -65,9 +66,10 @@ class PartModels(NamedTuple):
         logit += sum(self.case_weights.get(name, 0) * value for name, value in layout.items())
         return "case" if logit > 0 else "report"
 
-    def readable_text(self, words: Words) -> str:
+    def readable_text(self, segmentation: Segmentation) -> str:
         """Return a report's text with spaces in place of its furniture and its unticked options."""
-        if not (lines := split_lines(words)):
+        words, lines = segmentation.printed_words, segmentation.printed_lines
+        if not lines:
             return words.text
         units = line_units(words, lines)
         furniture = self.furniture.probabilities(units)[:, self.furniture.labels.index("furniture")]
@@ -177,6 +179,15 @@ def sentence_units(segmentation: Segmentation, text_tokens: Sequence[str]) -> li
 
 def _unit_features(tokens: Sequence[str], label: Sequence[str], number: int, count: int) -> list[str]:
     """Return the features that lines and sentences share: their words, their label, and their place among `count`."""
+    place = f"from the top {min(number, 4)}", f"from the end {min(count - 1 - number, 3)}"
+    features = [*_features_of_words(tuple(tokens), len(label)), *place]
+    return [*features, "alone"] if count == 1 else features
+
+
+# A short line comes again as a sentence, and a laboratory's headings come in every report.
+@lru_cache(maxsize=512)
+def _features_of_words(tokens: Sequence[str], label_length: int) -> Sequence[str]:
+    """Return the features of a unit's words, of which the first `label_length` are its label."""
     stems, kinds = list(map(_stem, tokens)), list(map(_term_kind, tokens))
     first_words = list(filter(str.isalpha, tokens[:_LONGEST_HEADING_LABEL]))[:2]
     features = ["bias", *dict.fromkeys(stems), *filter(None, dict.fromkeys(map(_suffix, tokens)))]
@@ -185,14 +196,13 @@ def _unit_features(tokens: Sequence[str], label: Sequence[str], number: int, cou
     features += [f"opens with term {_term_kind(word)}" for word in first_words[:1]]
     features += [f"tumours {min(kinds.count('tumour'), 3)}", f"length {len(tokens).bit_length()}"]
     # A heading may be a few words on a line of their own.
-    title = stems[: len(label)] if label else stems if len(stems) <= 5 else []
+    title = stems[:label_length] if label_length else stems if len(stems) <= 5 else []
     features += [f"title {stem}" for stem in dict.fromkeys(title)]
     features += [f"title {first} {second}" for first, second in pairwise(title)]
-    if label and (value := len(label) + 1) < len(tokens):
+    if label_length and (value := label_length + 1) < len(tokens):
         features += [f"value {stems[value]}", f"value {_suffix(tokens[value])}"]
         features += [f"a title, value {kinds[value]}", f"{title[0]}, value {kinds[value]}"]
-    features += [f"from the top {min(number, 4)}", f"from the end {min(count - 1 - number, 3)}"]
-    return [*features, "alone"] if count == 1 else features
+    return features
 
 
 @memoized
@@ -202,7 +212,7 @@ def _stem(word: str) -> str:
 
 @memoized
 def _suffix(word: str) -> str:
-    return next((f"-{suffix}" for suffix in _SUFFIXES if word.endswith(suffix) and len(word) > 5), "")
+    return f"-{next(filter(word.endswith, _SUFFIXES))}" if len(word) > 5 and word.endswith(_SUFFIXES) else ""
 
 
 @memoized
@@ -215,8 +225,8 @@ def _term_kind(word: str) -> str:
 def _label_words(tokens: Sequence[str]) -> Sequence[str]:
     """Return the words before the colon of a field or a heading, or before the mark that stands for one."""
     for place, word in enumerate(tokens[: _LONGEST_HEADING_LABEL + 1]):
-        is_leader = word in "._-" and tokens[place + 1 : place + 2] in (["."], ["_"], ["-"])
-        if (word in _LABEL_ENDS or is_leader) and any(map(str.isalpha, tokens[:place])):
+        is_mark = word in _LABEL_ENDS or (word in "._-" and tokens[place + 1 : place + 2] in (["."], ["_"], ["-"]))
+        if is_mark and any(map(str.isalpha, tokens[:place])):
             return tokens[:place]
     return ()
 
@@ -260,7 +270,7 @@ def _is_broken_phrase(words: Words, previous: Line, line: Line) -> bool:
 
 def without_unticked(text: str) -> str:
     """Blank the options of a form that are not ticked."""
-    boxes = list(_TICK_BOX.finditer(text))
+    boxes = list(matches_at(_TICK_BOX, _TICK_BOX_OPENINGS, text))
     # Without a ticked box somewhere, a circle, a square or a row of underscores is only a bullet or a blank.
     is_form = any(not box["empty"] or box[0][0] in "[(☐" for box in boxes)
     if not (is_form and any(box["empty"] for box in boxes)):

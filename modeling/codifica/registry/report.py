@@ -37,7 +37,7 @@ class Report:
         self.document_type = document_type or models.document_type(text, self.tokens)
         #: A case tells a patient's story, in which a past cancer is still one of their primaries.
         self.is_case = self.document_type == "case"
-        readable = text.words.text if self.is_case else models.readable_text(Words.from_text(text.words.text))
+        readable = text.words.text if self.is_case else models.readable_text(text)
         if readable != text.words.text:
             text = segment(Words.from_text(readable), rules)
             self.tokens = list(map(_report_token, text.words.forms))
@@ -127,9 +127,10 @@ def _report_token(word: str) -> str:
 
 
 def _first_clause(tokens: list[str]) -> list[str]:
-    if _CLAUSE_ENDS.isdisjoint(tokens):
-        return tokens
-    return tokens[: tokens.index(next(filter(_CLAUSE_ENDS.__contains__, tokens)))]
+    for word in tokens:
+        if word in _CLAUSE_ENDS:
+            return tokens[: tokens.index(word)]
+    return tokens
 
 
 class Specimens(list[str | None]):

@@ -150,9 +150,8 @@ def split_lines(words: Words) -> list[Line]:
 class LineJoiner:
     """Decides which line breaks are only wraps. The plain wraps show the text's width, which settles the rest."""
 
-    def __init__(self, words: Words, lexicon: Lexicon) -> None:
-        self._words, self._forms, self._lexicon = words, words.forms, lexicon
-        self._lines = split_lines(words)
+    def __init__(self, words: Words, lines: list[Line], lexicon: Lexicon) -> None:
+        self._words, self._forms, self._lines, self._lexicon = words, words.forms, lines, lexicon
         lengths = [line.length for line in self._lines]
         wrapped = [line.length for line, after in pairwise(self._lines) if self._is_plain_wrap(line, after)]
         self._longest = max(lengths, default=0)
@@ -172,10 +171,10 @@ class LineJoiner:
         return joined
 
     def _is_plain_wrap(self, line: Line, after: Line) -> bool:
-        if after.follows_blank or after.marker or self._is_answered(line):
+        if after.follows_blank or after.marker:
             return False
-        starts_small = self._forms[after.words[0]].islower()
-        return (starts_small and not self._words.quote(line.words).islower()) or self._is_unfinished(line)
+        runs_on = self._forms[after.words[0]].islower() and not self._words.quote(line.words).islower()
+        return (runs_on or self._is_unfinished(line)) and not self._is_answered(line)
 
     def _is_wrap(self, line: Line, after: Line, whole: Line) -> bool:
         """Return whether `after` continues `line`, which ends the logical line `whole`. Stronger signs come first."""
@@ -247,18 +246,21 @@ class LineJoiner:
         # The A of "hepatitis A" is no preposition.
         if not last.isalpha() or (len(last) == 1 and last.isupper() and not self._words.quote(line.words).isupper()):
             return False
-        follows_no = len(line.words) > 1 and token(self._forms[line.words[-2]]) == "no"
-        lists = ("unfinished", "transitive", "verb_after_no") if follows_no else ("unfinished", "transitive")
-        return any(token(last) in self._lexicon.words[name] for name in lists)
+        word, classes = token(last), self._lexicon.words
+        if word in classes["unfinished"] or word in classes["transitive"]:
+            return True
+        return word in classes["verb_after_no"] and len(line.words) > 1 and token(self._forms[line.words[-2]]) == "no"
 
     def _is_answered(self, line: Line) -> bool:
         """Return whether a line ends in a field's answer, as in "Fumador: no" or "Necrosis .... no se observa"."""
-        if not self._forms[line.words[-1]].isalpha():
+        last = self._forms[line.words[-1]]
+        is_verb = token(last) in self._lexicon.words["transitive"]
+        if not last.isalpha() or not (is_verb or token(last) in ("no", "ninguna")):
             return False
         tail = [token(form) for form in self._forms[max(line.words.stop - 3, line.words.start) : line.words.stop]]
         if tail[-1] in ("no", "ninguna"):
             start = line.words[-1]
-        elif tail[-1] in self._lexicon.words["transitive"] and "no" in tail:
+        elif "no" in tail:
             start = line.words.stop - len(tail) + tail.index("no")
         else:
             return False

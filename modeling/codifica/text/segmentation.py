@@ -12,7 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from codifica.core.task import NO_LOCAL_RULES, LocalRules
-from codifica.text.lines import BULLETS, LINE_BREAK, LONGEST_HEADING, Lexicon, Line, LineJoiner, Marker, marker_at
+from codifica.text.lines import (
+    BULLETS,
+    LINE_BREAK,
+    LONGEST_HEADING,
+    Lexicon,
+    Line,
+    LineJoiner,
+    Marker,
+    marker_at,
+    split_lines,
+)
 from codifica.text.phrases import token
 from codifica.text.words import Words, find_marks, matches_at
 
@@ -30,7 +40,7 @@ _LONGEST_TITLE, _LONGEST_BARE_ITEM = 4, 8
 _LONGEST_HEADING_LINE = 200
 
 
-@dataclass
+@dataclass(slots=True)
 class Segment:
     """A sentence, or a heading, list item or `field: value` line that is less than a sentence."""
 
@@ -61,6 +71,9 @@ class Segmentation:
     #: Each item ends in a punctuation mark. Where the text has none, it is a full stop of no width.
     words: Words
     segments: list[Segment]
+    #: The text as it is printed: its words without any added full stop, and its lines before any is joined or split.
+    printed_words: Words
+    printed_lines: list[Line]
 
     def index(self, word: int) -> int:
         """Return the number of the segment that holds a word."""
@@ -73,16 +86,16 @@ class Segmentation:
 
 def segment(words: Words, rules: LocalRules = NO_LOCAL_RULES) -> Segmentation:
     """Split a text's words into segments, and find each segment's fields, section and list."""
-    lexicon = _cached_lexicon(rules)
+    lexicon, printed_words, printed_lines = _cached_lexicon(rules), words, split_lines(words)
     lines: list[Line] = []
-    for line, marks in _with_marks(words, LineJoiner(words, lexicon).logical_lines(), f":{BULLETS}"):
-        lines += _split_inline(words, line, marks, lexicon)
+    for line, marks in _with_marks(words, LineJoiner(words, printed_lines, lexicon).logical_lines(), f":{BULLETS}"):
+        lines += _split_inline(words, line, marks, lexicon) if marks else [line]
     words, lines = _with_stops(words, lines)
     segments: list[Segment] = []
     for line, stops in _with_marks(words, lines, _SENTENCE_STOPS):
         segments += _sentences(words, line, stops, lexicon)
     words.sentence_starts = [sentence.words.start for sentence in segments]
-    segmentation = Segmentation(words, segments)
+    segmentation = Segmentation(words, segments, printed_words, printed_lines)
     _find_fields(segmentation)
     _find_sections(segmentation, lexicon)
     _find_lists(segmentation, lexicon)
@@ -109,15 +122,14 @@ def _split_inline(words: Words, line: Line, marks: Sequence[int], lexicon: Lexic
 def _heading_start(words: Words, line: Line, colon: int, lexicon: Lexicon) -> int:
     """Return the first word of a capitalised heading that begins in mid-line and ends at a colon, or else 0."""
     body = line.marker.stop if line.marker else line.words.start
-    if colon - body <= LONGEST_HEADING and lexicon.heading(words.forms[body:colon]):
-        return 0
     for start in range(max(colon - _LONGEST_INLINE_HEADING, body + 1), colon):
         first, before = words.forms[start], words.forms[start - 1]
         # In capitals, only a longer heading stands out from the words before it.
-        stands_out = first[0].isupper() and (not before.isupper() or (colon - start > 1 and first.isalpha()))
-        is_apart = token(before) not in lexicon.words["unfinished"] and before not in "(,/-"
-        if stands_out and is_apart and len(first) > 2 and lexicon.heading(words.forms[start:colon]):
-            return start
+        if first[0].isupper() and len(first) > 2 and (not before.isupper() or (colon - start > 1 and first.isalpha())):
+            is_apart = token(before) not in lexicon.words["unfinished"] and before not in "(,/-"
+            if is_apart and lexicon.heading(words.forms[start:colon]):
+                # The end of a longer heading is no heading of its own.
+                return 0 if colon - body <= LONGEST_HEADING and lexicon.heading(words.forms[body:colon]) else start
     return 0
 
 
@@ -135,22 +147,24 @@ def _with_stops(words: Words, lines: Sequence[Line]) -> tuple[Words, list[Line]]
             starts.append(ends[-1])
             ends.append(ends[-1])
             forms.append(".")
-        marker = line.marker and line.marker._replace(stop=min(line.marker.stop, line.words.stop) + shift)
+        if marker := line.marker:
+            marker = Marker(marker.style, marker.label, min(marker.stop, line.words.stop) + shift)
         moved.append(Line(range(span.start + shift, len(forms)), line.indent, line.length, line.follows_blank, marker))
     return Words(words.text, starts, ends, forms), moved
 
 
-def _sentences(words: Words, line: Line, stops: Sequence[int], lexicon: Lexicon) -> Iterator[Segment]:
-    current = Segment(line.words, True, line.indent, line.follows_blank, line.marker)
-    for start in [mark + 1 for mark in stops if _ends_sentence(words, line.words, mark, lexicon)]:
+def _sentences(words: Words, line: Line, stops: Sequence[int], lexicon: Lexicon) -> list[Segment]:
+    segments = [current := Segment(line.words, True, line.indent, line.follows_blank, line.marker)]
+    for mark in stops:
+        start = mark + 1
         # The full stop of "A." ends no sentence.
-        if start > current.body.start and words.starts[start] < words.ends[start]:
+        is_end = _ends_sentence(words, line.words, mark, lexicon) and start > current.body.start
+        if is_end and words.starts[start] < words.ends[start]:
             current.words = range(current.words.start, start)
-            yield current
             marker = marker_at(words, start)
             marker = marker if marker and marker.stop < line.words.stop else None
-            current = Segment(range(start, line.words.stop), marker is not None, line.indent, marker=marker)
-    yield current
+            segments.append(current := Segment(range(start, line.words.stop), bool(marker), line.indent, False, marker))
+    return segments
 
 
 def _ends_sentence(words: Words, line: range, mark: int, lexicon: Lexicon) -> bool:
@@ -219,13 +233,14 @@ def _find_sections(segmentation: Segmentation, lexicon: Lexicon) -> None:
 
 def _heading(words: Words, segment: Segment, lexicon: Lexicon) -> str | None:
     """Return the kind of section that a segment heads, as a whole or before its first value or its first dash."""
-    forms = words.forms[segment.body.start : segment.words.stop][:_LONGEST_HEADING_LINE]
+    start = segment.body.start
+    forms = words.forms[start : min(segment.words.stop, start + _LONGEST_HEADING_LINE)]
     if not lexicon.may_be_heading(forms):
         return None
     # In the middle of a line, a word or two alone are a heading only with a colon or in capitals.
     if not (segment.opens_item or segment.values or ":" in forms or "".join(forms[:3]).isupper()):
         return None
-    stops = [value - segment.body.start for value in segment.values[:1]]
+    stops = [value - start for value in segment.values[:1]]
     stops += [forms.index(dash) for dash in "-–" if dash in forms[1:6]]
     return next(filter(None, (lexicon.heading(forms[:stop]) for stop in (*stops, len(forms)))), None)
 
@@ -239,7 +254,7 @@ def _ends_section(heading: Segment, under: list[Segment], segment: Segment, word
     if heading.heading not in ("history", "family_history"):
         return False
     # Notes often go on from a history to the present illness without a heading.
-    tokens = [token(form) for form in words.forms[segment.body.start : segment.body.stop]]
+    tokens = [*map(token, words.forms[segment.body.start : segment.words.stop])]
     if not segment.marker and lexicon.words["present"].intersection(tokens):
         return True
     if heading.heading == "family_history" and lexicon.words["patient"].intersection(tokens[:2]):

@@ -7,7 +7,6 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import TypeVar
 
 import numpy as np
@@ -19,7 +18,7 @@ _ACCENTS = "\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe00-\ufe0f"
 _JOINERS = "\u00ad\u200c\u200d\u2060"
 _INVISIBLE = f"{_JOINERS}\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff\ud800-\udfff"
 _LETTERS = r"[^\W\d_]+"
-#: The definition of a word. `Words.from_text` finds the same words faster, with the tables below.
+#: The definition of a word. `Words.from_text` finds the same words faster, with the table below.
 _WORD = re.compile(
     rf"{_LETTERS}(?:[{_ACCENTS}]+(?:{_LETTERS})?|[{_JOINERS}]+{_LETTERS})*"
     rf"|\d+(?:[{_JOINERS}]+\d+)*"
@@ -32,10 +31,6 @@ _KIND = re.compile(
 )
 #: The kind of each code point, filled in when a text first has it.
 _kinds = np.zeros(sys.maxunicode + 1, np.uint8)
-_IS_VISIBLE = np.array([kind not in (_BLANK, _JOINS) for kind in range(8)])
-#: At 8a + b, for neighbouring characters of kinds a and b: whether a word starts with b, and whether one ends with a.
-_STARTS_WORD = np.array([_IS_VISIBLE[b] and (a != b or b >= _OTHER) for a, b in product(range(8), repeat=2)])
-_ENDS_WORD = _STARTS_WORD.reshape(8, 8).T.flatten()
 _CODE_POINTS = ("utf-32-le", "surrogatepass")
 _HYPHENS = "-\u00ad\u2010"
 #: A hyphen at the end of a line, between two runs of letters.
@@ -87,17 +82,23 @@ class Words:
         """Split a text into words. NumPy does it, because the pattern `_WORD` is far slower."""
         points = np.frombuffer(f" {text} ".encode(*_CODE_POINTS), "<u4")
         kinds = _character_kinds(points)
-        pairs = kinds[:-1] * 8 + kinds[1:]
-        starts, ends = _STARTS_WORD.take(pairs).nonzero()[0], _ENDS_WORD.take(pairs).nonzero()[0]
-        # With a space after each word and in place of all that is no word, `split` makes the forms.
-        spaced = np.where(_IS_VISIBLE.take(kinds), points, ord(" "))
-        spaced = spaced.repeat(np.bincount(ends, minlength=len(points)) + 1)
-        spaced[ends + np.arange(1, len(ends) + 1)] = ord(" ")
+        is_visible = (kinds != _BLANK) & (kinds != _JOINS)
+        # Only letters and digits form runs. Any other pair of neighbours has an edge between them.
+        is_edge = (kinds[:-1] != kinds[1:]) | (kinds[1:] >= _OTHER)
+        is_start, is_end = is_edge & is_visible[1:], is_edge & is_visible[:-1]
+        starts, ends = is_start.nonzero()[0], is_end.nonzero()[0]
+        # With a space between words that touch and in place of all that is no word, `split` makes the forms.
+        touching = (is_start & is_end).nonzero()[0]
+        is_kept = np.ones(len(points) + len(touching), bool)
+        is_kept[touching + np.arange(1, len(touching) + 1)] = False
+        spaced = np.full(len(is_kept), ord(" "), "<u4")
+        spaced[is_kept] = np.maximum(points * is_visible, ord(" "))
         forms = [*map(_interned, spaced.tobytes().decode(*_CODE_POINTS).split())]
         words = cls(text, array("q", starts.tobytes()), array("q", ends.tobytes()), forms)
         if kinds.max() >= _JOINS:
             # Whether these rare characters join their neighbours depends on more than a pair.
-            words = words._joined([words.touching(*match.span()) for match in _WORD.finditer(text)])
+            joined = (match for match in _WORD.finditer(text) if not match[0].isalnum())
+            words = words._joined([words.touching(*match.span()) for match in joined])
         hyphenated = [*filter(None, map(words._hyphenated, matches_at(_HYPHENATION, _HYPHENS, text)))]
         return words._joined(hyphenated) if hyphenated else words
 
