@@ -20,7 +20,7 @@ from codifica.registry.parts import PartModels, bundled_part_models
 from codifica.registry.ranking import FeatureWeights
 from codifica.registry.report import Report
 from codifica.registry.second_opinion import add_outside_doubts
-from codifica.registry.tumours import TumourFinder
+from codifica.registry.tumours import TumourFinder, diagnose
 from codifica.registry.values import fact_types
 from codifica.text.words import fold, memoized, wording
 
@@ -68,17 +68,26 @@ class Registry:
     def __call__(self, analyses: Sequence[Analysis]) -> None:
         weights = self.weights or read_resource("registry/weights.toml")
         models = self.part_models or bundled_part_models()
-        for analysis in analyses:
-            assert analysis.segmentation is not None, "the segmentation stage comes first"
-            report = Report(analysis.segmentation, self.local_rules, models, self.document_type)
+        # Every text takes a step before any takes the next, which keeps the step's code in the processor's cache.
+        reports = [self._report(analysis, models) for analysis in analyses]
+        named = [*map(find_findings, analyses, reports)]
+        coded, finders = [], []
+        for analysis, report, findings in zip(analyses, reports, named, strict=True):
             document = analysis.document
             document.document_type = report.document_type
-            if len(findings := find_findings(analysis, report)) > MOST_FINDINGS:
+            if len(findings) > MOST_FINDINGS:
                 document.tumours, document.reportable, document.reasons = [], False, [TOO_MANY_FINDINGS]
             else:
-                finder = TumourFinder(report, findings, weights)
-                self.record(analysis, finder, finder.diagnoses())
-            document.needs_review = bool(document.reasons)
+                coded.append(analysis)
+                finders.append(TumourFinder(report, findings, weights))
+        for analysis, finder, diagnoses in zip(coded, finders, diagnose(finders), strict=True):
+            self.record(analysis, finder, diagnoses)
+        for analysis in analyses:
+            analysis.document.needs_review = bool(analysis.document.reasons)
+
+    def _report(self, analysis: Analysis, models: PartModels) -> Report:
+        assert analysis.segmentation is not None, "the segmentation stage comes first"
+        return Report(analysis.segmentation, self.local_rules, models, self.document_type)
 
     def record(self, analysis: Analysis, finder: TumourFinder, diagnoses: Sequence[Diagnosis]) -> None:
         """Give a document its tumours, the reportable ones first, and the reasons to review it."""

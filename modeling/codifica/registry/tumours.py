@@ -40,6 +40,10 @@ class TumourFinder:
 
     def diagnoses(self) -> list[Diagnosis]:
         """Return the text's tumours: the cancers, with the principal one first, and then the benign ones."""
+        return diagnose([self])[0]
+
+    def located_tumours(self) -> list[Diagnosis]:
+        """Return the `diagnoses` with their sites, but with none of their other fields yet."""
         tumours = []
         if self.cancer_probability >= _LEAST_FOR_FIRST_TUMOUR:
             tumours = self._distinct_tumours(are_malignant=True)
@@ -53,7 +57,6 @@ class TumourFinder:
             # A benign tumour beside a cancer takes no grade, stage or nodes from it.
             rivals = [other for other in tumours if other.is_malignant or not tumour.is_malignant]
             tumour.others = [rival.finding for rival in rivals if rival is not tumour]
-            self.fill_fields(tumour)
         return tumours
 
     def fill_fields(self, tumour: Diagnosis) -> None:
@@ -196,6 +199,15 @@ class TumourFinder:
             "primary diagnosed": any(primary.part == finding.part for primary in primaries),
             "staged": any("T" in category.value for category in self.values.read("tnm", concluding)),
         }
+
+
+def diagnose(finders: Sequence[TumourFinder]) -> list[list[Diagnosis]]:
+    """Return the `diagnoses` of many texts. It is faster to find all their sites first, and then all their fields."""
+    diagnoses = [finder.located_tumours() for finder in finders]
+    for finder, tumours in zip(finders, diagnoses, strict=True):
+        for tumour in tumours:
+            finder.fill_fields(tumour)
+    return diagnoses
 
 
 def _is_one_bilateral_tumour(later: Diagnosis, earlier: Diagnosis) -> bool:
