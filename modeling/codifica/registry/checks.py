@@ -28,13 +28,15 @@ def check_tables() -> Mapping[str, Any]:
 @cache
 def is_unusual_at(morphology: str, site: str) -> bool:
     """Return whether a morphology seldom or never arises at a topography, as a carcinoma does not in a bone."""
+    only_at, never_at, also_at = ([is_among(site, sites) for sites in table] for table in _family_sites(morphology))
+    return (not all(only_at) or any(never_at)) and not any(also_at)
 
-    def has_site(table: str) -> list[bool]:
-        """Return, for each of a table's families that has the morphology, whether it lists the site."""
-        families = check_tables()[table].values()
-        return [is_among(site, family["sites"]) for family in families if is_among(morphology, family["types"])]
 
-    return (not all(has_site("only_at")) or any(has_site("never_at"))) and not any(has_site("also_at"))
+@cache
+def _family_sites(morphology: str) -> list[list[str]]:
+    """Return the sites of the families that have a morphology: in `only_at`, in `never_at` and in `also_at`."""
+    tables = (check_tables()[name].values() for name in ("only_at", "never_at", "also_at"))
+    return [[family["sites"] for family in table if is_among(morphology, family["types"])] for table in tables]
 
 
 def _is_unusual_age(morphology: str, site: str, age: int) -> bool:

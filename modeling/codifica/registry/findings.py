@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, count, pairwise
+from itertools import compress, count, pairwise, repeat
 
 from codifica.core.record import FLAGS, Mention, has_flag
 from codifica.core.schemes import SCHEMES
@@ -54,8 +54,12 @@ class Finding:
 
     def term_at(self, site: str) -> Term | None:
         """Return the term that gives the morphology at a site, or None if the model's code gives it."""
-        term = next((term for term in self.terms if not term.sites or is_among(site, term.sites)), None)
-        if term and self.report.is_case and self.score >= _SURE_MORPHOLOGY and is_listed(term.code, "unspecific"):
+        for term in self.terms:
+            if not term.sites or is_among(site, term.sites):
+                break
+        else:
+            return None
+        if self.report.is_case and self.score >= _SURE_MORPHOLOGY and is_listed(term.code, "unspecific"):
             # The model knows better where it has read a word that no term has.
             predicted, is_known = in_current_edition(self.model_code), bundled_terms().is_known
             is_narrower = may_be_same_type(predicted, term.code) and not is_listed(predicted, "unspecific")
@@ -135,7 +139,9 @@ def find_findings(analysis: Analysis, report: Report) -> list[Finding]:
         mentions.append(mention)
     report.set_flags(unflagged, {word for finding in findings for word in finding.words})
     for finding, mention in zip(findings, mentions, strict=True):
-        finding.flags.update(flag for flag in FLAGS if mention.attributes.get(flag) and has_flag(mention, flag))
+        for flag in filter(mention.attributes.get, FLAGS):
+            if has_flag(mention, flag):
+                finding.flags.add(flag)
     for finding, later in pairwise(findings):
         if later.sentence - finding.sentence <= 1 and not later.is_excluded:
             is_equated = report.any_cue("metastasis", later.tokens) and report.follows_cue(later.words, "equated", 3)
@@ -224,7 +230,7 @@ def _term_at_noun(report: Report, noun: int, mention_words: range, mention: Ment
         return None
     places = description.aside | description.affirmed
     named = matching[0].stems | ({"invasor", "situ"} & description.affirmed.keys())
-    length = 1 + max(places.get(stem, 0) for stem in named)
+    length = 1 + max(map(places.get, named, repeat(0)))
     # The model's mention may run on into the name of another tumour.
     other_nouns = [noun + place for stem, place in description.aside.items() if place >= length and stem in terms.nouns]
     stop = max(min([stop, *other_nouns]), noun + length)
@@ -236,7 +242,7 @@ def _add_subtype_lines(description: Description, noun: str, report: Report, sent
     terms = bundled_terms()
     for line in report.sentences[sentence + 1 : sentence + 1 + _SUBTYPE_LINES]:
         tokens = report.tokens[line.body.start : line.words.stop]
-        if any(terms.may_begin(word) and word.endswith("oma") for word in tokens):
+        if any(word.endswith("oma") for word in filter(terms.may_begin, tokens)):
             return
         if report.any_cue("subtype", tokens[:1]):
             start = line.values[0] if line.values else line.body.start

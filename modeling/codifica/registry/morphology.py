@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, count
+from itertools import chain
 from typing import NamedTuple
 
 from codifica.core.resources import read_resource
@@ -123,16 +123,24 @@ class Terms:
 
     def _stems(self, words: Sequence[str]) -> list[tuple[str, str, int]]:
         """Return the stem, the word and the place of each word that counts, with synonyms replaced."""
-        placed, ignored = list(zip(map(_term_stem, words), words, count(), strict=False)), self._classes["ignored"]
-        for match in reversed(self._synonyms.find(words, bool)):
-            placed[match.start : match.stop] = [(_term_stem(word), word, match.stop - 1) for word in match.kind.split()]
+        places: Sequence[int] = range(len(words))
+        if matches := self._synonyms.find(words, bool):
+            words, places = list(words), list(places)
+            for match in reversed(matches):
+                words[match.start : match.stop] = synonym = match.kind.split()
+                places[match.start : match.stop] = [match.stop - 1] * len(synonym)
         stems: list[tuple[str, str, int]] = []
-        for stem, word, place in [entry for entry in placed if entry[1] not in ignored]:
+        ignored, follows_no = self._classes["ignored"], False
+        for word, place in zip(words, places, strict=True):
+            if word in ignored:
+                continue
+            stem = _term_stem(word)
             # "No" is joined to the next word, so that "no escamoso" is never read as "escamoso".
-            if stems and stems[-1][0] == "no" and word.isalpha() and word not in self._classes["after_a_denial"]:
-                stems[-1] = f"no {stem}", f"no {word}", place
+            if follows_no and word.isalpha() and word not in self._classes["after_a_denial"]:
+                stems[-1], follows_no = (f"no {stem}", f"no {word}", place), False
             else:
                 stems.append((stem, word, place))
+                follows_no = stem == "no"
         return stems
 
     def describe(self, forms: Sequence[str], respelt_words: int = 0) -> Description:
@@ -156,8 +164,8 @@ class Terms:
             if is_noun or word in classes["turning"]:
                 current, description.first_aside = description.aside, description.first_aside or stem
             # A number is part of a name only straight after one of its words: "grado 2", but not "de 2 cm".
-            has_unit = not classes["unit"].isdisjoint(words[place + 1 : place + 4])
-            if stem.isdigit() and (has_unit or previous not in self._stem_counts):
+            following = words[place + 1 : place + 4]
+            if stem.isdigit() and (previous not in self._stem_counts or not classes["unit"].isdisjoint(following)):
                 previous = ""
             else:
                 current.setdefault(previous := stem, place)
@@ -180,7 +188,7 @@ class Terms:
                     is_narrower = term.sites or (len(term.stems) > 1 and (noun == "cancer" or term.code >= "8140"))
                     if noun in term.stems or (is_carcinoma and "carcinom" in term.stems and is_narrower):
                         terms.append(term)
-        return sorted(terms, key=lambda term: term.rank(places), reverse=True)
+        return sorted(terms, key=lambda term: term.rank(places), reverse=True) if len(terms) > 1 else terms
 
 
 def _is_one_typo_apart(typed: str, listed: str) -> bool:
@@ -235,5 +243,13 @@ def site_of_origin(morphology: str, site: str) -> str:
     """Return the part of a stated site that gives rise to a morphology. A leukaemia's is the marrow (rule E)."""
     if is_listed(morphology, "marrow"):
         return "C42.1"
-    origins = (origin for origin in rules()["origins"] if is_among(morphology, origin["types"]))
-    return next((origin["site"] for origin in origins if is_among(site, origin["stated"])), site)
+    for stated, origin in _origin_rules(morphology):
+        if is_among(site, stated):
+            return origin
+    return site
+
+
+@cache
+def _origin_rules(morphology: str) -> list[tuple[str, str]]:
+    """Return each list of stated sites for which a morphology is coded elsewhere, with the site that it is coded to."""
+    return [(rule["stated"], rule["site"]) for rule in rules()["origins"] if is_among(morphology, rule["types"])]

@@ -75,8 +75,8 @@ def find_site_names(report: Report, organ: str = "") -> list[SiteName]:
     tokens, names = report.tokens, []
     for match in _site_phrases(organ).find(tokens, lambda stop: stop == len(tokens) or not tokens[stop].isalpha()):
         kind, _, key = match.kind.partition(":")
-        names.append(SiteName(kind, key, range(match.start, match.stop), report.segmentation.index(match.start)))
-    names = [name for name in names if report.parts[name.sentence] not in UNREAD_PARTS]
+        if report.parts[sentence := report.segmentation.index(match.start)] not in UNREAD_PARTS:
+            names.append(SiteName(kind, key, range(match.start, match.stop), sentence))
     return _with_local_names(names, report, with_own=not organ) if report.rules.terms.sites else names
 
 

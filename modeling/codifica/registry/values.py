@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import accumulate, takewhile
+from itertools import accumulate, chain, takewhile
 from typing import Any
 
 from codifica.core.record import Mention
@@ -47,8 +47,12 @@ class Field:
 
     @cached_property
     def patterns(self) -> list[tuple[re.Pattern[str], str]]:
-        """Return each regular expression with the template of its value."""
-        return [(re.compile(_with_fragments(pattern)), template) for pattern, template in self._table["patterns"]]
+        """Return each regular expression with the template of its value, in the form that `str.format` takes."""
+        # `Match.expand` would parse a template anew for every match.
+        return [
+            (re.compile(_with_fragments(pattern)), re.sub(r"\\(\d)", r"{\1}", template))
+            for pattern, template in self._table["patterns"]
+        ]
 
     def applies_to(self, morphology: str, site: str) -> bool:
         """Return whether such a tumour can have the field at all, as only a paired organ has a laterality."""
@@ -79,6 +83,16 @@ def tumour_fields() -> dict[str, Field]:
     return {name: Field(name, table) for name, table in read_resource("registry/fields.toml")["fields"].items()}
 
 
+@cache
+def _fields_by_cue() -> dict[str, list[str]]:
+    """Return the names of the fields that each word calls for."""
+    names: dict[str, list[str]] = {}
+    for name, field in tumour_fields().items():
+        for cue in field.cues:
+            names.setdefault(cue, []).append(name)
+    return names
+
+
 def fact_types() -> dict[str, type]:
     """Return the name and the type of each fact, in the order in which tables show them."""
     return {name: _TYPES[field.type] for name, field in tumour_fields().items() if field.is_fact}
@@ -106,15 +120,17 @@ class ValueReader:
         self.report, self._findings = report, findings
         self._starts = [finding.words.start for finding in findings]
         self._texts: dict[int, tuple[str, list[int], list[int]]] = {}
+        self._cued_fields: dict[int, set[str]] = {}
         self._statements: dict[tuple[str, int], list[Statement]] = {}
 
     def read(self, name: str, sentences: Sequence[int]) -> list[Statement]:
         """Return what some sentences state of a field, in their order."""
         field, statements = tumour_fields()[name], []
         for sentence in sentences:
-            if (key := (name, sentence)) not in self._statements:
-                self._statements[key] = list(self._asserted(field, sentence)) if self.has_cue(field, sentence) else []
-            statements += self._statements[key]
+            if self.has_cue(field, sentence):
+                if (key := (name, sentence)) not in self._statements:
+                    self._statements[key] = list(self._asserted(field, sentence))
+                statements += self._statements[key]
         return statements
 
     def stages(self, sentences: Sequence[int]) -> list[Statement]:
@@ -131,8 +147,11 @@ class ValueReader:
 
     def has_cue(self, field: Field, sentence: int) -> bool:
         """Return whether a sentence, or the line that heads its list, has a word that calls for a field."""
-        lacks_cue = field.cues.isdisjoint
-        return not (lacks_cue(self.report.vocabulary(sentence)) and lacks_cue(self._header_tokens(sentence)))
+        if sentence not in self._cued_fields:
+            fields = _fields_by_cue()
+            cues = filter(fields.__contains__, chain(self.report.vocabulary(sentence), self._header_tokens(sentence)))
+            self._cued_fields[sentence] = {name for cue in cues for name in fields[cue]}
+        return field.name in self._cued_fields[sentence]
 
     def _header_tokens(self, sentence: int) -> list[str]:
         header = self.report.sentences[sentence].header
@@ -158,16 +177,16 @@ class ValueReader:
             first, last = (numbers[bisect_right(offsets, offset) - 1] for offset in (start, end - 1))
             return range(max(first, self.report.sentences[sentence].body.start), last + 1)
 
-        matches, end = [], 0
-        for number, (pattern, template) in enumerate(field.patterns):
-            matches += [(match, number, template) for match in pattern.finditer(text)]
+        numbered, end = enumerate(field.patterns), 0
+        matches = [(match, n, template) for n, (pattern, template) in numbered for match in pattern.finditer(text)]
         for match, number, template in sorted(matches, key=lambda item: (item[0].start(), -item[0].end())):
             if match.start() >= end and (words := words_between(*match.span())):
                 end = match.end()
                 if template:
                     marked = [match.span(name) for name, group in match.groupdict().items() if group]
                     deniable = words_between(*marked[0]) if marked else words
-                    yield Statement(field.parse(match.expand(template)), words, sentence, number), deniable or words
+                    value = field.parse(template.format(match[0], *match.groups("")))
+                    yield Statement(value, words, sentence, number), deniable or words
 
     def _asserted(self, field: Field, sentence: int) -> Iterator[Statement]:
         """Yield a sentence's statements that are about the patient's tumours, each with its owner and its flags."""
