@@ -13,6 +13,7 @@ from tests import invented
 
 TEXTS = [note.text for note in invented.tumour_notes(12)]
 CHUNKS = [[codifica.Document(str(number), text)] for number, text in enumerate(TEXTS)]
+USUAL_SWITCH_INTERVAL = sys.getswitchinterval()
 SCRIPT = """
 import codifica, psutil
 from codifica.pipeline import workers
@@ -54,6 +55,7 @@ def test_the_processes_share_the_chunks_and_keep_their_order(shared):
     workers, code, coded_here, expected, _ = shared
     assert mentions(workers(code, CHUNKS)) == expected
     assert len(coded_here) < len(CHUNKS)
+    assert sys.getswitchinterval() == USUAL_SWITCH_INTERVAL
 
 
 def test_a_killed_worker_loses_no_note(shared, capsys):

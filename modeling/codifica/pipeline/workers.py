@@ -11,7 +11,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -28,6 +28,8 @@ _KEPT_MEMORY = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"
 _MOST_WORKERS = 4
 #: An input with fewer chunks is done before another process could start.
 _LEAST_CHUNKS = 3
+#: How many seconds a thread that serves another process may have to wait for its turn, while this process codes.
+_SWITCH_INTERVAL = 0.0002
 _Chunk = list[Document]
 
 
@@ -44,6 +46,19 @@ def thread_count() -> int:
 def limited_threads(count: int) -> AbstractContextManager[Any]:
     """Limit NumPy's threads at once, and until the end of any `with` that the result is given to."""
     return _blas().limit(limits=count)
+
+
+@contextmanager
+def _prompt_threads() -> Iterator[None]:
+    """Let threads take turns sooner. A worker idles while its thread here waits for a turn, at each pipeful."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SWITCH_INTERVAL))
+    try:
+        yield
+    finally:
+        # If the interval was that short already, it is for whoever shortened it to restore it.
+        if usual > _SWITCH_INTERVAL:
+            sys.setswitchinterval(usual)
 
 
 def usual_workers() -> int:
@@ -159,7 +174,7 @@ class Workers:
         # Meanwhile, this process takes the chunks that no other has begun.
         for job in jobs:
             if not first.future.done() and job.future and job.coded is None and job.future.cancel():
-                with limited_threads(self._threads):
+                with limited_threads(self._threads), _prompt_threads():
                     job.coded = code(job.notes)
         jobs.popleft()
         if first.coded is None and (reply := first.future.result()):
