@@ -216,7 +216,7 @@ def is_affirmed(mention: Mention, by_class: bool = True) -> bool:
     referent = mention.attributes.get("class")
     if by_class and referent in REFERENTS and referent != AFFIRMED["class"]:
         return False
-    return not any(has_flag(mention, flag) for flag in STATUS_FLAGS)
+    return not any(has_flag(mention, flag) for flag in filter(mention.attributes.get, STATUS_FLAGS))
 
 
 @dataclass(slots=True)

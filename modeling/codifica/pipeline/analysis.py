@@ -29,7 +29,8 @@ def add_rankings(rankings: Iterable[Ranking], divisor: float = 1.0) -> Ranking:
     for ranking in rankings:
         for code, score in ranking:
             totals[code] = totals.get(code, 0) + score
-    return sorted([(code, total / divisor) for code, total in totals.items()], key=itemgetter(1), reverse=True)
+    divided = totals.items() if divisor == 1 else [(code, total / divisor) for code, total in totals.items()]
+    return sorted(divided, key=itemgetter(1), reverse=True)
 
 
 def scale_ranking(ranking: Ranking, factor: float) -> Ranking:

@@ -43,12 +43,15 @@ def assert_mentions(
         for scope in find_scopes(passage):
             for place in scope.tokens:
                 by_token[place].append(scope)
+        section = segmentation.segments[index].section if by_section else None
         for span in spans:
-            places = [passage.places[word] for word in span.own_words if word in passage.places] if by_token else []
-            tokens = range(places[0], places[-1] + 1) if places else range(0)
-            near = {scope for place in tokens for scope in by_token[place]}
-            mentions[span].section = segmentation.segments[index].section if by_section else None
-            _set_flags(mentions[span], [scope for scope in near if _governs(scope, tokens, passage)], passage, by_class)
+            mention, scopes = mentions[span], []
+            if by_token and (places := [passage.places[word] for word in span.own_words if word in passage.places]):
+                tokens = range(places[0], places[-1] + 1)
+                near = {scope for place in tokens for scope in by_token[place]}
+                scopes = [scope for scope in near if _governs(scope, tokens, passage)]
+            mention.section = section
+            _set_flags(mention, scopes, passage, by_class)
 
 
 def read_with(segmentation: Segmentation, index: int) -> list[Segment]:
@@ -67,7 +70,7 @@ def _set_flags(mention: Mention, scopes: Sequence[Scope], passage: Passage, by_c
     if mention.section == "history" and not any(cue.kind == "present" for cue in passage.cues.values()):
         flags.add("historical")
     # What follows a mention has the last word: "sospecha de linfoma, descartada".
-    if "confirmed" in flags or any(scope.flag == "negated" and scope.is_backward for scope in scopes):
+    if "uncertain" in flags and ("confirmed" in flags or any(s.flag == "negated" and s.is_backward for s in scopes)):
         flags.discard("uncertain")
     if stage := _STAGE_MENTION.fullmatch(mention.text):
         flags = flags - {"negated", "uncertain"} | {str(stage.lastgroup)}

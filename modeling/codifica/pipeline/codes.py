@@ -68,7 +68,8 @@ def link_spans(analyses: Sequence[Analysis], scheme: Scheme, linker: Linker | No
         analysis.rankings[span] = ranking
         if ranking and (mention := analysis.mentions.get(span)):
             mention.code, mention.score = ranking[0]
-            vars(mention).update(scheme.record_values(ranking[0][0]))
+            for name, value in scheme.record_values(ranking[0][0]).items():
+                setattr(mention, name, value)
             mention.alternatives = [scored_code(scheme, *item) for item in ranking[1 : 1 + _ALTERNATIVES]]
     if floor:
         for analysis in analyses:
@@ -134,7 +135,8 @@ def rank_document_codes(analyses: Sequence[Analysis], scheme: Scheme, rule: str,
 
 
 def log_odds(probability: float) -> float:
-    probability = min(max(probability, _EDGE), 1 - _EDGE)
+    if not _EDGE < probability < 1 - _EDGE:
+        probability = min(max(probability, _EDGE), 1 - _EDGE)
     return math.log(probability / (1 - probability))
 
 

@@ -246,9 +246,10 @@ def _forward(passage: Passage, cue: Match, flag: str) -> Scope:
             break
         else:
             in_adjunct = (in_adjunct or (after_verb and word == "en")) and word != MASK
-            lacks_verb &= passage.is_any(word, "auxiliary", "verb", "participle")
-            is_frame = word in ("de", "d", "para") or word in classes["evidence"] or word in classes["determiner"]
-            lacks_object &= lacks_verb or is_frame or place in passage.cues
+            lacks_verb = lacks_verb and passage.is_any(word, "auxiliary", "verb", "participle")
+            if lacks_object and not lacks_verb:
+                is_frame = word in ("de", "d", "para") or word in classes["evidence"] or word in classes["determiner"]
+                lacks_object = is_frame or place in passage.cues
         place += 1
     return Scope(flag, range(start, min(place, limit)), cue)
 
@@ -278,9 +279,10 @@ def _ends(passage: Passage, place: int, flag: str, is_list: bool, lacks_verb: bo
         if word == "con":
             return not ((is_list and flag == "uncertain") or tokens[place + 1] in classes["article"])
         return word != "ni" and not (is_list and word == "y" and flag == "uncertain" and tokens[place + 1] != "se")
-    if lacks_verb or tokens[place - 1] in (*_CONJUNCTIONS, "que", "si"):
+    may_be_verb = word in classes["verb"] or word in classes["predicate"]
+    if lacks_verb or not may_be_verb or tokens[place - 1] in (*_CONJUNCTIONS, "que", "si"):
         return False
-    is_noun = tokens[place - 1] in classes["determiner"] | classes["preposition"] or tokens[place + 1] in ("de", "d")
+    is_noun = passage.is_any(tokens[place - 1], "determiner", "preposition") or tokens[place + 1] in ("de", "d")
     is_verb = word in classes["verb"] and not is_noun and not (is_list and flag == "uncertain")
     return is_verb or (word in classes["predicate"] and flag != "historical")
 
