@@ -168,6 +168,13 @@ def test_days_and_months_that_a_spreadsheet_swapped_are_swapped_back(primaries):
     assert [row.split()[1][5:] for row in rows] == ["03-04", "03-11", "03-12", "03-14", "03-21", "03-25"]
 
 
+def test_dates_that_may_be_swapped_in_a_table_too_small_to_tell_need_review(primaries):
+    dates = ["2024-04-03", "2024-03-03", "14/03/2024"]
+    result = primaries("nhc;fecha;texto", *(f"{n};{date};{COLON}" for n, date in enumerate(dates, 1)))
+    assert [(row["date"][5:], row["needs_review"]) for row in result.full] == [("04-03", 1), ("03-03", 0), ("03-14", 0)]
+    assert result.full[0]["reasons"] == ["a spreadsheet may have swapped a date's day and month"]
+
+
 def test_an_addendum_that_cancels_a_diagnosis_cancels_no_report(primaries):
     text = f"{NAEVUS} Adenda: se anula el diagnóstico de nevus y se emite el de melanoma maligno."
     assert primaries("nhc;fecha;texto", f"7;1/4/24;{text}").rows[0].startswith("7 2024-04-01 8720/3")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codifica.io.dates import NUMERIC_DATE, is_placeholder_date
+from codifica.registry.second_opinion import READING_DOUBTS
 from codifica.text.labels import fields_named
 
 #: The end of a companion's heading, whose beginning is that of the column that it explains.
@@ -19,6 +20,7 @@ _M_BESIDE = {"H": "female", "V": "female", "F": "male"}
 _ISO_DATE = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)")
 #: A swap is believed once this many dates were left as text, and as many were not.
 _LEAST_SWAPPED = 3
+_MAYBE_SWAPPED = "a spreadsheet may have swapped a date's day and month"
 #: A column that has shown no such date or initial in this many rows is not waited for.
 _FIRST_ROWS = 30
 
@@ -30,6 +32,8 @@ class Conventions:
     month_first: set[str] = field(default_factory=set)
     #: The columns in which a spreadsheet of the other convention swapped the day and the month wherever it could.
     swapped: set[str] = field(default_factory=set)
+    #: The columns that look so too, but have too few dates to prove it.
+    maybe_swapped: set[str] = field(default_factory=set)
     meaning_of_m: dict[str, str] = field(default_factory=dict)
 
     def companions(self, row: Mapping[str, Any]) -> dict[str, str]:
@@ -40,7 +44,10 @@ class Conventions:
         for name in sorted(self.swapped):
             if date := _ISO_DATE.match(str(row.get(name))):
                 cells[name] = f"{date['year']}-{date['day']}-{date['month']}"
-        return {name + AS_READ: cell for name, cell in cells.items()}
+        dates = (_ISO_DATE.match(str(row.get(name))) for name in self.maybe_swapped)
+        is_in_doubt = any(date["day"] != date["month"] for date in dates if date)
+        doubts = {READING_DOUBTS: _MAYBE_SWAPPED} if is_in_doubt and not row.get(READING_DOUBTS) else {}
+        return {name + AS_READ: cell for name, cell in cells.items()} | doubts
 
 
 def find_conventions(rows: Iterable[Mapping[str, Any]]) -> Conventions:
@@ -63,11 +70,11 @@ def find_conventions(rows: Iterable[Mapping[str, Any]]) -> Conventions:
     is_month_first = set().union(*orders.values()) == {"month first"}
     written = [name for name, counts in forms.items() if counts.keys() - {"ISO", "ISO, reversible"}]
     month_first = {name for name in written if is_month_first or orders[name] == {"month first"}}
-    swapped = {
-        name for name, counts in forms.items() if _may_be_swapped(counts) and min(counts.values()) >= _LEAST_SWAPPED
-    }
+    suspect = {name for name, counts in forms.items() if _may_be_swapped(counts)}
+    swapped = {name for name in suspect if min(forms[name].values()) >= _LEAST_SWAPPED}
     meanings = {name: {_M_BESIDE[initial] for initial in seen & _M_BESIDE.keys()} for name, seen in initials.items()}
-    return Conventions(month_first, swapped, {name: sexes.pop() for name, sexes in meanings.items() if len(sexes) == 1})
+    meaning_of_m = {name: sexes.pop() for name, sexes in meanings.items() if len(sexes) == 1}
+    return Conventions(month_first, swapped, suspect - swapped, meaning_of_m)
 
 
 def _date_form(cell: str) -> str | None:
