@@ -1,7 +1,8 @@
 """How often a bare diagnosis line, or a short note with an occupation, gets the right code.
 
 tumours: the code list's preferred terms with behaviour /0 to /3, which the bundled model was trained on, and those
-terms of a second list (tab-separated, with the headings `code` and `term`) that are in no part of its training.
+terms of a second list (tab-separated, with the headings `code` and `term`) that the code list, the corpus and the
+word list lack. Choices are made on the even half of those. The model-written examples have a few of them.
 occupations: each line of the file has `text`, its `mention`, and the `isco` groups that are right.
 """
 
@@ -18,7 +19,8 @@ from codifica.corpora.splits import read_splits
 from codifica.io.exports.terminal import print_table
 from codifica.io.lists.terminology import read_terminology
 from codifica.text.words import wording
-from codifica.training.data import read_wordlist
+from codifica.training.examples import read_examples
+from codifica.training.wordlist import read_wordlist
 
 ICDO = SCHEMES["icdo"]
 PRIMARY = re.compile(r"\d{4}/[0-3]")
@@ -39,6 +41,12 @@ def coded(pipeline, name: str, terms: list[tuple[str, str]], layout=str) -> dict
     return {"input": name, "lines": len(terms), "found": 100 * found / len(terms), "right": 100 * right / len(terms)}
 
 
+def linked(pipeline, name: str, terms: list[tuple[str, str]]) -> dict:
+    rankings = pipeline.link([term for term, _ in terms], 1, None)
+    right = sum(best.code[:6] == code for [best], (_, code) in zip(rankings, terms, strict=True))
+    return {"input": name, "lines": len(terms), "right": 100 * right / len(terms)}
+
+
 def term_lists(arguments) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     terminology = read_terminology(arguments.terminology, ICDO)
     preferred = [(terms[0], code) for code, terms in terminology.terms.items() if terms and PRIMARY.fullmatch(code)]
@@ -54,12 +62,17 @@ def term_lists(arguments) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]
 
 def tumours(arguments) -> list[dict]:
     pipeline, (preferred, unseen) = PipelineOptions(arguments.model or "cantemist").build(), term_lists(arguments)
+    written = {letters(term) for term, _ in read_examples("tumours", ICDO).terms}
+    unwritten = [(term, code) for term, code in unseen[1::2] if letters(term) not in written]
     return [
         coded(pipeline, "preferred, alone", preferred, ICDO.as_written),
         coded(pipeline, "preferred, as a bullet in capitals", preferred, lambda t: f"- {ICDO.as_written(t).upper()}."),
         coded(pipeline, "preferred, with the list's SAI", preferred),
-        coded(pipeline, "unseen, alone", unseen),
-        coded(pipeline, "unseen, the odd half", unseen[1::2]),
+        coded(pipeline, "other synonyms, the even half", unseen[::2]),
+        coded(pipeline, "the odd half", unseen[1::2]),
+        coded(pipeline, "the odd half, less those among the examples", unwritten),
+        linked(pipeline, "the odd half, linked as bare terms", unseen[1::2]),
+        linked(pipeline, "the same, less those among the examples", unwritten),
     ]
 
 

@@ -33,6 +33,7 @@ LINKER = {
 #: What the word-level recipes add.
 WORDS = COMPACT | LINKER | {"linker.synthetic": 40, "training.epochs": 12, "training.batch_size": 32}
 RERANKED = WORDS | {"encoder.members": 2, "reranker.folds": 2, "reranker.trees": 10, "linker.training.epochs": 20}
+RERANKED |= {"linker.swaps": 10, "linker.misspellings": 10, "linker.layer_size": 8, "heads.span_floor": None}
 
 
 def write_bert(folder, size=32, seed=0):

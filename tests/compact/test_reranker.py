@@ -10,9 +10,11 @@ import codifica
 from codifica.batch.options import PipelineOptions
 from codifica.compact.arrays import sigmoid
 from codifica.compact.reranker import find_candidates
+from codifica.compact.span_context import span_context
 from codifica.pipeline.analysis import WordScores
-from codifica.pipeline.tags import TagSet
+from codifica.pipeline.tags import Span, TagSet
 from codifica.text.words import Words
+from codifica.training.dataset import segmented_words
 from codifica.training.taggers import reranker, training
 from codifica.training.taggers.reranker import boost
 from tests import invented, tiny
@@ -71,9 +73,9 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
         seen.append({note.id for note in fold_data.train})
         return train(recipe, whole, fold_data, folder)
 
-    def judge_fold(tagger, notes, known):
+    def judge_fold(tagger, notes, *others):
         judged.append({note.id for note in notes} - {""})
-        return judge(tagger, notes, known)
+        return judge(tagger, notes, *others)
 
     monkeypatch.setattr(training, "_train_fold_tagger", train_fold)
     monkeypatch.setattr(reranker, "_judged", judge_fold)
@@ -87,7 +89,20 @@ def test_no_fold_tagger_sees_the_documents_that_it_finds_candidates_in(data, tmp
 
 def test_too_few_documents_give_a_model_without_a_reranker(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("codifica"), "propagate", True)
-    overrides = tiny.RERANKED | {"training.epochs": 1, "linker": None}
+    overrides = tiny.RERANKED | {"training.epochs": 1, "linker": None, "heads.span_floor": None}
     codifica.train("cantemist-reranked", invented.tumour_notes(1), tmp_path, overrides=overrides)
     config = json.loads((tmp_path / "config.json").read_bytes())
     assert "gets no reranker" in caplog.text and (config["reranker"], config["span_floor"]) == (None, 0.5)
+
+
+def test_a_span_knows_the_mentions_around_it_and_nothing_of_other_documents():
+    texts = [segmented_words(t) for t in ("Metástasis en pulmón. Un nódulo pulmonar.", "Nódulo pulmonar. Linfoma.")]
+    spans = [Span(range(*words), "T") for words in ((0, 1), (5, 7), (0, 2), (3, 4))]
+    documents, priors = np.array([0, 0, 1, 1]), np.array([0.9, 0.4, 0.4, 0.8], np.float32)
+    features, keys = span_context(texts, documents, spans, priors)
+    # The words from the sentence's start and to its end, the mentions before and after, and those at the same site.
+    assert features[1:3, 2:7].tolist() == [[1, 1, 1, 0, 1], [0, 1, 0, 1, 0]]
+    assert features[1:3, 7:9].tolist() == [[4, 10_000], [10_000, 1]]
+    assert (keys[1, :3] == keys[2, :3]).tolist() == [True, False, False]
+    alone = span_context(texts[1:], documents[2:] - 1, spans[2:], priors[2:])
+    assert np.allclose(alone[0], features[2:]) and (alone[1] == keys[2:]).all()

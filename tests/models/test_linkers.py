@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import codifica
-from codifica.compact.linker import ngram_features
+from codifica.compact.term_features import term_features
 from codifica.models.seq2seq_linker import source_words
 from tests import invented, tiny
 
@@ -71,7 +71,10 @@ def test_the_index_is_rebuilt_only_when_the_terminology_or_the_encoder_changes(c
 
 def test_the_ngram_linkers_batch_can_be_split_by_rows_as_data_parallel_does(checkpoint):
     linker = codifica.load(checkpoint("compact")).linker
-    terms = [ngram_features(term, 512) for term in ("linfoma de Hodgkin", "tumor", "melanoma", "carcinoma ductal")]
+    terms = [
+        term_features(term, vars(linker.config))
+        for term in ("linfoma de hodgkin", "tumor", "melanoma", "carcinoma ductal")
+    ]
     contexts = [np.arange(count) for count in (3, 0, 5, 1)]
     batch = linker.stack(terms) | {f"context_{name}": rows for name, rows in linker.stack(contexts).items()}
     halves = [linker(**{name: rows.chunk(2)[half] for name, rows in batch.items()})["logits"] for half in (0, 1)]

@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 import codifica
-from codifica.training.data import gather, read_corpus, read_wordlist
+from codifica.training.data import gather, read_corpus
 from codifica.training.recipe import read_recipe
 from codifica.training.synthetic import compounds, synthetic_texts, with_variant
+from codifica.training.wordlist import read_wordlist
 
 TASKS = {"cantemist": "tumour_codes", "meddoprof": "occupation_codes"}
 

@@ -1,12 +1,10 @@
-"""The n-gram linker on NumPy: its features, its classifier, and the rules that adjust its ranking."""
+"""The n-gram linker on NumPy: its classifier, and the rules that adjust its ranking."""
 
 import hashlib
 import re
-import zlib
-from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, compress, pairwise
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
@@ -14,14 +12,16 @@ import numpy as np
 
 from codifica.compact.arrays import Weights, softmax
 from codifica.compact.heads import CodeAxes
+from codifica.compact.term_features import context_features, term_features
 from codifica.core.schemes import Scheme
 from codifica.core.task import Task
 from codifica.pipeline.analysis import Query, Ranking, add_rankings, scale_ranking
-from codifica.text.words import Words, fold, memoized, wording
+from codifica.text.words import memoized, wording
 
 #: The weight of each word of the context. The weights of the term's own features make a vector of length 1.
 CONTEXT_STRENGTH = 0.15
-_WORD_AND_NEXT_LETTERS = re.compile(r" ([^ ]*)(?=(.{0,4}))")
+#: The hidden layer's weights are stored so many times larger than they act, which makes them learn more slowly.
+LAYER_SCALE = 8
 _BATCH_SIZE = 256
 #: The share of a known term's probability that goes to its code, whatever the classifier says.
 _KNOWN_SHARE = 0.8
@@ -32,45 +32,6 @@ _FOREIGN_PENALTY = 1000
 #: What the score of a code with an unusual `stem` is multiplied by, and the fewest codes that are weighed so.
 _UNUSUAL_FACTOR, _WEIGHED_CODES = 0.1, 8
 _SCORE = itemgetter(1)
-
-
-def ngram_features(term: str, buckets: int) -> np.ndarray:
-    """Return the buckets of a term's character n-grams, words, pairs of words and whole wording."""
-    return _wording_features(wording(term), buckets)
-
-
-def _wording_features(plain: str, buckets: int) -> np.ndarray:
-    pairs = [f"b{first} {second}" for first, second in pairwise(["^", *plain.split(), "$"])]
-    # The whole wording counts twice, so that one hash collision cannot cost a known wording its code.
-    whole = _hashed([*pairs, f"={plain}", f"=={plain}"])
-    hashes = b"".join([*map(_word_hashes, _WORD_AND_NEXT_LETTERS.findall(f" {plain} ")), whole])
-    return np.frombuffer(hashes, np.int64) % buckets
-
-
-@memoized
-def _word_hashes(word_and_next_letters: tuple[str, str]) -> bytes:
-    """Return the hashes of a word, and of the character n-grams that begin in it or at the space before it."""
-    word, text = word_and_next_letters[0], " " + "".join(word_and_next_letters)
-    ngrams = [*map(text.__getitem__, _ngram_slices((len(word), len(text))))]
-    return _hashed([*ngrams, f"w{word}"] if word else ngrams)
-
-
-@memoized
-def _ngram_slices(lengths: tuple[int, int]) -> list[slice]:
-    word, text = lengths
-    return [slice(start, start + n) for n in (3, 4, 5) for start in range(min(word, text - n) + 1)]
-
-
-def context_features(words: Words, span: range, reach: int, buckets: int) -> np.ndarray:
-    """Return the buckets of up to `reach` words on each side of a span. An empty span has none."""
-    before, after = words.forms[max(span.start - reach, 0) : span.start], words.forms[span.stop : span.stop + reach]
-    names = [*(f"<{fold(word)}" for word in before), *(f">{fold(word)}" for word in after)] if span else []
-    return np.frombuffer(_hashed(names), np.int64) % buckets
-
-
-def _hashed(names: Sequence[str]) -> bytes:
-    """Return the names' hashes as bytes, which are much faster to join than arrays."""
-    return array("q", map(zlib.crc32, map(str.encode, names))).tobytes()
 
 
 def known_term_keys(wordings: Iterable[str]) -> np.ndarray:
@@ -104,11 +65,16 @@ class NgramScorer:
     """A trained n-gram linker: a low-rank classifier for each part of the code, and rules that adjust its ranking."""
 
     def __init__(self, config: Mapping[str, Any], weights: Weights, classes: CodeClasses) -> None:
-        self._task, self._axes = classes.task, classes.axes
+        self._config, self._task, self._axes = config, classes.task, classes.axes
         self._feature_vectors = weights.get("feature_vectors", config["buckets"], config["hidden_size"])
         node_vectors = weights.get("node_vectors", len(classes.nodes), config["hidden_size"])
         self._class_vectors = np.add.reduceat(node_vectors[classes.lineages], classes.lineage_starts)
         self._bias = weights.get("bias", len(self._class_vectors))
+        self._layer = None
+        if size := config.get("layer_size"):
+            shapes = {"layer_in": (config["hidden_size"], size), "layer_bias": (size,)}
+            arrays = weights.get_all(shapes | {"layer_out": (size, config["hidden_size"])})
+            self._layer = [array / LAYER_SCALE for array in arrays.values()]
         self._reach = config.get("context_words") or 0
         self.reads_context = self._reach > 0
         # A term whose code is in doubt comes again, with each of its contexts.
@@ -143,19 +109,24 @@ class NgramScorer:
         for start in range(0, len(queries), _BATCH_SIZE):
             batch = queries[start : start + _BATCH_SIZE]
             wordings = [wording(query.term) for query in batch]
-            logits = np.stack([*map(self._vector, wordings, batch)]) @ self._class_vectors.T + self._bias
+            vectors = np.stack([*map(self._vector, wordings, batch)])
+            if self._layer:
+                into, bias, out_of = self._layer
+                vectors += np.maximum(vectors @ into + bias, 0) @ out_of
+            logits = vectors @ self._class_vectors.T + self._bias
             parts = np.split(logits, np.cumsum(self._axes.sizes[:-1], dtype=int), 1)
             rankings += self._rank_logits(wordings, [query.label for query in batch], parts, top_k)
         return rankings
 
     def _vector(self, plain: str, query: Query) -> np.ndarray:
+        vector = self._term_vector(plain, query.label is None)
         if not (self._reach and query.span):
-            return self._term_vector(plain)
+            return vector
         around = context_features(query.context, query.span, self._reach, len(self._feature_vectors))
-        return np.asarray(self._term_vector(plain) + CONTEXT_STRENGTH * self._feature_vectors.take(around, 0).sum(0))
+        return np.asarray(vector + CONTEXT_STRENGTH * self._feature_vectors.take(around, 0).sum(0))
 
-    def _new_term_vector(self, plain: str) -> np.ndarray:
-        features = _wording_features(plain, len(self._feature_vectors))
+    def _new_term_vector(self, plain: str, is_bare: bool) -> np.ndarray:
+        features = term_features(plain, self._config, is_bare)
         return np.full(len(features), len(features) ** -0.5, np.float32) @ self._feature_vectors.take(features, 0)
 
     def _rank_logits(
@@ -163,12 +134,12 @@ class NgramScorer:
     ) -> list[Ranking]:
         """Return each wording's best codes, from the logits of each part of the code. The logits are changed."""
         for cues, part_logits in zip(self._cues, logits, strict=True):
-            uncued = set(range(len(wordings)))
+            uncued = dict(enumerate(wordings))
             # For each part of the code, only the first cue that a wording has counts.
             for search, penalties in cues:
-                cued = uncued.intersection(compress(range(len(wordings)), map(search, wordings)))
-                part_logits[[*cued]] -= penalties
-                uncued -= cued
+                for row in [*compress(uncued, map(search, uncued.values()))]:
+                    part_logits[row] -= penalties
+                    del uncued[row]
         for row, label in enumerate(labels):
             if label in self._foreign:
                 logits[0][row, self._foreign[label]] -= _FOREIGN_PENALTY
@@ -178,6 +149,9 @@ class NgramScorer:
         hashes = known_term_keys(wordings)
         starts, stops = self._hashes.searchsorted(hashes, "left"), self._hashes.searchsorted(hashes, "right")
         for row in np.flatnonzero(starts < stops).tolist():
+            # The table has the codes that texts give a wording, and a bare term may have another.
+            if labels[row] is None and self._config.get("bare_terms"):
+                continue
             # A wording that is listed more than once has all those codes together.
             listed = [(self._task.codes[number], _KNOWN_SHARE) for number in self._codes[starts[row] : stops[row]]]
             if known := self._suited(listed, labels[row]):

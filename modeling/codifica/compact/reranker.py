@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codifica.compact.arrays import Weights, sigmoid
+from codifica.compact.span_context import span_context
 from codifica.pipeline.analysis import WordScores
 from codifica.pipeline.spans import LayerProbabilities, layered_spans
 from codifica.pipeline.tags import MIN_PROBABILITY, Span, TagSet, span_probabilities
@@ -89,6 +90,11 @@ class Candidates(NamedTuple):
     @property
     def log_odds(self) -> np.ndarray:
         return self.features[:, 0]
+
+    def in_context(self, texts: Sequence[Words]) -> "Candidates":
+        """Return the candidates with the further features and keys of `span_context`."""
+        features, keys = span_context(texts, self.documents, self.spans, self.probabilities)
+        return self._replace(features=np.hstack([self.features, features]), keys=np.hstack([self.keys, keys]))
 
 
 def find_candidates(
@@ -204,7 +210,7 @@ class SpanReranker:
         arrays = {name: weights.stored(name, *shape) for name, shape in reranker_shapes(sizes).items()}
         self.counts = KeyCounts(arrays["keys"], arrays["counts"])
         self.trees = Trees(arrays["columns"], *(arrays[name].astype(np.float32) for name in ("thresholds", "leaves")))
-        self.known = None
+        self.known, self._reads_context = None, bool(sizes.get("context"))
         if "wordings" in arrays:
             rows = map(WordingCounts._make, arrays["wording_counts"].tolist())
             self.known = KnownWordings(zip(arrays["wordings"].tolist(), rows, strict=True))
@@ -213,6 +219,7 @@ class SpanReranker:
         """Set the `spans` of each text's scores to its candidates, with their corrected probabilities."""
         spans: list[dict[Span, float]] = [{} for _ in texts]
         if candidates := find_candidates(texts, scores, tags, self.known):
+            candidates = candidates.in_context(texts) if self._reads_context else candidates
             probabilities = sigmoid(candidates.log_odds + self.trees(self.counts.features(candidates))).tolist()
             for span, number, probability in zip(candidates.spans, candidates.documents, probabilities, strict=True):
                 spans[number][span] = probability

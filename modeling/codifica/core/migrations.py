@@ -66,13 +66,16 @@ def migrate_run(stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def recipe_to_resume(stored_run: Mapping[str, Any], asked: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return the recipe that finishes a run of release 1.0, whose built-in recipes have changed since.
+    """Return the recipe that finishes a run of an earlier release, if the built-in recipe has changed since.
 
-    `asked` has the values of the recipe that the user names today. The result is None for a run of any later release.
+    `asked` has the values of the recipe that the user names today. The result is None where those values hold.
     """
+    begun = migrate_run(stored_run)["recipe"]
+    # The bundled models' recipes changed in many fields when they gained examples.
+    if asked["examples"] and "examples" not in begun and begun["name"] == asked["name"]:
+        return begun
     if "by_name" in stored_run["recipe"]["splits"]:
         return None
-    begun = migrate_run(stored_run)["recipe"]
     is_rewritten = asked["base"] or (asked["encoder"]["level"] == "word" and "level" not in begun["encoder"])
     if is_rewritten and begun["name"] == asked["name"]:
         return begun | {"base": asked["base"]}

@@ -44,6 +44,8 @@ class AnnotatorConfig(CodificaConfig):
     score_floor: float = 0.0
     #: Whether a document's codes also list runner-up codes, and the codes of spans that fell short.
     suggest: bool = False
+    #: Whether an abbreviation that a text defines beside a mention is found and coded as that mention.
+    abbreviations: bool = False
     #: The slope and the intercept of the curve that turns scores into probabilities.
     calibration: list[float] | None = None
     #: What retraining remembers of the notes that it learned: each is a `Correction`.
@@ -88,6 +90,7 @@ class TaggerConfig(AnnotatorConfig):
     #: A checksum of the weights that the convolution was distilled from. It is skipped once they have changed.
     convolution_teacher: int | None = None
     #: The span reranker's sizes: its numbers of `keys`, `trees` and any known `wordings`, and the trees' `depth`.
+    #: With `context`, it also reads the document's other mentions.
     reranker: dict[str, int] | None = None
     #: The model type that its identity was made with, where that is not this class's.
     former_type: str | None = None
@@ -109,6 +112,12 @@ class NgramLinkerConfig(CodificaConfig):
     buckets: int = 16384
     hidden_size: int = 96
     dropout: float = 0.3
+    #: Whether the features are of the words' stems and of the head word, rather than of the spelling alone.
+    stems: bool = False
+    #: Whether a term without a label is coded as a survey's answer, which may differ from a mention in a text.
+    bare_terms: bool = False
+    #: The size of a hidden layer over the sum of the features' vectors, or 0 for none.
+    layer_size: int = 0
     #: How many words the linker reads on each side of a mention.
     context_words: int = 0
     #: How many wordings have a code of their own.

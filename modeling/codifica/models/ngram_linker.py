@@ -1,4 +1,4 @@
-"""The bundled models' linker: linear classifiers over hashed character and word n-grams."""
+"""The bundled models' linker: classifiers over hashed character and word n-grams."""
 
 from collections.abc import Sequence
 
@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from codifica.compact.arrays import Weights
-from codifica.compact.linker import CONTEXT_STRENGTH, CodeClasses, NgramScorer
+from codifica.compact.linker import CONTEXT_STRENGTH, LAYER_SCALE, CodeClasses, NgramScorer
 from codifica.models.base import CodificaModel
 from codifica.models.configuration import NgramLinkerConfig
 from codifica.models.tensors import numpy_weights
 from codifica.pipeline.analysis import Query, Ranking
 from codifica.text.windows import pad
+
+_LAYER_DROPOUT = 0.1
 
 
 class NgramLinker(CodificaModel):
@@ -33,6 +35,10 @@ class NgramLinker(CodificaModel):
         self.feature_vectors = nn.Parameter(torch.empty(config.buckets, config.hidden_size))
         self.node_vectors = nn.Parameter(torch.empty(len(self.nodes), config.hidden_size))
         self.bias = nn.Parameter(torch.empty(sum(self.axes.sizes)))
+        if config.layer_size:
+            self.layer_in = nn.Parameter(torch.empty(config.hidden_size, config.layer_size))
+            self.layer_bias = nn.Parameter(torch.empty(config.layer_size))
+            self.layer_out = nn.Parameter(torch.empty(config.layer_size, config.hidden_size))
         self.reads_context = config.context_words > 0
         if config.known_terms:
             self.register_buffer("term_hashes", torch.zeros(config.known_terms, dtype=torch.int64))
@@ -43,6 +49,10 @@ class NgramLinker(CodificaModel):
         nn.init.normal_(self.feature_vectors, std=0.01)
         nn.init.normal_(self.node_vectors, std=0.05)
         nn.init.zeros_(self.bias)
+        if self.config.layer_size:
+            nn.init.normal_(self.layer_in, std=LAYER_SCALE * (3 * self.config.hidden_size) ** -0.5)
+            nn.init.zeros_(self.layer_bias)
+            nn.init.normal_(self.layer_out, std=LAYER_SCALE * (3 * self.config.layer_size) ** -0.5)
 
     @staticmethod
     def stack(features: Sequence[np.ndarray]) -> dict[str, Tensor]:
@@ -62,6 +72,9 @@ class NgramLinker(CodificaModel):
         terms = self._sum_vectors(features, counts, F.dropout(strengths, self.config.dropout, self.training))
         if context_features is not None and context_counts is not None:
             terms = terms + CONTEXT_STRENGTH * self._sum_vectors(context_features, context_counts)
+        if self.config.layer_size:
+            hidden = F.dropout(F.relu(terms @ self.layer_in + self.layer_bias), _LAYER_DROPOUT, self.training)
+            terms = terms + hidden @ self.layer_out / LAYER_SCALE**2
         lineages = torch.as_tensor(self.classes.lineages, device=counts.device)
         lineage_starts = torch.as_tensor(self.classes.lineage_starts, device=counts.device)
         logits = F.linear(terms, F.embedding_bag(lineages, self.node_vectors, lineage_starts, mode="sum"), self.bias)

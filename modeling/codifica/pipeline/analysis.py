@@ -204,6 +204,8 @@ class Analysis:
     #: The spans to link, with their probabilities: the `spans` stage's mentions, and perhaps spans that fell short.
     spans: dict[Span, float] = field(default_factory=dict)
     mentions: dict[Span, Mention] = field(default_factory=dict)
+    #: What each abbreviation that the text defines beside a mention stands for.
+    abbreviations: dict[str, str] = field(default_factory=dict)
     #: The codes of the spans that a paper's model has decoded itself. They take the place of the words' codes.
     head_codes: dict[Span, Ranking] = field(default_factory=dict)
     #: The codes that the `linker` stage gives each of `spans`.

@@ -1,6 +1,7 @@
 """The stages that give codes to spans and to documents, and calibrate their scores."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -59,7 +60,7 @@ def link_spans(analyses: Sequence[Analysis], scheme: Scheme, linker: Linker | No
     spans = [(analysis, span) for analysis in analyses for span in analysis.spans if span.words]
     linked: list[Ranking] = [[]] * len(spans)
     if linker is not None and spans:
-        queries = [Query(s.quote(a.words)[:_LONGEST_TERM], s.label or None, a.words, s.words) for a, s in spans]
+        queries = [Query(_spelt_out(a, s)[:_LONGEST_TERM], s.label or None, a.words, s.words) for a, s in spans]
         linked = linker.rank_codes(queries, max(analysis.top_k for analysis in analyses))
     for (analysis, span), links in zip(spans, linked, strict=True):
         heads = analysis.head_codes.get(span) or (analysis.scores.span_codes(span.words) if analysis.scores else [])
@@ -75,6 +76,15 @@ def link_spans(analyses: Sequence[Analysis], scheme: Scheme, linker: Linker | No
         for analysis in analyses:
             analysis.mentions = {span: m for span, m in analysis.mentions.items() if (m.score or 0) >= floor}
             analysis.document.mentions = list(analysis.mentions.values())
+
+
+def _spelt_out(analysis: Analysis, span: Span) -> str:
+    """Return a span's text, with the long form of each abbreviation that the span itself does not explain."""
+    term = span.quote(analysis.words)
+    for short, long in analysis.abbreviations.items():
+        if short in term and long not in term:
+            term = re.sub(rf"\b{short}\b", long, term)
+    return term
 
 
 def rank_given_mentions(stages: Iterable[Stage], documents: Sequence[Document], top_k: int) -> list[list[Ranking]]:

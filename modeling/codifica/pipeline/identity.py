@@ -23,7 +23,7 @@ SETTINGS = (
     *("task", "tags", "constrained", "ranking", "span_floor", "suggest", "calibration"),
     *("encoder", "folded", "window", "context", "crf", "code_heads", "valid_codes_only"),
     *("buckets", "hidden_size", "translator", "synonym_count", "snomed_labels"),
-    *("convolution", "convolution_teacher"),
+    *("convolution", "convolution_teacher", "abbreviations", "stems", "layer_size", "bare_terms"),
     *("padded", "whole_labels", "score_floor", "label_roots", "corrections", "archive"),
     *("sentences", "gate", "reranker", "context_words", "known_terms", "cues", "usual_stems"),
 )

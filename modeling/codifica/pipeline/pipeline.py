@@ -12,6 +12,7 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, ScoredCode, as_document, has_referents, is_document, scored_items
 from codifica.core.task import NO_LOCAL_RULES, SEVERAL_CODES, LocalRules, Task, Terminology
+from codifica.pipeline.abbreviations import follow_abbreviations
 from codifica.pipeline.analysis import SHORTLIST, Analysis, Linker, Ranking, Stage, WordTagger
 from codifica.pipeline.assertion import flag_mentions
 from codifica.pipeline.codes import (
@@ -51,6 +52,7 @@ def build_stages(
         "segmentation": partial(segment_texts, rules=rules),
         "tagger": tagging,
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], suggest),
+        "abbreviations": follow_abbreviations if config.get("abbreviations") else None,
         "linker": linking,
         "corrections": Corrections(config["corrections"], scheme) if config.get("corrections") else None,
         "overrides": TermOverrides(task, rules, [tagging, linking], tags) if rules.terms else None,
@@ -248,7 +250,7 @@ def _as_note(given: Any) -> Document:
         raise CodificaError(f"the text of row {name!r} is {type(text).__name__}, not a string")
     if "mentions" in row and "model" in row:
         return Document(name, text, columns=dict(row.get("columns") or {}))
-    return Document(name, text, columns={key: _plain(cell) for key, cell in row.items() if not _is_nested(cell)})
+    return Document(name, text, columns={key: plain_cell(cell) for key, cell in row.items() if not _is_nested(cell)})
 
 
 def _is_row(given: Any) -> bool:
@@ -260,7 +262,7 @@ def _is_nested(cell: Any) -> bool:
     return isinstance(cell, Iterable) and not isinstance(cell, str)
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """Return a cell as JSON would have it: a date is a string, and pandas' missing values are null."""
     if cell is None or (str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str)):
         return None

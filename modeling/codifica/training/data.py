@@ -1,7 +1,4 @@
-"""What a run learns from and is scored on: the corpus's splits, the task that they imply, and the known terms.
-
-The project's word lists add everyday terms that a terminology lacks, and invented lines to put terms in.
-"""
+"""What a run learns from and is scored on: the corpus's splits, the task that they imply, and the known terms."""
 
 import hashlib
 import json
@@ -9,32 +6,31 @@ import logging
 import os
 import random
 import re
-import tomllib
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, Mention, as_document
-from codifica.core.schemes import Scheme, infer_scheme
+from codifica.core.schemes import infer_scheme
 from codifica.core.task import DISCONTINUOUS, NESTED, SEVERAL_CODES, TASKS, Task, Terminology
 from codifica.corpora.splits import UNSPLIT, read_splits, split_role
 from codifica.hub.loading import load_general
-from codifica.io.lists.terminology import BUNDLED_TERMS, find_terminology, read_terminology
+from codifica.io.lists.terminology import find_terminology
 from codifica.io.reading import Reading, finished_notes
 from codifica.io.sources import find_sources, read_notes
 from codifica.models.tagger import Tagger
-from codifica.training.recipe import Recipe, Section, Splits
+from codifica.training.examples import Examples, read_examples
+from codifica.training.recipe import Recipe, Splits
 from codifica.training.run_folder import processes
+from codifica.training.wordlist import Wordlist, read_wordlist
 
 logger = logging.getLogger(__name__)
 
-_WORDLIST_FOLDER = Path(__file__).parent / "wordlists"
 _SHARED_TASK_DEV = {"dev", "dev1", "dev2"}
 #: A text is a copy if more than this share of its shingles, which are runs of so many words, are in other texts.
 _COPIED_SHARE, _SHINGLE_WORDS = 0.3, 12
@@ -44,68 +40,6 @@ Corpus = Mapping[str, list[Document]]
 Rows = Iterable[Document | Mapping[str, Any]]
 #: A path, a `DatasetDict`, or the rows of one split.
 DataSource = FilePath | Mapping[str, Rows] | Rows
-
-
-class Templates(Section):
-    """Lines with one slot, `{}`, and the attributes of the mention in it."""
-
-    attributes: dict[str, str] = {}
-    texts: list[str]
-
-
-class Variant(Section):
-    """Words that join a term, and what they do to its code."""
-
-    #: Matches the terms that the variant suits.
-    terms: re.Pattern[str] = re.compile("")
-    #: Matches the codes that the variant suits. The match is replaced by `becomes`.
-    codes: re.Pattern[str] = re.compile("$")
-    becomes: str = ""
-    #: Each text has a slot, `{}`, for the term.
-    texts: list[str]
-
-
-class Cue(Section):
-    """Words that decide a part of a code. They are looked for in a folded wording."""
-
-    words: str
-    part: str
-    #: Matches the values that the part may then have.
-    values: str
-
-
-class Wordlist(Section):
-    """One TOML file of `wordlists/`. Its fields, in this order, are part of the digest of a run's data."""
-
-    #: The files of its terms, which are laid out as terminologies.
-    term_files: list[str] = []
-    #: Matches the codes whose terms in the terminology are written as a mention would be.
-    codes: re.Pattern[str] = re.compile("")
-    #: Whether only a code's description is such a term, and not its other wordings.
-    descriptions_only: bool = False
-    #: The label of the mentions in the templates.
-    label: str = ""
-    templates: list[Templates] = []
-    #: Lines that hold no mention.
-    lines: list[str] = []
-    #: What `{name}` may stand for, in a template, a line or a variant.
-    fillers: dict[str, list[str]] = {}
-    variants: list[Variant] = []
-    cues: list[Cue] = []
-
-    def terms(self, scheme: Scheme) -> list[tuple[str, str]]:
-        """Return each term of the word list's files, with its code."""
-        tables = [read_terminology(BUNDLED_TERMS / name, scheme).terms for name in self.term_files]
-        return [(term, code) for table in tables for code, terms in table.items() for term in terms]
-
-
-@cache
-def read_wordlist(name: str | None) -> Wordlist:
-    return (
-        Wordlist(**tomllib.loads((_WORDLIST_FOLDER / f"{name}.toml").read_text(encoding="utf-8")))
-        if name
-        else Wordlist()
-    )
 
 
 @dataclass
@@ -128,6 +62,9 @@ class TrainingData:
     unused: list[str]
     #: Whether the training mentions' wordings count as terms.
     has_corpus_terms: bool
+    examples: Examples
+    #: Whether the examples' terms count as known terms, as the word list's do.
+    has_example_terms: bool = False
 
     def announce(self) -> None:
         """Log what is learned from and what is held out."""
@@ -167,7 +104,17 @@ class TrainingData:
     def listed_terms(self) -> list[tuple[str, str]]:
         """Return the word list's terms whose codes the task has."""
         valid = set(self.task.codes)
-        return [(term, code) for term, code in self.wordlist.terms(self.task.scheme) if code in valid]
+        listed = [(term, code) for term, code in self.wordlist.terms(self.task.scheme) if code in valid]
+        return listed + self.examples.terms if self.has_example_terms else listed
+
+    def with_example_terms(self) -> "TrainingData":
+        """Return the same data with the examples' terms, variants and cues added to those of the word list."""
+        if self.has_example_terms:
+            return self
+        more = {
+            name: getattr(self.wordlist, name) + getattr(self.examples.wordlist, name) for name in ("variants", "cues")
+        }
+        return replace(self, wordlist=self.wordlist.model_copy(update=more), has_example_terms=True)
 
     def terms(self) -> list[tuple[str, str]]:
         return [*self.official_terms(), *self.listed_terms()]
@@ -189,7 +136,9 @@ class TrainingData:
         digest = hashlib.sha256(json.dumps([self.task.to_dict(), self.synonyms()]).encode())
         if self.wordlist.term_files:
             digest.update((self.wordlist.model_dump_json() + json.dumps(self.listed_terms())).encode())
-        for document in (*self.train, *self.dev, *self.unlabelled):
+        if self.examples.terms:
+            digest.update((self.examples.wordlist.model_dump_json() + json.dumps(self.examples.terms)).encode())
+        for document in (*self.train, *self.dev, *self.unlabelled, *self.examples.sentences):
             digest.update(json.dumps(document.to_dict()).encode())
         return digest.hexdigest()
 
@@ -254,8 +203,9 @@ def gather(
     if recipe.overlaps:
         task = replace(task, overlaps=sorted(set(task.overlaps).union(*map(_kinds_of_overlap, train))))
     wordlist = read_wordlist(recipe.wordlist)
+    examples = read_examples(recipe.examples.name if recipe.examples else None, task.scheme).for_task(task)
     return TrainingData(
-        task, train, dev, test, unlabelled, terminology, splits, base, wordlist, unused, recipe.corpus_terms
+        task, train, dev, test, unlabelled, terminology, splits, base, wordlist, unused, recipe.corpus_terms, examples
     )
 
 

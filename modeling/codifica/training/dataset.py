@@ -130,8 +130,8 @@ class _Text(NamedTuple):
     targets: dict[str, np.ndarray]
     #: Whether each word is in a mention.
     inside: np.ndarray
-    #: Each word's number among the dataset's distinct words.
-    word_ids: np.ndarray
+    #: How much each word looks like part of a mention, from 0 to 1.
+    likeness: np.ndarray
 
 
 class SampledWindows(Dataset[dict[str, Any]]):
@@ -154,17 +154,21 @@ class SampledWindows(Dataset[dict[str, Any]]):
         self.unrepresentable: Counter[str] = Counter()
         self._texts, self._mention_count = [], 0
         vocabulary: dict[str, int] = {}
+        word_ids = []
         for document, soft_tags in documents:
             self._mention_count += len(document.mentions)
             words = segment(Words.from_text(document.text), model.rules).words
             targets, inside = _encode_targets(model, document, words, self.unrepresentable)
             if soft_tags is not None:
                 targets["soft_tags"], inside = soft_tags, soft_tags[:, OUTSIDE] < 1 - _TEACHER_THRESHOLD
-            ids = np.array([vocabulary.setdefault(fold(word), len(vocabulary)) for word in words.forms], np.int32)
-            self._texts.append(_Text(model.splitter.split(words.forms), words.sentence_starts, targets, inside, ids))
-        all_ids = np.concatenate([text.word_ids for text in self._texts])
+            word_ids.append(np.array([vocabulary.setdefault(fold(w), len(vocabulary)) for w in words.forms], np.int32))
+            subwords = model.splitter.split(words.forms)
+            self._texts.append(_Text(subwords, words.sentence_starts, targets, inside, np.zeros(len(words))))
+        all_ids = np.concatenate(word_ids)
         mentioned = np.bincount(all_ids, np.concatenate([text.inside for text in self._texts]))
-        self._mention_rates = mentioned / (np.bincount(all_ids) + 1)
+        rates = mentioned / (np.bincount(all_ids) + 1)
+        for text, ids in zip(self._texts, word_ids, strict=True):
+            text.likeness[:] = rates[ids]
         self._windows: list[tuple[_Text, Window]] = []
         self._draw(0)
 
@@ -172,6 +176,11 @@ class SampledWindows(Dataset[dict[str, Any]]):
         causes = "".join(f"; {count} with {cause}" for cause, count in self.unrepresentable.most_common())
         share = f"{self.unrepresentable.total()} of {self._mention_count}"
         return f"{share} gold mentions cannot be represented exactly{causes}"
+
+    def focus_on(self, in_mention: Iterable[np.ndarray]) -> None:
+        """Judge the empty windows by a model's probability that each word of each document is in a mention."""
+        for text, probabilities in zip(self._texts, in_mention, strict=True):
+            text.likeness[:] = np.sqrt(probabilities)
 
     def _draw(self, epoch: int) -> None:
         """Choose an epoch's windows. Their number never changes, since the `Trainer` counts its steps once."""
@@ -182,7 +191,7 @@ class SampledWindows(Dataset[dict[str, Any]]):
             for window in self._cut(text, random):
                 (full if text.inside[window.own.start : window.own.stop].any() else empty).append((text, window))
         # Sorting by exponential draws over weights samples without replacement, in proportion to the weights.
-        rates = np.array([self._mention_rates[text.word_ids[w.own.start : w.own.stop]].max() for text, w in empty])
+        rates = np.array([text.likeness[w.own.start : w.own.stop].max() for text, w in empty])
         order = np.argsort(random.exponential(size=len(empty)) / (rates + 0.05) ** self._sampling.focus)
         chosen = full + [empty[index] for index in order]
         wanted = len(full) + round(len(empty) * self._sampling.empty_share)

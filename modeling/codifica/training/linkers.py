@@ -11,8 +11,10 @@ import torch
 from tokenizers import Tokenizer, models
 from transformers import BertConfig, EncoderDecoderConfig, Trainer, set_seed
 
-from codifica.compact.linker import context_features, known_term_keys, ngram_features, stem
+from codifica.compact.linker import known_term_keys, stem
+from codifica.compact.term_features import content_stems, context_features, term_features
 from codifica.core.errors import CodificaError
+from codifica.core.record import Document
 from codifica.core.task import SEVERAL_CODES
 from codifica.hub.encoders import build_semantic_linker
 from codifica.models import seq2seq_linker as seq2seq
@@ -27,13 +29,19 @@ from codifica.text.words import wording
 from codifica.training.data import TrainingData
 from codifica.training.dataset import segmented_words
 from codifica.training.fitting import copy_shared_rows, fit
+from codifica.training.made_up_terms import misspelt, with_synonyms_swapped
 from codifica.training.recipe import NgramSettings, Recipe, SemanticSettings, Seq2SeqSettings
-from codifica.training.synthetic import synthetic_terms
+from codifica.training.synthetic import synthetic_terms, with_variant
 
 #: An annotation is one vote. So it takes two to overrule the terminology, and one to overrule the word list.
 _OFFICIAL_VOTES, _LISTED_VOTES = 1.5, 0.9
 _MENTION_REPEATS = 3
+#: The weight of a mention in a model-written sentence. An annotated one weighs `_MENTION_REPEATS` or more.
+_WRITTEN_WEIGHT = 0.5
+#: The fields of a linker's config that a base decides, since its weights were learned with them.
+_SHAPE_FIELDS = ("buckets", "hidden_size", "context_words", "stems", "layer_size", "bare_terms")
 _NO_CONTEXT = np.zeros(0, np.int64)
+_Contexts = Sequence[np.ndarray]
 
 
 def train_linker(recipe: Recipe, data: TrainingData, checkpoints: Path) -> CodificaModel:
@@ -58,21 +66,24 @@ class _NgramExample(NamedTuple):
     labels: list[int] | None
     weight: float
     #: The features of each context that the wording was annotated in.
-    contexts: Sequence[np.ndarray]
+    contexts: _Contexts
 
 
-def _train_ngram(settings: NgramSettings, data: TrainingData, folder: Path, name: str, seed: int) -> NgramLinker:
-    base = None
-    if data.base and data.base.task.scheme is data.task.scheme and isinstance(data.base.linker, NgramLinker):
-        base = data.base.linker
-    linker = _new_ngram_linker(settings, data, base, name)
+def _ngram_examples(
+    linker: NgramLinker, settings: NgramSettings, data: TrainingData, base: NgramLinker | None, seed: int
+) -> list[_NgramExample]:
+    """Return all that a linker learns from: mentions, known terms, and terms that are made up from those."""
+    config, generator, valid = vars(linker.config), random.Random(seed), set(linker.task.codes)
 
-    def example(term: str, code: str, weight: float, contexts: Sequence[np.ndarray] = ()) -> _NgramExample:
-        return _NgramExample(ngram_features(term, linker.config.buckets), linker.axes.encode(code), weight, contexts)
+    def example(term: str, code: str, weight: float, is_bare: bool = False, contexts: _Contexts = ()) -> _NgramExample:
+        features = term_features(wording(term), config, is_bare)
+        return _NgramExample(features, linker.axes.encode(code), weight, contexts)
 
     # The square root keeps the commonest wordings from drowning the rare ones.
-    annotated = _mention_contexts(data, linker.config).items()
-    examples = [example(*pair, len(contexts) ** 0.5, contexts) for pair, contexts in annotated] * _MENTION_REPEATS
+    annotated = _mention_contexts(data.train, linker).items()
+    examples = [example(*pair, len(seen) ** 0.5, contexts=seen) for pair, seen in annotated] * _MENTION_REPEATS
+    written = _mention_contexts(data.examples.sentences, linker).items()
+    examples += [example(*pair, _WRITTEN_WEIGHT, contexts=seen) for pair, seen in written if pair[1] in valid]
     terms = data.synonyms()
     if data.wordlist.term_files:
         terms = list(dict.fromkeys(terms + data.terms()))
@@ -80,8 +91,31 @@ def _train_ngram(settings: NgramSettings, data: TrainingData, folder: Path, name
         # The base has learned the terminology. Learning it again would outweigh the mentions that the base knew.
         known = set(base.task.codes)
         terms = [(term, code) for term, code in terms if code not in known]
-    terms += synthetic_terms(data, settings.synthetic, seed)
-    examples += [example(term, code, settings.terminology_weight) for term, code in terms]
+    weight, listed = settings.terminology_weight, data.listed_terms()
+    swapped = with_synonyms_swapped(terms, settings.swaps, generator)
+    examples += [example(term, code, weight / 2) for term, code in swapped]
+    slips = misspelt(listed, settings.misspellings, generator)
+    if not settings.bare_terms:
+        others = terms + synthetic_terms(data, settings.synthetic, seed) + slips
+        return examples + [example(term, code, weight) for term, code in others]
+
+    # The index alone decides a bare term that it has. Any other term is learned as bare half of the time.
+    index, own = {tuple(content_stems(wording(term))) for term, _ in data.examples.terms}, set(data.examples.terms)
+    for term, code in terms:
+        is_bare = tuple(content_stems(wording(term))) not in index and generator.random() < 0.5
+        examples.append(example(term, code, 1, True) if (term, code) in own else example(term, code, weight, is_bare))
+    answers = misspelt(data.examples.terms, settings.misspellings, generator)
+    for term, code in generator.choices(data.examples.terms, k=settings.synthetic) if own else ():
+        answers.append(with_variant(term, code, data.examples.wordlist, generator))
+    return examples + [example(term, code, weight, True) for term, code in answers if code in valid]
+
+
+def _train_ngram(settings: NgramSettings, data: TrainingData, folder: Path, name: str, seed: int) -> NgramLinker:
+    base, data = None, data.with_example_terms()
+    if data.base and data.base.task.scheme is data.task.scheme and isinstance(data.base.linker, NgramLinker):
+        base = data.base.linker
+    linker = _new_ngram_linker(settings, data, base, name)
+    examples = _ngram_examples(linker, settings, data, base, seed)
 
     def collate(batch: Sequence[_NgramExample]) -> dict[str, torch.Tensor]:
         features, labels, weights, contexts = zip(*batch, strict=True)
@@ -101,10 +135,10 @@ def _train_ngram(settings: NgramSettings, data: TrainingData, folder: Path, name
 @torch.no_grad()
 def _new_ngram_linker(settings: NgramSettings, data: TrainingData, base: NgramLinker | None, name: str) -> NgramLinker:
     """Build an n-gram linker that has yet to learn the data. A base gives it its sizes, its rules and its weights."""
-    fields: dict[str, Any] = settings.model_dump(include={"buckets", "hidden_size", "dropout", "context_words"})
+    fields: dict[str, Any] = settings.model_dump(include={*_SHAPE_FIELDS, "dropout"})
     scheme, table = data.task.scheme, []
     if base is not None:
-        fields |= {key: getattr(base.config, key) for key in ("buckets", "hidden_size", "context_words", "cues")}
+        fields |= {key: getattr(base.config, key) for key in (*_SHAPE_FIELDS, "cues")}
     inherited, annotated = (base and base.config.label_roots) or {}, data.roots_by_label()
     roots = {label: sorted({*inherited.get(label, ()), *annotated.get(label, ())}) for label in inherited | annotated}
     if inherited or (settings.by_label and len(roots) > 1):
@@ -121,7 +155,9 @@ def _new_ngram_linker(settings: NgramSettings, data: TrainingData, base: NgramLi
         linker.term_hashes = torch.tensor([key for key, _ in table])
         linker.term_codes = torch.tensor([numbers[code] for _, code in table], dtype=torch.int32)
     if base is not None:
-        linker.feature_vectors.copy_(base.feature_vectors)
+        for field in ("feature_vectors", "layer_in", "layer_bias", "layer_out"):
+            if hasattr(base, field):
+                getattr(linker, field).copy_(getattr(base, field))
         copy_shared_rows([linker.node_vectors], linker.nodes, [base.node_vectors], base.nodes)
         copy_shared_rows([linker.bias], _classes(linker), [base.bias], _classes(base))
     return linker
@@ -170,11 +206,11 @@ def _codes_together(data: TrainingData) -> dict[str, list[str]]:
     return together
 
 
-def _mention_contexts(data: TrainingData, config: NgramLinkerConfig) -> dict[tuple[str, str], list[np.ndarray]]:
+def _mention_contexts(documents: Sequence[Document], linker: NgramLinker) -> dict[tuple[str, str], list[np.ndarray]]:
     """Return, by wording and code, the features of the context of each mention that has them."""
-    contexts = defaultdict(list)
-    for document in data.train:
-        coded = [(m, m.code) for m in document.mentions if m.code and data.task.scheme.fits(m.code)]
+    contexts, config = defaultdict(list), linker.config
+    for document in documents:
+        coded = [(m, m.code) for m in document.mentions if m.code and linker.task.scheme.fits(m.code)]
         words = segmented_words(document.text if coded and config.context_words else "")
         for mention, code in coded:
             span = words.touching(mention.start, mention.end)

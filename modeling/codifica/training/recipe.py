@@ -75,6 +75,7 @@ class Heads(Section):
     span_floor: Share | None = 0.0
     score_floor: Share | None = 0.0
     suggest: bool = False
+    abbreviations: bool = False
     calibration: tuple[PositiveFloat, float] | None = None
 
 
@@ -111,6 +112,26 @@ class Sampling(Section):
     synthetic: NonNegativeFloat = 0
 
 
+class WrittenExamples(Section):
+    """Learning from a set of the project's model-written sentences and terms."""
+
+    name: Literal["tumours", "occupations"]
+    #: The share of the sentences that an epoch takes.
+    sentences: Share = 1.0
+    #: Whether the terms also stand in the reranker's made-up lines, as names that its taggers have never met.
+    lines: bool = False
+
+
+class Refinement(Section):
+    """A second round of training, mostly on the gold, whose empty windows are those that the first round doubts."""
+
+    epochs: PositiveFloat = 3
+    learning_rate: PositiveFloat = 0.0015
+    sampling: Sampling = Sampling(empty_share=0.07, focus=2, shift=True, synthetic=0.15)
+    #: The share of the examples' sentences that an epoch takes.
+    sentences: Share = 0.1
+
+
 class Distillation(Section):
     """Learning from what other models predict in unlabelled notes."""
 
@@ -127,6 +148,8 @@ class Reranker(Section):
     folds: Annotated[int, Field(ge=2)] = 4
     trees: PositiveInt = 300
     depth: Annotated[int, Field(gt=0, le=8)] = 4
+    #: Whether the trees also see a span's place in its sentence, and what the document's other mentions say of it.
+    context: bool = False
 
 
 class NgramSettings(Section):
@@ -141,6 +164,12 @@ class NgramSettings(Section):
     by_label: bool = False
     context_words: NonNegativeInt = 0
     synthetic: NonNegativeInt = 0
+    stems: bool = False
+    layer_size: NonNegativeInt = 0
+    swaps: NonNegativeInt = 0
+    misspellings: NonNegativeInt = 0
+    #: Whether the examples' terms are an index of survey answers, which decides the codes of terms without a label.
+    bare_terms: bool = False
     training: Schedule = Schedule(
         epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False
     )
@@ -182,11 +211,13 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 13
     splits: Splits = Splits()
     wordlist: Literal["tumours", "occupations"] | None = None
+    examples: WrittenExamples | None = None
     encoder: Encoder = Encoder()
     second_encoder: Encoder | None = None
     heads: Heads = Heads()
     sampling: Sampling = Sampling()
     training: Schedule = Schedule()
+    refinement: Refinement | None = None
     distillation: Distillation | None = None
     #: Adds a first pass that skips sentences, and may lose this share of the mentions. Only at the word level.
     gate: Share | None = None

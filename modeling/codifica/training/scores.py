@@ -18,10 +18,11 @@ from codifica.pipeline.analysis import SHORTLIST
 from codifica.pipeline.codes import calibrated, log_odds
 from codifica.scoring.tracks import strict_figures
 from codifica.text.words import Words, wording
-from codifica.training.data import TrainingData, mentions_in, read_wordlist
+from codifica.training.data import TrainingData, mentions_in
 from codifica.training.recipe import Recipe
 from codifica.training.run_folder import describe_held_out
 from codifica.training.synthetic import synthetic_texts
+from codifica.training.wordlist import read_wordlist
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from itertools import combinations, cycle
 from codifica.core.record import Document, Mention
 from codifica.text.segmentation import segment
 from codifica.text.words import Words, wording
-from codifica.training.data import TrainingData, Wordlist
+from codifica.training.data import TrainingData
+from codifica.training.wordlist import Wordlist
 
 _FILLER = re.compile(r"\{(\w+)\}")
 #: The shares of the texts that hold no term, and of the others that are a template rather than a corpus sentence.

@@ -1,6 +1,6 @@
 extends: meddoprof
 name: meddoprof-gpu
-description: A Spanish clinical RoBERTa as the occupation tagger, with the bundled model's linker and word list, for a GPU.
+description: A Spanish clinical RoBERTa as the occupation tagger, with the n-gram linker and word list, for a GPU.
 encoder:
   name: PlanTL-GOB-ES/bsc-bio-ehr-es
   level: subword

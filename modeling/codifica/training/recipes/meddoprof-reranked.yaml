@@ -1,7 +1,23 @@
-# The bundled model's published scores are this recipe's.
+# The bundled model's published scores are this recipe's, with CANTEMIST's and CodiEsp's texts as `--unlabelled`.
 extends: meddoprof
-description: Three word-level occupation taggers under a reranker, as in the bundled model, but with dev held out.
+description: Four word-level occupation taggers under a reranker, as in the bundled model, but with dev held out.
+examples:
+  name: occupations
 encoder:
-  members: 3
+  members: 4
+training:
+  epochs: 6
+refinement:
+  epochs: 3
 reranker:
   folds: 4
+  context: true
+linker:
+  stems: true
+  bare_terms: true
+  synthetic: 6000
+  misspellings: 9000
+  training:
+    epochs: 8
+    batch_size: 256
+    learning_rate: 0.01

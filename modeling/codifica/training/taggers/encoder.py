@@ -42,7 +42,7 @@ _Origins = dict[str, Counter[int]]
 def build_compact_encoder(settings: Encoder, data: TrainingData) -> tuple[CompactEncoder | WordEncoder, Tokenizer]:
     """Return an untrained encoder at the subword or the word level, and its tokenizer."""
     source, source_tokenizer = load_encoder(settings.vectors) if settings.vectors else (None, None)
-    texts = [document.text for document in (*data.train, *data.unlabelled)]
+    texts = [document.text for document in (*data.train, *data.unlabelled, *data.examples.sentences)]
     terms = [term for term, _ in (*data.synonyms(), *data.listed_terms())]
     counts = Counter(word for text in texts + terms for word in Words.from_text(text).forms)
     tokenizer, origins = _build_vocabulary(counts, settings.vocabulary_size, source_tokenizer)

@@ -73,6 +73,8 @@ def add_reranker(model: Tagger, recipe: Recipe, data: TrainingData, folder: Path
     else:
         return
     sizes = {"keys": len(counts.keys), "trees": len(trees.leaves), "depth": depth}
+    if recipe.reranker.context:
+        sizes["context"] = 1
     arrays = counts._asdict() | trees._asdict()
     if known is not None:
         sizes["wordings"] = len(known)
@@ -127,25 +129,30 @@ def _cross_validate(
         return
     # Neighbours go to different folds, so each gets its share of every source and of the documents with mentions.
     documents = sorted(data.train, key=lambda document: not document.mentions)
+    in_context = recipe.reranker is not None and recipe.reranker.context
+    for_lines = data.with_example_terms() if recipe.examples and recipe.examples.lines else data
     for number in range(count):
         logger.info(f"the reranker's tagger {number + 1} of {count}")
         seen = replace(data, train=[document for place, document in enumerate(documents) if place % count != number])
         tagger, unseen = train(seen, folder / f"fold{number + 1}"), documents[number::count]
         size = round(_SYNTHETIC_TEXTS_PER_MENTION * len(mentions_in(unseen))) if recipe.sampling.synthetic else 0
-        lines = synthetic_texts(replace(data, train=unseen), size, recipe.seed + 1 + number)
+        lines = synthetic_texts(replace(for_lines, train=unseen), size, recipe.seed + 1 + number)
         known = _known_wordings(seen)
-        if not (gold := _judged(tagger, unseen, known)):
+        if not (gold := _judged(tagger, unseen, known, in_context)):
             logger.warning("the model gets no reranker's trees: its taggers find no span in unseen documents")
             return
-        yield _Fold(gold, _judged(tagger, lines, known))
+        yield _Fold(gold, _judged(tagger, lines, known, in_context))
 
 
-def _judged(tagger: Tagger, documents: Sequence[Document], known: KnownWordings | None) -> _Judged | None:
+def _judged(
+    tagger: Tagger, documents: Sequence[Document], known: KnownWordings | None, in_context: bool
+) -> _Judged | None:
     """Return a tagger's candidates in some documents, compared with their mentions, or None if there are none."""
     texts = [segmented_words(document.text) for document in documents]
     scores = tagger.score_words(texts, [[]] * len(texts), 1)
     if not (candidates := find_candidates(texts, scores, tagger.tag_set, known)):
         return None
+    candidates = candidates.in_context(texts) if in_context else candidates
     gold = {(n, span_of(m, texts[n]), m.code) for n, document in enumerate(documents) for m in document.mentions}
     pairs = [*zip(candidates.documents.tolist(), candidates.spans, strict=True)]
     coding = np.zeros((len(pairs), 2))

@@ -28,10 +28,11 @@ from codifica.models.base import Annotator
 from codifica.models.configuration import TaggerConfig, nested
 from codifica.models.layers import BiLstmModule, CompactEncoder, ExpertChain, TreeHeads, WordEncoder
 from codifica.models.tagger import Tagger
+from codifica.pipeline.pipeline import in_chunks
 from codifica.pipeline.tags import OUTSIDE
 from codifica.training.card import base_models
 from codifica.training.data import DataSource, FilePath, TrainingData, gather, read_corpus
-from codifica.training.dataset import Mixture, SampledWindows, SpanF1, WindowCollator
+from codifica.training.dataset import Mixture, SampledWindows, SpanF1, WindowCollator, segmented_words
 from codifica.training.fitting import fit
 from codifica.training.linkers import train_linker
 from codifica.training.recipe import COMPACT, Encoder, Recipe, RecipeSource, Sampling, read_recipe
@@ -60,6 +61,7 @@ def train_tagger(
     if processes().is_main_process:
         logger.info(windows.datasets[0].describe_unrepresentable())
     _fit_network(model, recipe, data.dev, windows, folder / "tagger", *callbacks)
+    _refine(model, recipe, data, folder / "refinement", *callbacks)
     reads_words = model.config.sentences and isinstance(model.encoder, WordEncoder)
     if recipe.gate is not None and reads_words:
         add_gate(model, data, recipe.gate, recipe.seed)
@@ -79,9 +81,25 @@ def _train_fold_tagger(recipe: Recipe, main: Tagger, data: TrainingData, folder:
         data = replace(data, base=load_general(str(recipe.base)))
     model = _build_tagger(recipe, data, main)
     _fit_network(model, recipe, [], _training_windows(model, recipe, data, None, folder), folder)
+    _refine(model, recipe, replace(data, dev=[]), folder / "refinement")
     if recipe.heads.score_floor is None and data.coded_mentions():
         _add_linker(model, recipe, data, folder)
     return model
+
+
+def _refine(model: Tagger, recipe: Recipe, data: TrainingData, folder: Path, *callbacks: TrainerCallback) -> None:
+    """Train on for any second round of the recipe's, which teaches what the annotators left unmarked."""
+    if (settings := recipe.refinement) is None:
+        return
+    schedule = {"epochs": settings.epochs, "steps": None, "learning_rate": settings.learning_rate}
+    changes = {"sampling": settings.sampling, "training": recipe.training.model_copy(update=schedule)}
+    examples = recipe.examples and recipe.examples.model_copy(update={"sentences": settings.sentences})
+    recipe = recipe.model_copy(update=changes | {"examples": examples})
+    windows = _training_windows(model, recipe, data, None, folder)
+    texts = ([segmented_words(document.text) for document in chunk] for chunk in in_chunks(data.train))
+    scores = (scored for chunk in texts for scored in model.score_words(chunk, [[]] * len(chunk), 1))
+    windows.datasets[0].focus_on(scored.in_mention().clip(0, 1) for scored in scores)
+    _fit_network(model, recipe, data.dev, windows, folder, *callbacks)
 
 
 def _fit_network(
@@ -101,7 +119,7 @@ def _fit_network(
 def _training_windows(
     model: Tagger, recipe: Recipe, data: TrainingData, teacher: Annotator | None, label_folder: Path
 ) -> Mixture:
-    """Return a mixture of the gold windows, which are its first dataset, and any teacher-labelled or synthetic ones."""
+    """Return a mixture of the gold windows, which are its first dataset, and any others that it learns from."""
     gold = SampledWindows(model, [(document, None) for document in data.train], recipe.sampling, recipe.seed)
     parts = [gold]
     if teacher is not None and recipe.distillation is not None:
@@ -112,6 +130,9 @@ def _training_windows(
     limit = round(recipe.sampling.synthetic * len(gold))
     if texts := synthetic_texts(data, _SYNTHETIC_EPOCHS * limit, recipe.seed):
         parts.append(SampledWindows(model, [(text, None) for text in texts], Sampling(), recipe.seed, limit))
+    if recipe.examples and (limit := round(recipe.examples.sentences * len(data.examples.sentences))):
+        written = [(sentence, None) for sentence in data.examples.sentences]
+        parts.append(SampledWindows(model, written, Sampling(), recipe.seed, limit))
     return Mixture(parts, recipe.training.batch_size if model.config.sentences else None, recipe.seed)
 
 
