@@ -11,6 +11,7 @@ from codifica.core.errors import log_to_standard_error as _log_to_standard_error
 
 #: The public names, by module. Each is imported on first use: torch takes seconds, and most commands do not need it.
 _PUBLIC_NAMES = {
+    "batch.link": ("link",),
     "batch.patients": ("primaries",),
     "batch.report": ("report",),
     "core.errors": ("CodificaError",),
@@ -30,6 +31,7 @@ _PUBLIC_NAMES = {
 }
 
 if TYPE_CHECKING:
+    from codifica.batch.link import link as link
     from codifica.batch.patients import primaries as primaries
     from codifica.batch.report import report as report
     from codifica.core.errors import CodificaError as CodificaError

@@ -2,7 +2,7 @@ import pytest
 
 from codifica import Document
 from codifica.core.schemes import SCHEMES
-from codifica.pipeline.abbreviations import follow_abbreviations
+from codifica.pipeline.abbreviations import find_abbreviations
 from codifica.pipeline.analysis import Analysis
 from codifica.pipeline.codes import link_spans
 from codifica.pipeline.spans import mention_at
@@ -24,15 +24,15 @@ def followed(text, *found):
         span = Span(analysis.words.touching(text.index(quote), text.index(quote) + len(quote)), "T")
         analysis.spans[span], analysis.mentions[span] = 0.8, mention_at(analysis.words, span, 0.8)
     analysis.document.mentions = list(analysis.mentions.values())
-    follow_abbreviations([analysis])
+    find_abbreviations([analysis])
     link_spans([analysis], SCHEMES["icdo"], linker)
     assert all(text[m.start : m.end] == m.text and m.code for m in analysis.document.mentions)
     return [m.text for m in analysis.document.mentions], linker.terms
 
 
-def test_an_abbreviation_is_a_mention_wherever_it_stands_and_is_coded_as_its_long_form():
-    mentions, terms = followed("Un SE, es decir, sarcoma de Ewing (SE). El SE recayó; se trató.", "sarcoma de Ewing")
-    assert mentions == ["SE", "sarcoma de Ewing", "SE", "SE"] and set(terms) == {"sarcoma de Ewing"}
+def test_an_abbreviation_is_coded_as_its_long_form_and_makes_no_mention_of_its_own():
+    text = "El MM es un melanoma maligno (MM) de 3 MM."
+    assert followed(text, "MM", "melanoma maligno") == (["MM", "melanoma maligno"], ["melanoma maligno"] * 2)
 
 
 def test_it_is_spelt_out_inside_a_longer_mention_but_not_in_its_own_definition():
@@ -42,18 +42,12 @@ def test_it_is_spelt_out_inside_a_longer_mention_but_not_in_its_own_definition()
 
 
 @pytest.mark.parametrize(
-    "text, mention",
+    "text, short",
     [
-        ("Melanoma en el pulmón (LSD). En LSD, nada.", "Melanoma"),
-        ("Melanoma, mediastino (MM).", "Melanoma"),
-        ("CARCINOMA (CARA). En la CARA.", "CARCINOMA"),
-        ("Carcinoma (cara).", "Carcinoma"),
+        ("LSD: Melanoma en el pulmón (LSD).", "LSD"),
+        ("MM: Melanoma, mediastino (MM).", "MM"),
+        ("mano: Melanoma (mano).", "mano"),
     ],
 )
-def test_other_words_in_brackets_are_left_alone(text, mention):
-    assert followed(text, mention) == ([mention], [mention])
-
-
-def test_an_ordinary_word_among_capitals_is_no_abbreviation():
-    mentions, _ = followed("Sarcoma de Ewing (SE). SE OBSERVA NECROSIS.", "Sarcoma de Ewing")
-    assert mentions == ["Sarcoma de Ewing", "SE"]
+def test_other_words_in_brackets_stand_for_nothing(text, short):
+    assert followed(text, short, "Melanoma")[1] == [short, "Melanoma"]

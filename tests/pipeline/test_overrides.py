@@ -47,7 +47,7 @@ def local():
 
 def test_the_stage_is_there_only_with_terms(plain, local):
     names = list(local.stages)
-    assert names[3:6] == ["linker", "overrides", "assertion"]
+    assert names[4:7] == ["linker", "overrides", "assertion"]
     assert list(plain.stages) == [name for name in names if name != "overrides"]
 
 

@@ -1,8 +1,6 @@
-"""The commands that give codes: `annotate` and `link`, and `terminology`, which gives them names."""
+"""The command that codes notes, `annotate`, and `terminology`, which gives them names."""
 
-import json
 import logging
-import sys
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Literal
@@ -106,34 +104,6 @@ def annotate(
         hint_at_descriptions(pipeline)
     logger.info(f"{account.including(reading)}{f'. Written to {output}' if output and account.counted else ''}")
     raise Exit(0 if not reading.refused else 1 if account.counted else 2)
-
-
-def link(
-    terms: Annotated[list[str], Argument(help="Bare terms, such as albañil.")],
-    model: options.Model = "cantemist",
-    terminology: options.TerminologyFile = None,
-    linker: options.Linker = None,
-    encoder: options.SentenceEncoder = SENTENCE_ENCODER,
-    label: Annotated[str | None, Option(help="The terms' label, for a linker that searches by it.")] = None,
-    top_k: Annotated[int, Option("--top-k", "-k", min=1, help="Codes for each term.")] = 5,
-    as_json: options.Json = False,
-    terms_file: options.TermsFile = None,
-) -> None:
-    """Give the best codes of bare terms."""
-    from codifica.batch.options import PipelineOptions, build_pipeline, hint_at_descriptions, read_local_rules
-    from codifica.io.exports.terminal import print_table, scheme_cells
-
-    rules = read_local_rules(model, None, terms_file)
-    pipeline = build_pipeline(PipelineOptions(model, terminology, rules, linker=linker, sentence_encoder=encoder))
-    if label is not None and label not in pipeline.task.labels:
-        raise CodificaError(f"no label {label!r}; choose from {', '.join(pipeline.task.labels)}")
-    for term, codes in zip(terms, pipeline.link(terms, top_k, [label] * len(terms)), strict=True):
-        if as_json:
-            print(json.dumps({"term": term, "codes": [code.to_dict() for code in codes]}, ensure_ascii=False))
-        else:
-            rows = [{"code": c.code, **scheme_cells(c), "score": c.score, "description": c.description} for c in codes]
-            print_table(rows, sys.stdout, term, "" if rows else "no codes")
-    hint_at_descriptions(pipeline)
 
 
 def terminology(

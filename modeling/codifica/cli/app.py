@@ -9,7 +9,8 @@ from typing import Annotated
 
 import typer
 
-from codifica.cli.annotate import annotate, link, terminology
+from codifica.cli.annotate import annotate, terminology
+from codifica.cli.link import link
 from codifica.cli.models import ensemble, evaluate, prepare, push, train
 from codifica.cli.primaries import primaries
 from codifica.cli.report import report

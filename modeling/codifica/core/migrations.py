@@ -72,7 +72,7 @@ def recipe_to_resume(stored_run: Mapping[str, Any], asked: Mapping[str, Any]) ->
     """
     begun = migrate_run(stored_run)["recipe"]
     # The bundled models' recipes changed in many fields when they gained examples.
-    if asked["examples"] and "examples" not in begun and begun["name"] == asked["name"]:
+    if asked["examples"] and "examples" not in begun and begun.get("reranker") and begun["name"] == asked["name"]:
         return begun
     if "by_name" in stored_run["recipe"]["splits"]:
         return None

@@ -156,10 +156,10 @@ def named_rows(grid: Grid, reading: Reading, place: object) -> tuple[list[str], 
     if above := [line for line, cells in top[:index] if not (cells and cells[0].startswith("sep="))]:
         lines = f"line {above[0]}" if len(above) == 1 else f"lines {above[0]} to {above[-1]}"
         reading.remark(place, f"{lines}, above the header, passed over", logging.INFO)
-    return _column_names(header), _rows_by_name(chain(top[index + 1 :], filled), header)
+    return column_names(header), _rows_by_name(chain(top[index + 1 :], filled), header)
 
 
-def _column_names(header: Sequence[str]) -> list[str]:
+def column_names(header: Sequence[str]) -> list[str]:
     names: list[str] = []
     for number, heading in enumerate(header, 1):
         name = heading.strip() or f"column {number}"
@@ -170,13 +170,13 @@ def _column_names(header: Sequence[str]) -> list[str]:
 
 
 def _rows_by_name(rows: Grid, header: Sequence[str]) -> Iterator[tuple[int, Row]]:
-    names, headings = _column_names(header), set(header) - {""}
+    names, headings = column_names(header), set(header) - {""}
     for line, cells in rows:
         if cells is None:
             yield line, "a quotation mark is not closed or not doubled inside a cell, or the cell is too long"
         elif cells == header or len(headings.intersection(cells)) > max(1, len(cells) // 2):
             # An export that was joined from several repeats its header, and not always in the same order.
-            header, names = cells, _column_names(cells)
+            header, names = cells, column_names(cells)
         elif _width(cells[len(names) :]):
             remedy = "a text with separators needs quotation marks"
             yield line, f"the row has more cells than the header's {len(names)}; {remedy}"
@@ -282,7 +282,7 @@ def choose_columns(names: Sequence[str], sample: _Rows, reading: Reading, place:
         raise CodificaError(f"{place}: {cause}; {hint}")
 
     prose = [name for name in names if _holds_prose(name, sample)]
-    texts = [only(_matching(names, given), "--text-column", given) for given in reading.text_columns]
+    texts = [only(matching_columns(names, given), "--text-column", given) for given in reading.text_columns]
     texts = list(dict.fromkeys(texts)) or _guess_text_columns(names, sample, bool(prose), is_grid)
     if not texts:
         if len(prose) > 1 and RESULT_COLUMNS.issubset(names):
@@ -293,7 +293,11 @@ def choose_columns(names: Sequence[str], sample: _Rows, reading: Reading, place:
     is_whole = reading.text_columns or _is_one_text(names, is_grid)
     specimens = [name for name in headings_by_field(tuple(names)).get("specimen", ()) if _holds_specimen(name, sample)]
     specimens = sorted(set(specimens) - set(texts), key=names.index)
-    ids = _matching(names, reading.id_column) if reading.id_column else _guess_id_columns(names, texts, sample, reading)
+    ids = (
+        matching_columns(names, reading.id_column)
+        if reading.id_column
+        else _guess_id_columns(names, texts, sample, reading)
+    )
     id_column = only(ids, "--id-column", reading.id_column) if ids or reading.id_column else None
 
     if not is_sure:
@@ -310,7 +314,10 @@ def choose_columns(names: Sequence[str], sample: _Rows, reading: Reading, place:
     by_field = headings_by_field(tuple(names))
     identity = [name for field in _IDENTITY_FIELDS for name in by_field.get(field, ())]
     identity += [
-        name for given in (reading.patient_column, reading.date_column) if given for name in _matching(names, given)
+        name
+        for given in (reading.patient_column, reading.date_column)
+        if given
+        for name in matching_columns(names, given)
     ]
     identity += [name for name in names if heading_words(name) in (["ano"], ["anio"], ["any"], ["year"])]
     identity = [name for name in identity if name not in (*texts, "id")]
@@ -390,7 +397,7 @@ def _nests_prose(name: str, sample: _Rows) -> bool:
     return any(re.search(r"'(?:[^' ]+ ){3}", repr(cell)) for cell in nested)
 
 
-def _matching(names: Sequence[str], given: str) -> list[str]:
+def matching_columns(names: Sequence[str], given: str) -> list[str]:
     """Return the name that is exactly `given`, or else those that differ only in capitals, accents and signs."""
     return [given] if given in names else [name for name in names if heading_words(name) == heading_words(given)]
 
@@ -420,7 +427,7 @@ def record_columns(row: Mapping[str, Any]) -> dict[str, Any]:
 def read_cell(note: Document, column: str | None) -> str | None:
     """Return the text in a note's id or column, whatever its heading's capitals and accents, or else None."""
     row = {"id": note.id} | note.columns
-    names = _matching(list(row), column) if column else []
+    names = matching_columns(list(row), column) if column else []
     return _as_text(row.get(names[0] + AS_READ, row[names[0]])).strip() if names else None
 
 

@@ -44,7 +44,7 @@ class AnnotatorConfig(CodificaConfig):
     score_floor: float = 0.0
     #: Whether a document's codes also list runner-up codes, and the codes of spans that fell short.
     suggest: bool = False
-    #: Whether an abbreviation that a text defines beside a mention is found and coded as that mention.
+    #: Whether an abbreviation that a text defines beside a mention is coded as that mention.
     abbreviations: bool = False
     #: The slope and the intercept of the curve that turns scores into probabilities.
     calibration: list[float] | None = None

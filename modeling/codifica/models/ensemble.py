@@ -60,6 +60,7 @@ class Ensemble(Annotator):
             training_texts=joined_hashes(model.config.training_texts for model in models),
             base_models=sorted({name for model in models for name in model.config.base_models or ()}),
             suggest=any(model.config.suggest for model in models),
+            abbreviations=any(model.config.abbreviations for model in models),
             # A vote of different models is calibrated by none of their curves.
             calibration=first.config.calibration if all(m.identity == first.identity for m in models) else None,
         )

@@ -83,7 +83,7 @@ def _spelt_out(analysis: Analysis, span: Span) -> str:
     term = span.quote(analysis.words)
     for short, long in analysis.abbreviations.items():
         if short in term and long not in term:
-            term = re.sub(rf"\b{short}\b", long, term)
+            term = long.join(re.split(rf"\b{short}\b", term))
     return term
 
 

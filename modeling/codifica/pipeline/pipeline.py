@@ -12,7 +12,7 @@ from typing import Any
 from codifica.core.errors import CodificaError
 from codifica.core.record import Document, ScoredCode, as_document, has_referents, is_document, scored_items
 from codifica.core.task import NO_LOCAL_RULES, SEVERAL_CODES, LocalRules, Task, Terminology
-from codifica.pipeline.abbreviations import follow_abbreviations
+from codifica.pipeline.abbreviations import find_abbreviations
 from codifica.pipeline.analysis import SHORTLIST, Analysis, Linker, Ranking, Stage, WordTagger
 from codifica.pipeline.assertion import flag_mentions
 from codifica.pipeline.codes import (
@@ -52,7 +52,7 @@ def build_stages(
         "segmentation": partial(segment_texts, rules=rules),
         "tagger": tagging,
         "spans": SpanDecoder(task, tags, config["constrained"], config["span_floor"], suggest),
-        "abbreviations": follow_abbreviations if config.get("abbreviations") else None,
+        "abbreviations": find_abbreviations if config.get("abbreviations") else None,
         "linker": linking,
         "corrections": Corrections(config["corrections"], scheme) if config.get("corrections") else None,
         "overrides": TermOverrides(task, rules, [tagging, linking], tags) if rules.terms else None,

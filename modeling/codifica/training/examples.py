@@ -52,7 +52,7 @@ def parse_sentence(line: str) -> Document:
     mentions = []
     for marked, following in zip(pieces[::2], pieces[1::2], strict=True):
         quote, label, code, *settings = marked.split("|")
-        attributes: dict[str, str | bool] = dict(setting.split("=") for setting in settings)
+        attributes: dict[str, str | bool] = {name: value for name, _, value in (s.partition("=") for s in settings)}
         mentions.append(Mention(len(text), len(text) + len(quote), quote, label, code, attributes=attributes))
         text += quote + following
     return Document("", text, mentions)

@@ -37,7 +37,7 @@ from codifica.training.synthetic import synthetic_terms, with_variant
 _OFFICIAL_VOTES, _LISTED_VOTES = 1.5, 0.9
 _MENTION_REPEATS = 3
 #: The weight of a mention in a model-written sentence. An annotated one weighs `_MENTION_REPEATS` or more.
-_WRITTEN_WEIGHT = 0.5
+_WRITTEN_WEIGHT = 2
 #: The fields of a linker's config that a base decides, since its weights were learned with them.
 _SHAPE_FIELDS = ("buckets", "hidden_size", "context_words", "stems", "layer_size", "bare_terms")
 _NO_CONTEXT = np.zeros(0, np.int64)
@@ -95,14 +95,17 @@ def _ngram_examples(
     swapped = with_synonyms_swapped(terms, settings.swaps, generator)
     examples += [example(term, code, weight / 2) for term, code in swapped]
     slips = misspelt(listed, settings.misspellings, generator)
-    if not settings.bare_terms:
+    if not linker.config.bare_terms:
         others = terms + synthetic_terms(data, settings.synthetic, seed) + slips
         return examples + [example(term, code, weight) for term, code in others]
 
-    # The index alone decides a bare term that it has. Any other term is learned as bare half of the time.
-    index, own = {tuple(content_stems(wording(term))) for term, _ in data.examples.terms}, set(data.examples.terms)
+    if base is not None:
+        # A user's own mentions and codes hold for bare terms too.
+        examples += [example(*pair, _MENTION_REPEATS, True) for pair, _ in annotated]
+    # The examples alone decide a bare term that they have. Any other term is learned as bare half of the time.
+    own_stems, own = {tuple(content_stems(wording(term))) for term, _ in data.examples.terms}, set(data.examples.terms)
     for term, code in terms:
-        is_bare = tuple(content_stems(wording(term))) not in index and generator.random() < 0.5
+        is_bare = tuple(content_stems(wording(term))) not in own_stems and generator.random() < 0.5
         examples.append(example(term, code, 1, True) if (term, code) in own else example(term, code, weight, is_bare))
     answers = misspelt(data.examples.terms, settings.misspellings, generator)
     for term, code in generator.choices(data.examples.terms, k=settings.synthetic) if own else ():
@@ -137,6 +140,7 @@ def _new_ngram_linker(settings: NgramSettings, data: TrainingData, base: NgramLi
     """Build an n-gram linker that has yet to learn the data. A base gives it its sizes, its rules and its weights."""
     fields: dict[str, Any] = settings.model_dump(include={*_SHAPE_FIELDS, "dropout"})
     scheme, table = data.task.scheme, []
+    fields["bare_terms"] &= settings.stems
     if base is not None:
         fields |= {key: getattr(base.config, key) for key in (*_SHAPE_FIELDS, "cues")}
     inherited, annotated = (base and base.config.label_roots) or {}, data.roots_by_label()

@@ -126,7 +126,8 @@ class Refinement(Section):
     """A second round of training, mostly on the gold, whose empty windows are those that the first round doubts."""
 
     epochs: PositiveFloat = 3
-    learning_rate: PositiveFloat = 0.0015
+    #: Its learning rates, as a share of the first round's.
+    rate_share: PositiveFloat = 0.5
     sampling: Sampling = Sampling(empty_share=0.07, focus=2, shift=True, synthetic=0.15)
     #: The share of the examples' sentences that an epoch takes.
     sentences: Share = 0.1
@@ -168,7 +169,7 @@ class NgramSettings(Section):
     layer_size: NonNegativeInt = 0
     swaps: NonNegativeInt = 0
     misspellings: NonNegativeInt = 0
-    #: Whether the examples' terms are an index of survey answers, which decides the codes of terms without a label.
+    #: Whether the examples' terms are survey answers, which decide the codes of terms without a label. Needs `stems`.
     bare_terms: bool = False
     training: Schedule = Schedule(
         epochs=12, batch_size=128, learning_rate=0.02, weight_decay=0, max_gradient_norm=0, mixed_precision=False

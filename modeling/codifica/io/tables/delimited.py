@@ -20,8 +20,10 @@ from codifica.io.reading import Reading
 SEPARATORS = "\t;,|"
 BROKEN_QUOTING = "a quotation mark is not closed, or not doubled inside a cell"
 #: A separator that no text has, which reads a file as one column.
-_NO_SEPARATOR = "\x1f"
+NO_SEPARATOR = "\x1f"
 _FORMULA_SIGNS = ("=", "+", "-", "@")
+#: A negative number is no formula, and surveys write a missing answer as one.
+_NEGATIVE = re.compile(r"-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 def delimited_rows(path: Path, separator: str, reading: Reading) -> Grid:
@@ -95,7 +97,7 @@ def csv_grid(path: Path, reading: Reading) -> Grid:
             return 0, columns.count_usual_headings(header, reading), *shape
         return 1, columns.count_usual_headings(header, reading), is_even, -index, *shape
 
-    return delimited_rows(path, max(_NO_SEPARATOR + SEPARATORS, key=header_quality), reading)
+    return delimited_rows(path, max(NO_SEPARATOR + SEPARATORS, key=header_quality), reading)
 
 
 def is_tab_separated(path: Path, reading: Reading) -> bool:
@@ -134,7 +136,8 @@ def trimmed_rows(grid: Grid, name: str) -> Iterator[tuple[str, list[str]]]:
 
 def defused(cell: Any) -> Any:
     """Return a cell that a spreadsheet will not take for a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) else cell
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS) and not _NEGATIVE.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def write_csv(sheet: Sheet, stream: TextIO) -> None:

@@ -6,4 +6,4 @@ splits:
   train: [train, dev1, dev2]
   test: []
 heads:
-  calibration: [1.02, -0.548]  # fitted on half of dev2 by the run that held it out
+  calibration: [1.084, -0.354]  # fitted on half of dev2 by the run that held it out

@@ -6,4 +6,4 @@ splits:
   train: [train, dev]
   test: []
 heads:
-  calibration: [0.499, 0.113]  # fitted on half of dev by the run that held it out
+  calibration: [0.597, 0.376]  # fitted on half of dev by the run that held it out

@@ -5,6 +5,8 @@ examples:
   name: occupations
 encoder:
   members: 4
+heads:
+  span_floor: 0.4  # half the F1, which is the best floor for calibrated probabilities
 training:
   epochs: 6
 refinement:
@@ -13,6 +15,7 @@ reranker:
   folds: 4
   context: true
 linker:
+  dropout: 0.5
   stems: true
   bare_terms: true
   synthetic: 6000

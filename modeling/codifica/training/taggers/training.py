@@ -91,7 +91,9 @@ def _refine(model: Tagger, recipe: Recipe, data: TrainingData, folder: Path, *ca
     """Train on for any second round of the recipe's, which teaches what the annotators left unmarked."""
     if (settings := recipe.refinement) is None:
         return
-    schedule = {"epochs": settings.epochs, "steps": None, "learning_rate": settings.learning_rate}
+    rates = recipe.training.model_dump(include={"learning_rate", "head_learning_rate"}, exclude_none=True)
+    schedule = {name: settings.rate_share * rate for name, rate in rates.items()}
+    schedule |= {"epochs": settings.epochs, "steps": None}
     changes = {"sampling": settings.sampling, "training": recipe.training.model_copy(update=schedule)}
     examples = recipe.examples and recipe.examples.model_copy(update={"sentences": settings.sentences})
     recipe = recipe.model_copy(update=changes | {"examples": examples})
@@ -175,7 +177,7 @@ def new_tagger(
     recipe = read_recipe(recipe, overrides)
     gathered = gather(recipe, read_corpus(data, recipe.splits.by_name), terminology)
     gathered.announce()
-    later_steps = "distillation", "gate", "convolution", "reranker"
+    later_steps = "refinement", "distillation", "gate", "convolution", "reranker"
     if left_out := [step for step in later_steps if getattr(recipe, step) is not None]:
         logger.warning(f"only codifica.train carries out the recipe's {' and '.join(left_out)}")
     tagger = _build_tagger(recipe, gathered)
@@ -210,6 +212,7 @@ def _build_tagger(recipe: Recipe, data: TrainingData, main: Tagger | None = None
     fields["folded"] = isinstance(experts[0], CompactEncoder | WordEncoder)
     if base:
         fields |= {name: getattr(base.config, name) for name in ("sentences", "padded", "folded")}
+        fields["abbreviations"] |= base.config.abbreviations
     # An LSTM would read the padding.
     fields["padded"] &= not any(isinstance(module, BiLstmModule) for module in encoder.modules())
     config = TaggerConfig(name=recipe.name, task=data.task.to_dict(), encoder=nested(encoder.config), **fields)
