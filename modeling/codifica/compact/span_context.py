@@ -19,7 +19,7 @@ from codifica.text.words import Words, fold, memoized
 #: A candidate with this probability is taken for a mention, when the others are judged.
 _SURE = 0.7
 #: So many words after a mention count as said of it, as its site does.
-_REACH = 4
+_WORDS_AFTER = 4
 #: So many letters stand for a word, which makes "pulmón" and "pulmonar" one.
 _PREFIX_LETTERS = 5
 #: The distance in words to a mention that is not there.
@@ -83,7 +83,7 @@ def _mentions_by_prefix(
     mentions = defaultdict(list)
     for number, start, stop in places:
         forms = texts[number].forms
-        for prefix in set(map(_prefix_hash, forms[start + 1 : stop + _REACH])):
+        for prefix in set(map(_prefix_hash, forms[start + 1 : stop + _WORDS_AFTER])):
             mentions[number, prefix].append((start, stop, _prefix_hash(forms[start])))
     return mentions
 

@@ -27,7 +27,7 @@ _SOUNDS = [
         r"([a-z])\1": r"\1",
     }.items()
 ]
-_GENDER_AND_NUMBER = re.compile("[aeo]?s?$")
+_INFLECTION = re.compile("[aeo]?s?$")
 #: A shorter word may be an abbreviation, and is left as it is.
 _SHORTEST_STEMMED = 5
 _FUNCTION_WORDS = "de del la el los las un una unos unas en a al y e o u su sus para por tipo sai"
@@ -87,7 +87,7 @@ def word_stem(word: str) -> str:
         return word
     for spelling, sound in _SOUNDS:
         word = spelling.sub(sound, word)
-    return _GENDER_AND_NUMBER.sub("", word, count=1)
+    return _INFLECTION.sub("", word, count=1)
 
 
 def content_stems(plain: str) -> list[str]:
