@@ -140,6 +140,8 @@ def test_a_workbook_gives_a_workbook_with_its_groups_as_text(cli, tmp_path):
         ("id,p12\n1,albañil\n", ["--text-column", "p13"], "no column 'p13'"),
         ("Ana Ruiz,albañil\nEva Gil,taxista\n", [], "if the table has no header, add one"),
         ("P12\ncamarero\nRuiz; peón\n", [], "say which column"),
+        ("P12\ncamarero\noficio\ntaxista\n", [], "say which column"),
+        ("n,p12\n1,camarero\n2,oficio\n3,taxista\n", [], "say which column"),
         ("profesion,ocupacion\na,b\n", [], "say which column"),
         ("id,ocupacion\n", [], "the table has no rows"),
         ("id,ocupacion\n1,albañil\n2,peón, albañil\n3,taxista\n", [], "survey.csv:3: the row has more cells"),

@@ -3,6 +3,7 @@
 Unlike a table of notes, it loses no row, however blank or like the header, since its result must line up with it.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
@@ -30,13 +31,18 @@ def term_column(names: Sequence[str], given: str | None, place: object) -> str:
     """Return the column that the user named, or else the only one with a usual heading."""
     if len(found := _term_columns(names, given)) == 1:
         return found[0]
+    raise _no_column(names, given, place)
+
+
+def _no_column(names: Sequence[str], given: str | None, place: object) -> CodificaError:
+    found = _term_columns(names, given)
     cause = "say which column has the terms with --text-column"
     if given:
         cause = f"several columns are named like {given!r}" if found else f"no column {given!r}"
     # A first row that is no header is somebody's data, and must not be quoted.
     is_header = bool(found) or count_usual_headings(names, Reading()) > 0
     hint = f"the columns are {', '.join(map(repr, names))}" if is_header else "if the table has no header, add one"
-    raise CodificaError(f"{place}: {cause}; {hint}")
+    return CodificaError(f"{place}: {cause}; {hint}")
 
 
 @dataclass
@@ -80,12 +86,14 @@ class TermTable:
         headers = {place: self._header_index(top) for place, top in tops.items()}
         if tops and set(headers.values()) == {None}:
             widest = max((cells or [] for top in tops.values() for _, cells in top), key=len)
-            term_column([*filter(None, widest)], self.column, self.path)
+            raise _no_column([*filter(None, widest)], self.column, self.path)
         for place, index in headers.items():
             if index is None:
                 reading.remark(place, "the sheet lacks the column of terms, and was passed over")
                 continue
             header, *below = tops[place][index:]
+            if index:
+                reading.remark(place, f"the lines above the header, line {header[0]}, were passed over", logging.INFO)
             column = term_column(column_names(header[1] or []), self.column, place)
             for line, row in _rows(header, chain(below, grids[place]), sheets is not None, place):
                 yield f"{place}:{line}", column, row
@@ -108,9 +116,12 @@ class TermTable:
     def _header_index(self, top: _Lines) -> int | None:
         """Return the place of the first row that names the column of terms, unless that is a wider header's title."""
         named = self._naming_rows(top)
-        widths = [sum(bool(cell.strip()) for cell in top[index][1] or ()) for index in named]
-        is_title = len(named) > 1 and widths[0] == 1 < widths[1]
-        return named[is_title] if named else None
+        widths = [sum(bool(cell.strip()) for cell in cells or ()) for _, cells in top]
+        if not named:
+            return None
+        index = named[len(named) > 1 and widths[named[0]] == 1 < widths[named[1]]]
+        # Below rows as wide as its own, a usual heading such as "oficio" may be somebody's answer.
+        return None if self.column is None and max(widths[:index], default=0) >= widths[index] else index
 
 
 def _rows(header: tuple[int, list[str] | None], below: Grid, is_sheet: bool, place: str) -> Iterator[tuple[int, _Row]]:
